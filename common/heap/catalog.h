@@ -1,0 +1,118 @@
+/* A captured heap as it travels: first a catalog of all but the blocks, then the blocks. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/array.h"
+#include "common/error.h"
+#include "common/units.h"
+
+enum {
+    HEAP_WORD_BYTES = 8,
+    HEAP_SMALL_BYTES = 512,
+    HEAP_BUILD_ID_DIGITS = 64,
+};
+
+struct heap_module {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias; /* an address, less this, is the address in the file */
+    char *path;
+    char *build_id; /* hex digits; "" if there is none */
+};
+
+struct heap_type {
+    char *name;           /* "" for type 0, the blocks of no known type */
+    uint64_t small_sizes; /* heap_size_bit() of each size up to HEAP_SMALL_BYTES that occurs */
+    bool has_large;
+};
+
+struct heap_frame {
+    uint64_t pc; /* inside the instruction that is running or calling */
+    char *name;  /* NULL until names_resolve() */
+};
+
+struct heap_thread {
+    uint64_t tid;
+    char *name;
+    ARRAY(struct heap_frame) frames; /* innermost first */
+};
+
+enum root_kind {
+    ROOT_GLOBAL,
+    ROOT_FRAME,
+    ROOT_REGISTERS,
+    ROOT_TLS,
+    ROOT_MAPPING, /* memory that the program mapped itself */
+    ROOT_KINDS,
+};
+
+/* A word that points into a block. */
+struct heap_pointer {
+    uint64_t offset; /* from the start of the root or block that holds it */
+    uint64_t target; /* the address of the block */
+};
+
+struct heap_root {
+    enum root_kind kind;
+    uint32_t thread; /* an index, for frames, registers and TLS */
+    uint32_t frame;
+    uint64_t start;
+    char *name; /* for mappings, and for globals after names_resolve(); else "" */
+    size_t first_pointer;
+    size_t pointer_count;
+};
+
+struct heap_catalog {
+    ARRAY(struct heap_module) modules; /* by address */
+    ARRAY(struct heap_type) types;
+    ARRAY(struct heap_thread) threads;
+    ARRAY(struct heap_root) roots;
+    ARRAY(struct heap_pointer) pointers;
+    uint64_t blocks;
+    uint64_t bytes;
+    uint64_t lowest; /* no block starts below this, or ends above `highest` */
+    uint64_t highest;
+    bool has_contents;
+};
+
+enum reach {
+    REACH_LIVE,
+    REACH_LEAKED, /* lost, and chosen to lead the lost blocks that it reaches */
+    REACH_LEAKED_INDIRECTLY,
+};
+
+struct heap_block {
+    uint64_t address;
+    uint64_t size; /* usable bytes, a multiple of HEAP_WORD_BYTES */
+    uint32_t type;
+    enum reach reach;
+    const struct heap_pointer *pointers; /* by offset; none from a leaked to a live block */
+    size_t pointer_count;
+};
+
+/* Receives `begin`, each block by ascending address, and `end`. */
+struct heap_consumer {
+    /* The catalog has been through names_resolve(), and lives until `end` returns. */
+    bool (*begin)(void *context, const struct heap_catalog *catalog, struct error *err);
+    bool (*block)(void *context, const struct heap_block *block, struct error *err);
+    /* Optional. The bytes of the last block, in whole words; see heap_block_has_contents(). */
+    bool (*contents)(void *context, const void *data, size_t size, struct error *err);
+    bool (*end)(void *context, struct error *err);
+    void *context;
+};
+
+void catalog_free(struct heap_catalog *catalog);
+/* NULL if the address lies in no module. */
+const struct heap_module *catalog_find_module(const struct heap_catalog *catalog, uint64_t address);
+
+static inline uint64_t heap_size_bit(uint64_t small_size)
+{
+    return UINT64_C(1) << (small_size / HEAP_WORD_BYTES - 1);
+}
+
+/* Whether a capture with contents has this block's. HPROF has no place for the others'. */
+static inline bool heap_block_has_contents(const struct heap_block *block)
+{
+    return block->size <= HEAP_SMALL_BYTES || (block->type == 0 && block->pointer_count == 0);
+}

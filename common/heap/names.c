@@ -1,0 +1,159 @@
+#include "common/heap/names.h"
+
+#include <inttypes.h>
+
+#include "common/text.h"
+
+/* Without symbols, so many pointers with gaps no wider than this are taken for one table. */
+enum {
+    TABLE_POINTERS = 32,
+    TABLE_GAP_BYTES = 256
+};
+
+struct resolver {
+    struct heap_catalog *catalog;
+    const struct namer *namer;
+    struct buffer name;
+    bool failed;
+};
+
+/* Moves the name that has been built into `slot`. */
+static void store_name(struct resolver *resolver, char **slot)
+{
+    struct buffer printable = {0};
+    text_append_printable(&printable, buffer_text(&resolver->name), resolver->name.size);
+    resolver->failed = resolver->failed || resolver->name.failed || printable.failed;
+    resolver->name.size = 0;
+    memory_free(*slot);
+    *slot = printable.data;
+}
+
+static bool find_symbol(struct resolver *resolver, uint64_t address, uint64_t *start,
+                        uint64_t *size)
+{
+    const struct namer *namer = resolver->namer;
+    return namer->symbol != NULL &&
+           namer->symbol(namer->context, address, &resolver->name, start, size);
+}
+
+static void name_by_offset(struct resolver *resolver, uint64_t address)
+{
+    const struct heap_module *module = catalog_find_module(resolver->catalog, address);
+    if (module != NULL) {
+        buffer_printf(&resolver->name, "%s+", text_base_name(module->path));
+    }
+    buffer_printf(&resolver->name, "0x%" PRIx64, address - (module != NULL ? module->bias : 0));
+}
+
+static void resolve_types(struct resolver *resolver)
+{
+    const struct namer *namer = resolver->namer;
+    for (size_t i = 1; i < resolver->catalog->types.count; i++) {
+        struct heap_type *type = &resolver->catalog->types.items[i];
+        if (namer->type == NULL || !namer->type(namer->context, type->name, &resolver->name)) {
+            buffer_printf(&resolver->name, "%s", type->name);
+        }
+        store_name(resolver, &type->name);
+    }
+}
+
+static void resolve_thread(struct resolver *resolver, struct heap_thread *thread)
+{
+    buffer_printf(&resolver->name, "%s", thread->name);
+    store_name(resolver, &thread->name);
+    for (size_t i = 0; i < thread->frames.count; i++) {
+        struct heap_frame *frame = &thread->frames.items[i];
+        uint64_t start = 0;
+        uint64_t size = 0;
+        if (!find_symbol(resolver, frame->pc, &start, &size)) {
+            name_by_offset(resolver, frame->pc);
+        }
+        store_name(resolver, &frame->name);
+    }
+}
+
+/* How many of the `count` pointers at `pointers` belong with the first, which has no symbol. */
+static size_t count_table(struct resolver *resolver, uint64_t base,
+                          const struct heap_pointer *pointers, size_t count)
+{
+    size_t taken = 1;
+    uint64_t start = 0;
+    uint64_t size = 0;
+    while (taken < count &&
+           pointers[taken].offset - pointers[taken - 1].offset <= TABLE_GAP_BYTES &&
+           !find_symbol(resolver, base + pointers[taken].offset, &start, &size)) {
+        taken++;
+    }
+    resolver->name.size = 0;
+    return taken >= TABLE_POINTERS ? taken : 1;
+}
+
+/* Takes the first symbol's pointers off `rest`. */
+static struct heap_root split_global(struct resolver *resolver, struct heap_root *rest)
+{
+    struct heap_pointer *pointers = &resolver->catalog->pointers.items[rest->first_pointer];
+    uint64_t address = rest->start + pointers[0].offset;
+    struct heap_root root = {
+        .kind = ROOT_GLOBAL, .first_pointer = rest->first_pointer, .pointer_count = 1};
+    uint64_t size = 0;
+    if (find_symbol(resolver, address, &root.start, &size)) {
+        while (root.pointer_count < rest->pointer_count &&
+               rest->start + pointers[root.pointer_count].offset - root.start < size) {
+            root.pointer_count++;
+        }
+    } else {
+        root.start = address;
+        root.pointer_count = count_table(resolver, rest->start, pointers, rest->pointer_count);
+        name_by_offset(resolver, address);
+    }
+    store_name(resolver, &root.name);
+    for (size_t i = 0; i < root.pointer_count; i++) {
+        pointers[i].offset += rest->start - root.start;
+    }
+    rest->first_pointer += root.pointer_count;
+    rest->pointer_count -= root.pointer_count;
+    return root;
+}
+
+static void resolve_roots(struct resolver *resolver)
+{
+    struct heap_catalog *catalog = resolver->catalog;
+    size_t given = catalog->roots.count;
+    size_t kept = 0;
+    /* The symbols are added behind the given roots, and all are then moved up. */
+    for (size_t i = 0; i < catalog->roots.count; i++) {
+        struct heap_root root = catalog->roots.items[i];
+        if (i >= given || root.kind != ROOT_GLOBAL) {
+            buffer_printf(&resolver->name, "%s", root.name != NULL ? root.name : "");
+            store_name(resolver, &root.name);
+            catalog->roots.items[kept++] = root;
+            continue;
+        }
+        while (root.pointer_count > 0) {
+            struct heap_root symbol = split_global(resolver, &root);
+            if (!ARRAY_PUSH(&catalog->roots, symbol)) {
+                memory_free(symbol.name);
+                resolver->failed = true;
+            }
+        }
+        memory_free(root.name);
+    }
+    catalog->roots.count = kept;
+}
+
+bool names_resolve(struct heap_catalog *catalog, const struct namer *namer, struct error *err)
+{
+    struct resolver resolver = {.catalog = catalog, .namer = namer};
+    for (size_t i = 0; namer->add_module != NULL && i < catalog->modules.count; i++) {
+        if (!namer->add_module(namer->context, &catalog->modules.items[i], err)) {
+            return false;
+        }
+    }
+    resolve_types(&resolver);
+    for (size_t i = 0; i < catalog->threads.count; i++) {
+        resolve_thread(&resolver, &catalog->threads.items[i]);
+    }
+    resolve_roots(&resolver);
+    buffer_free(&resolver.name);
+    return !resolver.failed || error_no_memory(err);
+}

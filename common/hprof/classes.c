@@ -1,0 +1,292 @@
+/* The classes: those that readers expect of Java, one for each type and size, one for each global.
+ */
+#include <inttypes.h>
+
+#include "common/hprof/parts.h"
+
+enum {
+    SMALL_WORDS = HEAP_SMALL_BYTES / HEAP_WORD_BYTES,
+    NO_SUPER = FIXED_CLASSES
+};
+
+struct field {
+    uint64_t name;
+    enum hprof_type type; /* of an instance field; static ones are references */
+    uint64_t value;
+};
+
+struct declared_class {
+    uint64_t id;
+    uint64_t name;
+    uint64_t super;
+    uint64_t size;
+    size_t first_field;
+    size_t statics; /* these come first */
+    size_t fields;
+};
+
+struct hprof_classes {
+    struct hprof_writer *writer;
+    ARRAY(struct declared_class) list;
+    ARRAY(struct field) fields;
+    uint64_t word_names[SMALL_WORDS];
+    uint64_t content_names[SMALL_WORDS];
+    uint64_t content_bases[SMALL_WORDS + 1]; /* by words */
+    bool failed;
+};
+
+static const struct {
+    const char *name;
+    unsigned super;
+    unsigned size;
+} fixed[FIXED_CLASSES] = {
+    [CLASS_OBJECT] = {"java/lang/Object", NO_SUPER, 16},
+    [CLASS_CLASS] = {"java/lang/Class", CLASS_OBJECT, 0},
+    [CLASS_LOADER] = {"java/lang/ClassLoader", CLASS_OBJECT, 16},
+    [CLASS_STRING] = {"java/lang/String", CLASS_OBJECT, 24},
+    [CLASS_THREAD] = {"java/lang/Thread", CLASS_OBJECT, 32},
+    [CLASS_REFERENCE] = {"java/lang/ref/Reference", CLASS_OBJECT, 24},
+    [CLASS_WEAK] = {"java/lang/ref/WeakReference", CLASS_REFERENCE, 24},
+    [CLASS_SOFT] = {"java/lang/ref/SoftReference", CLASS_REFERENCE, 24},
+    [CLASS_FINAL] = {"java/lang/ref/FinalReference", CLASS_REFERENCE, 24},
+    [CLASS_PHANTOM] = {"java/lang/ref/PhantomReference", CLASS_REFERENCE, 24},
+    [CLASS_BOOLEANS] = {"[Z", CLASS_OBJECT, 0},
+    [CLASS_CHARS] = {"[C", CLASS_OBJECT, 0},
+    [CLASS_FLOATS] = {"[F", CLASS_OBJECT, 0},
+    [CLASS_DOUBLES] = {"[D", CLASS_OBJECT, 0},
+    [CLASS_BYTES] = {"[B", CLASS_OBJECT, 0},
+    [CLASS_SHORTS] = {"[S", CLASS_OBJECT, 0},
+    [CLASS_INTS] = {"[I", CLASS_OBJECT, 0},
+    [CLASS_LONGS] = {"[J", CLASS_OBJECT, 0},
+    [CLASS_NATIVE] = {"native", CLASS_OBJECT, 16},
+    /* MAT charges nothing for the fields of a class without a superclass. */
+    [CLASS_BLOCK] = {HPROF_BLOCK, NO_SUPER, 16},
+    [CLASS_TAIL] = {HPROF_TAIL, NO_SUPER, 16},
+    [CLASS_HUGE] = {HPROF_HUGE_ARRAY, CLASS_OBJECT, 0},
+    [CLASS_ROOTS] = {HPROF_ROOTS_ARRAY, CLASS_OBJECT, 0},
+    [CLASS_FRAME] = {HPROF_FRAME_ARRAY, CLASS_OBJECT, 0},
+    [CLASS_REGISTERS] = {HPROF_REGISTERS_ARRAY, CLASS_OBJECT, 0},
+    [CLASS_TLS] = {HPROF_TLS_ARRAY, CLASS_OBJECT, 0},
+    [CLASS_LEAKED] = {HPROF_LEAKED, CLASS_OBJECT, 16},
+};
+
+static void add_class(struct hprof_classes *classes, uint64_t id, uint64_t name, uint64_t super,
+                      uint64_t size)
+{
+    struct declared_class class = {id, name, super, size, .first_field = classes->fields.count};
+    classes->failed = classes->failed || !ARRAY_PUSH(&classes->list, class);
+}
+
+/* These two add to the last class. */
+static void add_field(struct hprof_classes *classes, uint64_t name, enum hprof_type type)
+{
+    classes->failed =
+        classes->failed || !ARRAY_PUSH(&classes->fields, (struct field){name, type, 0});
+    if (!classes->failed) {
+        classes->list.items[classes->list.count - 1].fields++;
+    }
+}
+
+static void add_static(struct hprof_classes *classes, uint64_t name, uint64_t value)
+{
+    classes->failed =
+        classes->failed || !ARRAY_PUSH(&classes->fields, (struct field){name, HPROF_OBJECT, value});
+    if (!classes->failed) {
+        classes->list.items[classes->list.count - 1].statics++;
+    }
+}
+
+static void add_words(struct hprof_classes *classes, size_t first, size_t end)
+{
+    for (size_t word = first; word < end; word++) {
+        add_field(classes, classes->word_names[word], HPROF_OBJECT);
+    }
+}
+
+static void declare_fixed(struct hprof_classes *classes, enum fixed_class which)
+{
+    struct hprof_writer *writer = classes->writer;
+    unsigned super = fixed[which].super;
+    add_class(classes, fixed_class_id(which), hprof_new_string(writer, "%s", fixed[which].name),
+              super == NO_SUPER ? 0 : fixed_class_id(super), fixed[which].size);
+    if (which == CLASS_STRING) {
+        add_field(classes, hprof_new_string(writer, "value"), HPROF_OBJECT);
+    } else if (which == CLASS_THREAD) {
+        add_field(classes, hprof_new_string(writer, "name"), HPROF_OBJECT);
+        add_field(classes, hprof_new_string(writer, "priority"), HPROF_INT);
+        add_field(classes, hprof_new_string(writer, "daemon"), HPROF_BOOLEAN);
+    } else if (which == CLASS_REFERENCE) {
+        add_field(classes, hprof_new_string(writer, "referent"), HPROF_OBJECT);
+    } else if (which == CLASS_BLOCK || which == CLASS_TAIL) {
+        add_words(classes, 0, which == CLASS_BLOCK ? 2 : HPROF_TAIL_WORDS);
+    } else if (which == CLASS_LEAKED) {
+        writer->leak_array =
+            hprof_new_array_id(writer, min_u64(writer->catalog->blocks, LEAK_ARRAY_LENGTH));
+        add_static(classes, hprof_new_string(writer, "blocks"), writer->leak_array);
+    }
+}
+
+/* The superclass of blocks of so many words. With contents, it carries them as longs. */
+static uint64_t base_class(struct hprof_classes *classes, size_t words)
+{
+    struct hprof_writer *writer = classes->writer;
+    if (!writer->catalog->has_contents) {
+        return fixed_class_id(CLASS_BLOCK);
+    }
+    if (classes->content_bases[words] == 0) {
+        classes->content_bases[words] = hprof_new_id(writer);
+        add_class(classes, classes->content_bases[words], hprof_new_string(writer, HPROF_BLOCK), 0,
+                  HPROF_INSTANCE_HEADER_BYTES);
+        add_words(classes, 0, 2);
+        for (size_t word = 0; word < words; word++) {
+            add_field(classes, classes->content_names[word], HPROF_LONG);
+        }
+    }
+    return classes->content_bases[words];
+}
+
+static void declare_type(struct hprof_classes *classes, const struct heap_type *type, bool untyped)
+{
+    struct hprof_writer *writer = classes->writer;
+    uint64_t id = hprof_new_ids(writer, (uint64_t)__builtin_popcountll(type->small_sizes) + 1);
+    classes->failed = classes->failed || !ARRAY_PUSH(&writer->type_classes, id);
+    for (size_t words = 1; words <= SMALL_WORDS; words++) {
+        uint64_t size = words * HEAP_WORD_BYTES;
+        if ((type->small_sizes & heap_size_bit(size)) != 0) {
+            uint64_t super = base_class(classes, words);
+            uint64_t name = untyped ? hprof_new_string(writer, HPROF_UNTYPED "(%" PRIu64 ")", size)
+                                    : hprof_new_string(writer, "%s", type->name);
+            add_class(classes, id, name, super, size);
+            add_words(classes, 2, words);
+            id += HPROF_ID_BYTES;
+        }
+    }
+    if (type->has_large) {
+        add_class(classes, id,
+                  hprof_new_string(writer, "[L%.8000s;", untyped ? HPROF_UNTYPED : type->name),
+                  fixed_class_id(CLASS_OBJECT), 0);
+    }
+}
+
+uint64_t hprof_class_of(const struct hprof_writer *writer, uint32_t type, uint64_t size)
+{
+    const struct heap_type *known = &writer->catalog->types.items[type];
+    uint64_t before = known->small_sizes;
+    if (size <= HEAP_SMALL_BYTES ? (before & heap_size_bit(size)) == 0 : !known->has_large) {
+        return 0;
+    }
+    before &= size <= HEAP_SMALL_BYTES ? heap_size_bit(size) - 1 : UINT64_MAX;
+    return writer->type_classes.items[type] +
+           (uint64_t)__builtin_popcountll(before) * HPROF_ID_BYTES;
+}
+
+static void declare_root(struct hprof_classes *classes, const struct heap_root *root)
+{
+    struct hprof_writer *writer = classes->writer;
+    bool has_fields = root->kind == ROOT_GLOBAL && root->pointer_count <= MAX_STATIC_FIELDS;
+    uint64_t holder = has_fields ? 0 : hprof_new_array_id(writer, root->pointer_count);
+    classes->failed = classes->failed || !ARRAY_PUSH(&writer->root_holders, holder);
+    if (root->kind != ROOT_GLOBAL && root->kind != ROOT_MAPPING) {
+        return;
+    }
+    uint64_t name = hprof_new_string(
+        writer, "%s%s", root->kind == ROOT_GLOBAL ? HPROF_GLOBAL_PREFIX : HPROF_MAPPING_PREFIX,
+        root->name);
+    add_class(classes, hprof_new_id(writer), name, fixed_class_id(CLASS_OBJECT),
+              HPROF_INSTANCE_HEADER_BYTES);
+    if (!has_fields) {
+        add_static(classes, hprof_new_string(writer, "%s", root->name), holder);
+        return;
+    }
+    for (size_t i = 0; i < root->pointer_count; i++) {
+        const struct heap_pointer *pointer =
+            &writer->catalog->pointers.items[root->first_pointer + i];
+        add_static(classes,
+                   pointer->offset == 0 ? hprof_new_string(writer, "%s", root->name)
+                                        : hprof_new_string(writer, "%.8000s+0x%" PRIx64, root->name,
+                                                           pointer->offset),
+                   pointer->target);
+    }
+}
+
+static void free_classes(struct hprof_classes *classes)
+{
+    ARRAY_FREE(&classes->list);
+    ARRAY_FREE(&classes->fields);
+    memory_free(classes);
+}
+
+struct hprof_classes *hprof_declare_classes(struct hprof_writer *writer)
+{
+    struct hprof_classes *classes = memory_alloc(sizeof *classes);
+    if (classes == NULL) {
+        return NULL;
+    }
+    const struct heap_catalog *catalog = writer->catalog;
+    classes->writer = writer;
+    for (size_t word = 0; word < SMALL_WORDS; word++) {
+        classes->word_names[word] = hprof_new_string(writer, "+0x%zx", word * HEAP_WORD_BYTES);
+        if (catalog->has_contents) {
+            classes->content_names[word] =
+                hprof_new_string(writer, "raw+0x%zx", word * HEAP_WORD_BYTES);
+        }
+    }
+    writer->next_id = fixed_class_id(FIXED_CLASSES);
+    for (unsigned which = 0; which < FIXED_CLASSES; which++) {
+        declare_fixed(classes, which);
+    }
+    for (size_t i = 0; i < catalog->types.count; i++) {
+        declare_type(classes, &catalog->types.items[i], i == 0);
+    }
+    for (size_t i = 0; i < catalog->roots.count; i++) {
+        declare_root(classes, &catalog->roots.items[i]);
+    }
+    if (classes->failed) {
+        free_classes(classes);
+        return NULL;
+    }
+    for (size_t i = 0; i < classes->list.count; i++) {
+        hprof_record(&writer->stream, HPROF_LOAD_CLASS, 24);
+        hprof_put(&writer->stream, i + 1, 4);
+        hprof_put_id(&writer->stream, classes->list.items[i].id);
+        hprof_put(&writer->stream, HPROF_EMPTY_TRACE, 4);
+        hprof_put_id(&writer->stream, classes->list.items[i].name);
+    }
+    return classes;
+}
+
+static void dump_class(struct hprof_stream *stream, const struct declared_class *class,
+                       const struct field *field)
+{
+    hprof_subrecord(stream, HPROF_CLASS_DUMP, 70 + class->statics * 17 + class->fields * 9);
+    hprof_put_id(stream, class->id);
+    hprof_put(stream, HPROF_EMPTY_TRACE, 4);
+    hprof_put_id(stream, class->super);
+    hprof_put_zeros(stream, 40); /* loader, signers, protection domain, two reserved */
+    hprof_put(stream, class->size, 4);
+    hprof_put(stream, 0, 2); /* constant pool */
+    hprof_put(stream, class->statics, 2);
+    for (size_t i = 0; i < class->statics; i++, field++) {
+        hprof_put_id(stream, field->name);
+        hprof_put(stream, field->type, 1);
+        hprof_put_id(stream, field->value);
+    }
+    hprof_put(stream, class->fields, 2);
+    for (size_t i = 0; i < class->fields; i++, field++) {
+        hprof_put_id(stream, field->name);
+        hprof_put(stream, field->type, 1);
+    }
+}
+
+void hprof_dump_classes(struct hprof_writer *writer, struct hprof_classes *classes)
+{
+    for (size_t i = 0; i < classes->list.count; i++) {
+        const struct declared_class *class = &classes->list.items[i];
+        dump_class(&writer->stream, class, classes->fields.items + class->first_field);
+    }
+    for (size_t i = 0; i < classes->list.count; i++) {
+        hprof_subrecord(&writer->stream, HPROF_ROOT_STICKY_CLASS, HPROF_ID_BYTES);
+        hprof_put_id(&writer->stream, classes->list.items[i].id);
+    }
+    free_classes(classes);
+}

@@ -1,0 +1,177 @@
+/* Threads, their stacks, the arrays that hold roots, and the list of leaks. */
+#include "common/hprof/parts.h"
+
+enum {
+    NATIVE_LINE = -3,
+    NO_FRAME = -1,
+    NORMAL_PRIORITY = 5,
+    MAX_NAME_UNITS = 128
+};
+
+uint64_t hprof_name_frames(struct hprof_writer *writer)
+{
+    hprof_new_string(writer, "()V");
+    uint64_t first_name = writer->next_string + 1;
+    for (size_t i = 0; i < writer->catalog->threads.count; i++) {
+        const struct heap_thread *thread = &writer->catalog->threads.items[i];
+        for (size_t frame = 0; frame < thread->frames.count; frame++) {
+            hprof_new_string(writer, "%s", thread->frames.items[frame].name);
+        }
+    }
+    return first_name;
+}
+
+/* A frame's id is that of its name. */
+static void write_trace(struct hprof_stream *stream, uint64_t serial, uint64_t thread_serial,
+                        uint64_t first_frame, size_t depth)
+{
+    hprof_record(stream, HPROF_TRACE, 12 + depth * HPROF_ID_BYTES);
+    hprof_put(stream, serial, 4);
+    hprof_put(stream, thread_serial, 4);
+    hprof_put(stream, depth, 4);
+    for (size_t i = 0; i < depth; i++) {
+        hprof_put_id(stream, first_frame + i);
+    }
+}
+
+void hprof_write_traces(struct hprof_writer *writer, uint64_t first_name)
+{
+    struct hprof_stream *stream = &writer->stream;
+    const struct heap_catalog *catalog = writer->catalog;
+    uint64_t name = first_name;
+    for (size_t i = 0; i < catalog->threads.count; i++) {
+        for (size_t frame = 0; frame < catalog->threads.items[i].frames.count; frame++, name++) {
+            hprof_record(stream, HPROF_FRAME, 40);
+            hprof_put_id(stream, name);
+            hprof_put_id(stream, name);
+            hprof_put_id(stream, first_name - 1); /* the signature */
+            hprof_put_id(stream, 0);              /* the source file */
+            hprof_put(stream, CLASS_NATIVE + 1, 4);
+            hprof_put(stream, (uint32_t)NATIVE_LINE, 4);
+        }
+    }
+    /* VisualVM needs two traces even where there is no thread. */
+    for (uint64_t serial = HPROF_EMPTY_TRACE; serial < FIRST_THREAD_TRACE; serial++) {
+        write_trace(stream, serial, 0, 0, 0);
+    }
+    name = first_name;
+    for (size_t i = 0; i < catalog->threads.count; i++) {
+        write_trace(stream, FIRST_THREAD_TRACE + i, i + 1, name,
+                    catalog->threads.items[i].frames.count);
+        name += catalog->threads.items[i].frames.count;
+    }
+}
+
+/* `text` is valid UTF-8, as names_resolve() leaves it. */
+static size_t to_utf16(const unsigned char *text, uint16_t units[MAX_NAME_UNITS])
+{
+    size_t count = 0;
+    while (*text != '\0' && count + 2 <= MAX_NAME_UNITS) {
+        uint32_t point = *text++;
+        point &= point >= 0xf0 ? 0x07 : point >= 0xe0 ? 0x0f : point >= 0xc0 ? 0x1f : 0x7f;
+        while ((*text & 0xc0) == 0x80) {
+            point = point << 6 | (*text++ & 0x3fU);
+        }
+        if (point > 0xffff) {
+            units[count++] = (uint16_t)(0xd7c0 + (point >> 10));
+            point = 0xdc00 | (point & 0x3ff);
+        }
+        units[count++] = (uint16_t)point;
+    }
+    return count;
+}
+
+static uint64_t write_java_string(struct hprof_writer *writer, const char *text)
+{
+    uint16_t units[MAX_NAME_UNITS];
+    size_t count = to_utf16((const unsigned char *)text, units);
+    uint64_t chars = hprof_new_array_id(writer, count);
+    hprof_begin_primitive_array(&writer->stream, chars, HPROF_CHAR, count);
+    for (size_t i = 0; i < count; i++) {
+        hprof_put(&writer->stream, units[i], 2);
+    }
+    uint64_t string = hprof_new_id(writer);
+    hprof_begin_instance(&writer->stream, string, fixed_class_id(CLASS_STRING), HPROF_ID_BYTES);
+    hprof_put_id(&writer->stream, chars);
+    return string;
+}
+
+static void write_thread(struct hprof_writer *writer, size_t index)
+{
+    struct hprof_stream *stream = &writer->stream;
+    uint64_t name = write_java_string(writer, writer->catalog->threads.items[index].name);
+    uint64_t id = hprof_new_id(writer);
+    hprof_subrecord(stream, HPROF_ROOT_THREAD_OBJECT, 16);
+    hprof_put_id(stream, id);
+    hprof_put(stream, index + 1, 4);
+    hprof_put(stream, FIRST_THREAD_TRACE + index, 4);
+    hprof_begin_instance(stream, id, fixed_class_id(CLASS_THREAD), 13);
+    hprof_put_id(stream, name);
+    hprof_put(stream, NORMAL_PRIORITY, 4);
+    hprof_put(stream, 0, 1);
+}
+
+/* No block is itself a root: VisualVM would then miscount what it retains. */
+static void write_holder(struct hprof_writer *writer, const struct heap_root *root, uint64_t id)
+{
+    static const enum fixed_class classes[ROOT_KINDS] = {
+        [ROOT_GLOBAL] = CLASS_ROOTS,        [ROOT_FRAME] = CLASS_FRAME,
+        [ROOT_REGISTERS] = CLASS_REGISTERS, [ROOT_TLS] = CLASS_TLS,
+        [ROOT_MAPPING] = CLASS_ROOTS,
+    };
+    struct hprof_stream *stream = &writer->stream;
+    if (classes[root->kind] != CLASS_ROOTS) {
+        bool has_frame = root->frame < writer->catalog->threads.items[root->thread].frames.count;
+        hprof_subrecord(stream, HPROF_ROOT_JAVA_FRAME, 16);
+        hprof_put_id(stream, id);
+        hprof_put(stream, root->thread + 1, 4);
+        hprof_put(stream, has_frame ? root->frame : (uint32_t)NO_FRAME, 4);
+    }
+    hprof_begin_object_array(stream, id, fixed_class_id(classes[root->kind]), root->pointer_count);
+    for (size_t i = 0; i < root->pointer_count; i++) {
+        hprof_put_id(stream, writer->catalog->pointers.items[root->first_pointer + i].target);
+    }
+}
+
+void hprof_write_roots(struct hprof_writer *writer)
+{
+    for (size_t i = 0; i < writer->catalog->threads.count; i++) {
+        write_thread(writer, i);
+    }
+    for (size_t i = 0; i < writer->catalog->roots.count; i++) {
+        if (writer->root_holders.items[i] != 0) {
+            write_holder(writer, &writer->catalog->roots.items[i], writer->root_holders.items[i]);
+        }
+    }
+}
+
+static void write_leaks(struct hprof_writer *writer, uint64_t next_array)
+{
+    hprof_begin_object_array(&writer->stream, writer->leak_array, fixed_class_id(CLASS_ROOTS),
+                             writer->leaks.count + (next_array != 0 ? 1 : 0));
+    for (size_t i = 0; i < writer->leaks.count; i++) {
+        hprof_put_id(&writer->stream, writer->leaks.items[i]);
+    }
+    if (next_array != 0) {
+        hprof_put_id(&writer->stream, next_array);
+    }
+    writer->leaks.count = 0;
+    writer->leak_array = next_array;
+}
+
+void hprof_add_leak(struct hprof_writer *writer, uint64_t address)
+{
+    if (writer->leaks.count == LEAK_ARRAY_LENGTH - 1) {
+        write_leaks(writer, hprof_new_array_id(writer, LEAK_ARRAY_LENGTH));
+    }
+    if (!ARRAY_PUSH(&writer->leaks, address)) {
+        struct error err;
+        error_no_memory(&err);
+        hprof_fail(&writer->stream, &err);
+    }
+}
+
+void hprof_end_leaks(struct hprof_writer *writer)
+{
+    write_leaks(writer, 0);
+}

@@ -1,0 +1,101 @@
+#include "common/hprof/writer.h"
+
+#include <inttypes.h>
+
+#include "common/hprof/parts.h"
+#include "common/os/system.h"
+
+static bool report(const struct hprof_writer *writer, struct error *err)
+{
+    if (writer->stream.failed) {
+        *err = writer->stream.failure;
+    }
+    return !writer->stream.failed;
+}
+
+static bool inconsistent(struct error *err)
+{
+    return error_set(err, ERROR_PROTOCOL, "the captured blocks do not match their catalog");
+}
+
+static bool on_begin(void *context, const struct heap_catalog *catalog, struct error *err)
+{
+    struct hprof_writer *writer = context;
+    writer->catalog = catalog;
+    hprof_put_bytes(&writer->stream, HPROF_MAGIC, sizeof HPROF_MAGIC);
+    hprof_put(&writer->stream, HPROF_ID_BYTES, 4);
+    hprof_put(&writer->stream, clock_wall_ms(), 8);
+    hprof_new_string(writer, HPROF_VERSION_STRING);
+    for (size_t i = 0; i < catalog->modules.count; i++) {
+        const struct heap_module *module = &catalog->modules.items[i];
+        hprof_new_string(writer, HPROF_MODULE_PREFIX "%" PRIx64 " %" PRIx64 " %" PRIx64 " %s %s",
+                         module->start, module->end, module->bias,
+                         module->build_id[0] != '\0' ? module->build_id : "-", module->path);
+    }
+    uint64_t first_frame_name = hprof_name_frames(writer);
+    struct hprof_classes *classes = hprof_declare_classes(writer);
+    if (classes == NULL) {
+        return error_no_memory(err);
+    }
+    hprof_write_traces(writer, first_frame_name);
+    hprof_dump_classes(writer, classes);
+    hprof_write_roots(writer);
+    return report(writer, err);
+}
+
+static bool on_block(void *context, const struct heap_block *block, struct error *err)
+{
+    struct hprof_writer *writer = context;
+    uint64_t class_id = hprof_class_of(writer, block->type, block->size);
+    if (class_id == 0 || hprof_owes_contents(writer)) {
+        return inconsistent(err);
+    }
+    if (block->reach == REACH_LEAKED) {
+        hprof_add_leak(writer, block->address);
+    }
+    hprof_write_block(writer, block, class_id);
+    return report(writer, err);
+}
+
+static bool on_contents(void *context, const void *data, size_t size, struct error *err)
+{
+    return hprof_write_contents(context, data, size) ? report(context, err) : inconsistent(err);
+}
+
+static bool on_end(void *context, struct error *err)
+{
+    struct hprof_writer *writer = context;
+    if (hprof_owes_contents(writer)) {
+        return inconsistent(err);
+    }
+    hprof_end_leaks(writer);
+    hprof_record(&writer->stream, HPROF_HEAP_END, 0);
+    hprof_flush(&writer->stream);
+    return report(writer, err);
+}
+
+struct hprof_writer *hprof_writer_new(struct sink sink)
+{
+    struct hprof_writer *writer = memory_alloc(sizeof *writer);
+    if (writer != NULL && !hprof_stream_open(&writer->stream, sink)) {
+        memory_free(writer);
+        return NULL;
+    }
+    return writer;
+}
+
+void hprof_writer_free(struct hprof_writer *writer)
+{
+    if (writer != NULL) {
+        hprof_stream_free(&writer->stream);
+        ARRAY_FREE(&writer->type_classes);
+        ARRAY_FREE(&writer->root_holders);
+        ARRAY_FREE(&writer->leaks);
+        memory_free(writer);
+    }
+}
+
+struct heap_consumer hprof_writer_consumer(struct hprof_writer *writer)
+{
+    return (struct heap_consumer){on_begin, on_block, on_contents, on_end, writer};
+}

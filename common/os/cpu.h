@@ -1,0 +1,39 @@
+/* The registers of a thread that ptrace has stopped. One file an architecture answers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/user.h>
+#include <ucontext.h>
+
+struct cpu_registers {
+    struct user_regs_struct general;
+};
+
+/* Bytes below the stack pointer that a function may still be using. */
+extern const uint64_t cpu_red_zone_bytes;
+
+/* These set errno on failure. */
+bool cpu_get(pid_t tid, struct cpu_registers *registers);
+bool cpu_set(pid_t tid, const struct cpu_registers *registers);
+/* The vector registers, in which compilers also carry pointers. Returns the bytes stored. */
+size_t cpu_get_vectors(pid_t tid, void *out, size_t capacity);
+
+uint64_t cpu_pc(const struct cpu_registers *registers);
+uint64_t cpu_sp(const struct cpu_registers *registers);
+uint64_t cpu_thread_pointer(const struct cpu_registers *registers);
+/* The system call that the thread is in, or -1. */
+long cpu_syscall(const struct cpu_registers *registers);
+
+/* A ptrace stop makes epoll_wait() and a few others fail with EINTR. This has the kernel run the
+ * call again unless a signal handler runs first. True if the registers changed. */
+bool cpu_hide_interruption(struct cpu_registers *registers);
+
+void cpu_to_context(const struct cpu_registers *registers, ucontext_t *context);
+void cpu_from_context(struct cpu_registers *registers, const ucontext_t *context);
+void cpu_set_position(struct cpu_registers *registers, uint64_t pc, uint64_t sp);
+
+/* A system call without libc. Returns -errno on failure. */
+long cpu_raw_syscall(long number, const long arguments[6]);

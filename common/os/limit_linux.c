@@ -1,0 +1,155 @@
+#include "common/os/limit.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/os/proc.h"
+#include "common/text.h"
+#include "common/units.h"
+
+struct cgroup_version {
+    const char *filesystem;
+    const char *controller; /* as /proc/PID/cgroup lists it */
+    const char *limit_file;
+    const char *usage_file;
+    const char *cache_keys[2];
+};
+
+/* Where both are mounted, memory is under version 1 or not listed there at all. */
+static const struct cgroup_version versions[] = {
+    {"cgroup",
+     "memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_inactive_file", "total_active_file"}},
+    {"cgroup2", "", "memory.max", "memory.current", {"inactive_file", "active_file"}},
+};
+
+static bool list_has(char *list, const char *wanted)
+{
+    for (char *item = strsep(&list, ","); item != NULL; item = strsep(&list, ",")) {
+        if (strcmp(item, wanted) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *find_group(char *cursor, const struct cgroup_version *version)
+{
+    for (char *line = proc_next_line(&cursor); line != NULL; line = proc_next_line(&cursor)) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        if (line != NULL && list_has(controllers, version->controller)) {
+            return line;
+        }
+    }
+    return NULL;
+}
+
+/* mountinfo writes a space or a backslash, which systemd's names have, as \ooo. */
+static const char *unescape(char *text)
+{
+    char *out = text;
+    for (const char *at = text; *at != '\0'; at++) {
+        if (*at == '\\' && strspn(at + 1, "01234567") >= 3) {
+            *out++ = (char)((at[1] - '0') * 64 + (at[2] - '0') * 8 + (at[3] - '0'));
+            at += 3;
+        } else {
+            *out++ = *at;
+        }
+    }
+    *out = '\0';
+    return text;
+}
+
+/* Returns the length of the mount point that `folder` starts with, or 0 if none shows the group. */
+static size_t find_folder(char *cursor, const struct cgroup_version *version, const char *group,
+                          char folder[PATH_MAX])
+{
+    for (char *line = proc_next_line(&cursor); line != NULL; line = proc_next_line(&cursor)) {
+        char *fields[16];
+        size_t count = 0;
+        while (line != NULL && count < COUNT_OF(fields)) {
+            fields[count++] = strsep(&line, " ");
+        }
+        if (count < 10 || strcmp(fields[count - 3], version->filesystem) != 0 ||
+            (version->controller[0] != '\0' && !list_has(fields[count - 1], version->controller))) {
+            continue;
+        }
+        const char *root = strcmp(fields[3], "/") == 0 ? "" : unescape(fields[3]);
+        if (text_starts_with(group, root) && strchr("/", group[strlen(root)]) != NULL) {
+            snprintf(folder, PATH_MAX, "%s%s", unescape(fields[4]), group + strlen(root));
+            return strlen(fields[4]);
+        }
+    }
+    return 0;
+}
+
+static uint64_t read_bytes(struct buffer *text, const char *folder, const char *file)
+{
+    char *rest = NULL;
+    uint64_t value =
+        proc_read(text, "%s/%s", folder, file) ? strtoull(text->data, &rest, 10) : FIGURE_UNKNOWN;
+    /* No limit is "max" in version 2 and nearly 2^63 in version 1. */
+    return rest == text->data || value >= UINT64_C(1) << 62 ? FIGURE_UNKNOWN : value;
+}
+
+static void apply_group(struct memory_limit *least, const struct cgroup_version *version,
+                        const char *folder, struct buffer *text)
+{
+    uint64_t limit = read_bytes(text, folder, version->limit_file);
+    least->limit_bytes = min_u64(least->limit_bytes, limit);
+    uint64_t used =
+        limit != FIGURE_UNKNOWN ? read_bytes(text, folder, version->usage_file) : FIGURE_UNKNOWN;
+    if (used == FIGURE_UNKNOWN) {
+        return;
+    }
+    if (proc_read(text, "%s/memory.stat", folder)) {
+        for (size_t i = 0; i < COUNT_OF(version->cache_keys); i++) {
+            uint64_t cache = proc_number(text->data, version->cache_keys[i]);
+            used -= cache != FIGURE_UNKNOWN ? min_u64(cache, used) : 0;
+        }
+    }
+    least->room_bytes = min_u64(least->room_bytes, limit - min_u64(used, limit));
+}
+
+struct memory_limit limit_read_cgroup(const char *folder)
+{
+    struct memory_limit least = {FIGURE_UNKNOWN, FIGURE_UNKNOWN};
+    struct buffer groups = {0};
+    struct buffer text = {0};
+    for (size_t i = 0; i < COUNT_OF(versions) && proc_read(&groups, "%s/cgroup", folder); i++) {
+        const char *group = find_group(groups.data, &versions[i]);
+        if (group == NULL || !proc_read(&text, "%s/mountinfo", folder)) {
+            continue;
+        }
+        char path[PATH_MAX];
+        size_t top = find_folder(text.data, &versions[i], group, path);
+        while (top > 0) {
+            apply_group(&least, &versions[i], path, &text);
+            char *slash = strrchr(path + top, '/');
+            if (slash == NULL) {
+                break;
+            }
+            *slash = '\0';
+        }
+        break;
+    }
+    buffer_free(&groups);
+    buffer_free(&text);
+    return least;
+}
+
+struct memory_limit limit_read(void)
+{
+    struct memory_limit least = limit_read_cgroup(PROC_SELF);
+    struct buffer text = {0};
+    if (proc_read(&text, "/proc/meminfo")) {
+        least.room_bytes = min_u64(least.room_bytes, proc_number(text.data, "MemAvailable"));
+    }
+    buffer_free(&text);
+    return least;
+}

@@ -1,0 +1,42 @@
+/* A process's memory map. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/array.h"
+#include "common/buffer.h"
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    uint64_t inode;
+    const char *path; /* "" if anonymous */
+    bool readable;
+    bool writable;
+    bool executable;
+    bool shared;
+    /* Only from smaps. */
+    uint64_t rss_bytes;
+    uint64_t pss_bytes;
+    uint64_t anonymous_bytes;
+    uint64_t swap_bytes;
+};
+
+struct maps {
+    ARRAY(struct mapping) list; /* by address */
+    struct buffer text;
+};
+
+/* `file` is "maps" or "smaps" in a process's `folder`. Call maps_free() whatever the result. */
+bool maps_read(struct maps *maps, const char *folder, const char *file, struct error *err);
+void maps_free(struct maps *maps);
+
+/* NULL if nothing is mapped there. */
+const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+/* True if the range is mapped without a gap, whatever its protection. */
+bool maps_cover(const struct maps *maps, uint64_t start, uint64_t size);
+/* Private memory that no file backs and that is not the kernel's own, such as [vdso]. */
+bool mapping_is_anonymous(const struct mapping *mapping);
+/* Memory that processes share and that no disk file backs. */
+bool mapping_is_shared_memory(const struct mapping *mapping);

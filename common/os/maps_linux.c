@@ -1,0 +1,107 @@
+#include "common/os/maps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/os/proc.h"
+#include "common/text.h"
+
+static struct mapping parse_heading(char *line)
+{
+    struct mapping mapping = {0};
+    mapping.start = strtoull(line, &line, 16);
+    mapping.end = strtoull(line + 1, &line, 16);
+    mapping.readable = line[1] == 'r';
+    mapping.writable = line[2] == 'w';
+    mapping.executable = line[3] == 'x';
+    mapping.shared = line[4] == 's';
+    mapping.offset = strtoull(line + 5, &line, 16);
+    line += 1 + strcspn(line + 1, " ");
+    mapping.inode = strtoull(line, &line, 10);
+    mapping.path = line + strspn(line, " ");
+    return mapping;
+}
+
+static void parse_figure(struct mapping *mapping, const char *line)
+{
+    if (text_starts_with(line, "Rss:")) {
+        mapping->rss_bytes = proc_number(line, "Rss");
+    } else if (text_starts_with(line, "Pss:")) {
+        mapping->pss_bytes = proc_number(line, "Pss");
+    } else if (text_starts_with(line, "Anonymous:")) {
+        mapping->anonymous_bytes = proc_number(line, "Anonymous");
+    } else if (text_starts_with(line, "Swap:")) {
+        mapping->swap_bytes = proc_number(line, "Swap");
+    }
+}
+
+bool maps_read(struct maps *maps, const char *folder, const char *file, struct error *err)
+{
+    maps->list.count = 0;
+    if (!proc_read(&maps->text, "%s/%s", folder, file)) {
+        return error_errno(err, ERROR_FAILED, "cannot read %s/%s", folder, file);
+    }
+    char *cursor = maps->text.data;
+    for (char *line = proc_next_line(&cursor); line != NULL; line = proc_next_line(&cursor)) {
+        size_t count = maps->list.count;
+        if (line[0] >= 'A' && line[0] <= 'Z') {
+            if (count > 0) {
+                parse_figure(&maps->list.items[count - 1], line);
+            }
+            continue;
+        }
+        struct mapping mapping = parse_heading(line);
+        /* A mapping that grew between two reads is listed again. */
+        while (maps->list.count > 0 && maps->list.items[maps->list.count - 1].end > mapping.start) {
+            maps->list.count--;
+        }
+        if (!ARRAY_PUSH(&maps->list, mapping)) {
+            return error_no_memory(err);
+        }
+    }
+    return true;
+}
+
+void maps_free(struct maps *maps)
+{
+    ARRAY_FREE(&maps->list);
+    buffer_free(&maps->text);
+}
+
+const struct mapping *maps_find(const struct maps *maps, uint64_t address)
+{
+    size_t rank = ARRAY_RANK(&maps->list, address);
+    return rank > 0 && address < maps->list.items[rank - 1].end ? &maps->list.items[rank - 1]
+                                                                : NULL;
+}
+
+bool maps_cover(const struct maps *maps, uint64_t start, uint64_t size)
+{
+    const struct mapping *mapping = maps_find(maps, start);
+    while (mapping != NULL && mapping->end - start < size) {
+        mapping = maps_find(maps, mapping->end);
+    }
+    return mapping != NULL;
+}
+
+bool mapping_is_anonymous(const struct mapping *mapping)
+{
+    static const char *const prefixes[] = {"[heap]", "[stack", "[anon:", "/dev/zero",
+                                           "/anon_hugepage"};
+    bool anonymous = mapping->path[0] == '\0';
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        anonymous = anonymous || text_starts_with(mapping->path, prefixes[i]);
+    }
+    return anonymous && !mapping->shared;
+}
+
+bool mapping_is_shared_memory(const struct mapping *mapping)
+{
+    static const char *const prefixes[] = {"/dev/zero", "/dev/shm/",    "/SYSV",
+                                           "/memfd:",   "[anon_shmem:", "/anon_hugepage"};
+    bool named = false;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        named = named || text_starts_with(mapping->path, prefixes[i]);
+    }
+    return named && mapping->shared;
+}

@@ -1,0 +1,18 @@
+/* The clock, the page size and whole writes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Never steps back. */
+uint64_t clock_now_ns(void);
+/* The time since `start_ns`, to the microsecond. */
+double clock_ms_since(uint64_t start_ns);
+uint64_t clock_after_ms(uint64_t ms);
+/* Milliseconds since 1970. */
+uint64_t clock_wall_ms(void);
+
+uint64_t system_page_size(void);
+/* Sets errno on failure. */
+bool system_write_all(int fd, const void *data, size_t size);

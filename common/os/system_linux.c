@@ -1,0 +1,52 @@
+#include "common/os/system.h"
+
+#include <errno.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/array.h"
+
+static uint64_t read_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_now_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+double clock_ms_since(uint64_t start_ns)
+{
+    uint64_t us = (clock_now_ns() - start_ns) / 1000;
+    return (double)us / 1000;
+}
+
+uint64_t clock_after_ms(uint64_t ms)
+{
+    return clock_now_ns() + min_u64(ms, UINT64_C(1) << 42) * 1000000;
+}
+
+uint64_t clock_wall_ms(void)
+{
+    return read_ns(CLOCK_REALTIME) / 1000000;
+}
+
+uint64_t system_page_size(void)
+{
+    return (uint64_t)getpagesize();
+}
+
+bool system_write_all(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(fd, (const char *)data + done, size - done);
+        if (written < 0 && errno != EINTR) {
+            return false;
+        }
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}

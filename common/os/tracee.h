@@ -1,0 +1,39 @@
+/* Stopping a thread with ptrace so that it does not notice. */
+#pragma once
+
+#include "common/os/cpu.h"
+
+struct blocked_call {
+    long number; /* -1 if the thread is blocked outside a system call */
+    uint64_t arguments[6];
+    uint64_t sp;
+    uint64_t pc;
+};
+
+enum stop_kind {
+    STOP_INTERRUPTED,
+    STOP_JOB_CONTROL,
+    STOP_SIGNAL, /* one was about to be delivered; pass it on when resuming */
+    STOP_SYSCALL,
+    STOP_GONE,
+    STOP_TIMEOUT,
+};
+
+struct tracee_stop {
+    enum stop_kind kind;
+    int signal;
+};
+
+/* Looks without stopping the thread. False if it is running or may not be looked at. */
+bool tracee_read_call(pid_t pid, pid_t tid, struct blocked_call *call);
+/* True for a transfer that may be half done: a stop would make it return a short count. */
+bool tracee_stop_would_shorten(const struct blocked_call *call);
+
+/* Blocks SIGCHLD in the caller and makes sure that stops send it. Call before tracee_wait(). */
+void tracee_prepare_waiting(void);
+/* Seizes the thread and asks it to stop. Sets errno on failure. */
+bool tracee_interrupt(pid_t tid);
+struct tracee_stop tracee_wait(pid_t tid, uint64_t deadline_ns);
+/* Reads the registers at a thread's first stop, and undoes the EINTR that the stop caused. */
+bool tracee_settle(pid_t tid, const struct tracee_stop *stop, struct cpu_registers *registers);
+void tracee_detach(pid_t tid, int signal);

@@ -1,0 +1,122 @@
+#include "common/os/tracee.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common/os/proc.h"
+#include "common/os/system.h"
+
+bool tracee_read_call(pid_t pid, pid_t tid, struct blocked_call *call)
+{
+    struct buffer text = {0};
+    bool blocked = proc_read(&text, "/proc/%d/task/%d/syscall", pid, tid) && text.size > 0 &&
+                   text.data[0] != 'r';
+    if (blocked) {
+        char *at = text.data;
+        *call = (struct blocked_call){.number = strtol(at, &at, 10)};
+        for (size_t i = 0; call->number >= 0 && i < COUNT_OF(call->arguments); i++) {
+            call->arguments[i] = strtoull(at, &at, 16);
+        }
+        call->sp = strtoull(at, &at, 16);
+        call->pc = strtoull(at, &at, 16);
+    }
+    buffer_free(&text);
+    return blocked;
+}
+
+bool tracee_stop_would_shorten(const struct blocked_call *call)
+{
+    switch (call->number) {
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwritev2:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+    case SYS_sendfile:
+    case SYS_recvmmsg:
+        return true;
+    case SYS_recvfrom:
+        return (call->arguments[3] & MSG_WAITALL) != 0;
+    case SYS_recvmsg:
+        return (call->arguments[2] & MSG_WAITALL) != 0;
+    default:
+        return false;
+    }
+}
+
+static sigset_t child_signal(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    return set;
+}
+
+void tracee_prepare_waiting(void)
+{
+    sigset_t set = child_signal();
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+}
+
+bool tracee_interrupt(pid_t tid)
+{
+    if (ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) != 0) {
+        return false;
+    }
+    /* This fails only for a thread that has ended, which the wait will tell. */
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    return true;
+}
+
+static struct tracee_stop classify(int status)
+{
+    if (!WIFSTOPPED(status)) {
+        return (struct tracee_stop){STOP_GONE, 0};
+    }
+    if (status >> 16 == PTRACE_EVENT_STOP) {
+        return (struct tracee_stop){
+            WSTOPSIG(status) == SIGTRAP ? STOP_INTERRUPTED : STOP_JOB_CONTROL, 0};
+    }
+    if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
+        return (struct tracee_stop){STOP_SYSCALL, 0};
+    }
+    return (struct tracee_stop){STOP_SIGNAL, WSTOPSIG(status)};
+}
+
+struct tracee_stop tracee_wait(pid_t tid, uint64_t deadline_ns)
+{
+    sigset_t set = child_signal();
+    for (;;) {
+        int status = 0;
+        pid_t found = waitpid(tid, &status, __WALL | WNOHANG);
+        if (found != 0) {
+            return found > 0 ? classify(status) : (struct tracee_stop){STOP_GONE, 0};
+        }
+        uint64_t now_ns = clock_now_ns();
+        if (now_ns >= deadline_ns) {
+            return (struct tracee_stop){STOP_TIMEOUT, 0};
+        }
+        sigtimedwait(&set, NULL,
+                     &(struct timespec){.tv_nsec = (long)min_u64(deadline_ns - now_ns, 100000000)});
+    }
+}
+
+bool tracee_settle(pid_t tid, const struct tracee_stop *stop, struct cpu_registers *registers)
+{
+    /* After SIGSTOP the call fails with or without us. */
+    return cpu_get(tid, registers) &&
+           (stop->kind == STOP_JOB_CONTROL || !cpu_hide_interruption(registers) ||
+            cpu_set(tid, registers));
+}
+
+void tracee_detach(pid_t tid, int signal)
+{
+    ptrace(PTRACE_DETACH, tid, NULL, (long)signal);
+}
