@@ -1,0 +1,69 @@
+/* The compact stream in which the agent sends a heap; hpcmd-protocol(7) gives the format.
+ *
+ * It is a series of packets: a 32-bit little-endian length, then whole records. A record is a tag
+ * and LEB128 numbers, then the bytes of its strings, whose lengths are the last numbers.
+ */
+#pragma once
+
+#include "common/heap/names.h"
+#include "common/sink.h"
+
+enum {
+    CAPTURE_VERSION = 1,
+    CAPTURE_PACKET_BYTES = 256 * 1024,
+    CAPTURE_MAX_TEXT_BYTES = 4096,
+    CAPTURE_CONTENT_BYTES = 16 * 1024,
+};
+
+enum capture_tag {
+    CAPTURE_START = 'V',
+    CAPTURE_MODULE = 'M',
+    CAPTURE_TYPE = 'T',
+    CAPTURE_THREAD = 'H',
+    CAPTURE_FRAME = 'F',
+    CAPTURE_ROOT = 'R',
+    CAPTURE_SUMMARY = 'S',
+    CAPTURE_BLOCK = 'B',
+    CAPTURE_POINTER = 'P',
+    CAPTURE_CONTENTS = 'C',
+    CAPTURE_END = 'E',
+};
+
+/* After a failure everything is dropped, and capture_end() reports it. */
+struct capture_writer {
+    struct sink sink;
+    uint8_t *packet;
+    uint8_t *at;
+    uint64_t block_end;
+    uint64_t offset; /* of the last pointer, in the root or block being written */
+    uint64_t target;
+    bool failed;
+    struct error failure;
+};
+
+/* First the modules by address, the types, each thread with its frames, and each root with its
+ * pointers; then the summary, each block with its pointers and contents, and the end. */
+bool capture_begin(struct capture_writer *writer, struct sink sink, struct error *err);
+void capture_module(struct capture_writer *writer, uint64_t start, uint64_t end, uint64_t bias,
+                    const char *path, const char *build_id);
+void capture_type(struct capture_writer *writer, const struct heap_type *type);
+void capture_thread(struct capture_writer *writer, uint64_t tid, const char *name);
+void capture_frame(struct capture_writer *writer, uint64_t pc);
+void capture_root(struct capture_writer *writer, const struct heap_root *root, const char *name);
+/* Reads the catalog's totals, bounds and flags. */
+void capture_summary(struct capture_writer *writer, const struct heap_catalog *totals);
+/* Does not read the block's pointers. */
+void capture_block(struct capture_writer *writer, const struct heap_block *block);
+void capture_pointer(struct capture_writer *writer, uint64_t offset, uint64_t target);
+void capture_contents(struct capture_writer *writer, const void *data, uint64_t size);
+bool capture_end(struct capture_writer *writer, struct error *err);
+
+/* Trusts nothing in the stream: what reaches the consumer keeps the promises of catalog.h. */
+struct capture_reader;
+
+/* `namer` resolves the catalog's names for the consumer. NULL when out of memory. */
+struct capture_reader *capture_reader_new(struct heap_consumer consumer, struct namer namer);
+struct sink capture_reader_sink(struct capture_reader *reader);
+/* Fails if the stream stopped before its end. */
+bool capture_reader_finish(const struct capture_reader *reader, struct error *err);
+void capture_reader_free(struct capture_reader *reader);

@@ -1,0 +1,341 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/buffer.h"
+#include "common/text.h"
+#include "protocol/capture.h"
+
+/* No address space is larger, and sums of numbers below it cannot overflow. */
+#define ADDRESS_LIMIT (UINT64_C(1) << 57)
+
+enum stage {
+    STAGE_START,
+    STAGE_CATALOG,
+    STAGE_BLOCKS,
+    STAGE_ENDED
+};
+
+struct capture_reader {
+    struct heap_consumer consumer;
+    struct namer namer;
+    struct heap_catalog catalog;
+    struct buffer input;
+    enum stage stage;
+    const uint8_t *at;
+    const uint8_t *end;
+    bool malformed;
+    struct heap_block block;
+    bool block_pending; /* its pointers may still come */
+    ARRAY(struct heap_pointer) pointers;
+    uint64_t offset;
+    uint64_t target;
+    uint64_t blocks;
+};
+
+static inline uint64_t get_number(struct capture_reader *reader)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64 && reader->at < reader->end; shift += 7) {
+        uint8_t byte = *reader->at++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) {
+            return number;
+        }
+    }
+    reader->malformed = true;
+    return 0;
+}
+
+static inline uint64_t get_below(struct capture_reader *reader, uint64_t limit)
+{
+    uint64_t number = get_number(reader);
+    reader->malformed |= number >= limit;
+    return number < limit ? number : 0;
+}
+
+static const char *get_bytes(struct capture_reader *reader, uint64_t *size)
+{
+    if (*size > (uint64_t)(reader->end - reader->at)) {
+        reader->malformed = true;
+        *size = 0;
+    }
+    reader->at += *size;
+    return (const char *)reader->at - *size;
+}
+
+static uint64_t get_length(struct capture_reader *reader)
+{
+    return get_below(reader, CAPTURE_MAX_TEXT_BYTES + 1);
+}
+
+static bool get_text(struct capture_reader *reader, uint64_t size, char **text)
+{
+    const char *bytes = get_bytes(reader, &size);
+    *text = text_copy_bytes(bytes, size);
+    return *text != NULL;
+}
+
+#define LAST(array) ((array).items[(array).count - 1])
+
+/* The readers of the catalog's records return false when out of memory. */
+static bool read_module(struct capture_reader *reader)
+{
+    struct heap_catalog *catalog = &reader->catalog;
+    struct heap_module module = {.start = get_number(reader)};
+    module.end = get_number(reader);
+    module.bias = get_number(reader);
+    uint64_t path_length = get_length(reader);
+    uint64_t build_id_length = get_below(reader, HEAP_BUILD_ID_DIGITS + 1);
+    reader->malformed |= module.end <= module.start ||
+                         (catalog->modules.count > 0 && module.start < LAST(catalog->modules).end);
+    if (!ARRAY_PUSH(&catalog->modules, module) ||
+        !get_text(reader, path_length, &LAST(catalog->modules).path) ||
+        !get_text(reader, build_id_length, &LAST(catalog->modules).build_id)) {
+        return false;
+    }
+    const char *build_id = LAST(catalog->modules).build_id;
+    reader->malformed |= build_id[strspn(build_id, "0123456789abcdef")] != '\0';
+    return true;
+}
+
+static bool read_type(struct capture_reader *reader)
+{
+    struct heap_type type = {.small_sizes = get_number(reader)};
+    type.has_large = get_number(reader) != 0;
+    return ARRAY_PUSH(&reader->catalog.types, type) &&
+           get_text(reader, get_length(reader), &LAST(reader->catalog.types).name);
+}
+
+static bool read_thread(struct capture_reader *reader)
+{
+    struct heap_thread thread = {.tid = get_below(reader, INT32_MAX)};
+    return ARRAY_PUSH(&reader->catalog.threads, thread) &&
+           get_text(reader, get_length(reader), &LAST(reader->catalog.threads).name);
+}
+
+static bool read_frame(struct capture_reader *reader)
+{
+    struct heap_frame frame = {.pc = get_number(reader)};
+    reader->malformed |= reader->catalog.threads.count == 0;
+    return reader->malformed || ARRAY_PUSH(&LAST(reader->catalog.threads).frames, frame);
+}
+
+static bool read_root(struct capture_reader *reader)
+{
+    struct heap_catalog *catalog = &reader->catalog;
+    struct heap_root root = {.kind = (enum root_kind)get_below(reader, ROOT_KINDS),
+                             .first_pointer = catalog->pointers.count};
+    bool of_thread = root.kind != ROOT_GLOBAL && root.kind != ROOT_MAPPING;
+    root.thread = (uint32_t)get_below(reader, of_thread ? catalog->threads.count : 1);
+    root.frame = (uint32_t)get_below(reader, INT32_MAX);
+    root.start = get_below(reader, ADDRESS_LIMIT);
+    reader->offset = 0;
+    return ARRAY_PUSH(&catalog->roots, root) &&
+           get_text(reader, get_length(reader), &LAST(catalog->roots).name);
+}
+
+static inline struct heap_pointer get_pointer(struct capture_reader *reader, uint64_t holder_size)
+{
+    struct heap_pointer pointer = {.offset = reader->offset +
+                                             get_below(reader, ADDRESS_LIMIT) * HEAP_WORD_BYTES};
+    uint64_t step = get_number(reader);
+    pointer.target = reader->target + (step >> 1 ^ -(step & 1));
+    reader->malformed |= pointer.offset >= holder_size;
+    reader->offset = pointer.offset + HEAP_WORD_BYTES;
+    reader->target = pointer.target;
+    return pointer;
+}
+
+static bool read_root_pointer(struct capture_reader *reader)
+{
+    struct heap_pointer pointer = get_pointer(reader, ADDRESS_LIMIT);
+    reader->malformed |= reader->catalog.roots.count == 0;
+    if (reader->malformed) {
+        return true;
+    }
+    LAST(reader->catalog.roots).pointer_count++;
+    return ARRAY_PUSH(&reader->catalog.pointers, pointer);
+}
+
+static bool read_summary(struct capture_reader *reader, struct error *err)
+{
+    struct heap_catalog *catalog = &reader->catalog;
+    catalog->blocks = get_below(reader, ADDRESS_LIMIT);
+    catalog->bytes = get_below(reader, ADDRESS_LIMIT);
+    catalog->lowest = get_below(reader, ADDRESS_LIMIT);
+    catalog->highest = get_below(reader, ADDRESS_LIMIT);
+    catalog->has_contents = get_number(reader) != 0;
+    reader->malformed |= catalog->types.count == 0;
+    reader->stage = STAGE_BLOCKS;
+    return reader->malformed || (names_resolve(catalog, &reader->namer, err) &&
+                                 reader->consumer.begin(reader->consumer.context, catalog, err));
+}
+
+static bool read_catalog_record(struct capture_reader *reader, uint8_t tag, struct error *err)
+{
+    switch (tag) {
+    case CAPTURE_MODULE:
+        return read_module(reader) || error_no_memory(err);
+    case CAPTURE_TYPE:
+        return read_type(reader) || error_no_memory(err);
+    case CAPTURE_THREAD:
+        return read_thread(reader) || error_no_memory(err);
+    case CAPTURE_FRAME:
+        return read_frame(reader) || error_no_memory(err);
+    case CAPTURE_ROOT:
+        return read_root(reader) || error_no_memory(err);
+    case CAPTURE_POINTER:
+        return read_root_pointer(reader) || error_no_memory(err);
+    case CAPTURE_SUMMARY:
+        return read_summary(reader, err);
+    default:
+        reader->malformed = true;
+        return true;
+    }
+}
+
+static bool deliver_block(struct capture_reader *reader, struct error *err)
+{
+    if (!reader->block_pending) {
+        return true;
+    }
+    reader->block_pending = false;
+    reader->block.pointers = reader->pointers.items;
+    reader->block.pointer_count = reader->pointers.count;
+    return reader->consumer.block(reader->consumer.context, &reader->block, err);
+}
+
+static void read_block(struct capture_reader *reader)
+{
+    struct heap_block *block = &reader->block;
+    block->address += block->size + get_below(reader, ADDRESS_LIMIT);
+    block->size = get_below(reader, ADDRESS_LIMIT) * HEAP_WORD_BYTES;
+    uint64_t kind = get_below(reader, reader->catalog.types.count << 2);
+    block->type = (uint32_t)(kind >> 2);
+    block->reach = (enum reach)(kind & 3);
+    reader->malformed |= block->size == 0 || block->reach > REACH_LEAKED_INDIRECTLY ||
+                         block->address < reader->catalog.lowest ||
+                         block->address + block->size > reader->catalog.highest ||
+                         ++reader->blocks > reader->catalog.blocks;
+    reader->block_pending = true;
+    reader->pointers.count = 0;
+    reader->offset = 0;
+    reader->target = block->address;
+}
+
+static bool read_contents(struct capture_reader *reader, struct error *err)
+{
+    uint64_t size = get_number(reader);
+    const char *bytes = get_bytes(reader, &size);
+    reader->malformed |= size % HEAP_WORD_BYTES != 0;
+    return reader->malformed || reader->consumer.contents == NULL ||
+           reader->consumer.contents(reader->consumer.context, bytes, size, err);
+}
+
+static bool read_block_record(struct capture_reader *reader, uint8_t tag, struct error *err)
+{
+    if (tag == CAPTURE_POINTER) {
+        struct heap_pointer pointer =
+            get_pointer(reader, reader->block_pending ? reader->block.size : 0);
+        return ARRAY_PUSH(&reader->pointers, pointer) || error_no_memory(err);
+    }
+    if (!deliver_block(reader, err)) {
+        return false;
+    }
+    if (tag == CAPTURE_BLOCK) {
+        read_block(reader);
+        return true;
+    }
+    if (tag == CAPTURE_CONTENTS) {
+        return read_contents(reader, err);
+    }
+    reader->malformed |= tag != CAPTURE_END || reader->blocks != reader->catalog.blocks;
+    reader->stage = STAGE_ENDED;
+    return reader->malformed || reader->consumer.end(reader->consumer.context, err);
+}
+
+static bool read_start(struct capture_reader *reader, uint8_t tag, struct error *err)
+{
+    reader->malformed |= tag != CAPTURE_START || reader->stage != STAGE_START;
+    reader->stage = STAGE_CATALOG;
+    uint64_t version = get_number(reader);
+    if (reader->malformed || version == CAPTURE_VERSION) {
+        return true;
+    }
+    error_set(err, ERROR_PROTOCOL,
+              "the agent captures heaps in format %" PRIu64 ", which this hpcmd cannot read",
+              version);
+    return error_hint(err, "use the hpcmd that came with the agent, or a newer one");
+}
+
+static bool read_packet(struct capture_reader *reader, struct error *err)
+{
+    while (reader->at < reader->end && !reader->malformed) {
+        uint8_t tag = *reader->at++;
+        bool ok = reader->stage == STAGE_BLOCKS    ? read_block_record(reader, tag, err)
+                  : reader->stage == STAGE_CATALOG ? read_catalog_record(reader, tag, err)
+                                                   : read_start(reader, tag, err);
+        if (!ok) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool receive(void *context, const void *data, size_t size, struct error *err)
+{
+    struct capture_reader *reader = context;
+    buffer_append(&reader->input, data, size);
+    if (reader->input.failed) {
+        return error_no_memory(err);
+    }
+    size_t done = 0;
+    uint32_t length = 0;
+    while (!reader->malformed && reader->input.size - done >= sizeof length) {
+        memcpy(&length, reader->input.data + done, sizeof length);
+        reader->malformed = length > CAPTURE_PACKET_BYTES;
+        if (reader->input.size - done - sizeof length < length) {
+            break;
+        }
+        reader->at = (const uint8_t *)reader->input.data + done + sizeof length;
+        reader->end = reader->at + length;
+        done += sizeof length + length;
+        if (!read_packet(reader, err)) {
+            return false;
+        }
+    }
+    buffer_consume(&reader->input, done);
+    return !reader->malformed ||
+           error_set(err, ERROR_PROTOCOL, "the agent sent a malformed heap capture");
+}
+
+struct capture_reader *capture_reader_new(struct heap_consumer consumer, struct namer namer)
+{
+    struct capture_reader *reader = memory_alloc(sizeof *reader);
+    if (reader != NULL) {
+        reader->consumer = consumer;
+        reader->namer = namer;
+    }
+    return reader;
+}
+
+struct sink capture_reader_sink(struct capture_reader *reader)
+{
+    return (struct sink){.write = receive, .context = reader};
+}
+
+bool capture_reader_finish(const struct capture_reader *reader, struct error *err)
+{
+    return (reader->stage == STAGE_ENDED && reader->input.size == 0) ||
+           error_set(err, ERROR_PROTOCOL, "the agent's heap capture stopped before its end");
+}
+
+void capture_reader_free(struct capture_reader *reader)
+{
+    if (reader != NULL) {
+        catalog_free(&reader->catalog);
+        buffer_free(&reader->input);
+        ARRAY_FREE(&reader->pointers);
+        memory_free(reader);
+    }
+}

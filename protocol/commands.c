@@ -1,0 +1,134 @@
+#include "protocol/commands.h"
+
+#include <limits.h>
+
+#include "common/text.h"
+
+#define OPTIONS(...)                                                                               \
+    (const struct option_spec[])                                                                   \
+    {                                                                                              \
+        __VA_ARGS__,                                                                               \
+        {                                                                                          \
+            0                                                                                      \
+        }                                                                                          \
+    }
+
+#define SNAPSHOT_IMPACT                                                                            \
+    "Threads wait while the page tables are copied; a child process then reads the copy."
+
+/* clang-format off */
+#define FORCE_OPTION \
+    {.name = "force", .type = OPTION_BOOL, \
+     .help = "Take the snapshot even if the memory limit leaves too little room for it."}
+
+const struct command_spec command_table[] = {
+    {
+        .name = "malloc_info",
+        .jcmd_name = "System.native_heap_info",
+        .summary = "Show the allocator's totals, its arenas and its free chunks by size.",
+        .details = "Chunks that rest in a thread's cache count as in use, as in glibc's own "
+                   "figures.",
+        .impact = IMPACT_LOW,
+        .impact_note = "Each arena is locked while its free lists are read.",
+        .options = OPTIONS(
+            {.name = "raw", .type = OPTION_BOOL,
+             .help = "Print the allocator's own report as it is (glibc's XML)."}),
+        .example = "hpcmd 4242 malloc_info",
+    },
+    {
+        .name = "trim",
+        .jcmd_name = "System.trim_native_heap",
+        .summary = "Give the allocator's free pages back to the system.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = "Each arena is locked while its free pages are released.",
+        .example = "hpcmd 4242 trim",
+    },
+    {
+        .name = "native_stats",
+        .jcmd_name = "VM.native_memory",
+        .summary = "Show the process's memory as the kernel and the allocator count it.",
+        .impact = IMPACT_LOW,
+        .impact_note = "The kernel reads the page tables, and each arena is locked while its "
+                       "free lists are read.",
+        .example = "hpcmd 4242 native_stats --json",
+    },
+    {
+        .name = "heap_dump",
+        .jcmd_name = "GC.heap_dump",
+        .summary = "Write the live heap blocks as an HPROF file.",
+        .details = "Eclipse MAT and VisualVM open the file. A name that ends in .gz compresses it.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = SNAPSHOT_IMPACT,
+        .file = FILE_REQUIRED,
+        .options = OPTIONS(
+            {.name = "contents", .type = OPTION_BOOL,
+             .help = "Include the blocks' bytes, which may hold secrets. A block over 512 bytes "
+                     "has them only if it holds no pointers."},
+            FORCE_OPTION,
+            {.name = "format", .type = OPTION_TEXT, .choices = (const char *const[]){"hprof", "capture", NULL},
+             .placeholder = "hprof|capture", .fallback = "hprof",
+             .help = "What to write: HPROF, or the agent's compact stream without symbol names."}),
+        .example = "hpcmd 4242 heap_dump out.hprof",
+    },
+    {0},
+};
+
+const struct command_spec program_commands[] = {
+    {
+        .name = "run",
+        .operands = " -- PROGRAM ...",
+        .summary = "Become a program, with the agent preloaded.",
+        .details = "The pid and the exit status are the program's. The programs that it starts "
+                   "inherit LD_PRELOAD and get an agent each. The options come before the --.",
+        .options = agent_options,
+        .example = "hpcmd run --children -- nginx",
+    },
+    {0},
+};
+
+const struct option_spec common_options[] = {
+    {.name = "json", .type = OPTION_BOOL,
+     .help = "Print each result or error as one JSON object on one line."},
+    {.name = "timeout", .type = OPTION_TIME, .min = 1,
+     .help = "Give up on a command after this long. Without it, hpcmd gives up only after "
+             "30 seconds in which the agent sent nothing."},
+    {.name = "no_attach", .type = OPTION_BOOL,
+     .help = "Fail if the process has no listening agent."},
+    {.name = "overwrite", .type = OPTION_BOOL,
+     .help = "Replace FILE if it exists."},
+    {0},
+};
+
+const struct option_spec agent_options[] = {
+    {.name = "socket", .type = OPTION_TEXT, .placeholder = "PATH", .max = 107,
+     .help = "Listen on this path too, for a sidecar. %p is the pid."},
+    {.name = "children", .type = OPTION_BOOL,
+     .help = "Start an agent in every forked child, such as a worker or a daemon."},
+    {.name = "log", .type = OPTION_TEXT, .placeholder = "PATH", .max = PATH_MAX - 1,
+     .help = "Append the agent's messages to this file. %p is the pid."},
+    {0},
+};
+/* clang-format on */
+
+const struct command_spec *command_find(const char *name)
+{
+    for (const struct command_spec *command = command_table; command->name != NULL; command++) {
+        if (text_same_name(command->name, name) ||
+            (command->jcmd_name != NULL && text_same_name(command->jcmd_name, name))) {
+            return command;
+        }
+    }
+    return NULL;
+}
+
+const char *command_impact_name(enum impact impact)
+{
+    static const char *const names[] = {"low", "medium", "high"};
+    return names[impact];
+}
+
+const char *command_operands(const struct command_spec *command)
+{
+    static const char *const synopses[] = {"", " [FILE]", " FILE"};
+    return command->operands != NULL ? command->operands : synopses[command->file];
+}
