@@ -1,0 +1,91 @@
+/* An allocator is a table of functions. Commands ask what it can do, never which one it is.
+ *
+ * One thread at a time calls in. Nothing here may call the host's malloc(), but `prepare`.
+ */
+#pragma once
+
+#include "agent/host/image.h"
+#include "common/units.h"
+
+/* In all of these, a figure that the allocator does not tell is FIGURE_UNKNOWN. */
+struct arena_stats {
+    uint64_t system_bytes;
+    uint64_t in_use_bytes;
+    uint64_t free_bytes;
+    uint64_t free_chunks;
+    uint64_t fast_bytes; /* of free_bytes, in fast bins */
+    uint64_t top_bytes;  /* of free_bytes, at the end of the arena */
+};
+
+enum {
+    FREE_SIZE_CLASSES = 64
+};
+
+struct heap_stats {
+    uint64_t system_bytes;
+    uint64_t in_use_bytes;
+    uint64_t free_bytes;
+    uint64_t mapped_blocks; /* blocks that have a mapping each; they are part of the totals */
+    uint64_t mapped_bytes;
+    ARRAY(struct arena_stats) arenas;
+    /* Class i holds the free chunks of 2^i up to 2^(i+1) - 1 bytes. */
+    struct {
+        uint64_t chunks;
+        uint64_t bytes;
+    } free_by_size[FREE_SIZE_CLASSES];
+};
+
+/* Receives a walk. After a failure it ignores the rest, and the walker need not check. */
+struct heap_visitor {
+    /* Memory that the allocator owns. Blocks in it start at multiples of 2^shift from
+     * `first_block` and end `slack` bytes before such a multiple. Regions come in any order. */
+    void (*region)(void *context, struct range owned, uint64_t first_block, unsigned shift,
+                   unsigned slack);
+    /* A block in the last region. */
+    void (*block)(void *context, uint64_t address, uint64_t size);
+    /* A block that has the memory `owned` to itself. */
+    void (*lone_block)(void *context, struct range owned, uint64_t address, uint64_t size);
+    /* The allocator's own state: what it points to is not in use for that reason. */
+    void (*bookkeeping)(void *context, struct range range);
+    /* The size of the block that starts at `address`, or 0. */
+    uint64_t (*size_at)(void *context, uint64_t address);
+    /* Takes back a block that proves to rest in a cache. */
+    void (*withdraw)(void *context, uint64_t address);
+    void *context;
+};
+
+struct walk_totals {
+    uint64_t in_use_bytes; /* as read_stats would have said at the moment of the snapshot */
+    uint64_t cached_bytes; /* of those, in the threads' caches */
+};
+
+struct allocator {
+    const char *name;
+    /* True if this allocator serves the host's malloc(); being loaded is not enough. */
+    bool (*is_active)(void);
+    /* Optional from here on: given NULL, the command answers ERROR_UNSUPPORTED. */
+    /* Once, on a thread of the host, before the agent's starts. */
+    void (*prepare)(void);
+    const char *(*version)(void);
+    bool (*read_stats)(struct heap_stats *stats, struct error *err);
+    /* The allocator's own report. */
+    bool (*write_report)(struct buffer *out, struct error *err);
+    bool (*trim)(struct error *err);
+    /* Keeps the heap from changing, for a snapshot. `thaw` returns false if it changed anyway. */
+    bool (*freeze)(struct error *err);
+    bool (*thaw)(void);
+    /* In a snapshot that was taken while frozen. */
+    bool (*walk)(struct image *image, const struct heap_visitor *visitor,
+                 struct walk_totals *totals, struct error *err);
+};
+
+extern const struct allocator allocator_glibc;
+
+/* Once, on a thread of the host. */
+void allocator_prepare(void);
+/* The one that serves malloc(). Never NULL; one that we do not know can do nothing. */
+const struct allocator *allocator_active(void);
+/* Always fails. `what` is a verb phrase, such as "trim". */
+bool allocator_unsupported(const struct allocator *allocator, const char *what, struct error *err);
+/* Fills `stats` from the active allocator. Free stats->arenas whatever the result. */
+bool allocator_read_stats(struct heap_stats *stats, struct error *err);

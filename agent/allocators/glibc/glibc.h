@@ -1,0 +1,119 @@
+/* What the files of the glibc back end share. */
+#pragma once
+
+#include "agent/allocators/allocator.h"
+
+enum {
+    CHUNK_HEADER_BYTES = 16, /* the size of the previous chunk if that is free, then its own */
+    CHUNK_SHIFT = 4,
+    CHUNK_SLACK_BYTES = 8, /* a block ends this far before the next one starts */
+    CHUNK_MIN_BYTES = 32,
+    CHUNK_PREVIOUS_IN_USE = 1,
+    CHUNK_MAPPED = 2,
+    CHUNK_FLAGS = 7,
+    ARENA_BINS = 127,
+    ARENA_FAST_BINS = 10,
+};
+
+static inline uint64_t chunk_head(uint64_t chunk)
+{
+    return peek_word(chunk + 8);
+}
+
+static inline uint64_t chunk_size(uint64_t chunk)
+{
+    return chunk_head(chunk) & ~(uint64_t)CHUNK_FLAGS;
+}
+
+/* Undoes the safe-linking of the list pointer that is stored at `address`. */
+static inline uint64_t chunk_reveal(uint64_t address)
+{
+    return peek_word(address) ^ address >> 12;
+}
+
+/* layout.c: found by probing libc's data, since distributions backport changes. */
+struct glibc_layout {
+    uint64_t main_arena;
+    uint64_t top_offset; /* in an arena; the fast bins end there */
+    uint64_t system_offset;
+    uint64_t arena_bytes;
+    bool has_fast_bins;
+    struct range parameters; /* glibc's mp_, from n_mmaps to sbrk_base */
+    uint64_t mapped_bytes;   /* the address of mmapped_mem */
+    struct range tls;        /* libc's thread-local data, as offsets from a thread's pointer */
+};
+
+/* On a thread of the host. */
+void glibc_locate_libc(void);
+bool glibc_holds_code(uint64_t address);
+/* NULL, with `err` filled, if the layout is not one that we know. */
+const struct glibc_layout *glibc_layout(struct error *err);
+uint64_t glibc_mapped_blocks(const struct glibc_layout *layout);
+uint64_t glibc_mapped_bytes(const struct glibc_layout *layout);
+uint64_t glibc_first_chunk(const struct glibc_layout *layout);
+/* The next in the ring, which leads back to the main arena. */
+uint64_t glibc_next_arena(const struct glibc_layout *layout, uint64_t arena);
+
+/* arena.c */
+typedef ARRAY(uint64_t) arena_list;
+
+struct heap_segment {
+    struct range range; /* up to the end of the last chunk */
+    uint64_t first_chunk;
+    uint64_t writable_end;
+};
+
+/* An arena that is locked, or in a snapshot. */
+struct arena {
+    const struct glibc_layout *layout;
+    uint64_t address;
+    size_t number;
+    uint64_t top;
+    uint64_t system_bytes;
+    bool scattered; /* a main arena that had to leave the program break; `heaps` is empty */
+    ARRAY(struct heap_segment) heaps; /* by address */
+};
+
+/* The main arena, then the others from the oldest on. Free `arenas` whatever the result. */
+bool arena_list_all(const struct glibc_layout *layout, arena_list *arenas, struct error *err);
+bool arena_lock(uint64_t arena, size_t number, struct error *err);
+void arena_unlock(uint64_t arena);
+/* Whether the `size` bytes at `chunk` can be a chunk of this arena. If so they can be read. */
+bool arena_holds(const struct arena *arena, uint64_t chunk, uint64_t size);
+/* Calls `visit` for each arena, under its lock if `lock`. */
+bool arena_each(bool lock,
+                bool (*visit)(const struct arena *arena, void *context, struct error *err),
+                void *context, struct error *err);
+/* Always fails. */
+bool arena_damaged(const struct arena *arena, uint64_t address, const char *what,
+                   struct error *err);
+
+/* bins.c: checks every link before it follows it, so that a damaged heap is an error. */
+typedef void free_chunk_visitor(void *context, uint64_t chunk, uint64_t size, bool fast);
+bool bins_each_fast(const struct arena *arena, free_chunk_visitor *visit, void *context,
+                    struct error *err);
+/* All free chunks but the top. */
+bool bins_each(const struct arena *arena, free_chunk_visitor *visit, void *context,
+               struct error *err);
+
+/* mapped.c: glibc keeps no list of the blocks that have a mapping each, only their totals. */
+struct mapped_block {
+    struct range owned;
+    uint64_t address;
+};
+
+typedef ARRAY(struct mapped_block) mapped_list;
+typedef ARRAY(struct range) range_list;
+
+/* Searches anonymous memory but for `skipped`, which is sorted. Safe in a running host. */
+bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
+                 const range_list *skipped, mapped_list *found, struct error *err);
+bool mapped_is_complete(const struct glibc_layout *layout, const mapped_list *found);
+
+/* cache.c: withdraws each thread's cache and the chunks in it. Returns their bytes. */
+uint64_t cache_withdraw_all(const struct glibc_layout *layout, struct image *image,
+                            const struct heap_visitor *visitor);
+
+/* walk.c */
+bool glibc_walk(struct image *image, const struct heap_visitor *visitor, struct walk_totals *totals,
+                struct error *err);

@@ -1,0 +1,134 @@
+#include "agent/allocators/glibc/glibc.h"
+#include "agent/host/pages.h"
+#include "common/os/system.h"
+
+struct search {
+    const range_list *skipped;
+    mapped_list *found;
+    uint64_t least_bytes;
+    uint64_t missing_bytes;
+    uint64_t most_bytes;
+    struct pages pages;
+    struct peek_pipe pipe;
+    bool failed;
+};
+
+/* The bytes that are mapped for the chunk `lead` bytes into `base`, or 0 if there is none. */
+static uint64_t mapped_size(const struct search *search, uint64_t base, uint64_t lead, uint64_t end)
+{
+    uint64_t header[2];
+    if (!peek_pipe_read(&search->pipe, base + lead, header, sizeof header) || header[0] != lead ||
+        (header[1] & 15) != CHUNK_MAPPED) {
+        return 0;
+    }
+    uint64_t size = lead + header[1] - CHUNK_MAPPED;
+    return size > lead && size % system_page_size() == 0 && size <= end - base &&
+                   size <= search->most_bytes
+               ? size
+               : 0;
+}
+
+static bool read_block(const struct search *search, uint64_t base, uint64_t end,
+                       struct mapped_block *block)
+{
+    uint64_t header[2];
+    if (!peek_pipe_read(&search->pipe, base, header, sizeof header) || header[0] != 0 ||
+        header[1] % system_page_size() != CHUNK_MAPPED) {
+        return false;
+    }
+    /* memalign() leaves the first header and writes another before the aligned address. Only
+     * that one follows a realloc(). */
+    for (uint64_t alignment = CHUNK_MIN_BYTES; alignment < min_u64(header[1], end - base);
+         alignment *= 2) {
+        uint64_t lead = align_up(base + CHUNK_HEADER_BYTES + CHUNK_MIN_BYTES, alignment) -
+                        CHUNK_HEADER_BYTES - base;
+        uint64_t size = mapped_size(search, base, lead, end);
+        if (size != 0) {
+            *block = (struct mapped_block){{base, base + size}, base + lead + CHUNK_HEADER_BYTES};
+            return true;
+        }
+    }
+    uint64_t size = mapped_size(search, base, 0, end);
+    *block = (struct mapped_block){{base, base + size}, base + CHUNK_HEADER_BYTES};
+    return size >= search->least_bytes;
+}
+
+static void search_range(struct search *search, struct range rest)
+{
+    uint64_t end = rest.end;
+    struct range page;
+    while (search->missing_bytes > 0 && pages_next_run(&search->pages, &rest, 1, &page)) {
+        size_t rank = ARRAY_RANK(search->skipped, page.start);
+        struct mapped_block block;
+        if (rank > 0 && page.start < search->skipped->items[rank - 1].end) {
+            rest.start = align_up(search->skipped->items[rank - 1].end, system_page_size());
+        } else if (read_block(search, page.start,
+                              rank < search->skipped->count
+                                  ? min_u64(end, search->skipped->items[rank].start)
+                                  : end,
+                              &block)) {
+            search->failed = search->failed || !ARRAY_PUSH(search->found, block);
+            search->missing_bytes -=
+                min_u64(search->missing_bytes, block.owned.end - block.owned.start);
+            rest.start = block.owned.end;
+        }
+    }
+}
+
+/* From the top, where mmap() places them; a JVM's large heap lies far below. */
+static void search_all(struct search *search, const struct maps *maps)
+{
+    search->found->count = 0;
+    search->missing_bytes = search->most_bytes;
+    struct range run = {0};
+    for (size_t i = maps->list.count; i > 0; i--) {
+        const struct mapping *mapping = &maps->list.items[i - 1];
+        /* madvise() and mprotect() split a block into several mappings. */
+        if (mapping_is_anonymous(mapping) && mapping->end == run.start) {
+            run.start = mapping->start;
+        } else if (mapping_is_anonymous(mapping)) {
+            search_range(search, run);
+            run = (struct range){mapping->start, mapping->end};
+        }
+        if (mapping_is_anonymous(mapping) && !mapping->readable &&
+            mapping->end - mapping->start > GIB) {
+            search_range(search, (struct range){mapping->end, run.end});
+            run = (struct range){0};
+        }
+    }
+    search_range(search, run);
+}
+
+bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
+                 const range_list *skipped, mapped_list *found, struct error *err)
+{
+    struct search search = {
+        .skipped = skipped, .found = found, .most_bytes = glibc_mapped_bytes(layout)};
+    if (search.most_bytes == 0) {
+        return true;
+    }
+    if (!peek_pipe_open(&search.pipe, err)) {
+        return false;
+    }
+    pages_open(&search.pages, true);
+    /* Other data is far likelier to resemble a small chunk, so those are taken only if the ones
+     * above glibc's default threshold do not add up. */
+    search.least_bytes = 128 * KIB;
+    search_all(&search, maps);
+    if (search.missing_bytes > 0) {
+        search.least_bytes = 1;
+        search_all(&search, maps);
+    }
+    pages_close(&search.pages);
+    peek_pipe_close(&search.pipe);
+    return !search.failed || error_no_memory(err);
+}
+
+bool mapped_is_complete(const struct glibc_layout *layout, const mapped_list *found)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        bytes += found->items[i].owned.end - found->items[i].owned.start;
+    }
+    return bytes == glibc_mapped_bytes(layout) && found->count == glibc_mapped_blocks(layout);
+}

@@ -1,0 +1,216 @@
+#include "agent/commands/call.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "agent/commands/handler.h"
+#include "agent/heap/faults.h"
+#include "agent/heap/heap.h"
+#include "agent/host/memory.h"
+#include "common/os/proc.h"
+#include "common/os/system.h"
+#include "protocol/commands.h"
+
+enum {
+    ROOM_CHECK_MS = 25
+};
+
+#define ENTRY(name) extern const struct handler handler_##name;
+#include "handlers.inc"
+#undef ENTRY
+
+static const struct {
+    const char *name;
+    const struct handler *handler;
+} handlers[] = {
+#define ENTRY(name) {#name, &handler_##name},
+#include "handlers.inc"
+#undef ENTRY
+};
+
+static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Two snapshots would each double what the host's writes cost. */
+static atomic_bool snapshot_taken;
+
+void call_forget_all(void)
+{
+    handler_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    snapshot_taken = false;
+}
+
+json_t *call_list_commands(void)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
+        json_put_text(json_push_object(list), "name", handlers[i].name);
+    }
+    custom_list(list);
+    return list;
+}
+
+static const struct handler *find_handler(const struct command_spec *command)
+{
+    for (size_t i = 0; command != NULL && i < COUNT_OF(handlers); i++) {
+        if (strcmp(handlers[i].name, command->name) == 0) {
+            return handlers[i].handler;
+        }
+    }
+    return NULL;
+}
+
+static bool work_in_snapshot(struct image *image, void *context, struct error *err)
+{
+    const struct call *call = context;
+    uint64_t failures = memory_failures();
+    json_t *result = json_object();
+    if (!call->handler->run_in_snapshot(image, call->params, result, err)) {
+        return false;
+    }
+    if (faults_blanked_pages() > 0) {
+        image_note(image, "%" PRIu64 " pages could not be read and count as empty",
+                   faults_blanked_pages());
+    }
+    char *cursor = image->notes.data;
+    for (char *note = proc_next_line(&cursor); note != NULL; note = proc_next_line(&cursor)) {
+        json_put_note(result, "%s", note);
+    }
+    struct buffer text = {0};
+    json_append_to(&text, result);
+    if (memory_failures() != failures) {
+        return error_no_memory(err);
+    }
+    channel_send(FRAME_RESULT, 0, text.data, text.size);
+    return true;
+}
+
+static bool start_snapshot(struct call *call, struct error *err)
+{
+    if (call->handler->walks_heap && !heap_check_walkable(err)) {
+        return false;
+    }
+    if (atomic_exchange(&snapshot_taken, true)) {
+        error_set(err, ERROR_BUSY, "another command is reading a snapshot of this process");
+        return error_hint(err, "try again when it has finished");
+    }
+    const struct allocator *allocator = call->handler->walks_heap ? allocator_active() : NULL;
+    snapshot_taken =
+        snapshot_start(&call->snapshot, allocator, json_get_flag(call->params, "force"),
+                       work_in_snapshot, call, err);
+    return call->snapshot.pid != 0;
+}
+
+static bool start(struct call *call, const char *method, const json_t *params, struct error *err)
+{
+    const struct command_spec *command = command_find(method);
+    call->handler = find_handler(command);
+    if (call->handler == NULL) {
+        call->custom = custom_start(method, params, err);
+        return call->custom != NULL;
+    }
+    uint64_t failures = memory_failures();
+    call->params = json_object();
+    if (!options_check(command->options, command->name, params, call->params, err)) {
+        return false;
+    }
+    options_add_defaults(command->options, call->params);
+    if (memory_failures() != failures) {
+        return error_no_memory(err);
+    }
+    pthread_mutex_lock(&handler_lock);
+    bool ok = false;
+    if (call->handler->run != NULL) {
+        call->result = json_object();
+        ok = call->handler->run(call->params, call->result, err) &&
+             (memory_failures() == failures || error_no_memory(err));
+    } else {
+        ok = start_snapshot(call, err);
+    }
+    pthread_mutex_unlock(&handler_lock);
+    return ok;
+}
+
+void call_start(struct call *call, const char *method, const json_t *params)
+{
+    *call = (struct call){.start_ns = clock_now_ns()};
+    call->failed = !start(call, method, params, &call->failure);
+}
+
+int call_fd(const struct call *call)
+{
+    return call->snapshot.pid != 0 ? call->snapshot.fd : -1;
+}
+
+static void end_snapshot(struct call *call)
+{
+    struct error cause;
+    bool ended = snapshot_end(&call->snapshot, &cause);
+    snapshot_taken = false;
+    if (call->result != NULL) {
+        json_put_real(call->result, "pause_ms", call->snapshot.pause_ms);
+        json_put_real(call->result, "duration_ms", clock_ms_since(call->start_ns));
+    } else if (!call->failed) {
+        call->failure = cause;
+        call->failed = true;
+        if (ended || call->frame.payload.failed) {
+            error_no_memory(&call->failure);
+        }
+    }
+}
+
+static enum call_event step_snapshot(struct call *call)
+{
+    const struct frame_reader *frame = &call->frame;
+    enum frame_status status = FRAME_READY;
+    while ((status = channel_read(call->snapshot.fd, &call->frame)) == FRAME_READY) {
+        if (frame->header.kind == FRAME_RESULT) {
+            call->result = json_loadb(frame->payload.data, frame->payload.size, 0, NULL);
+        } else if (frame->header.kind == FRAME_FAILURE) {
+            memcpy(&call->failure, frame->payload.data, sizeof call->failure);
+            call->failed = true;
+        } else if (!call->failed) {
+            return CALL_FRAME;
+        }
+    }
+    /* The pipe closes after the child's memory has gone, so the wait for it is short. */
+    return status == FRAME_PENDING ? CALL_WAITING : CALL_DONE;
+}
+
+enum call_event call_step(struct call *call)
+{
+    enum call_event event = call->snapshot.pid != 0 ? step_snapshot(call) : CALL_DONE;
+    return event == CALL_DONE && call->custom != NULL && !custom_is_done(call->custom)
+               ? CALL_WAITING
+               : event;
+}
+
+json_t *call_finish(struct call *call, struct error *err)
+{
+    if (call->snapshot.pid != 0) {
+        end_snapshot(call);
+    }
+    if (call->custom != NULL) {
+        call->result = custom_finish(call->custom, &call->failure);
+        call->failed = call->result == NULL;
+    }
+    json_t *result = call->failed ? NULL : json_incref(call->result);
+    *err = call->failure;
+    json_decref(call->result);
+    json_decref(call->params);
+    buffer_free(&call->frame.payload);
+    *call = (struct call){0};
+    return result;
+}
+
+void call_tick(struct call *call)
+{
+    if (call->snapshot.pid != 0 && !call->failed && call->result == NULL &&
+        clock_now_ns() >= call->next_check_ns) {
+        call->next_check_ns = clock_after_ms(ROOM_CHECK_MS);
+        call->failed = !snapshot_check_room(&call->snapshot, &call->failure);
+        if (call->failed) {
+            snapshot_kill(&call->snapshot);
+        }
+    }
+}

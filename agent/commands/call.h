@@ -1,0 +1,47 @@
+/* One command from its request to its result. The server and the public API both drive these. */
+#pragma once
+
+#include "agent/commands/custom.h"
+#include "agent/heap/snapshot.h"
+#include "protocol/json.h"
+
+enum {
+    CALL_TICK_MS = 10
+};
+
+struct call {
+
+    struct frame_reader frame;
+
+    /* Private. */
+    const struct handler *handler;
+    json_t *params;
+    json_t *result;
+    struct error failure;
+    struct snapshot snapshot;
+    struct custom_run *custom;
+    bool failed;
+    uint64_t start_ns;
+    uint64_t next_check_ns;
+};
+
+enum call_event {
+    CALL_DONE,
+    CALL_FRAME,   /* `frame` holds data, zeros or progress, until the next step */
+    CALL_WAITING, /* step again when call_fd() is readable, or after a tick */
+};
+
+/* A quick command has finished when this returns. `params` may be NULL. */
+void call_start(struct call *call, const char *method, const json_t *params);
+enum call_event call_step(struct call *call);
+/* -1 if there is nothing to wait on but the tick. call_finish() closes it. */
+int call_fd(const struct call *call);
+/* Every CALL_TICK_MS until it is done, also while a frame waits to be passed on. */
+void call_tick(struct call *call);
+/* Frees the call, and cancels it unless it is done. Returns its result, or NULL. */
+json_t *call_finish(struct call *call, struct error *err);
+
+/* The commands that this agent has: name and, for the application's, summary. */
+json_t *call_list_commands(void);
+/* In a forked child. */
+void call_forget_all(void);

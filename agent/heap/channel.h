@@ -1,0 +1,43 @@
+/* The pipe from a snapshot to the process that it was taken of. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/sink.h"
+
+enum frame_kind {
+    FRAME_DATA,     /* bytes of a file */
+    FRAME_ZEROS,    /* `number` zero bytes of it */
+    FRAME_PROGRESS, /* `number` percent are done */
+    FRAME_RESULT,
+    FRAME_FAILURE, /* a struct error */
+};
+
+struct frame_header {
+    uint64_t kind;
+    uint64_t number;
+    uint64_t size;
+};
+
+/* In the snapshot, which has one channel. It exits as soon as nobody reads. */
+void channel_open(int fd);
+void channel_send(enum frame_kind kind, uint64_t number, const void *data, size_t size);
+struct sink channel_sink(void);
+/* Reports `done` of `total` in a step that spans these percentages, at most ten times a second. */
+void channel_progress(unsigned first_percent, unsigned last_percent, uint64_t done, uint64_t total);
+
+/* In the host. Starts zeroed; free `payload`. */
+struct frame_reader {
+    struct frame_header header;
+    size_t header_bytes;
+    struct buffer payload;
+    bool delivered;
+};
+
+enum frame_status {
+    FRAME_READY,
+    FRAME_PENDING,
+    FRAME_CLOSED
+};
+
+/* Does not block if `fd` does not. Out of memory, it sets payload.failed and is closed. */
+enum frame_status channel_read(int fd, struct frame_reader *reader);

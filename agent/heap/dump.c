@@ -1,0 +1,183 @@
+#include "agent/heap/dump.h"
+
+#include <string.h>
+
+#include "agent/heap/channel.h"
+#include "agent/heap/stacks.h"
+#include "agent/heap/types.h"
+#include "protocol/capture.h"
+
+enum {
+    PROGRESS_BLOCKS = 1 << 14
+};
+
+struct dump {
+    struct heap *heap;
+    struct capture_writer writer;
+    struct type_table types;
+    bool with_contents;
+    struct stack stack;
+};
+
+static bool send_types(struct dump *dump, struct error *err)
+{
+    const struct block_index *index = &dump->heap->index;
+    if (!types_open(&dump->types, dump->heap->image, err)) {
+        return false;
+    }
+    struct index_cursor cursor = {0};
+    struct block_ref block;
+    for (uint64_t done = 1; index_next(index, &cursor, &block); done++) {
+        __builtin_prefetch(peek_pointer(block.address + 2048));
+        uint32_t number = types_of_block(&dump->types, block.address);
+        struct heap_type *type = &dump->types.list.items[number];
+        uint64_t size = index_size(index, block);
+        type->small_sizes |= size <= HEAP_SMALL_BYTES ? heap_size_bit(size) : 0;
+        type->has_large = type->has_large || size > HEAP_SMALL_BYTES;
+        if (done % PROGRESS_BLOCKS == 0) {
+            channel_progress(40, 45, done, index->blocks);
+        }
+    }
+    for (size_t i = 0; i < dump->types.list.count; i++) {
+        capture_type(&dump->writer, &dump->types.list.items[i]);
+    }
+    return !dump->types.failed || error_no_memory(err);
+}
+
+/* A root without pointers is left out. */
+static void send_root(struct dump *dump, struct heap_root root, struct range rest, const char *name)
+{
+    bool announced = false;
+    struct range stretch;
+    root.start = rest.start;
+    while (heap_next_stretch(dump->heap, &rest, &stretch)) {
+        for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
+            struct block_ref target;
+            if (!index_find(&dump->heap->index, peek_word(at), &target)) {
+                continue;
+            }
+            if (!announced) {
+                capture_root(&dump->writer, &root, name != NULL ? name : "");
+            }
+            announced = true;
+            capture_pointer(&dump->writer, at - root.start, target.address);
+        }
+    }
+}
+
+/* A frame reaches up to the stack pointer of its caller. */
+static void send_frames(struct dump *dump, struct heap_root root, struct range rest)
+{
+    const struct stack *stack = &dump->stack;
+    for (; root.frame + 1 < stack->depth; root.frame++) {
+        uint64_t end = align_down(stack->frames[root.frame + 1].sp, HEAP_WORD_BYTES);
+        if (range_holds(rest, end)) {
+            send_root(dump, root, (struct range){rest.start, end}, NULL);
+            rest.start = end;
+        }
+    }
+    send_root(dump, root, rest, NULL);
+}
+
+static int compare_by_thread(const void *left, const void *right)
+{
+    const struct root_range *first = left;
+    const struct root_range *second = right;
+    int order = compare_u64((uintptr_t)first->thread, (uintptr_t)second->thread);
+    return order != 0 ? order : compare_u64(first->range.start, second->range.start);
+}
+
+static void send_threads_and_roots(struct dump *dump)
+{
+    root_list *roots = &dump->heap->roots;
+    ARRAY_SORT(roots, compare_by_thread);
+    const struct host_thread *thread = NULL;
+    uint32_t threads = 0;
+    for (const struct root_range *range = roots->items; range < roots->items + roots->count;
+         range++) {
+        if (range->thread != thread) {
+            thread = range->thread;
+            threads++;
+            stacks_unwind(dump->heap->image, thread, &dump->stack);
+            capture_thread(&dump->writer, (uint64_t)thread->tid, thread->name);
+            for (size_t i = 0; i < dump->stack.depth; i++) {
+                capture_frame(&dump->writer, dump->stack.frames[i].pc);
+            }
+        }
+        struct heap_root root = {.kind = range->kind, .thread = thread != NULL ? threads - 1 : 0};
+        if (range->kind == ROOT_FRAME) {
+            send_frames(dump, root, range->range);
+        } else {
+            send_root(dump, root, range->range, range->name);
+        }
+        channel_progress(45, 45, 0, 1);
+    }
+}
+
+static void send_block(struct dump *dump, struct block_ref ref)
+{
+    struct heap *heap = dump->heap;
+    struct heap_block block = {.address = ref.address,
+                               .size = index_size(&heap->index, ref),
+                               .type = types_of_block(&dump->types, ref.address),
+                               .reach = heap_reach(heap, ref)};
+    capture_block(&dump->writer, &block);
+    struct range rest = {block.address, block.address + block.size};
+    struct range stretch;
+    while (heap_next_stretch(heap, &rest, &stretch)) {
+        for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
+            struct block_ref target;
+            /* An edge from a lost block would distort what the live ones retain. */
+            if (index_find(&heap->index, peek_word(at), &target) &&
+                (block.reach == REACH_LIVE || !heap_is_live(heap, target))) {
+                capture_pointer(&dump->writer, at - block.address, target.address);
+                block.pointer_count++;
+            }
+        }
+    }
+    if (dump->with_contents && heap_block_has_contents(&block)) {
+        capture_contents(&dump->writer, peek_pointer(block.address), block.size);
+    }
+}
+
+static void send_blocks(struct dump *dump)
+{
+    const struct block_index *index = &dump->heap->index;
+    struct heap_catalog totals = {.blocks = index->blocks,
+                                  .bytes = index->bytes,
+                                  .lowest = index->bounds.start,
+                                  .highest = index->bounds.end,
+                                  .has_contents = dump->with_contents};
+    capture_summary(&dump->writer, &totals);
+    struct index_cursor cursor = {0};
+    struct block_ref block;
+    uint64_t next_report = 0;
+    uint64_t first = 0;
+    for (uint64_t done = 0; !dump->writer.failed && index_next(index, &cursor, &block); done++) {
+        send_block(dump, block);
+        if (done >= next_report || block.address - first > 16 * MIB) {
+            channel_progress(45, 100, done, index->blocks);
+            next_report = done + PROGRESS_BLOCKS;
+            first = block.address;
+        }
+    }
+}
+
+bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
+{
+    struct dump dump = {.heap = heap, .with_contents = with_contents};
+    if (!capture_begin(&dump.writer, sink, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < heap->image->modules.count; i++) {
+        const struct image_module *module = &heap->image->modules.items[i];
+        capture_module(&dump.writer, module->range.start, module->range.end, module->bias,
+                       module->path, module->build_id);
+    }
+    if (!send_types(&dump, err)) {
+        return false;
+    }
+    send_threads_and_roots(&dump);
+    send_blocks(&dump);
+    return capture_end(&dump.writer, err);
+}

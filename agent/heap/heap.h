@@ -1,0 +1,49 @@
+/* The heap of a snapshot: its blocks, its roots, and after heap_mark() what is reachable. */
+#pragma once
+
+#include "agent/heap/index.h"
+#include "agent/heap/roots.h"
+#include "agent/host/pages.h"
+
+/* Pages are asked about before they are read, in any range longer than this. */
+#define HEAP_DENSE_BYTES (128 * KIB)
+
+struct heap {
+    struct image *image;
+    struct block_index index;
+    struct walk_totals totals;
+    root_list roots;
+    struct pages pages;
+    uint64_t *leaders; /* a bit for each granule */
+};
+
+/* Fails unless the active allocator can be walked. Call it before the snapshot is taken. */
+bool heap_check_walkable(struct error *err);
+bool heap_load(struct heap *heap, struct image *image, struct error *err);
+bool heap_mark(struct heap *heap, struct error *err);
+
+static inline bool heap_is_live(const struct heap *heap, struct block_ref block)
+{
+    return (heap->index.cells.items[block.bit / CELL_GRANULES].live & index_mask(block.bit)) != 0;
+}
+
+static inline enum reach heap_reach(const struct heap *heap, struct block_ref block)
+{
+    if (heap_is_live(heap, block)) {
+        return REACH_LIVE;
+    }
+    return (heap->leaders[block.bit / CELL_GRANULES] & index_mask(block.bit)) != 0
+               ? REACH_LEAKED
+               : REACH_LEAKED_INDIRECTLY;
+}
+
+/* Takes the next stretch that is worth reading off `rest`. */
+static inline bool heap_next_stretch(struct heap *heap, struct range *rest, struct range *stretch)
+{
+    if (rest->end - rest->start > HEAP_DENSE_BYTES) {
+        return pages_next_run(&heap->pages, rest, HEAP_DENSE_BYTES / 2, stretch);
+    }
+    *stretch = *rest;
+    rest->start = rest->end;
+    return stretch->start < stretch->end;
+}

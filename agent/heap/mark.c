@@ -1,0 +1,178 @@
+/* Finds what the roots reach, then picks the leaders among the rest, in bounded memory. */
+#include <string.h>
+
+#include "agent/heap/channel.h"
+#include "agent/heap/heap.h"
+
+enum {
+    STACK_RANGES = 1 << 15,
+    /* So many ranges wait after they were prefetched, so that cache misses overlap. */
+    WINDOW = 8,
+    STEP_BYTES = 512,
+    PROGRESS_BLOCKS = 1 << 16,
+};
+
+struct marker {
+    struct heap *heap;
+    uint64_t *seen; /* NULL while the live are marked */
+    struct range *stack;
+    size_t depth;
+    /* Blocks that are marked but found no room on the stack: a bit for each granule. */
+    uint64_t *postponed;
+    uint64_t postponed_count;
+    size_t postponed_cell;
+    uint64_t marked;
+};
+
+static inline bool take(struct marker *marker, struct block_ref block)
+{
+    struct index_cell *cell = &marker->heap->index.cells.items[block.bit / CELL_GRANULES];
+    uint64_t mask = index_mask(block.bit);
+    if ((cell->live & mask) != 0 ||
+        (marker->seen != NULL && (marker->seen[block.bit / CELL_GRANULES] & mask) != 0)) {
+        return false;
+    }
+    if (marker->seen != NULL) {
+        marker->seen[block.bit / CELL_GRANULES] |= mask;
+    } else {
+        cell->live |= mask;
+    }
+    if (++marker->marked % PROGRESS_BLOCKS == 0) {
+        channel_progress(5, 40, marker->marked, marker->heap->index.blocks);
+    }
+    return true;
+}
+
+static inline void push_block(struct marker *marker, struct block_ref block)
+{
+    if (marker->depth < STACK_RANGES) {
+        marker->stack[marker->depth++] =
+            (struct range){block.address, block.address + index_size(&marker->heap->index, block)};
+    } else {
+        marker->postponed[block.bit / CELL_GRANULES] |= index_mask(block.bit);
+        marker->postponed_count++;
+    }
+}
+
+/* Pops at most a step's worth; the rest stays where it was. */
+static inline struct range pop_step(struct marker *marker)
+{
+    struct range *top = &marker->stack[marker->depth - 1];
+    if (top->end - top->start > HEAP_DENSE_BYTES && top->start % 4096 == 0) {
+        struct range rest = *top;
+        struct range page;
+        top->start = pages_next_run(&marker->heap->pages, &rest, 1, &page) ? page.start : top->end;
+    }
+    struct range step = {top->start, top->end - top->start <= STEP_BYTES
+                                         ? top->end
+                                         : align_down(top->start + STEP_BYTES, STEP_BYTES)};
+    top->start = step.end;
+    marker->depth -= top->start == top->end ? 1 : 0;
+    return step;
+}
+
+static void drain_stack(struct marker *marker)
+{
+    struct block_index *index = &marker->heap->index;
+    struct range window[WINDOW];
+    size_t taken = 0;
+    for (size_t done = 0; marker->depth > 0 || done < taken; done++) {
+        for (; marker->depth > 0 && taken - done < WINDOW; taken++) {
+            window[taken % WINDOW] = pop_step(marker);
+            __builtin_prefetch(peek_pointer(window[taken % WINDOW].start));
+        }
+        struct range step = window[done % WINDOW];
+        for (uint64_t at = step.start; at < step.end; at += HEAP_WORD_BYTES) {
+            struct block_ref block;
+            if (index_find(index, peek_word(at), &block) && take(marker, block)) {
+                push_block(marker, block);
+            }
+        }
+    }
+}
+
+static void drain(struct marker *marker)
+{
+    struct block_index *index = &marker->heap->index;
+    drain_stack(marker);
+    while (marker->postponed_count > 0) {
+        while (marker->postponed_count > 0 && marker->depth < STACK_RANGES / 2) {
+            uint64_t *word = &marker->postponed[marker->postponed_cell];
+            if (*word == 0) {
+                marker->postponed_cell = (marker->postponed_cell + 1) % index->cells.count;
+                continue;
+            }
+            push_block(marker, index_block_at(index, marker->postponed_cell * CELL_GRANULES +
+                                                         (uint64_t)__builtin_ctzll(*word)));
+            *word &= *word - 1;
+            marker->postponed_count--;
+        }
+        drain_stack(marker);
+    }
+}
+
+static bool flood_from(struct marker *marker, struct block_ref block)
+{
+    if (!take(marker, block)) {
+        return false;
+    }
+    push_block(marker, block);
+    drain(marker);
+    return true;
+}
+
+/* A lost block that no earlier one reaches is a candidate. Only a later candidate can reach it,
+ * so a second pass from the last leaves one leader for each part that nothing else reaches. */
+static void choose_leaders(struct marker *marker)
+{
+    struct heap *heap = marker->heap;
+    struct block_index *index = &heap->index;
+    for (size_t cell = 0; cell < index->cells.count; cell++) {
+        for (uint64_t lost = index->cells.items[cell].starts & ~index->cells.items[cell].live;
+             lost != 0; lost &= lost - 1) {
+            uint64_t bit = cell * CELL_GRANULES + (uint64_t)__builtin_ctzll(lost);
+            if ((marker->seen[cell] & index_mask(bit)) == 0 &&
+                flood_from(marker, index_block_at(index, bit))) {
+                heap->leaders[cell] |= index_mask(bit);
+            }
+        }
+    }
+    for (size_t cell = 0; cell < index->cells.count; cell++) {
+        if (marker->seen[cell] != 0) {
+            marker->seen[cell] = 0; /* a store to every cell would make all pages resident */
+        }
+    }
+    for (size_t cell = index->cells.count; cell-- > 0;) {
+        for (uint64_t left = heap->leaders[cell]; left != 0;) {
+            uint64_t bit = cell * CELL_GRANULES + 63 - (uint64_t)__builtin_clzll(left);
+            left &= ~index_mask(bit);
+            if (!flood_from(marker, index_block_at(index, bit))) {
+                heap->leaders[cell] &= ~index_mask(bit);
+            }
+        }
+    }
+}
+
+bool heap_mark(struct heap *heap, struct error *err)
+{
+    size_t bitmap_bytes = (heap->index.cells.count + 1) * sizeof(uint64_t);
+    struct marker marker = {.heap = heap,
+                            .stack = memory_alloc(STACK_RANGES * sizeof(struct range)),
+                            .postponed = memory_alloc(bitmap_bytes)};
+    uint64_t *seen = memory_alloc(bitmap_bytes);
+    heap->leaders = memory_alloc(bitmap_bytes);
+    bool ok =
+        marker.stack != NULL && marker.postponed != NULL && seen != NULL && heap->leaders != NULL;
+    for (size_t i = 0; ok && i < heap->roots.count; i++) {
+        marker.stack[marker.depth++] = heap->roots.items[i].range;
+        drain(&marker);
+    }
+    if (ok && marker.marked < heap->index.blocks) {
+        marker.seen = seen;
+        choose_leaders(&marker);
+    }
+    memory_free(marker.stack);
+    memory_free(marker.postponed);
+    memory_free(seen);
+    return ok || error_no_memory(err);
+}

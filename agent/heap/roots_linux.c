@@ -1,0 +1,218 @@
+#include "agent/heap/roots.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "agent/host/memory.h"
+#include "common/os/system.h"
+#include "common/text.h"
+
+/* The kind of a range that is no root. */
+#define IGNORED ROOT_KINDS
+
+struct division {
+    const struct image *image;
+    root_list claims; /* by address */
+    uint64_t tls_bytes;
+    bool failed;
+};
+
+static void insert(struct division *division, size_t at, struct root_range claim)
+{
+    root_list *claims = &division->claims;
+    division->failed = division->failed || !ARRAY_PUSH(claims, claim);
+    if (!division->failed) {
+        memmove(&claims->items[at + 1], &claims->items[at],
+                (claims->count - 1 - at) * sizeof claim);
+        claims->items[at] = claim;
+    }
+}
+
+/* Takes those parts of the range that no earlier claim took. */
+static void claim(struct division *division, struct root_range wanted)
+{
+    const root_list *claims = &division->claims;
+    uint64_t start = align_up(wanted.range.start, HEAP_WORD_BYTES);
+    uint64_t end = align_down(wanted.range.end, HEAP_WORD_BYTES);
+    size_t next = ARRAY_RANK(claims, start);
+    for (; start < end && !division->failed; next++) {
+        start = next > 0 ? max_u64(start, claims->items[next - 1].range.end) : start;
+        wanted.range = (struct range){
+            start, next < claims->count ? min_u64(end, claims->items[next].range.start) : end};
+        if (wanted.range.start < wanted.range.end) {
+            insert(division, next, wanted);
+        } else if (next == claims->count) {
+            return;
+        }
+    }
+}
+
+static void ignore(void *context, uint64_t start, uint64_t end)
+{
+    claim(context, (struct root_range){{start, end}, IGNORED, NULL, NULL});
+}
+
+static void claim_modules(struct division *division)
+{
+    for (size_t i = 0; i < division->image->modules.count; i++) {
+        const struct image_module *module = &division->image->modules.items[i];
+        for (const ElfW(Phdr) *segment = module->headers;
+             segment < module->headers + module->header_count; segment++) {
+            uint64_t start = module->bias + segment->p_vaddr;
+            if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0) {
+                claim(division, (struct root_range){
+                                    {start, start + segment->p_memsz}, ROOT_GLOBAL, NULL, NULL});
+            }
+        }
+    }
+}
+
+static uint64_t sum_tls(const struct image *image)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        for (const ElfW(Phdr) *segment = module->headers;
+             segment < module->headers + module->header_count; segment++) {
+            bytes += segment->p_type == PT_TLS ? segment->p_memsz + segment->p_align : 0;
+        }
+    }
+    return bytes;
+}
+
+static bool find_stack(const struct image *image, uint64_t pointer, struct range *stack)
+{
+    const struct mapping *mapping = maps_find(&image->maps, pointer);
+    return mapping != NULL && pointer % HEAP_WORD_BYTES == 0 &&
+           threads_find_stack(pointer, peek_pointer(pointer),
+                              min_u64(THREAD_BLOCK_BYTES, mapping->end - pointer) / HEAP_WORD_BYTES,
+                              stack);
+}
+
+static struct range main_stack(const struct image *image)
+{
+    for (size_t i = image->maps.list.count; i > 0; i--) {
+        const struct mapping *mapping = &image->maps.list.items[i - 1];
+        if (strcmp(mapping->path, "[stack]") == 0) {
+            return (struct range){mapping->start, mapping->end};
+        }
+    }
+    return (struct range){0};
+}
+
+static void claim_thread(struct division *division, const struct host_thread *thread)
+{
+    const struct mapping *mapping = maps_find(&division->image->maps, thread->pointer);
+    struct range stack = {0};
+    if (mapping == NULL) {
+        return;
+    }
+    struct range tls = {thread->pointer -
+                            min_u64(division->tls_bytes, thread->pointer - mapping->start),
+                        min_u64(thread->pointer + THREAD_BLOCK_BYTES, mapping->end)};
+    uint64_t sp = cpu_sp(&thread->registers);
+    if (find_stack(division->image, thread->pointer, &stack)) {
+        tls = (struct range){max_u64(tls.start, stack.start), stack.end};
+    } else if (thread->tid == division->image->threads->pid) {
+        stack = main_stack(division->image);
+    }
+    claim(division, (struct root_range){tls, ROOT_TLS, thread, NULL});
+    /* On a coroutine's or a signal's stack, the thread's own is in use to an unknown depth. */
+    if (thread->position == POSITION_EXACT && range_holds(stack, sp)) {
+        ignore(division, stack.start, sp - cpu_red_zone_bytes);
+    }
+    mapping = maps_find(&division->image->maps, stack.start);
+    while (mapping != NULL && !mapping->readable && mapping->end < stack.end) {
+        stack.start = mapping->end;
+        mapping = maps_find(&division->image->maps, stack.start);
+    }
+    claim(division, (struct root_range){stack, ROOT_FRAME, thread, NULL});
+}
+
+/* glibc keeps the stacks of ended threads for new ones. Only their control blocks still hold
+ * anything, and each begins with its own address. */
+static void ignore_ended_stack(struct division *division, const struct mapping *mapping)
+{
+    uint64_t page = system_page_size();
+    unsigned char present = 0;
+    if (mincore(peek_pointer(mapping->end - page), page, &present) != 0 || (present & 1) == 0) {
+        return;
+    }
+    for (uint64_t pointer = mapping->end - page; pointer < mapping->end; pointer += 64) {
+        struct range stack;
+        if (peek_word(pointer) == pointer && find_stack(division->image, pointer, &stack) &&
+            threads_has_ended(division->image->threads, pointer)) {
+            ignore(division, stack.start, pointer);
+        }
+    }
+}
+
+static void claim_mapping(struct division *division, const struct mapping *mapping)
+{
+    bool anonymous = mapping_is_anonymous(mapping);
+    bool is_device =
+        text_starts_with(mapping->path, "/dev/") && !text_starts_with(mapping->path, "/dev/shm/");
+    bool written =
+        mapping->writable && (mapping->shared ? mapping_is_shared_memory(mapping) : !is_device);
+    if (!mapping->readable || (!anonymous && !written)) {
+        return;
+    }
+    if (anonymous) {
+        ignore_ended_stack(division, mapping);
+    }
+    const char *name = mapping->shared ? "shared memory"
+                       : mapping->path[0] == '\0' || strcmp(mapping->path, "[heap]") == 0
+                           ? "anonymous memory"
+                           : text_base_name(mapping->path);
+    claim(division, (struct root_range){{mapping->start, mapping->end}, ROOT_MAPPING, NULL, name});
+}
+
+static bool is_host_thread(const struct host_thread *thread)
+{
+    return !thread->is_agent && !thread->is_gone;
+}
+
+static bool add_registers(const struct host_thread *thread, root_list *roots)
+{
+    uint64_t general = (uintptr_t)&thread->registers;
+    uint64_t vectors = (uintptr_t)thread->vectors;
+    return ARRAY_PUSH(roots,
+                      (struct root_range){
+                          {general, vectors + thread->vector_bytes}, ROOT_REGISTERS, thread, NULL});
+}
+
+bool roots_find(const struct image *image, const struct block_index *index, root_list *roots,
+                struct error *err)
+{
+    struct division division = {.image = image, .tls_bytes = sum_tls(image)};
+    const struct host_threads *threads = image->threads;
+    for (size_t i = 0; i < index->owned.count; i++) {
+        ignore(&division, index->owned.items[i].start, index->owned.items[i].end);
+    }
+    /* The list must not move while the agent's mappings are named. */
+    division.failed =
+        division.failed ||
+        !ARRAY_RESERVE(&division.claims, 2 * (division.claims.count + memory_mapping_bound()));
+    memory_each_mapping(ignore, &division);
+    for (size_t i = 0; i < threads->list.count; i++) {
+        if (is_host_thread(&threads->list.items[i])) {
+            claim_thread(&division, &threads->list.items[i]);
+        }
+    }
+    claim_modules(&division);
+    for (size_t i = 0; i < image->maps.list.count; i++) {
+        claim_mapping(&division, &image->maps.list.items[i]);
+    }
+
+    for (size_t i = 0; i < division.claims.count && !division.failed; i++) {
+        division.failed = division.claims.items[i].kind != IGNORED &&
+                          !ARRAY_PUSH(roots, division.claims.items[i]);
+    }
+    for (size_t i = 0; i < threads->list.count && !division.failed; i++) {
+        const struct host_thread *thread = &threads->list.items[i];
+        division.failed = is_host_thread(thread) && thread->position == POSITION_EXACT &&
+                          !add_registers(thread, roots);
+    }
+    ARRAY_FREE(&division.claims);
+    return !division.failed || error_no_memory(err);
+}

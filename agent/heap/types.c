@@ -1,0 +1,90 @@
+#include "agent/heap/types.h"
+
+#include <string.h>
+
+#include "common/text.h"
+
+static bool is_in_module(const struct image *image, uint64_t address, uint64_t size)
+{
+    const struct mapping *mapping =
+        image_find_module(image, address) != NULL ? maps_find(&image->maps, address) : NULL;
+    return mapping != NULL && mapping->readable && maps_cover(&image->maps, address, size);
+}
+
+/* The type_info that precedes the functions of a whole object's vtable, or 0. */
+static uint64_t type_info_of(const struct image *image, uint64_t vtable)
+{
+    /* An offset other than 0 marks the vtable of a base class in the middle of an object. */
+    if (vtable % 8 != 0 || !is_in_module(image, vtable - 16, 16) || peek_word(vtable - 16) != 0) {
+        return 0;
+    }
+    uint64_t type_info = peek_word(vtable - 8);
+    return type_info % 8 == 0 && is_in_module(image, type_info, 16) ? type_info : 0;
+}
+
+static const char *name_of(const struct image *image, uint64_t type_info)
+{
+    uint64_t address = type_info != 0 ? peek_word(type_info + 8) : 0;
+    if (!is_in_module(image, address, 1)) {
+        return NULL;
+    }
+    const char *name = peek_pointer(address);
+    size_t room = maps_find(&image->maps, address)->end - address;
+    size_t length = strnlen(name, room);
+    /* GCC marks the names of types that are local to a file with a star. */
+    return length > 1 && length < room ? name + (name[0] == '*' ? 1 : 0) : NULL;
+}
+
+static const char *mangled_name(const struct image *image, uint64_t vtable)
+{
+    /* A type_info is itself an object, of one of the runtime's own classes. */
+    uint64_t type_info = type_info_of(image, vtable);
+    const char *kind =
+        type_info != 0 ? name_of(image, type_info_of(image, peek_word(type_info))) : NULL;
+    return kind != NULL && text_starts_with(kind, "N10__cxxabiv1") ? name_of(image, type_info)
+                                                                   : NULL;
+}
+
+static uint32_t intern(struct type_table *types, const char *name)
+{
+    uint64_t *known = id_map_slot(&types->by_name, (uintptr_t)name);
+    if (known != NULL && *known == 0 &&
+        ARRAY_PUSH(&types->list, (struct heap_type){.name = (char *)name})) {
+        *known = types->list.count;
+    }
+    types->failed = types->failed || known == NULL || *known == 0;
+    return types->failed ? 0 : (uint32_t)(*known - 1);
+}
+
+bool types_open(struct type_table *types, const struct image *image, struct error *err)
+{
+    *types = (struct type_table){.image = image};
+    return ARRAY_PUSH(&types->list, (struct heap_type){.name = (char *)""}) || error_no_memory(err);
+}
+
+uint32_t types_look_up(struct type_table *types, uint64_t first_word)
+{
+    /* Most first words point into the heap, as the one before did. */
+    if (range_holds(types->no_module, first_word)) {
+        return 0;
+    }
+    const struct image *image = types->image;
+    size_t rank = ARRAY_RANK(&image->modules, first_word);
+    uint64_t gap_start = rank > 0 ? image->modules.items[rank - 1].range.end : 0;
+    if (first_word >= gap_start) {
+        types->no_module = (struct range){gap_start, rank < image->modules.count
+                                                         ? image->modules.items[rank].range.start
+                                                         : UINT64_MAX};
+        return 0;
+    }
+    uint64_t *known = id_map_slot(&types->by_vtable, first_word);
+    if (known == NULL) {
+        types->failed = true;
+        return 0;
+    }
+    if (*known == 0) {
+        const char *name = mangled_name(image, first_word);
+        *known = 1 + (uint64_t)(name != NULL ? intern(types, name) : 0);
+    }
+    return (uint32_t)(*known - 1);
+}

@@ -1,0 +1,50 @@
+/* A thread of ours in someone else's process: all signals blocked, on a stack of our own, and
+ * not counted when the C library decides whether the last thread has ended.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/error.h"
+
+enum guest_role {
+    GUEST_SERVER,
+    GUEST_RUNNER, /* runs the application's own commands */
+    GUEST_ROLES,
+};
+
+/* Once, on a thread of the host. */
+void guest_prepare(void);
+/* False where the C library would wait for our threads after the host's last has ended. */
+bool guest_is_uncounted(void);
+
+/* Starting and joining are for one thread at a time. */
+bool guest_start(enum guest_role role, void (*run)(void), struct error *err);
+/* Waits until the kernel too has let go of the thread, as unshare() and setns() require. */
+void guest_join(enum guest_role role);
+/* In a forked child, where the threads are gone. */
+void guest_forget_all(void);
+
+/* 0 unless the thread is running. */
+pid_t guest_tid(enum guest_role role);
+bool guest_owns(pid_t tid);
+bool guest_is(enum guest_role role);
+bool guest_is_current(void);
+/* The control block of the thread, even of one that has ended and is not yet joined; else 0. */
+uint64_t guest_pointer(enum guest_role role);
+
+/* The server's thread shares no descriptor with the host, so it is woken by a signal. The thread
+ * blocks it, and then either watches a descriptor or waits. */
+void guest_block_wake(void);
+int guest_open_wake(void);
+void guest_take_wake(uint64_t timeout_ms);
+/* True if it was sent, or the thread has ended. */
+bool guest_wake(enum guest_role role);
+
+/* Gives the calling thread an empty descriptor table of its own. */
+bool guest_leave_descriptors(struct error *err);
+/* Closes every descriptor but `kept`, in a table that nobody shares. */
+void guest_close_all_but(int kept);

@@ -1,0 +1,234 @@
+#include "agent/host/guest.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <locale.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/host/memory.h"
+#include "common/os/cpu.h"
+#include "common/os/proc.h"
+#include "common/os/system.h"
+#include "common/units.h"
+#include "protocol/wire.h"
+
+enum {
+    NR_CLOSE_RANGE = 436,
+    CLOSE_RANGE_OWN_TABLE = 2,
+    EXIT_TIMEOUT_MS = 1000
+};
+
+/* glibc keeps this one for pthread_cancel(), so the host cannot use it or wait for it. */
+enum {
+    WAKE_SIGNAL = 32
+};
+static const uint64_t wake_mask = UINT64_C(1) << (WAKE_SIGNAL - 1);
+
+struct guest {
+    sem_t running;
+    pthread_t thread;
+    void (*run)(void);
+    void *stack;
+    _Atomic pid_t tid;
+    pid_t last_tid;
+    bool joinable;
+};
+
+static struct guest guests[GUEST_ROLES];
+/* glibc calls exit() in the thread that takes this to zero. */
+static _Atomic unsigned *thread_count;
+static size_t tls_bytes;
+
+static int add_tls(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        if (module->dlpi_phdr[i].p_type == PT_TLS) {
+            *(size_t *)context += module->dlpi_phdr[i].p_memsz + module->dlpi_phdr[i].p_align;
+        }
+    }
+    return 0;
+}
+
+void guest_prepare(void)
+{
+    thread_count = dlsym(RTLD_DEFAULT, "__nptl_nthreads");
+    if (thread_count == NULL) {
+        dlerror();
+    }
+    dl_iterate_phdr(add_tls, &tls_bytes);
+}
+
+bool guest_is_uncounted(void)
+{
+    return thread_count != NULL;
+}
+
+static pid_t current_tid(void)
+{
+    return (pid_t)cpu_raw_syscall(SYS_gettid, (const long[6]){0});
+}
+
+static void *guest_main(void *context)
+{
+    struct guest *guest = context;
+    guest->last_tid = guest->tid = current_tid();
+    prctl(PR_SET_NAME, guest == &guests[GUEST_SERVER] ? WIRE_THREAD_NAME : "hpcmd-app", 0, 0, 0);
+    if (guest == &guests[GUEST_SERVER]) {
+        uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+    }
+    /* The starting thread waits for us, so the count cannot reach zero here. */
+    if (thread_count != NULL) {
+        --*thread_count;
+    }
+    sem_post(&guest->running);
+    guest->run();
+    guest->tid = 0;
+    /* At zero the host is in exit(), and this thread must not call it a second time. */
+    if (thread_count != NULL && (*thread_count)++ == 0) {
+        ++*thread_count;
+    }
+    return NULL;
+}
+
+bool guest_start(enum guest_role role, void (*run)(void), struct error *err)
+{
+    struct guest *guest = &guests[role];
+    guest_join(role);
+    /* glibc takes the host's TLS out of the stack that it is given. */
+    size_t stack_bytes =
+        align_up((role == GUEST_SERVER ? 512 * KIB : 8 * MIB) + tls_bytes, system_page_size());
+    guest->run = run;
+    sem_init(&guest->running, 0, 0);
+    guest->stack = memory_alloc_stack(stack_bytes);
+    if (guest->stack == NULL) {
+        return error_no_memory(err);
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, guest->stack, stack_bytes);
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(&guest->thread, &attributes, guest_main, guest);
+    guest->joinable =
+        errno == 0 || error_errno(err, ERROR_FAILED, "cannot start the agent's thread");
+    while (guest->joinable && sem_wait(&guest->running) != 0) {
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    if (!guest->joinable) {
+        memory_free_stack(guest->stack);
+        error_hint(err, "check the limits on threads (ulimit -u, pids.max)");
+    }
+    return guest->joinable;
+}
+
+void guest_join(enum guest_role role)
+{
+    struct guest *guest = &guests[role];
+    if (!guest->joinable) {
+        return;
+    }
+    pthread_join(guest->thread, NULL);
+    guest->joinable = false;
+    uint64_t deadline_ns = clock_after_ms(EXIT_TIMEOUT_MS);
+    while (syscall(SYS_tgkill, getpid(), guest->last_tid, 0) == 0 && clock_now_ns() < deadline_ns) {
+        sched_yield();
+    }
+    memory_free_stack(guest->stack);
+}
+
+void guest_forget_all(void)
+{
+    for (size_t i = 0; i < GUEST_ROLES; i++) {
+        guests[i].tid = 0;
+        guests[i].joinable = false;
+    }
+}
+
+pid_t guest_tid(enum guest_role role)
+{
+    return guests[role].tid;
+}
+
+bool guest_owns(pid_t tid)
+{
+    return tid == guests[GUEST_SERVER].tid || tid == guests[GUEST_RUNNER].tid;
+}
+
+bool guest_is(enum guest_role role)
+{
+    return guests[role].tid == current_tid();
+}
+
+void guest_block_wake(void)
+{
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &wake_mask, NULL, sizeof wake_mask);
+}
+
+int guest_open_wake(void)
+{
+    return (int)syscall(SYS_signalfd4, -1, &wake_mask, sizeof wake_mask, 0);
+}
+
+void guest_take_wake(uint64_t timeout_ms)
+{
+    struct timespec timeout = {(time_t)(timeout_ms / 1000), (long)(timeout_ms % 1000) * 1000000};
+    syscall(SYS_rt_sigtimedwait, &wake_mask, NULL, &timeout, sizeof wake_mask);
+}
+
+bool guest_wake(enum guest_role role)
+{
+    pid_t tid = guests[role].tid;
+    return tid == 0 || syscall(SYS_tgkill, getpid(), tid, WAKE_SIGNAL) == 0 || errno == ESRCH;
+}
+
+bool guest_is_current(void)
+{
+    return guest_owns(current_tid());
+}
+
+uint64_t guest_pointer(enum guest_role role)
+{
+    return guests[role].joinable ? (uint64_t)guests[role].thread : 0;
+}
+
+void guest_close_all_but(int kept)
+{
+    if ((kept <= 0 || syscall(NR_CLOSE_RANGE, 0, kept - 1, 0) == 0) &&
+        syscall(NR_CLOSE_RANGE, kept + 1, ~0U, 0) == 0) {
+        return;
+    }
+    /* Before Linux 5.9. */
+    struct buffer status = {0};
+    uint64_t slots = proc_read(&status, PROC_SELF "/status") ? proc_number(status.data, "FDSize")
+                                                             : (uint64_t)sysconf(_SC_OPEN_MAX);
+    buffer_free(&status);
+    for (int fd = 0; (uint64_t)fd < min_u64(slots, INT32_MAX); fd++) {
+        if (fd != kept) {
+            close(fd);
+        }
+    }
+}
+
+bool guest_leave_descriptors(struct error *err)
+{
+    if (syscall(NR_CLOSE_RANGE, 0, ~0U, CLOSE_RANGE_OWN_TABLE) == 0) {
+        return true;
+    }
+    if (syscall(SYS_unshare, CLONE_FILES) != 0) {
+        error_errno(err, ERROR_UNSUPPORTED, "cannot give the agent a descriptor table of its own");
+        return error_hint(err,
+                          "allow close_range() or unshare(CLONE_FILES) in the seccomp profile");
+    }
+    guest_close_all_but(-1);
+    return true;
+}

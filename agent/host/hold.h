@@ -1,0 +1,13 @@
+/* Holds the host's threads still by ptrace, for their registers and a consistent snapshot. */
+#pragma once
+
+#include "agent/host/threads.h"
+
+/* False if a seccomp filter would answer ptrace() with a signal. May copy the process once. */
+bool hold_is_harmless(void);
+
+/* A process cannot trace itself, so these run in a task that shares only its memory. A thread
+ * that cannot be stopped, or that a stop would disturb, runs on; its `position` tells. Should the
+ * task die, the kernel lets the threads go. */
+void hold_threads(struct host_threads *threads, bool may_trace);
+void hold_release(struct host_threads *threads);

@@ -1,0 +1,123 @@
+#include "agent/host/image.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/os/proc.h"
+#include "common/os/system.h"
+#include "common/text.h"
+
+enum {
+    MAPPINGS_TO_CODE = 6
+};
+
+/* Reading the first page of just any mapped file could wait for a disk. */
+static bool may_start_module(const struct maps *maps, size_t index)
+{
+    const struct mapping *first = &maps->list.items[index];
+    if (first->offset != 0 || !first->readable || first->shared ||
+        (first->inode == 0 && strcmp(first->path, "[vdso]") != 0)) {
+        return false;
+    }
+    for (size_t i = index; i < min_u64(index + MAPPINGS_TO_CODE, maps->list.count); i++) {
+        if (maps->list.items[i].executable && maps->list.items[i].inode == first->inode) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void read_build_id(struct image_module *module, const ElfW(Phdr) * segment)
+{
+    uint64_t at = module->bias + segment->p_vaddr;
+    uint64_t end = at + segment->p_memsz;
+    uint64_t unit = segment->p_align == 8 ? 8 : 4;
+    while (range_holds(module->range, at) && end <= module->range.end &&
+           at + sizeof(ElfW(Nhdr)) <= end) {
+        const ElfW(Nhdr) *note = peek_pointer(at);
+        uint64_t bytes = align_up(at + sizeof *note + note->n_namesz, unit);
+        at = align_up(bytes + note->n_descsz, unit);
+        if (at <= end && note->n_type == NT_GNU_BUILD_ID &&
+            note->n_descsz <= HEAP_BUILD_ID_DIGITS / 2 && memcmp(note + 1, "GNU", 4) == 0) {
+            for (size_t i = 0; i < note->n_descsz; i++) {
+                snprintf(module->build_id + 2 * i, 3, "%02x",
+                         *(const uint8_t *)peek_pointer(bytes + i));
+            }
+        }
+    }
+}
+
+static bool read_module(const struct maps *maps, const struct mapping *first,
+                        struct image_module *module)
+{
+    const ElfW(Ehdr) *file = peek_pointer(first->start);
+    if (memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 || file->e_phentsize != sizeof(ElfW(Phdr)) ||
+        file->e_phoff > first->end - first->start ||
+        file->e_phoff + file->e_phnum * sizeof(ElfW(Phdr)) > first->end - first->start) {
+        return false;
+    }
+    *module = (struct image_module){.range.start = first->start,
+                                    .path = first->path,
+                                    .headers = peek_pointer(first->start + file->e_phoff),
+                                    .header_count = file->e_phnum};
+    for (size_t i = 0; i < module->header_count; i++) {
+        const ElfW(Phdr) *segment = &module->headers[i];
+        if (segment->p_type != PT_LOAD) {
+            continue;
+        }
+        if (module->range.end == 0) {
+            module->bias = first->start - align_down(segment->p_vaddr, system_page_size());
+        }
+        /* A library that the program merely maps as data has its code nowhere. */
+        const struct mapping *mapped = maps_find(maps, module->bias + segment->p_vaddr);
+        if (mapped == NULL || ((segment->p_flags & PF_X) != 0 && !mapped->executable)) {
+            return false;
+        }
+        module->range.end = module->bias + segment->p_vaddr + segment->p_memsz;
+    }
+    for (size_t i = 0; i < module->header_count; i++) {
+        if (module->headers[i].p_type == PT_NOTE) {
+            read_build_id(module, &module->headers[i]);
+        }
+    }
+    return module->range.end > module->range.start;
+}
+
+bool image_read(struct image *image, const struct host_threads *threads, struct error *err)
+{
+    image->threads = threads;
+    if (!maps_read(&image->maps, PROC_SELF, "maps", err)) {
+        return false;
+    }
+    uint64_t taken = 0;
+    for (size_t i = 0; i < image->maps.list.count; i++) {
+        struct image_module module;
+        if (image->maps.list.items[i].start >= taken && may_start_module(&image->maps, i) &&
+            read_module(&image->maps, &image->maps.list.items[i], &module)) {
+            taken = module.range.end;
+            if (!ARRAY_PUSH(&image->modules, module)) {
+                return error_no_memory(err);
+            }
+        }
+    }
+    return true;
+}
+
+const struct image_module *image_find_module(const struct image *image, uint64_t address)
+{
+    size_t rank = ARRAY_RANK(&image->modules, address);
+    return rank > 0 && range_holds(image->modules.items[rank - 1].range, address)
+               ? &image->modules.items[rank - 1]
+               : NULL;
+}
+
+void image_note(struct image *image, const char *format, ...)
+{
+    char note[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    buffer_printf(&image->notes, "%s\n", note);
+}

@@ -1,0 +1,48 @@
+#include "agent/host/libunwind_guards.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <sys/types.h>
+
+#include "agent/host/peek.h"
+#include "common/os/cpu.h"
+
+static module_iterator *_Atomic iterator;
+
+void libunwind_use_modules(module_iterator *iterate)
+{
+    iterator = iterate;
+}
+
+int libunwind_dl_iterate_phdr(module_visitor *visit, void *context)
+{
+    module_iterator *iterate = iterator;
+    return iterate != NULL ? iterate(visit, context) : 0;
+}
+
+/* libunwind tests an address by writing it to a pipe that it keeps open, in whichever descriptor
+ * table it happens to run. These three give it the answer without a pipe. */
+int libunwind_pipe2(int ends[2], int flags)
+{
+    (void)flags;
+    ends[0] = ends[1] = -1;
+    return 0;
+}
+
+ssize_t libunwind_read(int fd, void *out, size_t size)
+{
+    (void)fd;
+    (void)out;
+    (void)size;
+    errno = EAGAIN;
+    return -1;
+}
+
+long libunwind_syscall(long number, long first, long second, long third, long fourth)
+{
+    if (number == SYS_write) {
+        return peek_is_readable((uint64_t)second) ? 1 : -1;
+    }
+    return cpu_raw_syscall(number, (const long[6]){first, second, third, fourth}) < 0 ? -1 : 0;
+}

@@ -1,0 +1,24 @@
+/* The agent's own memory, behind common/memory.h. Any thread may call in. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/memory.h"
+
+/* Held across a snapshot, so that the child finds the lists whole. The holder may allocate. */
+void memory_lock(void);
+void memory_unlock(void);
+/* In a forked child, before any other call: a thread that is gone may have held the lock. */
+void memory_after_fork(void);
+
+/* How many requests have failed. jansson drops a value in silence, and this shows it. */
+uint64_t memory_failures(void);
+
+/* Names every mapping that the agent holds. `visit` must not allocate. */
+void memory_each_mapping(void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
+/* Enough room for what memory_each_mapping() names, even after a few more allocations. */
+size_t memory_mapping_bound(void);
+
+/* A stack with a guard page below it; returns its lowest usable address, or NULL. */
+void *memory_alloc_stack(size_t size);
+void memory_free_stack(void *stack);

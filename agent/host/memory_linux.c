@@ -1,0 +1,282 @@
+#include "agent/host/memory.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/array.h"
+#include "common/os/system.h"
+
+enum {
+    SMALLEST_SHIFT = 5,
+    SIZE_CLASSES = 8,
+    SLAB_BYTES = 32 * 1024,
+    SPARE_MAPPINGS = 16
+};
+
+/* Begins every mapping: a slab of equal blocks, or one large block. */
+struct span {
+    struct span *next;
+    struct span *previous;
+    size_t bytes;
+    size_t block_bytes; /* 0 for a large block */
+    size_t live;
+    char *fresh;
+    struct header *recycled;
+    uint64_t generation;
+};
+
+struct header {
+    struct span *span;
+    struct header *next_recycled;
+};
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/* One list a size class, slabs with room first; the last list holds the large blocks. */
+static struct span *lists[SIZE_CLASSES + 1];
+static size_t span_count;
+static uint64_t generation;
+static _Atomic uint64_t failures;
+
+void memory_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void memory_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void memory_after_fork(void)
+{
+    if (pthread_mutex_trylock(&lock) != 0) {
+        /* The lists may be half changed. What they hold stays valid, and is never freed. */
+        memset(lists, 0, sizeof lists);
+        span_count = 0;
+        generation++;
+    }
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+uint64_t memory_failures(void)
+{
+    return failures;
+}
+
+static struct span **list_for(size_t block_bytes)
+{
+    return &lists[block_bytes == 0 ? SIZE_CLASSES : __builtin_ctzll(block_bytes) - SMALLEST_SHIFT];
+}
+
+/* The lists are rings, so that a full slab goes to the back in one step. */
+static void link_first(struct span *span)
+{
+    struct span **list = list_for(span->block_bytes);
+    span->next = *list != NULL ? *list : span;
+    span->previous = *list != NULL ? (*list)->previous : span;
+    span->next->previous = span;
+    span->previous->next = span;
+    *list = span;
+    span_count++;
+}
+
+static void unlink_span(struct span *span)
+{
+    struct span **list = list_for(span->block_bytes);
+    span->previous->next = span->next;
+    span->next->previous = span->previous;
+    if (*list == span) {
+        *list = span->next != span ? span->next : NULL;
+    }
+    span_count--;
+}
+
+static struct span *map_span(size_t bytes, size_t block_bytes)
+{
+    struct span *span =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (span == MAP_FAILED) {
+        return NULL;
+    }
+    *span = (struct span){.bytes = bytes,
+                          .block_bytes = block_bytes,
+                          .fresh = (char *)(span + 1),
+                          .generation = generation};
+    link_first(span);
+    return span;
+}
+
+static bool is_full(const struct span *slab)
+{
+    return slab->recycled == NULL &&
+           slab->fresh + slab->block_bytes > (const char *)slab + slab->bytes;
+}
+
+static struct header *take_small(size_t needed)
+{
+    size_t block_bytes = (size_t)1 << SMALLEST_SHIFT;
+    while (block_bytes < needed) {
+        block_bytes *= 2;
+    }
+    struct span **list = list_for(block_bytes);
+    struct span *slab =
+        *list != NULL && !is_full(*list) ? *list : map_span(SLAB_BYTES, block_bytes);
+    if (slab == NULL) {
+        return NULL;
+    }
+    struct header *header = slab->recycled;
+    if (header != NULL) {
+        slab->recycled = header->next_recycled;
+        memset(header, 0, block_bytes);
+    } else {
+        header = (struct header *)slab->fresh;
+        slab->fresh += block_bytes;
+    }
+    header->span = slab;
+    slab->live++;
+    if (is_full(slab)) {
+        *list = slab->next;
+    }
+    return header;
+}
+
+static size_t large_span_bytes(size_t size)
+{
+    return align_up(sizeof(struct span) + sizeof(struct header) + size, system_page_size());
+}
+
+static struct header *take_large(size_t size)
+{
+    struct span *span = map_span(large_span_bytes(size), 0);
+    if (span == NULL) {
+        return NULL;
+    }
+    struct header *header = (struct header *)(span + 1);
+    header->span = span;
+    return header;
+}
+
+static void *counted(struct header *header)
+{
+    failures += header == NULL ? 1 : 0;
+    return header != NULL ? header + 1 : NULL;
+}
+
+void *memory_alloc(size_t size)
+{
+    if (size > PTRDIFF_MAX) {
+        return counted(NULL);
+    }
+    size_t needed = size + sizeof(struct header);
+    memory_lock();
+    struct header *header = needed <= (size_t)1 << (SMALLEST_SHIFT + SIZE_CLASSES - 1)
+                                ? take_small(needed)
+                                : take_large(size);
+    memory_unlock();
+    return counted(header);
+}
+
+void memory_free(void *block)
+{
+    struct header *header = block != NULL ? (struct header *)block - 1 : NULL;
+    if (header == NULL || header->span->generation != generation) {
+        return;
+    }
+    memory_lock();
+    struct span *span = header->span;
+    unlink_span(span);
+    /* The last slab of a size stays, or each short-lived block would cost the host an mmap(). */
+    if (span->block_bytes == 0 || (--span->live == 0 && *list_for(span->block_bytes) != NULL &&
+                                   !is_full(*list_for(span->block_bytes)))) {
+        munmap(span, span->bytes);
+    } else {
+        header->next_recycled = span->recycled;
+        span->recycled = header;
+        link_first(span);
+    }
+    memory_unlock();
+}
+
+static void *resize_large(struct span *span, size_t size)
+{
+    memory_lock();
+    unlink_span(span);
+    struct span *moved = mremap(span, span->bytes, large_span_bytes(size), MREMAP_MAYMOVE);
+    struct header *header = NULL;
+    if (moved != MAP_FAILED) {
+        span = moved;
+        span->bytes = large_span_bytes(size);
+        header = (struct header *)(span + 1);
+        header->span = span;
+    }
+    link_first(span);
+    memory_unlock();
+    return counted(header);
+}
+
+void *memory_resize(void *block, size_t size)
+{
+    if (block == NULL) {
+        return memory_alloc(size);
+    }
+    struct span *span = ((struct header *)block - 1)->span;
+    size_t room = (span->block_bytes > 0 ? span->block_bytes : span->bytes - sizeof *span) -
+                  sizeof(struct header);
+    if (size <= room) {
+        return block;
+    }
+    if (span->block_bytes == 0 && span->generation == generation && size <= PTRDIFF_MAX) {
+        return resize_large(span, size);
+    }
+    void *grown = memory_alloc(size);
+    if (grown != NULL) {
+        memcpy(grown, block, room);
+        memory_free(block);
+    }
+    return grown;
+}
+
+void memory_each_mapping(void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
+{
+    memory_lock();
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (const struct span *span = lists[i]; span != NULL;
+             span = span->next != lists[i] ? span->next : NULL) {
+            visit(context, (uintptr_t)span, (uintptr_t)span + span->bytes);
+        }
+    }
+    memory_unlock();
+}
+
+size_t memory_mapping_bound(void)
+{
+    memory_lock();
+    size_t bound = span_count + SPARE_MAPPINGS;
+    memory_unlock();
+    return bound;
+}
+
+/* A stack's span is a page for the header, the guard page, and the stack. */
+void *memory_alloc_stack(size_t size)
+{
+    size_t page = system_page_size();
+    memory_lock();
+    struct span *span = map_span(align_up(size, page) + 2 * page, 0);
+    memory_unlock();
+    if (span == NULL) {
+        return counted(NULL);
+    }
+    ((struct header *)(span + 1))->span = span;
+    mprotect((char *)span + page, page, PROT_NONE);
+    return (char *)span + 2 * page;
+}
+
+void memory_free_stack(void *stack)
+{
+    if (stack != NULL) {
+        struct span *span = (struct span *)((char *)stack - 2 * system_page_size());
+        memory_free((struct header *)(span + 1) + 1);
+    }
+}

@@ -1,0 +1,23 @@
+/* Which pages hold anything. Reading the others would cost time and page tables for nothing. */
+#pragma once
+
+#include "agent/host/peek.h"
+
+enum {
+    PAGES_WINDOW = 1024
+};
+
+struct pages {
+    bool with_swapped;
+    int pagemap;
+    struct range window;
+    unsigned char present[PAGES_WINDOW];
+};
+
+/* `with_swapped` counts swapped pages too; where those cannot be told, it counts all pages. */
+void pages_open(struct pages *pages, bool with_swapped);
+void pages_close(struct pages *pages);
+
+/* Takes the next run of present pages off `rest`, at most `limit` bytes of it. */
+bool pages_next_run(struct pages *pages, struct range *rest, uint64_t limit, struct range *run);
+uint64_t pages_count_bytes(struct pages *pages, struct range range);

@@ -1,0 +1,24 @@
+/* The agent's options. They live in static memory, so a forked child finds them whole. */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+
+#include "common/error.h"
+
+struct settings {
+    char socket[108];
+    char log[PATH_MAX];
+    bool children;
+};
+
+/* Changed only while the agent's thread is not running. */
+extern struct settings settings;
+
+/* Applies "name=value,name,...". Good options take effect even if others are bad; `err` then
+ * describes the first bad one. */
+bool settings_apply(const char *text, struct error *err);
+/* Copies `pattern` with %p replaced by the pid. False if it does not fit. */
+bool settings_expand(const char *pattern, char *out, size_t capacity);
+/* Appends a line to the log, if there is one. */
+bool settings_log(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,0 +1,39 @@
+/* Where clients connect, and who is let in. One file a platform answers. */
+#pragma once
+
+#include <uv.h>
+
+#include "common/error.h"
+
+enum admission {
+    ADMIT,
+    /* The kernel cannot vouch for the peer to us. It must show the key, which it can read only
+     * if it passes ptrace's check. */
+    ADMIT_WITH_KEY,
+    REFUSE,
+};
+
+enum refusal {
+    REFUSAL_PERMISSION,
+    REFUSAL_BUSY,
+    REFUSAL_NO_MEMORY,
+    REFUSAL_NO_DESCRIPTORS
+};
+
+/* Takes over `fd`. */
+typedef void listener_callback(uv_loop_t *loop, int fd, enum admission admission);
+
+/* Before the loop exists: libuv will not close descriptors 0 to 2, so this takes them. */
+bool listener_prepare(struct error *err);
+/* The loop's owner closes the handles. A `socket` option that cannot be met is a `warning`. */
+bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *warning,
+                   struct error *err);
+/* Removes the socket's file, if there is one. Any thread may call it. */
+void listener_unlink(void);
+
+/* "@name" or a path. */
+const char *listener_address(void);
+bool listener_is_key(const char *key);
+bool listener_peer_has_left(int fd);
+/* Sends an error that needs no memory, without waiting. */
+void listener_refuse(int fd, enum refusal refusal);

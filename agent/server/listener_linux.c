@@ -1,0 +1,225 @@
+#include "agent/server/listener.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "agent/host/settings.h"
+#include "agent/server/peer.h"
+#include "common/os/system.h"
+#include "protocol/wire.h"
+
+enum {
+    SPARE_FD = 2,
+    BACKLOG = 128,
+    ACCEPTS_PER_TURN = 8,
+    RANDOM_WITHOUT_WAITING = 1,
+    REST_MS = 100
+};
+
+static uv_poll_t polls[2];
+static uv_timer_t rest;
+static listener_callback *callback;
+static char key[WIRE_KEY_DIGITS + 1];
+static char abstract_name[64];
+static struct sockaddr_un path_address = {.sun_family = AF_UNIX};
+static _Atomic pid_t path_owner;
+
+const char *listener_address(void)
+{
+    return path_owner != 0 ? path_address.sun_path : abstract_name;
+}
+
+bool listener_is_key(const char *given)
+{
+    int difference = key[0] == '\0' || strlen(given) != WIRE_KEY_DIGITS;
+    for (size_t i = 0; i < WIRE_KEY_DIGITS && given[i] != '\0'; i++) {
+        difference |= given[i] ^ key[i];
+    }
+    return difference == 0;
+}
+
+bool listener_peer_has_left(int fd)
+{
+    /* A client that has only finished writing still waits for its answer. */
+    struct pollfd watched = {.fd = fd};
+    return poll(&watched, 1, 0) > 0;
+}
+
+#define REFUSAL(code, message, hint)                                                               \
+    "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32000,\"message\":\"" message           \
+    "\",\"data\":{\"code\":\"" code "\",\"hint\":\"" hint "\"}}}\n"
+
+void listener_refuse(int fd, enum refusal refusal)
+{
+    static const char *const lines[] = {
+        [REFUSAL_PERMISSION] =
+            REFUSAL("permission_denied",
+                    "the agent admits only root, and its own user while the process is dumpable",
+                    "run hpcmd as root"),
+        [REFUSAL_BUSY] =
+            REFUSAL("busy", "the agent has too many connections", "try again in a moment"),
+        [REFUSAL_NO_MEMORY] = REFUSAL("no_memory", "the agent is out of memory",
+                                      "raise the process's limit (prlimit --as, the cgroup)"),
+        [REFUSAL_NO_DESCRIPTORS] = REFUSAL("busy", "the agent is out of file descriptors",
+                                           "raise the process's limit (prlimit --nofile)"),
+    };
+    send(fd, lines[refusal], strlen(lines[refusal]), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+bool listener_prepare(struct error *err)
+{
+    uint64_t random[3] = {clock_now_ns()};
+    key[0] = '\0';
+    if (syscall(SYS_getrandom, random, sizeof random, RANDOM_WITHOUT_WAITING) == sizeof random) {
+        snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, random[1], random[2]);
+        char name[64];
+        snprintf(name, sizeof name, WIRE_KEY_PREFIX "%s", key);
+        syscall(SYS_memfd_create, name, 0);
+    }
+    snprintf(abstract_name, sizeof abstract_name, "@" WIRE_ADDRESS_PREFIX "%d.%016" PRIx64,
+             getpid(), random[0]);
+    peer_prepare();
+    int fd = 0;
+    while (fd >= 0 && fd < SPARE_FD) {
+        fd = eventfd(0, 0);
+    }
+    return fd >= 0 || error_errno(err, ERROR_FAILED, "cannot open the agent's descriptors");
+}
+
+/* A connection that is never accepted keeps its client waiting, and the loop spinning. */
+static bool refuse_without_descriptors(int listening)
+{
+    close(SPARE_FD);
+    int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK);
+    if (fd >= 0) {
+        listener_refuse(fd, REFUSAL_NO_DESCRIPTORS);
+        close(fd);
+    }
+
+    return dup2(SPARE_FD - 1, SPARE_FD) == SPARE_FD && fd >= 0;
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events);
+
+static void on_rested(uv_timer_t *timer)
+{
+    (void)timer;
+    for (size_t i = 0; i < 2; i++) {
+        if (polls[i].data != NULL) {
+            uv_poll_start(&polls[i], UV_READABLE, on_readable);
+        }
+    }
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    int listening = -1;
+    uv_fileno((uv_handle_t *)poll, &listening);
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK);
+        if (fd < 0) {
+            if (errno != EAGAIN && !(errno == EMFILE && refuse_without_descriptors(listening))) {
+                uv_poll_stop(poll);
+                uv_timer_start(&rest, on_rested, REST_MS, 0);
+            }
+            return;
+        }
+        enum admission admission = peer_admission(fd);
+        if (admission == REFUSE) {
+            listener_refuse(fd, REFUSAL_PERMISSION);
+            close(fd);
+        } else {
+            callback(poll->loop, fd, admission);
+        }
+    }
+}
+
+static bool listen_on(uv_loop_t *loop, uv_poll_t *poll, const struct sockaddr_un *address,
+                      size_t name_bytes)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (fd < 0) {
+        return false;
+    }
+    fchmod(fd, 0600);
+    if (bind(fd, (const struct sockaddr *)address,
+             (socklen_t)(offsetof(struct sockaddr_un, sun_path) + name_bytes)) == 0 &&
+        listen(fd, BACKLOG) == 0) {
+        errno = -uv_poll_init(loop, poll, fd);
+        if (errno == 0) {
+            poll->data = poll;
+            return uv_poll_start(poll, UV_READABLE, on_readable) == 0;
+        }
+    }
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return false;
+}
+
+/* Only a socket that nobody listens on is ours to replace. */
+static void remove_stale_socket(void)
+{
+    struct stat file;
+    int fd = lstat(path_address.sun_path, &file) == 0 && S_ISSOCK(file.st_mode)
+                 ? socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0)
+                 : -1;
+    if (fd >= 0) {
+        if (connect(fd, (const struct sockaddr *)&path_address, sizeof path_address) != 0 &&
+            errno == ECONNREFUSED) {
+            unlink(path_address.sun_path);
+        }
+        close(fd);
+    }
+}
+
+static bool listen_on_path(uv_loop_t *loop, struct error *err)
+{
+    if (!settings_expand(settings.socket, path_address.sun_path, sizeof path_address.sun_path)) {
+        return error_set(err, ERROR_USAGE, "the path of option 'socket' is too long");
+    }
+    remove_stale_socket();
+    if (!listen_on(loop, &polls[1], &path_address, sizeof path_address.sun_path)) {
+        return error_errno(err, ERROR_USAGE, "cannot listen on %s", path_address.sun_path);
+    }
+    path_owner = getpid();
+    return true;
+}
+
+bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *warning,
+                   struct error *err)
+{
+    callback = on_client;
+    path_owner = 0;
+    polls[0].data = polls[1].data = NULL;
+    uv_timer_init(loop, &rest);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", abstract_name + 1);
+    if (!listen_on(loop, &polls[0], &address, strlen(abstract_name))) {
+        return error_errno(err, ERROR_FAILED, "cannot open the agent's socket");
+    }
+    if (settings.socket[0] != '\0') {
+        listen_on_path(loop, warning);
+    }
+    return true;
+}
+
+void listener_unlink(void)
+{
+    pid_t pid = getpid();
+    if (atomic_compare_exchange_strong(&path_owner, &pid, 0)) {
+        unlink(path_address.sun_path);
+    }
+}

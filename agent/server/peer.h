@@ -1,0 +1,8 @@
+/* Admits whom ptrace's credential check would. */
+#pragma once
+
+#include "agent/server/listener.h"
+
+/* Each time the server starts, since the host may have entered a user namespace. */
+void peer_prepare(void);
+enum admission peer_admission(int fd);

@@ -1,0 +1,15 @@
+/* The agent's thread and its loop. For the life cycle, which calls from one thread at a time. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/error.h"
+
+/* Returns once it listens. With `idle_ms`, it leaves after that long without a client. What did
+ * not keep it from starting goes into `warning`, whose message is otherwise empty. */
+bool server_start(uint64_t idle_ms, struct error *warning, struct error *err);
+/* Cancels what is running, and returns when the thread is gone. */
+void server_stop(void);
+bool server_is_listening(void);
+/* In a forked child. */
+void server_forget(void);
