@@ -1,0 +1,27 @@
+/* A process on this machine, as /proc shows it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/buffer.h"
+#include "common/os/proc.h"
+
+struct process {
+    pid_t pid;
+    pid_t inner_pid;     /* as it sees itself */
+    pid_t live_tid;      /* the main thread, or another if that has ended */
+    uint64_t start_time; /* tells it from a later process with the same pid */
+    uid_t uid;
+    char state; /* of `live_tid` */
+    bool is_kernel_thread;
+    uint64_t rss_bytes;
+    uint64_t threads;
+};
+
+bool process_find(pid_t pid, struct process *process, struct error *err);
+/* False once it has ended, even if another has its pid. */
+bool process_is_alive(const struct process *process);
+/* Fails, naming the remedy, for one that cannot answer: a zombie, stopped, or a kernel thread. */
+bool process_check_running(const struct process *process, struct error *err);
+/* Appends its arguments, or "[name]" if it has none, as printable text. */
+void process_append_command(const struct process *process, struct buffer *out);

@@ -1,0 +1,204 @@
+#include "cli/client/session.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "common/units.h"
+
+static struct session new_session(void)
+{
+    return (struct session){.client.endpoint.fd = -1};
+}
+
+bool sessions_find_listening(session_list *sessions, struct error *err)
+{
+    pid_list pids = {0};
+    struct endpoint_cache cache = {0};
+    bool ok = proc_list(&pids, "/proc") || error_errno(err, ERROR_FAILED, "cannot list /proc");
+    for (size_t i = 0; ok && i < pids.count; i++) {
+        struct session session = new_session();
+        struct error cause = {0};
+        if (pids.items[i] == getpid() || !process_find(pids.items[i], &session.process, &cause) ||
+            session.process.threads < 2) {
+            continue;
+        }
+        enum endpoint_status status =
+            endpoint_find(&session.process, &cache, &session.client.endpoint, &cause);
+        if (status == ENDPOINT_FOUND) {
+            close(session.client.endpoint.fd);
+        }
+        session.client.endpoint.fd = -1;
+        /* One whose backlog is full listens all the same, and must not be passed over in silence.
+         */
+        if (status == ENDPOINT_FOUND || (status == ENDPOINT_FAILED && cause.code == ERROR_BUSY)) {
+            ok = ARRAY_PUSH(sessions, session) || error_no_memory(err);
+        }
+    }
+    ARRAY_FREE(&pids);
+    buffer_free(&cache.table);
+    return ok;
+}
+
+static bool select_by_name(const char *name, session_list *sessions, struct error *err)
+{
+    if (!sessions_find_listening(sessions, err)) {
+        return false;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < sessions->count; i++) {
+        struct buffer command = {0};
+        process_append_command(&sessions->items[i].process, &command);
+        /* A shell that has inherited the agent has our own arguments on its command line. */
+        bool is_our_shell = sessions->items[i].process.pid == getppid() &&
+                            strstr(buffer_text(&command), "hpcmd") != NULL;
+        if (name == NULL || (strstr(buffer_text(&command), name) != NULL && !is_our_shell)) {
+            sessions->items[kept++] = sessions->items[i];
+        }
+        buffer_free(&command);
+    }
+    sessions->count = kept;
+    if (kept > 0) {
+        return true;
+    }
+    if (name == NULL) {
+        error_set(err, ERROR_UNREACHABLE, "no agent is listening");
+    } else {
+        error_set(err, ERROR_UNREACHABLE,
+                  "no process with a listening agent has '%.200s' in its command line", name);
+    }
+    return error_hint(err, "give a pid, or start the program with: hpcmd run -- PROGRAM");
+}
+
+static bool select_by_path(const char *path, struct session *session, struct error *err)
+{
+    session->path = path;
+    if (!endpoint_open_path(path, &session->client.endpoint, err)) {
+        return false;
+    }
+    struct error ignored;
+    if (!process_find(session->client.endpoint.pid, &session->process, &ignored)) {
+        session->process = (struct process){0};
+    }
+    client_close(&session->client);
+    return true;
+}
+
+bool sessions_select(const char *target, session_list *sessions, struct error *err)
+{
+    struct session session = new_session();
+    uint64_t pid = 0;
+    if (target[strspn(target, " \t\r\n")] == '\0') {
+        return error_set(err, ERROR_USAGE, "the target is empty");
+    }
+    if (target[strspn(target, "0123456789 \t\r\n")] == '\0') {
+        char *digits = text_copy(target);
+        bool valid =
+            digits != NULL && units_parse_count(text_trim(digits), &pid) && pid <= INT32_MAX;
+        memory_free(digits);
+        if (!valid) {
+            return error_set(err, ERROR_USAGE, "'%.100s' is not one pid", target);
+        }
+        if (pid == 0) {
+            return select_by_name(NULL, sessions, err);
+        }
+        session.may_attach = true;
+        if (!process_find((pid_t)pid, &session.process, err)) {
+            return false;
+        }
+    } else if (!endpoint_is_path(target)) {
+        return select_by_name(target, sessions, err);
+    } else if (!select_by_path(target, &session, err)) {
+        return false;
+    }
+    return ARRAY_PUSH(sessions, session) || error_no_memory(err);
+}
+
+void sessions_free(session_list *sessions)
+{
+    for (size_t i = 0; i < sessions->count; i++) {
+        session_disconnect(&sessions->items[i]);
+    }
+    ARRAY_FREE(sessions);
+}
+
+static bool open_endpoint(struct session *session, bool *absent, struct error *err)
+{
+    if (session->path != NULL) {
+        return endpoint_open_path(session->path, &session->client.endpoint, err);
+    }
+    struct process now;
+    if (!process_find(session->process.pid, &now, err) || !process_check_running(&now, err)) {
+        return false;
+    }
+    enum endpoint_status status = endpoint_find(&now, NULL, &session->client.endpoint, err);
+    /* After the connection, so that it cannot be to a later process with the same pid. */
+    if (!process_is_alive(&session->process)) {
+        return error_set(err, ERROR_UNREACHABLE, "process %d has ended", now.pid);
+    }
+    session->process = now;
+    *absent = status == ENDPOINT_ABSENT;
+    if (*absent) {
+        error_set(err, ERROR_UNREACHABLE, "no agent listens in process %d", now.pid);
+        error_hint(err, "start the program with: hpcmd run -- PROGRAM");
+    }
+    return status == ENDPOINT_FOUND;
+}
+
+bool session_dial(struct session *session, uint64_t deadline_ns, bool *absent, struct error *err)
+{
+    *absent = false;
+    session_disconnect(session);
+    session->client.deadline_ns = deadline_ns;
+    if (open_endpoint(session, absent, err) && client_send_hello(&session->client, err)) {
+        return true;
+    }
+    session_disconnect(session);
+    return false;
+}
+
+bool session_connect(struct session *session, uint64_t deadline_ns, bool *absent, struct error *err)
+{
+    *absent = false;
+    session->client.deadline_ns = deadline_ns;
+    /* An agent hangs up when it leaves or restarts. No command has been sent, so trying again is
+     * safe. */
+    for (int attempt = 0; session->hello == NULL && attempt < 3; attempt++) {
+        if (session->client.endpoint.fd < 0 && !session_dial(session, deadline_ns, absent, err)) {
+            return false;
+        }
+        session->hello = client_receive(&session->client, NULL, err);
+        bool hung_up = session->client.hung_up;
+        if (session->hello == NULL) {
+            session_disconnect(session);
+        }
+        if (!hung_up) {
+            break;
+        }
+    }
+    return session->hello != NULL;
+}
+
+void session_disconnect(struct session *session)
+{
+    client_close(&session->client);
+    json_decref(session->hello);
+    session->hello = NULL;
+}
+
+const json_t *session_find_command(const struct session *session, const char *name)
+{
+    const json_t *commands = json_object_get(session->hello, "commands");
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        if (text_same_name(json_get_text(json_array_get(commands, i), "name"), name)) {
+            return json_array_get(commands, i);
+        }
+    }
+    return NULL;
+}
+
+pid_t session_pid(const struct session *session)
+{
+    uint64_t claimed = json_get_figure(session->hello, "pid");
+    return session->process.pid != 0 || claimed > INT32_MAX ? session->process.pid : (pid_t)claimed;
+}

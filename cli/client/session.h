@@ -1,0 +1,31 @@
+/* A target process and the connection to its agent. */
+#pragma once
+
+#include "cli/client/client.h"
+
+struct session {
+    struct process process; /* pid 0 behind a socket's path in a pid namespace that we do not see */
+    const char *path;       /* NULL unless the target was a socket's path */
+    bool may_attach;
+    struct client client;
+    json_t *hello; /* NULL while not connected */
+};
+
+typedef ARRAY(struct session) session_list;
+
+/* `target` is a pid, a socket's path, part of a command line, or 0. Fails if it selects nothing. */
+bool sessions_select(const char *target, session_list *sessions, struct error *err);
+/* All whose agent listens, by pid; client.endpoint.address is set, but none stays connected. */
+bool sessions_find_listening(session_list *sessions, struct error *err);
+void sessions_free(session_list *sessions);
+
+/* Connects unless connected. `absent` tells whether it failed only because no agent listens. */
+bool session_connect(struct session *session, uint64_t deadline_ns, bool *absent,
+                     struct error *err);
+/* The first half of that: opens the socket and sends "hello", without waiting. */
+bool session_dial(struct session *session, uint64_t deadline_ns, bool *absent, struct error *err);
+void session_disconnect(struct session *session);
+/* The agent's entry for a command, or NULL. */
+const json_t *session_find_command(const struct session *session, const char *name);
+/* The pid to show. */
+pid_t session_pid(const struct session *session);

@@ -1,0 +1,35 @@
+#include <string.h>
+
+#include "cli/commands/view.h"
+#include "common/hprof/writer.h"
+
+/* The agent sends its compact capture, and the HPROF is written here, where the symbols are. */
+static json_t *run(struct task *task, struct error *err)
+{
+    struct sink sink = output_sink(task->output);
+    json_put_text(task->params, "format", "capture");
+    if (strcmp(json_get_text(task->values, "format"), "capture") == 0) {
+        return task_call(task, task->command, task->params, &sink, err);
+    }
+    struct hprof_writer *writer = hprof_writer_new(sink);
+    if (writer == NULL) {
+        error_no_memory(err);
+        return NULL;
+    }
+    json_t *result =
+        task_capture(task, task->command, task->params, hprof_writer_consumer(writer), err);
+    hprof_writer_free(writer);
+    return result;
+}
+
+static void render(const json_t *result, const json_t *values, struct buffer *out)
+{
+    (void)values;
+    buffer_printf(out, "Wrote %s (%s): %s blocks, %s, coverage %s\n", json_get_text(result, "file"),
+                  label_bytes(result, "file_bytes").text, label_count(result, "blocks").text,
+                  label_bytes(result, "bytes").text, json_get_text(result, "coverage"));
+    buffer_printf(out, "The process paused for %s; the dump took %s\n",
+                  label_time(result, "pause_ms").text, label_time(result, "duration_ms").text);
+}
+
+const struct view view_heap_dump = {.run = run, .render = render, .writes_binary = true};

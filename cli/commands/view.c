@@ -1,0 +1,81 @@
+#include "cli/commands/view.h"
+
+#include <string.h>
+
+#include "cli/render/console.h"
+#include "cli/symbols/symbols.h"
+#include "common/text.h"
+#include "protocol/capture.h"
+
+#define ENTRY(name) extern const struct view view_##name;
+#include "views.inc"
+#undef ENTRY
+
+static const struct {
+    const char *name;
+    const struct view *view;
+} views[] = {
+#define ENTRY(name) {#name, &view_##name},
+#include "views.inc"
+#undef ENTRY
+};
+
+static void render_any(const json_t *result, const json_t *values, struct buffer *out)
+{
+    (void)values;
+    struct table table = {.alignment = "ll"};
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)result, key, value) {
+        struct buffer row = {0};
+        text_append_printable(&row, key, strlen(key));
+        buffer_printf(&row, "\t%s", json_is_string(value) ? json_string_value(value) : "");
+        if (!json_is_string(value)) {
+            json_append_to(&row, value);
+        }
+        table_row(&table, "%s", buffer_text(&row));
+        buffer_free(&row);
+    }
+    table_flush(&table, out);
+}
+
+const struct view *view_find(const char *command)
+{
+    static const struct view any = {.render = render_any};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        if (strcmp(views[i].name, command) == 0) {
+            return views[i].view;
+        }
+    }
+    return &any;
+}
+
+json_t *task_call(struct task *task, const char *method, const json_t *params,
+                  const struct sink *sink, struct error *err)
+{
+    json_t *result = client_call(&task->session->client, method, params,
+                                 &(struct receiver){sink, console_progress}, err);
+    console_progress_end();
+    return result;
+}
+
+json_t *task_capture(struct task *task, const char *method, const json_t *params,
+                     struct heap_consumer consumer, struct error *err)
+{
+    struct symbols *symbols = symbols_new(task->session->process.pid);
+    struct capture_reader *reader = capture_reader_new(consumer, symbols_namer(symbols));
+    json_t *result = NULL;
+    if (symbols == NULL || reader == NULL) {
+        error_no_memory(err);
+    } else {
+        struct sink sink = capture_reader_sink(reader);
+        result = task_call(task, method, params, &sink, err);
+    }
+    if (result != NULL && !capture_reader_finish(reader, err)) {
+        json_decref(result);
+        result = NULL;
+    }
+    capture_reader_free(reader);
+    symbols_free(symbols);
+    return result;
+}

@@ -1,0 +1,40 @@
+/* What a command does in the CLI. A file here defines "const struct view view_NAME" for the entry
+ * NAME of the command table, and the build finds it.
+ */
+#pragma once
+
+#include "cli/client/session.h"
+#include "cli/files/output.h"
+#include "cli/render/table.h"
+#include "common/heap/catalog.h"
+#include "protocol/commands.h"
+
+/* One command on one process. */
+struct task {
+    struct session *session; /* connected */
+    const char *command;
+    const json_t *values;  /* every option, with its default */
+    json_t *params;        /* those that were given and are the agent's */
+    struct output *output; /* NULL without a FILE; it is committed if `run` succeeds */
+    bool failed_check;     /* set it to print the result and exit with 1 all the same */
+};
+
+struct view {
+    /* Optional: by default, task_call() with the command and its params. Returns the result. */
+    json_t *(*run)(struct task *task, struct error *err);
+    /* Appends the result as text. Any member may be absent or of another type. */
+    void (*render)(const json_t *result, const json_t *values, struct buffer *out);
+    /* The agent's command that this one needs, if not the one of the same name. */
+    const char *needs;
+    bool writes_binary;
+};
+
+/* A command without a view of its own, such as an application's, gets one that suits any result. */
+const struct view *view_find(const char *command);
+
+/* Sends a request and shows its progress. A file that the agent sends goes to `sink`. */
+json_t *task_call(struct task *task, const char *method, const json_t *params,
+                  const struct sink *sink, struct error *err);
+/* The same for a command that can send a capture. `consumer` gets it with its names resolved. */
+json_t *task_capture(struct task *task, const char *method, const json_t *params,
+                     struct heap_consumer consumer, struct error *err);

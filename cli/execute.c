@@ -1,0 +1,206 @@
+#include "cli/execute.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands/view.h"
+#include "cli/help.h"
+#include "cli/render/console.h"
+#include "common/os/system.h"
+#include "common/version.h"
+
+enum exit_status execute_status_of(const struct error *err)
+{
+    if (err->code == ERROR_USAGE || err->code == ERROR_UNKNOWN_COMMAND) {
+        return EXIT_WRONG_USAGE;
+    }
+    return err->code == ERROR_UNREACHABLE || err->code == ERROR_PERMISSION ? EXIT_UNREACHABLE
+                                                                           : EXIT_COMMAND_FAILED;
+}
+
+uint64_t execute_deadline(const json_t *common)
+{
+    uint64_t timeout_ms = json_get_figure(common, "timeout");
+    return timeout_ms != FIGURE_UNKNOWN ? clock_after_ms(timeout_ms) : 0;
+}
+
+/* While the file goes to standard output, the result must not. */
+static FILE *result_stream(const struct invocation *step)
+{
+    return step->file != NULL && strcmp(step->file, "-") == 0 ? stderr : stdout;
+}
+
+static bool reach(struct session *session, const struct invocation *step, struct error *err)
+{
+    bool absent = false;
+    if (session_connect(session, execute_deadline(step->common), &absent, err)) {
+        return true;
+    }
+    /* Only an application that links the agent has commands of its own. */
+    return absent && step->spec == NULL && help_unknown_command(step->name, NULL, err);
+}
+
+static bool check_offered(const struct session *session, const struct invocation *step,
+                          const struct view *view, struct error *err)
+{
+    if (session_find_command(session, view->needs != NULL ? view->needs : step->name) != NULL) {
+        return true;
+    }
+    if (step->spec == NULL) {
+        return help_unknown_command(step->name, session, err);
+    }
+    error_set(err, ERROR_UNSUPPORTED,
+              "the agent in this process is version %s and has no command '%s'; this hpcmd "
+              "is " HPCMD_VERSION,
+              json_get_text(session->hello, "version"), step->name);
+    return error_hint(err,
+                      "an agent stays until its process ends; the next start can have a newer one");
+}
+
+/* An option that was not given is not sent, so an older agent need not know it. */
+static json_t *params_of(const struct invocation *step)
+{
+    json_t *params = json_deep_copy(step->given);
+    for (const struct option_spec *option = step->spec != NULL ? step->spec->options : NULL;
+         option != NULL && option->name != NULL; option++) {
+        if (option->local) {
+            json_object_del(params, option->name);
+        }
+    }
+    return params;
+}
+
+static json_t *run_task(struct task *task, const struct view *view, struct error *err)
+{
+    uint64_t start_ns = clock_now_ns();
+    json_t *result = view->run != NULL ? view->run(task, err)
+                                       : task_call(task, task->command, task->params, NULL, err);
+    if (result == NULL || task->output == NULL) {
+        return result;
+    }
+    if (!output_commit(task->output, err)) {
+        json_decref(result);
+        return NULL;
+    }
+    json_put_text(result, "file", task->output->path);
+    json_put_figure(result, "file_bytes", task->output->bytes);
+    if (json_object_get(result, "duration_ms") != NULL) {
+        json_put_real(result, "duration_ms", clock_ms_since(start_ns));
+    }
+    return result;
+}
+
+static bool print_result(const struct task *task, const struct invocation *step,
+                         const struct view *view, json_t *result, struct error *err)
+{
+    if (json_get_flag(step->common, "json")) {
+        json_put_figure(result, "pid", (uint64_t)session_pid(task->session));
+        return console_json(result_stream(step), result, err);
+    }
+    struct buffer text = {0};
+    view->render(result, task->values, &text);
+    console_append_notes(result, &text);
+    return console_text(result_stream(step), &text, err);
+}
+
+static enum exit_status perform(struct session *session, const struct invocation *step,
+                                struct output *output, struct error *err)
+{
+    const struct view *view = view_find(step->name);
+    if (!reach(session, step, err)) {
+        return err->code == ERROR_UNKNOWN_COMMAND ? EXIT_WRONG_USAGE : EXIT_UNREACHABLE;
+    }
+    if (!check_offered(session, step, view, err)) {
+        return execute_status_of(err);
+    }
+    json_t *values = json_deep_copy(step->given);
+    options_add_defaults(step->spec != NULL ? step->spec->options : NULL, values);
+    struct task task = {.session = session,
+                        .command = step->name,
+                        .values = values,
+                        .params = params_of(step),
+                        .output = output};
+    json_t *result = run_task(&task, view, err);
+    enum exit_status status = result != NULL && print_result(&task, step, view, result, err)
+                                  ? EXIT_DONE
+                                  : execute_status_of(err);
+    if (status == EXIT_DONE && task.failed_check) {
+        status = EXIT_COMMAND_FAILED;
+        err->message[0] = '\0';
+    }
+    json_decref(result);
+    json_decref(task.params);
+    json_decref(values);
+    return status;
+}
+
+static bool check_file(const struct invocation *step, size_t processes, struct error *err)
+{
+    if (processes > 1 && strstr(step->file, "%p") == NULL) {
+        error_set(err, ERROR_USAGE, "%zu processes would write to the one file %s", processes,
+                  step->file);
+        return error_hint(err, "put %%p, which stands for the pid, into the name");
+    }
+    if (strcmp(step->file, "-") == 0 && view_find(step->name)->writes_binary &&
+        isatty(STDOUT_FILENO)) {
+        error_set(err, ERROR_USAGE, "%s writes binary data, and standard output is a terminal",
+                  step->name);
+        return error_hint(err, "give a file's name, or redirect the output");
+    }
+    return true;
+}
+
+static void report(const struct invocation *step, pid_t pid, const struct error *err)
+{
+    if (err->message[0] != '\0') {
+        console_error(json_get_flag(step->common, "json") ? result_stream(step) : NULL, pid, err);
+    }
+}
+
+/* The file is opened first, so that a wrong name costs the process nothing. */
+static enum exit_status run_step(struct session *session, const struct invocation *step)
+{
+    struct error err;
+    struct output output;
+    enum exit_status status = EXIT_DONE;
+    if (step->file == NULL) {
+        status = perform(session, step, NULL, &err);
+    } else if (output_open(&output, step->file, session_pid(session),
+                           json_get_flag(step->common, "overwrite"), &err)) {
+        status = perform(session, step, &output, &err);
+        output_close(&output);
+    } else {
+        status = execute_status_of(&err);
+    }
+    if (status != EXIT_DONE) {
+        report(step, session_pid(session), &err);
+    }
+    return status;
+}
+
+enum exit_status execute_script(const struct script *script, session_list *sessions)
+{
+    for (const struct invocation *step = script->steps.items;
+         step < script->steps.items + script->steps.count; step++) {
+        struct error err;
+        if (step->file != NULL && !check_file(step, sessions->count, &err)) {
+            report(step, 0, &err);
+            return EXIT_WRONG_USAGE;
+        }
+    }
+    enum exit_status worst = EXIT_DONE;
+    for (struct session *session = sessions->items; session < sessions->items + sessions->count;
+         session++) {
+        if (sessions->count > 1 && !json_get_flag(script->steps.items[0].common, "json")) {
+            printf("%s%d:\n", session > sessions->items ? "\n" : "", session_pid(session));
+            fflush(stdout);
+        }
+        enum exit_status status = EXIT_DONE;
+        for (size_t i = 0; i < script->steps.count && status == EXIT_DONE; i++) {
+            status = run_step(session, &script->steps.items[i]);
+        }
+        session_disconnect(session);
+        worst = status > worst ? status : worst;
+    }
+    return worst;
+}

@@ -1,0 +1,18 @@
+/* Runs a script on the processes that a target selects, and prints results and errors. */
+#pragma once
+
+#include "cli/client/session.h"
+#include "cli/script.h"
+
+enum exit_status {
+    EXIT_DONE,
+    EXIT_COMMAND_FAILED,
+    EXIT_WRONG_USAGE,
+    EXIT_UNREACHABLE
+};
+
+enum exit_status execute_status_of(const struct error *err);
+/* A failure ends the script for that process only. Returns the highest status. */
+enum exit_status execute_script(const struct script *script, session_list *sessions);
+/* The moment at which --timeout runs out, or 0. */
+uint64_t execute_deadline(const json_t *common);

@@ -1,0 +1,30 @@
+/* A file that appears under its name only when it is whole, with mode 0600. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "common/sink.h"
+
+struct output {
+    char path[PATH_MAX]; /* "-" for standard output */
+    uint64_t bytes;      /* written so far, after compression */
+
+    /* Private. */
+    int fd;
+    bool overwrite;
+    bool is_stream;
+    bool is_unnamed;
+    struct gzip *gzip;
+};
+
+/* In `pattern`, %p is `pid`, %t the time and %% a percent sign. A name ending in .gz compresses. */
+bool output_open(struct output *output, const char *pattern, pid_t pid, bool overwrite,
+                 struct error *err);
+struct sink output_sink(struct output *output);
+/* Gives the file its name. */
+bool output_commit(struct output *output, struct error *err);
+/* After a successful open, always. Leaves nothing behind unless it was committed. */
+void output_close(struct output *output);
+/* Whether the name ends so, in any letter case. */
+bool output_has_ending(const char *path, const char *ending);

@@ -1,0 +1,55 @@
+#include "cli/list.h"
+
+#include "cli/client/session.h"
+#include "cli/render/console.h"
+#include "cli/render/table.h"
+#include "common/os/system.h"
+
+enum {
+    HELLO_MS = 250
+};
+
+static json_t *describe(const struct process *process)
+{
+    json_t *object = json_object();
+    struct buffer command = {0};
+    process_append_command(process, &command);
+    json_put_figure(object, "pid", (uint64_t)process->pid);
+    json_put_figure(object, "rss_bytes", process->rss_bytes);
+    json_put_text(object, "command", buffer_text(&command));
+    buffer_free(&command);
+    return object;
+}
+
+/* Only the agent knows whether it has a socket's path as well. */
+static void put_address(json_t *object, struct session *session)
+{
+    json_put_text(object, "address", session->client.endpoint.address);
+    bool absent = false;
+    struct error ignored;
+    if (session_connect(session, clock_after_ms(HELLO_MS), &absent, &ignored) &&
+        json_get_text(session->hello, "address")[0] == '/') {
+        json_put_text(object, "address", json_get_text(session->hello, "address"));
+    }
+    session_disconnect(session);
+}
+
+bool list_listening(bool as_json, struct error *err)
+{
+    session_list sessions = {0};
+    bool ok = sessions_find_listening(&sessions, err);
+    struct buffer text = {0};
+    for (size_t i = 0; ok && i < sessions.count; i++) {
+        json_t *object = describe(&sessions.items[i].process);
+        if (as_json) {
+            put_address(object, &sessions.items[i]);
+            ok = console_json(stdout, object, err);
+        } else {
+            buffer_printf(&text, "%d %s\n", sessions.items[i].process.pid,
+                          json_get_text(object, "command"));
+        }
+        json_decref(object);
+    }
+    sessions_free(&sessions);
+    return ok && console_text(stdout, &text, err);
+}

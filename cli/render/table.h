@@ -1,0 +1,29 @@
+/* Aligned text. */
+#pragma once
+
+#include "common/buffer.h"
+#include "protocol/json.h"
+
+struct table {
+    const char *alignment; /* a letter a column: l or r */
+    const char *indent;    /* may be NULL */
+    struct buffer rows;
+};
+
+/* Tabs separate the cells, which must be printable text. */
+void table_row(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+/* "LABEL  1.5 MiB" and "LABEL  20,149"; no row if the figure is absent. */
+void table_bytes(struct table *table, const char *label, const json_t *object, const char *key);
+void table_count(struct table *table, const char *label, const json_t *object, const char *key);
+/* Appends the rows to `out`, and frees them. */
+void table_flush(struct table *table, struct buffer *out);
+
+/* A member of a result with its unit, or "-" if it is absent. */
+struct label label_bytes(const json_t *object, const char *key);
+struct label label_count(const json_t *object, const char *key);
+struct label label_time(const json_t *object, const char *key);
+/* "+1.5 MiB", "-20,149", "0 B" */
+struct label label_bytes_change(const json_t *object, const char *key);
+struct label label_count_change(const json_t *object, const char *key);
+/* "12.5%" */
+struct label label_share(uint64_t part, uint64_t whole);

@@ -1,0 +1,7 @@
+/* hpcmd run */
+#pragma once
+
+#include "common/error.h"
+
+/* Becomes the program. `words` end with NULL. Returns only on failure. */
+bool run_program(char **words, struct error *err);

@@ -1,0 +1,94 @@
+#include "cli/run.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+#include "cli/library.h"
+
+/* Behind what is there: a sanitizer or an allocator must stay first. */
+static bool extend_variable(const char *name, const char *separator, const char *addition,
+                            struct error *err)
+{
+    const char *before = getenv(name);
+    struct buffer value = {0};
+    bool has_value = before != NULL && before[0] != '\0';
+    buffer_printf(&value, "%s%s%s", has_value ? before : "", has_value ? separator : "", addition);
+    bool ok = addition[0] == '\0' || (!value.failed && setenv(name, value.data, 1) == 0) ||
+              error_no_memory(err);
+    buffer_free(&value);
+    return ok;
+}
+
+static bool format_options(json_t *values, struct buffer *text, struct error *err)
+{
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (values, name, value) {
+        buffer_printf(text, "%s%s=", text->size > 0 ? "," : "", name);
+        if (!json_is_string(value)) {
+            json_append_to(text, value);
+            buffer_printf(text, "%s",
+                          option_find(agent_options, name)->type == OPTION_TIME ? "ms" : "");
+        } else if (strchr(json_string_value(value), ',') != NULL) {
+            return error_set(err, ERROR_USAGE, "option '%s' cannot have a comma in it", name);
+        } else {
+            buffer_printf(text, "%s", json_string_value(value));
+        }
+    }
+    return true;
+}
+
+/* "a=1,b" is taken as in HPCMD_OPTIONS. */
+static bool pass_options(char **words, size_t count, struct error *err)
+{
+    word_list items = {0};
+    bool ok = true;
+    for (size_t i = 0; i < count; i++) {
+        for (char *rest = words[i]; ok && rest != NULL;) {
+            ok = ARRAY_PUSH(&items, strsep(&rest, ",")) || error_no_memory(err);
+        }
+    }
+    json_t *values = json_object();
+    struct buffer text = {0};
+    ok = ok &&
+         arguments_parse(items.items, items.count, agent_options, "run", values, NULL, 0, err) &&
+         format_options(values, &text, err) &&
+         extend_variable("HPCMD_OPTIONS", ",", buffer_text(&text), err);
+    buffer_free(&text);
+    json_decref(values);
+    ARRAY_FREE(&items);
+    return ok;
+}
+
+bool run_program(char **words, struct error *err)
+{
+    size_t count = 0;
+    /* Without options, the "--" may be left out. */
+    bool has_options = words[0] != NULL && (words[0][0] == '-' || strchr(words[0], '=') != NULL ||
+                                            option_find(agent_options, words[0]) != NULL ||
+                                            strchr(words[0], ',') != NULL);
+    while (has_options && words[count] != NULL && strcmp(words[count], "--") != 0) {
+        count++;
+    }
+    char **program = words + count + (has_options && words[count] != NULL ? 1 : 0);
+    if (program[0] == NULL) {
+        error_set(err, ERROR_USAGE, "run needs a program after '--'");
+        return error_hint(err, "for example: hpcmd run -- python3 server.py");
+    }
+    char library[PATH_MAX];
+    if (!pass_options(words, count, err) || !library_find(library, err)) {
+        return false;
+    }
+    if (strpbrk(library, " :") != NULL) {
+        error_set(err, ERROR_FAILED, "LD_PRELOAD cannot name %s, whose path has a space or a colon",
+                  library);
+        return error_hint(err, "install hpcmd under another path");
+    }
+    if (!extend_variable("LD_PRELOAD", ":", library, err)) {
+        return false;
+    }
+    execvp(program[0], program);
+    return error_errno(err, ERROR_FAILED, "cannot run %s", program[0]);
+}

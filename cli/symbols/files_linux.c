@@ -1,0 +1,123 @@
+#include "cli/symbols/files.h"
+
+#include <dirent.h>
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/text.h"
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+static bool has_build_id(int fd, const char *wanted)
+{
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    const void *bytes = NULL;
+    ssize_t size =
+        elf != NULL && elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : -1;
+    char digits[HEAP_BUILD_ID_DIGITS + 1] = "";
+    for (ssize_t i = 0; i < size && size <= HEAP_BUILD_ID_DIGITS / 2; i++) {
+        snprintf(digits + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+    }
+    elf_end(elf);
+    return size >= 0 && strcmp(digits, wanted) == 0;
+}
+
+/* Opening a device or a named pipe could act on it or block, so the kind is checked first. */
+static int open_checked(const struct heap_module *module, const char *format, ...)
+    PRINTF_LIKE(2, 3);
+static int open_checked(const struct heap_module *module, const char *format, ...)
+{
+    char path[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    int handle = open(path, O_PATH | O_CLOEXEC);
+    if (handle < 0) {
+        return -1;
+    }
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
+    /* The files of /proc and /sys that act when read claim to be empty or one page long. */
+    int fd = fstat(handle, &file) == 0 && S_ISREG(file.st_mode) && file.st_blocks > 0
+                 ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                 : -1;
+    close(handle);
+    if (fd >= 0 && !has_build_id(fd, module->build_id)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+/* The very file that is mapped, even if it was replaced or deleted. It takes root. */
+static int open_mapped(pid_t pid, const struct heap_module *module)
+{
+    char folder[48];
+    snprintf(folder, sizeof folder, "/proc/%d/map_files", pid);
+    DIR *entries = opendir(folder);
+    int fd = -1;
+    for (const struct dirent *entry = NULL;
+         entries != NULL && (entry = readdir(entries)) != NULL;) {
+        if (strtoull(entry->d_name, NULL, 16) == module->start) {
+            fd = open_checked(module, "%s/%s", folder, entry->d_name);
+            break;
+        }
+    }
+    if (entries != NULL) {
+        closedir(entries);
+    }
+    return fd;
+}
+
+int files_open_module(pid_t pid, const struct heap_module *module)
+{
+    /* Without a build id, nothing would show that a file of that name is another. */
+    bool verifiable = module->build_id[0] != '\0';
+    int fd = -1;
+    if (pid != 0 && module->path[0] == '/') {
+        fd = verifiable ? open_checked(module, "/proc/%d/root%s", pid, module->path) : -1;
+        fd = fd >= 0 ? fd : open_mapped(pid, module);
+        fd = fd >= 0 || !verifiable ? fd : open_checked(module, "/proc/%d/exe", pid);
+        fd =
+            fd >= 0 || verifiable ? fd : open_checked(module, "/proc/%d/root%s", pid, module->path);
+    }
+    fd = fd >= 0 || !verifiable ? fd : open_checked(module, "%s", module->path);
+    return fd >= 0 ? fd : files_open_debug(pid, module, NULL);
+}
+
+static int open_debug_under(const char *root, const struct heap_module *module, const char *link)
+{
+    const char *id = module->build_id;
+    int fd = strlen(id) > 2 ? open_checked(module, "%s" DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
+                                           root, id, id + 2)
+                            : -1;
+    if (link == NULL || strchr(link, '/') != NULL) {
+        return fd;
+    }
+    int folder = (int)(text_base_name(module->path) - module->path);
+    fd = fd >= 0 ? fd : open_checked(module, "%s%.*s.debug/%s", root, folder, module->path, link);
+    fd = fd >= 0
+             ? fd
+             : open_checked(module, "%s" DEBUG_FOLDER "%.*s%s", root, folder, module->path, link);
+    return fd >= 0 ? fd : open_checked(module, "%s%.*s%s", root, folder, module->path, link);
+}
+
+int files_open_debug(pid_t pid, const struct heap_module *module, const char *link)
+{
+    char root[32];
+    snprintf(root, sizeof root, "/proc/%d/root", pid);
+    int fd = pid != 0 ? open_debug_under(root, module, link) : -1;
+    return fd >= 0 || (pid != 0 && module->build_id[0] == '\0')
+               ? fd
+               : open_debug_under("", module, link);
+}

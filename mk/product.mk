@@ -1,0 +1,69 @@
+# The agent and the CLI. Both are built from common/ and protocol/, each with its own flags.
+
+sources_in = $(sort $(shell find $(1) -name '*.c'))
+
+SHARED_SOURCES := $(call sources_in,common protocol)
+AGENT_SOURCES := $(call sources_in,agent) $(SHARED_SOURCES)
+CLI_SOURCES := $(call sources_in,cli) $(SHARED_SOURCES)
+AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/obj/agent/%.o)
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/cli/%.o)
+
+AGENT_FLAGS = $(BASE_FLAGS) -isystem $(DEPS)/include -fPIC -fvisibility=hidden \
+    -ffunction-sections -fdata-sections
+CLI_FLAGS = $(BASE_FLAGS)
+CLI_LIBS := -ljansson -ldw -lelf -lz -liberty -lm
+
+# A command's handler is "const struct handler handler_NAME" and its view "const struct view
+# view_NAME". Listing them here means that a new command needs no entry in a second table.
+GENERATED := $(BUILD)/generated/handlers.inc $(BUILD)/generated/views.inc
+list_definitions = mkdir -p $(@D) && \
+    sed -n 's/^const struct $(1) $(1)_\([a-z_]*\) = .*/ENTRY(\1)/p' $(2)/*.c >$@.new && \
+    { cmp -s $@.new $@ && rm $@.new || mv $@.new $@; }
+
+$(BUILD)/generated/handlers.inc: FORCE
+	$(Q)$(call list_definitions,handler,agent/commands)
+
+$(BUILD)/generated/views.inc: FORCE
+	$(Q)$(call list_definitions,view,cli/commands)
+
+$(BUILD)/obj/agent/%.o: %.c | $(DEPS_LIBS) $(GENERATED)
+	@echo "  CC      $< (agent)"
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(AGENT_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/cli/%.o: %.c | $(GENERATED)
+	@echo "  CC      $<"
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(CLI_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+# -z now: lazy binding would run the loader on the agent's thread, and in snapshots.
+# -z nodelete: a dlclose() must not unmap code that the thread is running.
+# The wrapped functions are answered in agent/server/libuv_guards.c.
+AGENT_LINK_FLAGS := -shared -Wl,-soname,$(SONAME),--exclude-libs,ALL,--gc-sections \
+    -Wl,-z,now,-z,relro,-z,nodelete,-z,noexecstack,-z,defs,-Bsymbolic \
+    -Wl,--wrap=uv__signal_global_once_init,--wrap=uv__signal_cleanup \
+    -Wl,--wrap=uv__threadpool_cleanup,--wrap=uv__process_title_cleanup
+
+$(BUILD)/$(SONAME): $(AGENT_OBJECTS) $(DEPS_LIBS)
+	@echo "  LINK    $@"
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $(AGENT_LINK_FLAGS) $^ -pthread -o $@
+
+$(BUILD)/libhpcmd.so: $(BUILD)/$(SONAME)
+	$(Q)ln -sf $(SONAME) $@
+
+$(BUILD)/hpcmd: $(CLI_OBJECTS)
+	@echo "  LINK    $@"
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -Wl,--as-needed $(CLI_LIBS) -o $@
+
+MANUALS := $(BUILD)/man/hpcmd.1 man/hpcmd.3 man/hpcmd-protocol.7
+
+$(BUILD)/man/generate: $(BUILD)/obj/cli/man/generate.o $(BUILD)/obj/cli/cli/memory.o \
+    $(SHARED_SOURCES:%.c=$(BUILD)/obj/cli/%.o)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -ljansson -lm -o $@
+
+$(BUILD)/man/hpcmd.1: man/hpcmd.1.in $(BUILD)/man/generate
+	@echo "  MAN     $@"
+	$(Q)$(BUILD)/man/generate <$< >$@
+
+-include $(AGENT_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d) $(BUILD)/obj/cli/man/generate.d
