@@ -1,0 +1,53 @@
+# Each file in tests/unit and tests/e2e is a program of its own, linked with tests/support.
+# Each file in tests/hosts is a program to run commands on; a comment "build: FLAGS" in it adds
+# flags. make test TESTS='e2e/trim unit/units' runs only those.
+
+.PHONY: test test-programs run-tests
+
+TEST_FLAGS = $(BASE_FLAGS) -DBUILD_DIR='"$(abspath $(BUILD))"' -DSOURCE_DIR='"$(CURDIR)"'
+TEST_LIBS = $(shell pkg-config --libs check) $(CLI_LIBS) -pthread
+TESTS ?= $(patsubst tests/%.c,%,$(wildcard tests/unit/*.c tests/e2e/*.c))
+TEST_PROGRAMS = $(TESTS:%=$(BUILD)/tests/%)
+TEST_HOSTS := $(addprefix $(BUILD)/,$(basename $(wildcard tests/hosts/*.c tests/hosts/*.cc)))
+TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
+
+$(BUILD)/obj/tests/%.o: tests/%.c | $(GENERATED)
+	@echo "  CC      $<"
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(TEST_FLAGS) -Wno-conversion $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/tests/support.a: $(TEST_SUPPORT) $(filter-out %/cli/main.o,$(CLI_OBJECTS))
+	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/tests/support.a
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
+
+# A host is built the same way whatever CFLAGS say: a sanitizer would replace its malloc.
+LINK_AGENT = -L$(BUILD) -Wl,-rpath,$(abspath $(BUILD)) -lhpcmd
+HOST_FLAGS = -O2 -g -D_GNU_SOURCE -I. -Wall -Wextra -pthread -MMD -MP -MF $@.d
+own_flags = $(subst LINK_AGENT,$(LINK_AGENT),$(shell sed -n 's|^/\* build: \(.*\) \*/$$|\1|p' $<))
+
+$(BUILD)/tests/hosts/%: tests/hosts/%.c | $(BUILD)/libhpcmd.so
+	@echo "  HOST    $<"
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=c11 $(HOST_FLAGS) $< $(own_flags) -o $@
+
+$(BUILD)/tests/hosts/%: tests/hosts/%.cc | $(BUILD)/libhpcmd.so
+	@echo "  HOST    $<"
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CXX) -std=c++17 $(HOST_FLAGS) $< $(own_flags) -o $@
+
+.PRECIOUS: $(BUILD)/obj/tests/%.o
+
+test-programs: all $(TEST_PROGRAMS) $(TEST_HOSTS)
+
+run-tests: test-programs
+	$(Q)failed=; for program in $(TEST_PROGRAMS); do \
+	    $$program </dev/null || failed="$$failed $${program#$(BUILD)/tests/}"; \
+	done; [ -z "$$failed" ] || { echo "FAILED:$$failed"; exit 1; }
+
+test:
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) run-tests
+
+-include $(wildcard $(BUILD)/obj/tests/*/*.d $(BUILD)/tests/hosts/*.d)
