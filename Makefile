@@ -1,9 +1,11 @@
 # make          build/hpcmd, build/libhpcmd.so and the manual pages
-# make demo     install what is missing, then run the main commands on a real program
+# make demo     run the main commands on a real program
 # make test     the unit and end-to-end tests
 # make lint     formatting, clang-tidy, both compilers' warnings, shellcheck
 # make bench    hpcmd beside its peers
 # make install  honours PREFIX and DESTDIR
+#
+# demo, test, lint and bench first install the Debian packages of mk/packages/ that are missing.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -20,12 +22,25 @@ BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS)
 .PHONY: all clean demo FORCE
 
 include mk/deps.mk mk/product.mk mk/install.mk
--include mk/tests.mk mk/lint.mk
+-include mk/tests.mk mk/lint.mk mk/bench.mk
 
-all: $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(BUILD)/man/hpcmd.1
+all: $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS)
+
+# These goals build in a make of their own, which starts only when the packages are there.
+demo test lint bench: %: packages-%
+
+packages-%: FORCE
+	$(Q)mk/install-packages build $*
+
+# Plain make installs nothing, but says what is missing before a compiler fails over it.
+$(GENERATED) $(DEPS)/sources/libunwind: | $(BUILD)/packages-checked
+
+$(BUILD)/packages-checked: $(wildcard mk/packages/build*.txt)
+	$(Q)[ "$(CHECK_PACKAGES)" = no ] || mk/install-packages --check build || \
+	    { echo "If you have them from elsewhere, run: make CHECK_PACKAGES=no" >&2; exit 1; }
+	$(Q)mkdir -p $(@D) && touch $@
 
 demo:
-	$(Q)mk/install-packages build demo
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all
 	$(Q)mk/demo $(BUILD)/hpcmd
 
