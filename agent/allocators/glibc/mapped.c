@@ -2,10 +2,22 @@
 #include "agent/host/pages.h"
 #include "common/os/system.h"
 
+/* glibc's default threshold. Other data is far likelier to resemble a smaller chunk. */
+#define USUAL_LEAST_BYTES (128 * KIB)
+#define MOST_ALIGNMENT (64 * MIB)
+
+/* Blocks are mapped and unmapped without a lock, and counted a moment apart from that. One that
+ * is not counted can make up the total, so the search goes on for so many pages after it is met. */
+enum {
+    GRACE_PAGES = 4096
+};
+
 struct search {
     const range_list *skipped;
     mapped_list *found;
-    uint64_t least_bytes;
+    bool takes_small;
+    bool tries_every_page;
+    uint64_t grace_pages;
     uint64_t missing_bytes;
     uint64_t most_bytes;
     struct pages pages;
@@ -28,7 +40,42 @@ static uint64_t mapped_size(const struct search *search, uint64_t base, uint64_t
                : 0;
 }
 
-static bool read_block(const struct search *search, uint64_t base, uint64_t end,
+static bool read_at(const struct search *search, uint64_t base, uint64_t lead, uint64_t end,
+                    struct mapped_block *block)
+{
+    uint64_t size = mapped_size(search, base, lead, end);
+    *block = (struct mapped_block){{base, base + size}, base + lead + CHUNK_HEADER_BYTES};
+    return size != 0;
+}
+
+/* memalign() leaves the first header, which says `first_size`, and writes another before the
+ * aligned address. Only that one follows a realloc(). */
+static bool read_aligned(struct search *search, uint64_t base, uint64_t first_size, uint64_t end,
+                         struct mapped_block *block)
+{
+    for (uint64_t alignment = CHUNK_MIN_BYTES; alignment < first_size; alignment *= 2) {
+        uint64_t lead = align_up(base + CHUNK_HEADER_BYTES + CHUNK_MIN_BYTES, alignment) -
+                        CHUNK_HEADER_BYTES - base;
+        if (lead >= end - base) {
+            break;
+        }
+        if (read_at(search, base, lead, end, block)) {
+            return true;
+        }
+    }
+    /* A realloc() that moves the mapping keeps no alignment beyond that of a page. */
+    struct range rest = {base, base + min_u64(min_u64(first_size, end - base), MOST_ALIGNMENT)};
+    struct range page;
+    while (search->tries_every_page && pages_next_run(&search->pages, &rest, 1, &page)) {
+        if (read_at(search, base, page.start + system_page_size() - CHUNK_HEADER_BYTES - base, end,
+                    block)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_block(struct search *search, uint64_t base, uint64_t end,
                        struct mapped_block *block)
 {
     uint64_t header[2];
@@ -36,28 +83,18 @@ static bool read_block(const struct search *search, uint64_t base, uint64_t end,
         header[1] % system_page_size() != CHUNK_MAPPED) {
         return false;
     }
-    /* memalign() leaves the first header and writes another before the aligned address. Only
-     * that one follows a realloc(). */
-    for (uint64_t alignment = CHUNK_MIN_BYTES; alignment < min_u64(header[1], end - base);
-         alignment *= 2) {
-        uint64_t lead = align_up(base + CHUNK_HEADER_BYTES + CHUNK_MIN_BYTES, alignment) -
-                        CHUNK_HEADER_BYTES - base;
-        uint64_t size = mapped_size(search, base, lead, end);
-        if (size != 0) {
-            *block = (struct mapped_block){{base, base + size}, base + lead + CHUNK_HEADER_BYTES};
-            return true;
-        }
-    }
-    uint64_t size = mapped_size(search, base, 0, end);
-    *block = (struct mapped_block){{base, base + size}, base + CHUNK_HEADER_BYTES};
-    return size >= search->least_bytes;
+    return read_aligned(search, base, header[1] - CHUNK_MAPPED, end, block) ||
+           (read_at(search, base, 0, end, block) &&
+            (block->owned.end - base >= USUAL_LEAST_BYTES ||
+             (search->takes_small && search->missing_bytes > 0)));
 }
 
 static void search_range(struct search *search, struct range rest)
 {
     uint64_t end = rest.end;
     struct range page;
-    while (search->missing_bytes > 0 && pages_next_run(&search->pages, &rest, 1, &page)) {
+    while (search->grace_pages > 0 && pages_next_run(&search->pages, &rest, 1, &page)) {
+        search->grace_pages -= search->missing_bytes == 0 ? 1 : 0;
         size_t rank = ARRAY_RANK(search->skipped, page.start);
         struct mapped_block block;
         if (rank > 0 && page.start < search->skipped->items[rank - 1].end) {
@@ -80,6 +117,7 @@ static void search_all(struct search *search, const struct maps *maps)
 {
     search->found->count = 0;
     search->missing_bytes = search->most_bytes;
+    search->grace_pages = GRACE_PAGES;
     struct range run = {0};
     for (size_t i = maps->list.count; i > 0; i--) {
         const struct mapping *mapping = &maps->list.items[i - 1];
@@ -111,12 +149,13 @@ bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
         return false;
     }
     pages_open(&search.pages, true);
-    /* Other data is far likelier to resemble a small chunk, so those are taken only if the ones
-     * above glibc's default threshold do not add up. */
-    search.least_bytes = 128 * KIB;
     search_all(&search, maps);
+    if (!mapped_is_complete(layout, found)) {
+        search.tries_every_page = true;
+        search_all(&search, maps);
+    }
     if (search.missing_bytes > 0) {
-        search.least_bytes = 1;
+        search.takes_small = true;
         search_all(&search, maps);
     }
     pages_close(&search.pages);
