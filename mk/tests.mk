@@ -1,12 +1,18 @@
 # Each file in tests/unit and tests/e2e is a program of its own, linked with tests/support.
 # Each file in tests/hosts is a program to run commands on; a comment "build: FLAGS" in it adds
 # flags. make test TESTS='e2e/trim unit/units' runs only those.
+# The unit tests, and those with a comment "also: sanitized", run once more as sanitized/NAME,
+# with the test and the CLI under ASan and UBSan.
 
 .PHONY: test test-programs run-tests
 
-TEST_FLAGS = $(BASE_FLAGS) -DBUILD_DIR='"$(abspath $(BUILD))"' -DSOURCE_DIR='"$(CURDIR)"'
+VISUALVM_JAR ?= /usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar
+TEST_FLAGS = $(BASE_FLAGS) -DBUILD_DIR='"$(abspath $(BUILD))"' -DSOURCE_DIR='"$(CURDIR)"' \
+    -DVISUALVM_JAR='"$(VISUALVM_JAR)"'
 TEST_LIBS = $(shell pkg-config --libs check) $(CLI_LIBS) -pthread
-TESTS ?= $(patsubst tests/%.c,%,$(wildcard tests/unit/*.c tests/e2e/*.c))
+ALSO_SANITIZED := $(wildcard tests/unit/*.c) $(shell grep -l '^/\* also: sanitized' tests/e2e/*.c)
+TESTS ?= $(patsubst tests/%.c,%,$(wildcard tests/unit/*.c tests/e2e/*.c)) \
+    $(ALSO_SANITIZED:tests/%.c=sanitized/%)
 TEST_PROGRAMS = $(TESTS:%=$(BUILD)/tests/%)
 TEST_HOSTS := $(addprefix $(BUILD)/,$(basename $(wildcard tests/hosts/*.c tests/hosts/*.cc)))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
@@ -23,6 +29,33 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/tests/support.a
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
 
+# The agent and the hosts stay as they are: a sanitizer would replace their malloc.
+SANITIZED := $(BUILD)/sanitized
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED_CLI := $(CLI_SOURCES:%.c=$(SANITIZED)/obj/%.o)
+SANITIZED_SUPPORT := $(TEST_SUPPORT:$(BUILD)/%=$(SANITIZED)/%)
+
+$(SANITIZED)/obj/%.o: %.c | $(GENERATED)
+	@echo "  CC      $< (sanitized)"
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(TEST_FLAGS) -DCLI_DIR='"$(abspath $(SANITIZED))"' -Wno-conversion $(SANITIZE) \
+	    -MMD -MP -c $< -o $@
+
+$(SANITIZED)/hpcmd: $(SANITIZED_CLI) | $(BUILD)/libhpcmd.so
+	$(Q)ln -sf ../$(SONAME) ../libhpcmd.so $(@D)
+	$(Q)$(CC) $(SANITIZE) $^ $(CLI_LIBS) -o $@
+
+$(SANITIZED)/support.a: $(SANITIZED_SUPPORT) $(filter-out %/cli/main.o,$(SANITIZED_CLI))
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/tests/sanitized/%: $(SANITIZED)/obj/tests/%.o $(SANITIZED)/support.a | $(SANITIZED)/hpcmd
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(SANITIZE) $^ $(TEST_LIBS) -o $@
+
+$(BUILD)/tests/tools/ReadDump.class: tests/tools/ReadDump.java
+	@echo "  JAVAC   $<"
+	$(Q)javac -cp $(VISUALVM_JAR) -d $(@D) $<
+
 # A host is built the same way whatever CFLAGS say: a sanitizer would replace its malloc.
 LINK_AGENT = -L$(BUILD) -Wl,-rpath,$(abspath $(BUILD)) -lhpcmd
 HOST_FLAGS = -O2 -g -D_GNU_SOURCE -I. -Wall -Wextra -pthread -MMD -MP -MF $@.d
@@ -38,9 +71,9 @@ $(BUILD)/tests/hosts/%: tests/hosts/%.cc | $(BUILD)/libhpcmd.so
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CXX) -std=c++17 $(HOST_FLAGS) $< $(own_flags) -o $@
 
-.PRECIOUS: $(BUILD)/obj/tests/%.o
+.PRECIOUS: $(BUILD)/obj/tests/%.o $(SANITIZED)/obj/%.o
 
-test-programs: all $(TEST_PROGRAMS) $(TEST_HOSTS)
+test-programs: all $(TEST_PROGRAMS) $(TEST_HOSTS) $(BUILD)/tests/tools/ReadDump.class
 
 run-tests: test-programs
 	$(Q)failed=; for program in $(TEST_PROGRAMS); do \
@@ -51,3 +84,4 @@ test:
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) run-tests
 
 -include $(wildcard $(BUILD)/obj/tests/*/*.d $(BUILD)/tests/hosts/*.d)
+-include $(SANITIZED_CLI:.o=.d) $(wildcard $(SANITIZED)/obj/tests/*/*.d)

@@ -24,6 +24,12 @@ enum {
     ck_assert_int_ge(vasprintf(&(variable), format, arguments), 0);                                \
     va_end(arguments)
 
+/* Tests free nothing. Unlike ASAN_OPTIONS, this leaves the CLI's leak check on. */
+const char *__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
+{
+    return "detect_leaks=0";
+}
+
 char *text(const char *format, ...)
 {
     FORMAT(result);

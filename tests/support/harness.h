@@ -13,7 +13,10 @@
 
 #include "protocol/json.h"
 
-#define HPCMD BUILD_DIR "/hpcmd"
+#ifndef CLI_DIR
+#define CLI_DIR BUILD_DIR
+#endif
+#define HPCMD CLI_DIR "/hpcmd"
 #define AGENT BUILD_DIR "/libhpcmd.so"
 #define HOSTS BUILD_DIR "/tests/hosts/"
 #define PRELOAD "LD_PRELOAD=" AGENT " "
