@@ -1,0 +1,19 @@
+# Each tests/bench/NAME.py is a benchmark (see tests/bench/support/measure.py), and each
+# tests/bench/NAME.c a program for one to run. make bench BENCH='trim' runs only those.
+
+.PHONY: bench bench-programs
+
+BENCH_HOSTS := $(addprefix $(BUILD)/,$(basename $(wildcard tests/bench/*.c)))
+
+$(BENCH_HOSTS): $(BUILD)/%: %.c | $(BUILD)/libhpcmd.so
+	@echo "  HOST    $<"
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=c11 $(HOST_FLAGS) $< $(own_flags) -o $@
+
+bench-programs: all $(BENCH_HOSTS) $(BUILD)/tests/hosts/idle
+
+bench:
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) bench-programs
+	$(Q)cd tests/bench && BUILD_DIR=$(abspath $(BUILD)) /usr/bin/python3 -B -m support.run $(BENCH)
+
+-include $(wildcard $(BUILD)/tests/bench/*.d)

@@ -1,0 +1,112 @@
+"""heap_dump beside gcore, on 10 million blocks in 1 GiB; many_blocks.c describes the heaps.
+
+Times are medians. The stall is the longest gap that the host itself saw between two turns of a
+loop that sleeps for a millisecond and allocates, so it includes waiting for a core.
+
+Memory is sampled in a dump of its own, since reading smaps slows the walker. The walker's is the
+peak of the snapshot process's private pages and page tables.
+"""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from support.measure import HPCMD, PROGRAMS, Failure, Host, Row, mebibytes, started, timed
+
+BLOCKS = 10_000_000
+ROUNDS = 3
+DUMP = Path("heap.hprof")
+
+
+class Cost(NamedTuple):
+    stall_s: float
+    whole_s: float
+
+
+def start_heap(shape: str, blocks: int) -> AbstractContextManager[Host]:
+    return started(HPCMD, "run", "--", PROGRAMS / "many_blocks", shape, blocks)
+
+
+def watch(host: Host, *command: str | int | Path) -> tuple[Cost, str]:
+    host.ask("stall")
+    elapsed, output = timed(*command)
+    return Cost(int(host.ask("stall")) / 1e9, elapsed), output
+
+
+def dump(host: Host, blocks: int) -> Cost:
+    cost, output = watch(host, HPCMD, host.pid, "heap_dump", DUMP, "--json")
+    DUMP.unlink()
+    if not blocks <= json.loads(output)["blocks"] < blocks + 100:
+        raise Failure(f"the dump does not hold {blocks} blocks: {output}")
+    return cost
+
+
+def gcore(host: Host, heap_bytes: int) -> Cost:
+    cost, output = watch(host, "gcore", "-o", "core", host.pid)
+    core = Path(f"core.{host.pid}")
+    if core.stat().st_size < heap_bytes:
+        raise Failure(f"the core file is smaller than the heap: {output}")
+    core.unlink()
+    return cost
+
+
+def kernel_bytes(pid: int, file: str, *keys: str) -> int:
+    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
+    return 1024 * sum(int(line.split()[1]) for line in lines if line.split(":")[0] in keys)
+
+
+def snapshots_of(host: Host) -> Iterator[int]:
+    for children in Path(f"/proc/{host.pid}/task").glob("*/children"):
+        for child in children.read_text().split():
+            if Path(f"/proc/{child}/comm").read_text() == "hpcmd-snapshot\n":
+                yield int(child)
+
+
+def peak_memory(host: Host) -> tuple[int, int]:
+    """The bytes of the walker, and of the CLI."""
+    walker = cli = 0
+    command = [str(HPCMD), str(host.pid), "heap_dump", str(DUMP)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                cli = max(cli, kernel_bytes(process.pid, "status", "VmHWM"))
+                for pid in snapshots_of(host):
+                    private = kernel_bytes(pid, "smaps_rollup", "Private_Dirty", "SwapPss")
+                    walker = max(walker, private + kernel_bytes(pid, "status", "VmPTE"))
+            time.sleep(0.005)
+    if process.returncode != 0 or walker == 0:
+        raise Failure("the dump failed, or its snapshot process was never seen")
+    DUMP.unlink()
+    return walker, cli
+
+
+def medians(costs: list[Cost]) -> Cost:
+    return Cost(*map(median, zip(*costs)))
+
+
+def compare(shape: str) -> Iterator[Row]:
+    with start_heap(shape, BLOCKS) as host, start_heap(shape, BLOCKS // 10) as tenth:
+        heap_bytes = int(host.ask("bytes"))
+        rounds = [
+            (dump(host, BLOCKS), dump(tenth, BLOCKS // 10), gcore(host, heap_bytes))
+            for _ in range(ROUNDS)
+        ]
+        walker, cli = peak_memory(host)
+    ours, small, theirs = (medians(list(costs)) for costs in zip(*rounds))
+    name = f"heap_dump, {shape}:"
+    yield Row(f"{name} longest stall", ours.stall_s, "gcore", theirs.stall_s, at_most=1 / 30)
+    yield Row(f"{name} whole dump", ours.whole_s, "gcore", theirs.whole_s, at_most=2)
+    # "About ten times": the larger heap fits the caches less well.
+    yield Row(f"{name} 10x the blocks", ours.whole_s, "1M blocks", small.whole_s, at_most=13)
+    yield Row(f"{name} walker's memory", walker, "the heap", heap_bytes, 0.05, mebibytes, True)
+    yield Row(f"{name} CLI's memory", cli, "the heap", heap_bytes, None, mebibytes, True)
+
+
+def run() -> Iterator[Row]:
+    for shape in ("list", "random", "leaked"):
+        yield from compare(shape)
