@@ -1,6 +1,8 @@
 #include "agent/lifecycle.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,16 +11,20 @@
 #include "agent/commands/call.h"
 #include "agent/host/guest.h"
 #include "agent/host/memory.h"
+#include "agent/host/sandbox.h"
 #include "agent/host/settings.h"
 #include "agent/server/listener.h"
 #include "agent/server/server.h"
 #include "common/os/system.h"
 #include "common/text.h"
+#include "common/version.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* The process that all our state belongs to. A child of clone() or _Fork() runs no handler. */
 static _Atomic pid_t owner;
 static uint64_t idle_ms;
+/* Stays true through a pause, so that a second thread that needs one waits for the lock. */
+static atomic_bool may_have_threads;
 
 static void *allocate_zeroed(size_t count, size_t size)
 {
@@ -40,6 +46,12 @@ static void adopt_child(void)
 /* Under the lock. */
 static bool start_threads(struct error *warning, struct error *err)
 {
+    warning->message[0] = '\0';
+    may_have_threads = sandbox_allows(USE_AGENT);
+    if (!may_have_threads) {
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "a seccomp filter would kill the process on the agent's system calls");
+    }
     if (server_start(idle_ms, warning, err) && custom_start_runner(err)) {
         return true;
     }
@@ -147,8 +159,89 @@ bool lifecycle_register(const char *name, const char *summary, hpcmd_command_fn 
     return ok;
 }
 
-/* The program's own children inherit the options. A mark in the environment would be something
- * that they could see, so each says it once. */
+void lifecycle_pause(struct pause *pause)
+{
+    /* No system call where no agent runs: the host may have a filter that allows next to none. */
+    *pause = (struct pause){0};
+    if (!may_have_threads) {
+        return;
+    }
+    int saved_errno = errno;
+    pause->in_other_process = owner != getpid();
+    if (!pause->in_other_process && !guest_is_current()) {
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &pause->cancel_state);
+        pthread_mutex_lock(&lock);
+        pause->locked = true;
+        pause->was_listening = server_is_listening();
+        stop_threads();
+    }
+    errno = saved_errno;
+}
+
+void lifecycle_resume(const struct pause *pause)
+{
+    int saved_errno = errno;
+    struct error warning;
+    struct error err;
+    if (pause->was_listening) {
+        start_threads(&warning, &err);
+    }
+    if (pause->locked) {
+        pthread_mutex_unlock(&lock);
+        pthread_setcancelstate(pause->cancel_state, NULL);
+    }
+    errno = saved_errno;
+}
+
+static bool start_attached(const struct attach_request *request, struct error *err)
+{
+    /* The borrowed thread may be the one that holds the lock. */
+    if (pthread_mutex_trylock(&lock) != 0) {
+        return error_set(err, ERROR_BUSY, "it is being started or stopped; try again");
+    }
+    bool ok = server_is_listening();
+    if (!ok) {
+        struct error warning;
+        if (request->deadly_calls < 0) {
+            sandbox_probe();
+        } else {
+            sandbox_assume((unsigned)request->deadly_calls);
+        }
+        idle_ms = request->idle_ms;
+        ok = start_threads(&warning, err);
+    }
+    pthread_mutex_unlock(&lock);
+    return ok;
+}
+
+int hpcmd_attach(struct attach_request *request)
+{
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    lifecycle_prepare();
+    struct error err;
+    bool ok = start_attached(request, &err);
+    if (!ok) {
+        snprintf(request->message, sizeof request->message, "%.300s%s%.190s", err.message,
+                 err.hint[0] != '\0' ? "; " : "", err.hint);
+    }
+    pthread_setcancelstate(cancel_state, NULL);
+    return ok ? 0 : -1;
+}
+
+/* A debugger opens each library by the name that the loader lists. Ours would lead it to one of
+ * its own descriptors, on which it may wait for ever, so the name is replaced. */
+static bool was_loaded_by_attach(void)
+{
+    Dl_info info;
+    if (dladdr(&lock, &info) == 0 || !text_starts_with(info.dli_fname, ATTACH_PATH_PREFIX)) {
+        return false;
+    }
+    _Static_assert(sizeof HPCMD_SONAME <= sizeof ATTACH_PATH_PREFIX, "the name must fit");
+    memcpy((char *)info.dli_fname, HPCMD_SONAME, sizeof HPCMD_SONAME);
+    return true;
+}
+
 static void report_bad_option(const struct error *err)
 {
     if (settings_log("HPCMD_OPTIONS: %s", err->message)) {
@@ -164,8 +257,12 @@ static void report_bad_option(const struct error *err)
 
 __attribute__((constructor)) static void on_load(void)
 {
+    if (was_loaded_by_attach()) {
+        return;
+    }
     int saved_errno = errno;
     lifecycle_prepare();
+    sandbox_probe();
     /* A set-uid program must not create files where its caller says. */
     const char *options = secure_getenv("HPCMD_OPTIONS");
     struct error err;

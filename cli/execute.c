@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/attach/attach.h"
 #include "cli/commands/view.h"
 #include "cli/help.h"
 #include "cli/render/console.h"
@@ -30,14 +31,30 @@ static FILE *result_stream(const struct invocation *step)
     return step->file != NULL && strcmp(step->file, "-") == 0 ? stderr : stdout;
 }
 
-static bool reach(struct session *session, const struct invocation *step, struct error *err)
+static bool reach(struct session *session, const struct invocation *step, bool *absent,
+                  struct error *err)
 {
-    bool absent = false;
-    if (session_connect(session, execute_deadline(step->common), &absent, err)) {
+    uint64_t deadline_ns = execute_deadline(step->common);
+    if (session_connect(session, deadline_ns, absent, err)) {
         return true;
     }
     /* Only an application that links the agent has commands of its own. */
-    return absent && step->spec == NULL && help_unknown_command(step->name, NULL, err);
+    if (*absent && step->spec == NULL) {
+        return help_unknown_command(step->name, NULL, err);
+    }
+    if (!*absent || !session->may_attach || json_get_flag(step->common, "no_attach") ||
+        view_find(step->name)->never_attaches) {
+        return false;
+    }
+    bool loaded = false;
+    if (!attach_agent(&session->process, json_get_flag(step->common, "force"), deadline_ns, &loaded,
+                      err)) {
+        return false;
+    }
+    if (loaded) {
+        console_notice("attached to process %d", session->process.pid);
+    }
+    return session_connect(session, deadline_ns, absent, err);
 }
 
 static bool check_offered(const struct session *session, const struct invocation *step,
@@ -65,6 +82,8 @@ static json_t *params_of(const struct invocation *step)
          option != NULL && option->name != NULL; option++) {
         if (option->local) {
             json_object_del(params, option->name);
+        } else if (json_object_get(step->common, option->name) != NULL) {
+            json_object_set(params, option->name, json_object_get(step->common, option->name));
         }
     }
     return params;
@@ -107,7 +126,15 @@ static enum exit_status perform(struct session *session, const struct invocation
                                 struct output *output, struct error *err)
 {
     const struct view *view = view_find(step->name);
-    if (!reach(session, step, err)) {
+    bool absent = false;
+    if (!reach(session, step, &absent, err)) {
+        if (absent && view->never_attaches) {
+            json_t *nothing = json_object();
+            bool printed =
+                print_result(&(struct task){.session = session}, step, view, nothing, err);
+            json_decref(nothing);
+            return printed ? EXIT_DONE : EXIT_COMMAND_FAILED;
+        }
         return err->code == ERROR_UNKNOWN_COMMAND ? EXIT_WRONG_USAGE : EXIT_UNREACHABLE;
     }
     if (!check_offered(session, step, view, err)) {

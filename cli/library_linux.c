@@ -10,7 +10,7 @@
 
 bool library_find(char path[PATH_MAX], struct error *err)
 {
-    static const char *const places[] = {HPCMD_SONAME, "libhpcmd.so", "../lib/" HPCMD_SONAME,
+    static const char *const places[] = {HPCMD_SONAME, "libhpcmd.so", ("../lib/" HPCMD_SONAME),
                                          "../lib/libhpcmd.so"};
     char program[PATH_MAX] = {0};
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) {

@@ -1,5 +1,8 @@
 #include "cli/list.h"
 
+#include <unistd.h>
+
+#include "cli/attach/attach.h"
 #include "cli/client/session.h"
 #include "cli/render/console.h"
 #include "cli/render/table.h"
@@ -52,4 +55,46 @@ bool list_listening(bool as_json, struct error *err)
     }
     sessions_free(&sessions);
     return ok && console_text(stdout, &text, err);
+}
+
+static int compare_by_rss(const void *left, const void *right)
+{
+    return compare_u64(((const struct process *)right)->rss_bytes,
+                       ((const struct process *)left)->rss_bytes);
+}
+
+bool list_candidates(bool as_json, struct error *err)
+{
+    pid_list pids = {0};
+    ARRAY(struct process) processes = {0};
+    bool ok = proc_list(&pids, "/proc") || error_errno(err, ERROR_FAILED, "cannot list /proc");
+    for (size_t i = 0; ok && i < pids.count; i++) {
+        struct process process;
+        struct error ignored;
+        if (pids.items[i] != getpid() && process_find(pids.items[i], &process, &ignored)) {
+            ok = ARRAY_PUSH(&processes, process) || error_no_memory(err);
+        }
+    }
+    ARRAY_SORT(&processes, compare_by_rss);
+    struct table table = {.alignment = "rrll"};
+    table_row(&table, "PID\tRSS\tAllocator\tCommand");
+    for (size_t i = 0; ok && i < processes.count; i++) {
+        const char *allocator = NULL;
+        if (attach_is_candidate(&processes.items[i], &allocator)) {
+            json_t *object = describe(&processes.items[i]);
+            json_put_text(object, "allocator", allocator);
+            table_row(&table, "%d\t%s\t%s\t%.200s", processes.items[i].pid,
+                      label_bytes(object, "rss_bytes").text, allocator,
+                      json_get_text(object, "command"));
+            ok = !as_json || console_json(stdout, object, err);
+            json_decref(object);
+        }
+    }
+    struct buffer text = {0};
+    table_flush(&table, &text);
+    ok = ok && (as_json || console_text(stdout, &text, err));
+    buffer_free(&text);
+    ARRAY_FREE(&processes);
+    ARRAY_FREE(&pids);
+    return ok;
 }

@@ -55,13 +55,15 @@ static bool print_version(struct run *run)
 
 static bool list(struct run *run)
 {
+    bool all = false;
     for (size_t i = 0; i < run->words.count; i++) {
-        if (!word_is(run, i, "-l") && !word_is(run, i, "--list")) {
+        all = all || word_is(run, i, "--all");
+        if (!word_is(run, i, "--all") && !word_is(run, i, "-l") && !word_is(run, i, "--list")) {
             error_set(&run->err, ERROR_USAGE, "expected a target, not '%.100s'", word_at(run, i));
             return error_hint(&run->err, "see: hpcmd help");
         }
     }
-    return list_listening(run->as_json, &run->err);
+    return (all ? list_candidates : list_listening)(run->as_json, &run->err);
 }
 
 /* Asking what there is to run is no reason to attach. */
@@ -106,7 +108,7 @@ static enum exit_status run_commands(struct run *run)
     bool ok = read_script(run, &script);
     if (ok && !sessions_select(word_at(run, 0), &sessions, &run->err)) {
         ok = false;
-        if (script.steps.items[0].spec == NULL) {
+        if (script.steps.count > 0 && script.steps.items[0].spec == NULL) {
             help_unknown_command(script.steps.items[0].name, NULL, &run->err);
         }
     }

@@ -36,6 +36,10 @@ $(BUILD)/obj/cli/%.o: %.c | $(GENERATED)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(CLI_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
+# The stub is copied into other processes, so no flag may add a call or a table to it.
+$(BUILD)/obj/cli/cli/attach/stub.o: override CFLAGS = -O1 -ffreestanding -fno-stack-protector \
+    -fno-jump-tables -fno-lto
+
 # -z now: lazy binding would run the loader on the agent's thread, and in snapshots.
 # -z nodelete: a dlclose() must not unmap code that the thread is running.
 # The wrapped functions are answered in agent/server/libuv_guards.c.

@@ -70,6 +70,15 @@ const struct command_spec command_table[] = {
              .help = "What to write: HPROF, or the agent's compact stream without symbol names."}),
         .example = "hpcmd 4242 heap_dump out.hprof",
     },
+    {
+        .name = "detach",
+        .summary = "Make the agent's thread leave.",
+        .details = "The library stays loaded, and the next command to the pid brings the thread "
+                   "back. An attached agent leaves by itself after an idle minute.",
+        .impact = IMPACT_LOW,
+        .impact_note = "Other clients' commands are cancelled.",
+        .example = "hpcmd 4242 detach",
+    },
     {0},
 };
 
@@ -93,7 +102,10 @@ const struct option_spec common_options[] = {
      .help = "Give up on a command after this long. Without it, hpcmd gives up only after "
              "30 seconds in which the agent sent nothing."},
     {.name = "no_attach", .type = OPTION_BOOL,
-     .help = "Fail if the process has no listening agent."},
+     .help = "Fail if the process has no listening agent, rather than load one by ptrace."},
+    {.name = "force", .type = OPTION_BOOL,
+     .help = "Attach in spite of a seccomp filter that might kill the process, and take a "
+             "snapshot in spite of the memory limit."},
     {.name = "overwrite", .type = OPTION_BOOL,
      .help = "Replace FILE if it exists."},
     {0},

@@ -34,6 +34,11 @@ static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Two snapshots would each double what the host's writes cost. */
 static atomic_bool snapshot_taken;
 
+bool call_has_snapshot(void)
+{
+    return snapshot_taken;
+}
+
 void call_forget_all(void)
 {
     handler_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;

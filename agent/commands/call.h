@@ -43,5 +43,6 @@ json_t *call_finish(struct call *call, struct error *err);
 
 /* The commands that this agent has: name and, for the application's, summary. */
 json_t *call_list_commands(void);
+bool call_has_snapshot(void);
 /* In a forked child. */
 void call_forget_all(void);

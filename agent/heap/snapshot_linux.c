@@ -15,6 +15,7 @@
 #include "agent/host/guest.h"
 #include "agent/host/hold.h"
 #include "agent/host/memory.h"
+#include "agent/host/sandbox.h"
 #include "common/os/limit.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
@@ -251,8 +252,10 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
     if ((!force && !admit(snapshot, err)) || !children_share_pid_namespace(err)) {
         return false;
     }
-    struct launch launch = {
-        .work = work, .context = context, .may_trace = hold_is_harmless(), .host = getpid()};
+    struct launch launch = {.work = work,
+                            .context = context,
+                            .may_trace = sandbox_allows(USE_PTRACE),
+                            .host = getpid()};
     launch.stacks = memory_alloc_stack(2 * (size_t)STACK_BYTES);
     bool ok = launch.stacks != NULL || error_no_memory(err);
     bool torn = true;

@@ -18,8 +18,6 @@ enum guest_role {
 
 /* Once, on a thread of the host. */
 void guest_prepare(void);
-/* False where the C library would wait for our threads after the host's last has ended. */
-bool guest_is_uncounted(void);
 
 /* Starting and joining are for one thread at a time. */
 bool guest_start(enum guest_role role, void (*run)(void), struct error *err);

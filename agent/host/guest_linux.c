@@ -65,11 +65,6 @@ void guest_prepare(void)
     dl_iterate_phdr(add_tls, &tls_bytes);
 }
 
-bool guest_is_uncounted(void)
-{
-    return thread_count != NULL;
-}
-
 static pid_t current_tid(void)
 {
     return (pid_t)cpu_raw_syscall(SYS_gettid, (const long[6]){0});
@@ -78,7 +73,8 @@ static pid_t current_tid(void)
 static void *guest_main(void *context)
 {
     struct guest *guest = context;
-    guest->last_tid = guest->tid = current_tid();
+    guest->last_tid = current_tid();
+    guest->tid = guest->last_tid;
     prctl(PR_SET_NAME, guest == &guests[GUEST_SERVER] ? WIRE_THREAD_NAME : "hpcmd-app", 0, 0, 0);
     if (guest == &guests[GUEST_SERVER]) {
         uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));

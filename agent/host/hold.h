@@ -3,9 +3,6 @@
 
 #include "agent/host/threads.h"
 
-/* False if a seccomp filter would answer ptrace() with a signal. May copy the process once. */
-bool hold_is_harmless(void);
-
 /* A process cannot trace itself, so these run in a task that shares only its memory. A thread
  * that cannot be stopped, or that a stop would disturb, runs on; its `position` tells. Should the
  * task die, the kernel lets the threads go. */

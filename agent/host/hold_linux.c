@@ -1,13 +1,5 @@
 #include "agent/host/hold.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "common/os/proc.h"
 #include "common/os/system.h"
 #include "common/os/tracee.h"
@@ -16,39 +8,6 @@ enum {
     STOP_TIMEOUT_MS = 200,
     MAX_ROUNDS = 8
 };
-
-static bool survives_ptrace(void)
-{
-    /* In a copy, not in a task that shares our memory: before Linux 5.16 a core dump kills all
-     * who share it. */
-    long child = syscall(SYS_clone, 0, 0, 0, 0, 0);
-    if (child == 0) {
-        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
-        ptrace(PTRACE_SEIZE, 0, NULL, NULL);
-        _exit(0);
-    }
-    int status = -1;
-    while (child > 0 && waitpid((pid_t)child, &status, __WALL) < 0 && errno == EINTR) {
-    }
-    return status == 0;
-}
-
-bool hold_is_harmless(void)
-{
-    static uint64_t tried_filters;
-    static bool verdict;
-    struct buffer status = {0};
-    bool known = proc_read(&status, PROC_SELF "/status");
-    bool filtered = known && proc_field(status.data, "Seccomp") != NULL &&
-                    proc_number(status.data, "Seccomp") != 0;
-    uint64_t filters = known ? proc_number(status.data, "Seccomp_filters") : 0;
-    buffer_free(&status);
-    if (filtered && filters != tried_filters) {
-        verdict = survives_ptrace();
-        tried_filters = filters;
-    }
-    return known && (!filtered || verdict);
-}
 
 static bool interrupt(const struct host_threads *threads, struct host_thread *thread,
                       bool may_trace)

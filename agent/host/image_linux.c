@@ -33,7 +33,7 @@ static void read_build_id(struct image_module *module, const ElfW(Phdr) * segmen
     uint64_t at = module->bias + segment->p_vaddr;
     uint64_t end = at + segment->p_memsz;
     uint64_t unit = segment->p_align == 8 ? 8 : 4;
-    while (range_holds(module->range, at) && end <= module->range.end &&
+    while (at != 0 && range_holds(module->range, at) && end <= module->range.end &&
            at + sizeof(ElfW(Nhdr)) <= end) {
         const ElfW(Nhdr) *note = peek_pointer(at);
         uint64_t bytes = align_up(at + sizeof *note + note->n_namesz, unit);

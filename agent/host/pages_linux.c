@@ -6,12 +6,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "agent/host/sandbox.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
 
-enum {
-    PAGEMAP_SWAPPED_BIT = 62
-};
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 
 void pages_open(struct pages *pages, bool with_swapped)
 {
@@ -19,7 +19,9 @@ void pages_open(struct pages *pages, bool with_swapped)
     pages->window = (struct range){0};
     pages->with_swapped = with_swapped && !(proc_read(&text, "/proc/meminfo") &&
                                             proc_number(text.data, "SwapTotal") == 0);
-    pages->pagemap = pages->with_swapped ? open(PROC_SELF "/pagemap", O_RDONLY | O_CLOEXEC) : -1;
+    pages->pagemap = pages->with_swapped || !sandbox_allows(USE_MINCORE)
+                         ? open(PROC_SELF "/pagemap", O_RDONLY | O_CLOEXEC)
+                         : -1;
     buffer_free(&text);
 }
 
@@ -30,14 +32,14 @@ void pages_close(struct pages *pages)
     }
 }
 
-static void add_swapped(struct pages *pages, size_t count)
+static void add_from_pagemap(struct pages *pages, size_t count, uint64_t bits)
 {
     uint64_t entries[PAGES_WINDOW];
     off_t at = (off_t)(pages->window.start / system_page_size() * sizeof entries[0]);
     bool known = pread(pages->pagemap, entries, count * sizeof entries[0], at) ==
                  (ssize_t)(count * sizeof entries[0]);
     for (size_t i = 0; i < count; i++) {
-        if (!known || (entries[i] >> PAGEMAP_SWAPPED_BIT & 1) != 0) {
+        if (!known || (entries[i] & bits) != 0) {
             pages->present[i] = 1;
         }
     }
@@ -48,6 +50,13 @@ static void load_window(struct pages *pages, uint64_t address, uint64_t end, uin
     uint64_t start = align_down(address, page);
     size_t count = min_u64((align_up(end, page) - start) / page, PAGES_WINDOW);
     pages->window = (struct range){start, start + count * page};
+    /* systemd's usual filter for services kills on mincore(). */
+    if (!sandbox_allows(USE_MINCORE)) {
+        memset(pages->present, 0, count);
+        add_from_pagemap(pages, count,
+                         PAGEMAP_PRESENT | (pages->with_swapped ? PAGEMAP_SWAPPED : 0));
+        return;
+    }
     /* A hole in the range stops mincore() part of the way. */
     while (mincore(peek_pointer(start), count * page, pages->present) != 0) {
         if (errno != ENOMEM || count == 1) {
@@ -58,7 +67,7 @@ static void load_window(struct pages *pages, uint64_t address, uint64_t end, uin
         pages->window.end = start + count * page;
     }
     if (pages->with_swapped) {
-        add_swapped(pages, count);
+        add_from_pagemap(pages, count, PAGEMAP_SWAPPED);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agent/commands/call.h"
+#include "agent/host/presence.h"
 #include "agent/host/settings.h"
 #include "common/version.h"
 #include "protocol/wire.h"
@@ -35,6 +36,7 @@ struct connection {
 
 static struct connection *connections;
 static uint64_t last_use_ms;
+static void (*leave)(void);
 
 static void pump(struct connection *connection);
 
@@ -190,6 +192,10 @@ static void step_call(struct connection *connection)
             settings_log("the command failed: %s", err.message);
         }
         reply(connection, result, &err);
+        /* So short a reply has been written at once. */
+        if (presence_take_leave()) {
+            leave();
+        }
     } else if (event == CALL_WAITING || connection->id == NULL) {
         watch_call(connection);
     } else {
@@ -404,8 +410,9 @@ void connection_abandon_all(void)
     }
 }
 
-void connection_forget_all(void)
+void connection_forget_all(void (*on_leave)(void))
 {
+    leave = on_leave;
     connections = NULL;
     last_use_ms = 0;
 }

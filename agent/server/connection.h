@@ -16,7 +16,8 @@ void connection_open(uv_loop_t *loop, int fd, enum admission admission);
 void connection_close_all(void);
 /* After libuv has given up: ends the running commands, and touches no handle. */
 void connection_abandon_all(void);
-/* Forgets what a parent process or an abandoned loop left. */
-void connection_forget_all(void);
+/* Forgets what a parent process or an abandoned loop left. `on_leave` is called when the reply to
+ * a request to leave is on its way. */
+void connection_forget_all(void (*on_leave)(void));
 /* When a client that was let in was last connected, by the loop's clock; `now_ms` if one is. */
 uint64_t connection_last_use_ms(uint64_t now_ms);

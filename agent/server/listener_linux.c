@@ -127,7 +127,8 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     (void)events;
     int listening = -1;
     uv_fileno((uv_handle_t *)poll, &listening);
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+    /* The callback may have closed the listener. */
+    for (int i = 0; i < ACCEPTS_PER_TURN && !uv_is_closing((uv_handle_t *)poll); i++) {
         int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK);
         if (fd < 0) {
             if (errno != EAGAIN && !(errno == EMFILE && refuse_without_descriptors(listening))) {

@@ -1,13 +1,12 @@
 #include "agent/server/peer.h"
 
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/host/sandbox.h"
 #include "common/os/proc.h"
 
 enum {
@@ -32,14 +31,6 @@ void peer_prepare(void)
     buffer_free(&text);
 }
 
-static bool has_capabilities(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[2] = {0};
-    return syscall(SYS_capget, &header, sets) != 0 || sets[0].permitted != 0 ||
-           sets[1].permitted != 0;
-}
-
 static bool has_our_ids(const struct ucred *peer)
 {
     uid_t uids[3];
@@ -54,6 +45,7 @@ static bool has_our_ids(const struct ucred *peer)
 
 enum admission peer_admission(int fd)
 {
+    sandbox_follow_capabilities();
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
@@ -68,5 +60,5 @@ enum admission peer_admission(int fd)
     if (!has_our_ids(&peer) || prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) != 1) {
         return REFUSE;
     }
-    return has_capabilities() ? ADMIT_WITH_KEY : ADMIT;
+    return sandbox_has_capabilities() ? ADMIT_WITH_KEY : ADMIT;
 }

@@ -3,12 +3,16 @@
 #include <semaphore.h>
 
 #include "agent/host/guest.h"
+#include "agent/host/presence.h"
+#include "agent/host/sandbox.h"
 #include "agent/host/settings.h"
 #include "agent/server/connection.h"
 #include "agent/server/libuv_guards.h"
+#include "common/array.h"
 
 enum {
-    RESTART_MS = 1000
+    RESTART_MS = 1000,
+    WATCH_MS = 1000
 };
 
 static struct {
@@ -16,6 +20,7 @@ static struct {
     uv_poll_t wake;
     uv_timer_t idle;
     uint64_t idle_ms;
+    uint64_t needed_ms;
     atomic_bool listening;
     atomic_bool stop_wanted;
     /* For the thread that waits in server_start(). */
@@ -59,13 +64,15 @@ static void on_wake(uv_poll_t *poll, int status, int events)
     }
 }
 
+/* Only for an attached agent, whose wrappers the host does not call. */
 static void on_idle(uv_timer_t *timer)
 {
-    uint64_t quiet_ms = uv_now(timer->loop) - connection_last_use_ms(uv_now(timer->loop));
-    if (quiet_ms >= server.idle_ms) {
+    sandbox_follow_capabilities();
+    uint64_t now_ms = uv_now(timer->loop);
+    server.needed_ms =
+        presence_is_held() ? now_ms : max_u64(server.needed_ms, connection_last_use_ms(now_ms));
+    if (now_ms - server.needed_ms >= server.idle_ms) {
         shut_down();
-    } else {
-        uv_timer_start(timer, on_idle, server.idle_ms - quiet_ms, 0);
     }
 }
 
@@ -85,14 +92,16 @@ static bool open_handles(void)
     uv_poll_start(&server.wake, UV_READABLE, on_wake);
     if (server.idle_ms > 0) {
         uv_timer_init(&server.loop, &server.idle);
-        uv_timer_start(&server.idle, on_idle, server.idle_ms, 0);
+        server.needed_ms = uv_now(&server.loop);
+        uint64_t tick_ms = min_u64(WATCH_MS, server.idle_ms);
+        uv_timer_start(&server.idle, on_idle, tick_ms, tick_ms);
     }
     return listener_open(&server.loop, connection_open, &server.warning, &server.failure);
 }
 
 static void serve(void)
 {
-    connection_forget_all();
+    connection_forget_all(shut_down);
     if (!listener_prepare(&server.failure) || !check_libuv(uv_loop_init(&server.loop))) {
         return;
     }

@@ -140,7 +140,7 @@ static bool open_endpoint(struct session *session, bool *absent, struct error *e
     *absent = status == ENDPOINT_ABSENT;
     if (*absent) {
         error_set(err, ERROR_UNREACHABLE, "no agent listens in process %d", now.pid);
-        error_hint(err, "start the program with: hpcmd run -- PROGRAM");
+        error_hint(err, "give its pid without --no-attach, or start it with: hpcmd run -- PROGRAM");
     }
     return status == ENDPOINT_FOUND;
 }

@@ -27,6 +27,8 @@ struct view {
     /* The agent's command that this one needs, if not the one of the same name. */
     const char *needs;
     bool writes_binary;
+    /* Without an agent, the result is {}. */
+    bool never_attaches;
 };
 
 /* A command without a view of its own, such as an application's, gets one that suits any result. */

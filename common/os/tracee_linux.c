@@ -75,29 +75,32 @@ bool tracee_interrupt(pid_t tid)
     return true;
 }
 
-static struct tracee_stop classify(int status)
+static struct tracee_stop classify(const siginfo_t *event)
 {
-    if (!WIFSTOPPED(status)) {
+    int signal = event->si_status & 0xff;
+    if (event->si_code != CLD_TRAPPED) {
+        waitpid(event->si_pid, NULL, __WALL | WNOHANG);
         return (struct tracee_stop){STOP_GONE, 0};
     }
-    if (status >> 16 == PTRACE_EVENT_STOP) {
-        return (struct tracee_stop){
-            WSTOPSIG(status) == SIGTRAP ? STOP_INTERRUPTED : STOP_JOB_CONTROL, 0};
+    if (event->si_status >> 8 == PTRACE_EVENT_STOP) {
+        return (struct tracee_stop){signal == SIGTRAP ? STOP_INTERRUPTED : STOP_JOB_CONTROL, 0};
     }
-    if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
-        return (struct tracee_stop){STOP_SYSCALL, 0};
-    }
-    return (struct tracee_stop){STOP_SIGNAL, WSTOPSIG(status)};
+    return signal == (SIGTRAP | 0x80) ? (struct tracee_stop){STOP_SYSCALL, 0}
+                                      : (struct tracee_stop){STOP_SIGNAL, signal};
 }
 
 struct tracee_stop tracee_wait(pid_t tid, uint64_t deadline_ns)
 {
     sigset_t set = child_signal();
     for (;;) {
-        int status = 0;
-        pid_t found = waitpid(tid, &status, __WALL | WNOHANG);
-        if (found != 0) {
-            return found > 0 ? classify(status) : (struct tracee_stop){STOP_GONE, 0};
+        /* WNOWAIT leaves a signal with the thread, which still gets it if we are killed. */
+        siginfo_t event = {0};
+        if (waitid(P_PID, (id_t)tid, &event, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) !=
+            0) {
+            return (struct tracee_stop){STOP_GONE, 0};
+        }
+        if (event.si_pid != 0) {
+            return classify(&event);
         }
         uint64_t now_ns = clock_now_ns();
         if (now_ns >= deadline_ns) {

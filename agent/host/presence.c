@@ -1,0 +1,44 @@
+#include "agent/host/presence.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "agent/host/guest.h"
+
+static _Atomic int holds;
+static const char *_Atomic last_remedy;
+static atomic_bool leave_wanted;
+
+void presence_hold(const char *remedy)
+{
+    last_remedy = remedy;
+    holds++;
+}
+
+void presence_release(void)
+{
+    holds--;
+}
+
+bool presence_is_held(void)
+{
+    return holds > 0;
+}
+
+bool presence_ask_to_leave(struct error *err)
+{
+    if (!guest_is(GUEST_SERVER)) {
+        return error_set(err, ERROR_USAGE, "an application stops its agent with hpcmd_stop()");
+    }
+    if (presence_is_held()) {
+        error_set(err, ERROR_BUSY, "the agent has a job running");
+        return error_hint(err, "%s", last_remedy);
+    }
+    leave_wanted = true;
+    return true;
+}
+
+bool presence_take_leave(void)
+{
+    return atomic_exchange(&leave_wanted, false);
+}

@@ -1,0 +1,15 @@
+/* Whether the server's thread is to stay. Any thread may call in. */
+#pragma once
+
+#include "common/error.h"
+
+/* While a job that outlasts its command holds the agent, it neither idles out nor detaches.
+ * `remedy` says how to end the job, and must be a literal. */
+void presence_hold(const char *remedy);
+void presence_release(void);
+bool presence_is_held(void);
+
+/* The thread leaves once the reply has been sent. */
+bool presence_ask_to_leave(struct error *err);
+/* True once for each such request. */
+bool presence_take_leave(void);

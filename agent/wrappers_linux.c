@@ -1,0 +1,235 @@
+/* The calls during which a second thread would change what the host sees: it makes unshare() and
+ * setns() fail, keeps the rights that the host gives up, and has glibc abort when a setuid()
+ * succeeds in one thread only. The agent's threads leave for such a call and start anew after it,
+ * as copies of the calling thread. These take effect where the agent is preloaded or linked.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/commands/call.h"
+#include "agent/host/sandbox.h"
+#include "agent/lifecycle.h"
+
+typedef long any_function(long, long, long, long, long, long, long);
+
+enum wrapped {
+    SYSCALL,
+    PRCTL,
+    UNSHARE,
+    SETNS,
+    CAPSET,
+    EXECVE,
+    EXECVPE,
+    FEXECVE,
+    WRAPPED
+};
+
+static any_function *_Atomic originals[WRAPPED];
+
+/* Not on first use: dlsym() may call an allocator that is itself the caller of syscall(). */
+__attribute__((constructor(101))) static void find_originals(void)
+{
+    static const char *const names[WRAPPED] = {"syscall", "prctl",  "unshare", "setns",
+                                               "capset",  "execve", "execvpe", "fexecve"};
+    for (size_t i = 0; i < WRAPPED; i++) {
+        any_function *function = NULL;
+        *(void **)&function = dlsym(RTLD_NEXT, names[i]);
+        originals[i] = function;
+    }
+}
+
+static long forward(enum wrapped which, long number, const long arguments[6])
+{
+    any_function *original = originals[which];
+    if (original == NULL) {
+        long result = cpu_raw_syscall(number, arguments);
+        if (result < 0 && result > -4096) {
+            errno = (int)-result;
+        }
+        return result < 0 && result > -4096 ? -1 : result;
+    }
+    if (which == SYSCALL) {
+        return original(number, arguments[0], arguments[1], arguments[2], arguments[3],
+                        arguments[4], arguments[5]);
+    }
+    return (int)original(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], 0,
+                         0);
+}
+
+static bool needs_solitude(long number, const long arguments[6])
+{
+    switch (number) {
+    case SYS_unshare:
+    case SYS_setns:
+    case SYS_capset:
+    case SYS_landlock_restrict_self:
+    case SYS_setuid:
+    case SYS_setgid:
+    case SYS_setreuid:
+    case SYS_setregid:
+    case SYS_setresuid:
+    case SYS_setresgid:
+    case SYS_setgroups:
+        return true;
+    case SYS_seccomp:
+        return (int)arguments[0] == SECCOMP_SET_MODE_STRICT ||
+               (int)arguments[0] == SECCOMP_SET_MODE_FILTER;
+    case SYS_prctl: {
+        int option = (int)arguments[0];
+        return option == PR_SET_KEEPCAPS || option == PR_CAPBSET_DROP ||
+               option == PR_SET_SECUREBITS || option == PR_SET_NO_NEW_PRIVS ||
+               option == PR_SET_SECCOMP ||
+               (option == PR_CAP_AMBIENT && (int)arguments[1] != PR_CAP_AMBIENT_IS_SET);
+    }
+    case SYS_execve:
+    case SYS_execveat:
+        /* The new program would get a SIGCHLD for the snapshot. Without one nothing is done, so
+         * that exec stays safe in a signal handler. */
+        return call_has_snapshot();
+    default:
+        return false;
+    }
+}
+
+/* After a call that succeeded. It makes no system call, since the filter is already in force. */
+static void judge_filter(long number, const long arguments[6])
+{
+    bool by_prctl = number == SYS_prctl && (int)arguments[0] == PR_SET_SECCOMP;
+    if (number != SYS_seccomp && !by_prctl) {
+        return;
+    }
+    struct seccomp_verdict verdict = {USE_AGENT, NULL};
+    if (by_prctl ? (int)arguments[1] == SECCOMP_MODE_FILTER
+                 : (int)arguments[0] == SECCOMP_SET_MODE_FILTER) {
+        const struct sock_fprog *program = peek_pointer((uint64_t)arguments[2]);
+        verdict.deadly = 0;
+        seccomp_judge(program->filter, program->len, &verdict);
+    }
+    sandbox_forbid(verdict.deadly);
+}
+
+static long guard(enum wrapped which, long number, const long arguments[6])
+{
+    if (!needs_solitude(number, arguments)) {
+        return forward(which, number, arguments);
+    }
+    struct pause pause;
+    lifecycle_pause(&pause);
+    long result = forward(which, number, arguments);
+    if (result >= 0 && !pause.in_other_process) {
+        judge_filter(number, arguments);
+    }
+    lifecycle_resume(&pause);
+    return result;
+}
+
+#define TAKE_ARGUMENTS(array, first, last_named)                                                   \
+    va_list list;                                                                                  \
+    va_start(list, last_named);                                                                    \
+    for (size_t i = (first); i < COUNT_OF(array); i++) {                                           \
+        (array)[i] = va_arg(list, long);                                                           \
+    }                                                                                              \
+    va_end(list)
+
+/* libcap and libseccomp make their calls through this. */
+HPCMD_API long syscall(long number, ...)
+{
+    long arguments[6];
+    TAKE_ARGUMENTS(arguments, 0, number);
+    return guard(SYSCALL, number, arguments);
+}
+
+HPCMD_API int prctl(int option, ...)
+{
+    long arguments[6] = {option};
+    TAKE_ARGUMENTS(arguments, 1, option);
+    return (int)guard(PRCTL, SYS_prctl, arguments);
+}
+
+HPCMD_API int unshare(int flags)
+{
+    return (int)guard(UNSHARE, SYS_unshare, (const long[6]){flags});
+}
+
+HPCMD_API int setns(int fd, int type)
+{
+    return (int)guard(SETNS, SYS_setns, (const long[6]){fd, type});
+}
+
+HPCMD_API int capset(void *header, const void *sets)
+{
+    return (int)guard(CAPSET, SYS_capset, (const long[6]){(long)header, (long)sets});
+}
+
+static int execute(enum wrapped which, long program, char *const words[], char *const environment[])
+{
+    /* Another library's constructor can run a program before ours has run. */
+    if (originals[which] == NULL) {
+        find_originals();
+    }
+    return (int)guard(which, SYS_execve, (const long[6]){program, (long)words, (long)environment});
+}
+
+HPCMD_API int execve(const char *path, char *const words[], char *const environment[])
+{
+    return execute(EXECVE, (long)path, words, environment);
+}
+
+HPCMD_API int execv(const char *path, char *const words[])
+{
+    return execute(EXECVE, (long)path, words, environ);
+}
+
+HPCMD_API int execvpe(const char *file, char *const words[], char *const environment[])
+{
+    return execute(EXECVPE, (long)file, words, environment);
+}
+
+HPCMD_API int execvp(const char *file, char *const words[])
+{
+    return execute(EXECVPE, (long)file, words, environ);
+}
+
+HPCMD_API int fexecve(int fd, char *const words[], char *const environment[])
+{
+    return execute(FEXECVE, fd, words, environment);
+}
+
+static int execute_list(enum wrapped which, const char *program, const char *first, va_list rest,
+                        bool has_environment)
+{
+    size_t count = 1;
+    va_list counted;
+    va_copy(counted, rest);
+    while (va_arg(counted, char *) != NULL) {
+        count++;
+    }
+    va_end(counted);
+    char *words[count + 1];
+    words[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++) {
+        words[i] = va_arg(rest, char *);
+    }
+    return execute(which, (long)program, words, has_environment ? va_arg(rest, char **) : environ);
+}
+
+#define LIST_FORM(name, which, has_environment)                                                    \
+    HPCMD_API int name(const char *program, const char *first, ...)                                \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = execute_list(which, program, first, rest, has_environment);                   \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+LIST_FORM(execl, EXECVE, false)
+LIST_FORM(execlp, EXECVPE, false)
+LIST_FORM(execle, EXECVE, true)

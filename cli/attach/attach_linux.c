@@ -1,0 +1,163 @@
+#include "cli/attach/attach.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/attach/elf.h"
+#include "cli/attach/inject.h"
+#include "cli/attach/policy.h"
+#include "cli/attach/safepoint.h"
+#include "cli/client/endpoint.h"
+#include "cli/library.h"
+#include "common/os/system.h"
+#include "common/os/tracee.h"
+
+enum {
+    IDLE_MS = 60 * 1000,
+    SAFE_POINT_MS = 5000,
+    TURN_MS = 2000,
+    TURN_POLL_US = 500
+};
+
+struct outcome {
+    bool ok;
+    bool loaded;
+    struct error err;
+};
+
+/* Two at once would each borrow a thread. Any user can hold this lock, so it is only waited for;
+ * the stub copes without it. It is released when we exit. */
+static void wait_for_turn(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    uint64_t deadline_ns = clock_after_ms(TURN_MS);
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+           clock_now_ns() < deadline_ns) {
+        usleep(TURN_POLL_US);
+    }
+}
+
+static bool is_listening(const struct process *process)
+{
+    struct endpoint endpoint;
+    struct error ignored;
+    bool found = endpoint_find(process, NULL, &endpoint, &ignored) == ENDPOINT_FOUND;
+    if (found) {
+        close(endpoint.fd);
+    }
+    return found;
+}
+
+static uint32_t idle_ms(void)
+{
+    const char *text = getenv("HPCMD_IDLE");
+    uint64_t ms = 0;
+    return text != NULL && units_parse_time(text, &ms) && ms > 0 && ms <= UINT32_MAX ? (uint32_t)ms
+                                                                                     : IDLE_MS;
+}
+
+static bool borrow_thread(struct target *target, const struct agent_file *agent, bool force,
+                          uint64_t deadline_ns, struct error *err)
+{
+    static struct thread_state state;
+    tracee_prepare_waiting();
+    pid_t tid = safepoint_find(
+        target, deadline_ns != 0 ? deadline_ns : clock_after_ms(SAFE_POINT_MS), &state, err);
+    if (tid == 0) {
+        return false;
+    }
+    struct attach_request request = {.size = sizeof request, .idle_ms = idle_ms()};
+    bool ok = policy_check_thread(target, tid, force, &request.deadly_calls, err) &&
+              inject_agent(target, tid, &state, &agent->image, &request, err);
+    tracee_detach(tid, 0);
+    return ok;
+}
+
+static bool attach(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
+                   struct error *err)
+{
+    struct target target;
+    struct agent_file agent = {0};
+    char path[PATH_MAX];
+    bool ok = target_open(&target, process, err) && library_find(path, err) &&
+              elf_read_agent(path, &agent, err) &&
+              policy_check_limits(&target, agent.image.size, err);
+    if (ok) {
+        wait_for_turn(process->pid);
+        *loaded = !is_listening(process);
+        ok = !*loaded || (target_read_libc(&target, agent.needed_version, err) &&
+                          borrow_thread(&target, &agent, force, deadline_ns, err));
+    }
+    buffer_free(&agent.image);
+    target_close(&target);
+    return ok;
+}
+
+bool attach_agent(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
+                  struct error *err)
+{
+    struct outcome *outcome =
+        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (outcome == MAP_FAILED) {
+        return error_no_memory(err);
+    }
+    error_set(&outcome->err, ERROR_FAILED, "the attach was killed");
+    /* In a session of its own, Ctrl-C and Ctrl-Z do not reach it, so the usual ways of ending
+     * hpcmd let the attach finish. Its exit also lets go of a thread that never stopped. */
+    pid_t child = fork();
+    if (child == 0) {
+        setsid();
+        outcome->ok = attach(process, force, deadline_ns, &outcome->loaded, &outcome->err);
+        _exit(0);
+    }
+    if (child < 0) {
+        error_errno(&outcome->err, ERROR_FAILED, "cannot start the attach");
+    }
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR) {
+    }
+    bool ok = outcome->ok;
+    *loaded = outcome->loaded;
+    *err = outcome->err;
+    munmap(outcome, sizeof *outcome);
+    return ok;
+}
+
+static const char *guess_allocator(const struct target *target)
+{
+    static const struct {
+        const char *name;
+        const char *library;
+        const char *symbol;
+    } known[] = {{"jemalloc", "libjemalloc", "mallctl"},
+                 {"tcmalloc", "libtcmalloc", "tc_malloc"},
+                 {"mimalloc", "libmimalloc", "mi_malloc"}};
+    bool has_own = target_may_export(target, NULL, "malloc");
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (has_own ? target_may_export(target, NULL, known[i].symbol)
+                    : target_find_file(target, known[i].library) != NULL) {
+            return known[i].name;
+        }
+    }
+    return has_own ? "other" : "glibc";
+}
+
+bool attach_is_candidate(const struct process *process, const char **allocator)
+{
+    struct target target;
+    struct error ignored;
+    if (!process_check_running(process, &ignored)) {
+        return false;
+    }
+    bool ok = target_open(&target, process, &ignored);
+    *allocator = ok ? guess_allocator(&target) : NULL;
+    target_close(&target);
+    return ok;
+}

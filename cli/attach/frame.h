@@ -1,0 +1,35 @@
+/* What an architecture contributes to an attach: calling conventions and signal frames. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/os/cpu.h"
+
+extern const unsigned frame_elf_machine;
+
+/* All that a thread must get back. */
+struct thread_state {
+    struct cpu_registers registers;
+    uint64_t signal_mask;
+    size_t vector_bytes;
+    _Alignas(64) uint8_t vectors[16384];
+};
+
+const char *frame_find_signal_return(const char *code, size_t size);
+/* True if the thread was stopped in a system call that was waiting, and that will be run again. */
+bool frame_is_in_wait(const struct cpu_registers *registers);
+void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6]);
+long frame_result(const struct cpu_registers *registers);
+/* True if these bytes, which end 2 after a pc, show that it is at or behind a system call. */
+bool frame_is_at_syscall(const uint8_t code[4]);
+/* For `words` that start with the address of the signal return: what the signal interrupted.
+ * False if there are too few. */
+bool frame_read_interrupted(const uint64_t *words, size_t count, uint64_t *pc,
+                            uint64_t *signal_mask);
+
+/* Builds a signal frame that ends below `top` and restores `state`; returns its address. */
+uint64_t frame_build(const struct thread_state *state, uint64_t top, uint64_t signal_return,
+                     struct buffer *bytes);
+/* Registers for a call whose return goes through the frame at `frame`. */
+struct cpu_registers frame_call(const struct thread_state *state, uint64_t frame, uint64_t function,
+                                const uint64_t arguments[6]);
+bool frame_restore_vectors(pid_t tid, struct thread_state *state);

@@ -1,0 +1,230 @@
+#include "cli/attach/inject.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "cli/attach/stub.h"
+#include "common/os/system.h"
+#include "common/os/tracee.h"
+#include "common/version.h"
+
+enum {
+    STACK_BYTES = 256 * 1024,
+    CALL_TIMEOUT_MS = 10000,
+    SETXID_SIGNAL = 33
+};
+
+struct injection {
+    struct target *target;
+    pid_t tid;
+    struct thread_state *state;
+    uint64_t frame; /* on the thread's own stack */
+    bool diverted;
+    bool lost; /* the thread is no longer stopped for us */
+};
+
+static bool write_frame(const struct injection *injection, uint64_t top, uint64_t *address,
+                        struct error *err)
+{
+    struct buffer bytes = {0};
+    *address = frame_build(injection->state, top, injection->target->signal_return, &bytes);
+    bool ok = *address != 0 && target_write(injection->target, *address, bytes.data, bytes.size);
+    buffer_free(&bytes);
+    return ok || error_set(err, ERROR_UNREACHABLE,
+                           "cannot write to process %d; it may have run another program",
+                           injection->target->process.pid);
+}
+
+static bool lose(struct injection *injection, enum stop_kind kind, struct error *err)
+{
+    injection->lost = true;
+    if (kind != STOP_TIMEOUT) {
+        return error_set(err, ERROR_UNREACHABLE,
+                         "process %d ended or ran another program during the attach",
+                         injection->target->process.pid);
+    }
+    error_set(err, ERROR_TIMEOUT, "process %d did not finish loading the agent in time",
+              injection->target->process.pid);
+    return error_hint(err, "another thread may be holding the loader's lock; the borrowed thread "
+                           "goes on by itself once that is free");
+}
+
+/* Runs until system call `last` has returned, with `mark` as its first argument. */
+static bool run_until(struct injection *injection, long last, uint64_t mark, long *result,
+                      struct error *err)
+{
+    uint64_t deadline_ns = clock_after_ms(CALL_TIMEOUT_MS);
+    bool is_inside = false;
+    bool is_last = false;
+    for (int signal = 0;;) {
+        ptrace(PTRACE_SYSCALL, injection->tid, NULL, (long)signal);
+        struct tracee_stop stop = tracee_wait(injection->tid, deadline_ns);
+        struct cpu_registers registers;
+        if (stop.kind == STOP_GONE || stop.kind == STOP_TIMEOUT ||
+            !cpu_get(injection->tid, &registers)) {
+            return lose(injection, stop.kind, err);
+        }
+        signal = stop.signal;
+        if (stop.kind != STOP_SYSCALL) {
+            continue;
+        }
+        if (is_last) {
+            *result = frame_result(&registers);
+            return true;
+        }
+        uint64_t arguments[6];
+        frame_read_arguments(&registers, arguments);
+        is_inside = !is_inside;
+        is_last = is_inside && cpu_syscall(&registers) == last && arguments[0] == mark;
+    }
+}
+
+/* The thread is taken back at the end of the function's last system call, and so never reaches
+ * the frame while we live. A sigreturn would make a sleep start over. */
+static bool call(struct injection *injection, uint64_t frame, uint64_t function,
+                 const uint64_t arguments[6], long last, uint64_t mark, long *result,
+                 struct error *err)
+{
+    struct cpu_registers registers = frame_call(injection->state, frame, function, arguments);
+    if (!cpu_set(injection->tid, &registers)) {
+        return lose(injection, STOP_GONE, err);
+    }
+    if (!injection->diverted) {
+        /* After the registers: only the frame would undo this. A setuid() in another thread waits
+         * for ours to take its signal, with a lock that pthread_create() needs. */
+        uint64_t mask = ~(UINT64_C(1) << (SETXID_SIGNAL - 1));
+        ptrace(PTRACE_SETSIGMASK, injection->tid, sizeof mask, &mask);
+        injection->diverted = true;
+    }
+    return run_until(injection, last, mark, result, err);
+}
+
+static bool call_libc(struct injection *injection, enum libc_function function, long number,
+                      const uint64_t arguments[6], long *result, struct error *err)
+{
+    if (!call(injection, injection->frame, injection->target->functions[function], arguments,
+              number, arguments[0], result, err)) {
+        return false;
+    }
+    if (*result >= 0) {
+        return true;
+    }
+    errno = (int)-*result;
+    error_errno(err, ERROR_FAILED, "process %d cannot map memory for loading the agent",
+                injection->target->process.pid);
+    return error_hint(err, "check its limit on address space, and any policy against executable "
+                           "memory; or start it with: hpcmd run -- PROGRAM");
+}
+
+static struct stub_plan make_plan(const struct target *target, uint64_t library,
+                                  size_t library_bytes, const struct attach_request *request)
+{
+    struct stub_plan plan = {
+        .library_bytes = (long)library_bytes,
+        .may_be_loaded = target_find_file(target, "libhpcmd") != NULL ||
+                         target_find_file(target, "memfd:libhpcmd") != NULL,
+        .prefix_length = strlen(ATTACH_PATH_PREFIX),
+        .path = ATTACH_PATH_PREFIX,
+        .soname = HPCMD_SONAME,
+        .entry = ATTACH_ENTRY,
+        .request = *request,
+    };
+    memcpy(&plan.syscall, &target->functions[LIBC_SYSCALL], sizeof plan.syscall);
+    memcpy(&plan.errno_location, &target->functions[LIBC_ERRNO], sizeof plan.errno_location);
+    memcpy(&plan.dlopen, &target->functions[LIBC_DLOPEN], sizeof plan.dlopen);
+    memcpy(&plan.dlsym, &target->functions[LIBC_DLSYM], sizeof plan.dlsym);
+    memcpy(&plan.dlerror, &target->functions[LIBC_DLERROR], sizeof plan.dlerror);
+    memcpy(&plan.library, &library, sizeof plan.library);
+    return plan;
+}
+
+static bool check_outcome(pid_t pid, struct stub_plan *plan, struct error *err)
+{
+    plan->request.message[sizeof plan->request.message - 1] = '\0';
+    if (plan->step == STUB_MEMFD || plan->step == STUB_WRITE) {
+        errno = plan->cause;
+        return error_errno(err, ERROR_FAILED, "process %d cannot take the agent's file", pid);
+    }
+    return plan->step == STUB_DONE ||
+           error_set(err, ERROR_FAILED, "process %d cannot %s the agent: %s", pid,
+                     plan->step == STUB_START ? "start" : "load", plan->request.message);
+}
+
+/* The area holds the code, which also guards the stack above it, then the plan and the library. */
+static bool run_stub(struct injection *injection, uint64_t area, uint64_t size,
+                     const struct buffer *library, const struct attach_request *request,
+                     struct error *err)
+{
+    const struct target *target = injection->target;
+    uint64_t page = system_page_size();
+    uint64_t plan_address = area + page + STACK_BYTES;
+    struct stub_plan plan = make_plan(target, plan_address + sizeof plan, library->size, request);
+    size_t code_bytes = 0;
+    const void *code = stub_code(&code_bytes);
+    long result = 0;
+    uint64_t frame = 0;
+    if (!call_libc(injection, LIBC_MPROTECT, SYS_mprotect,
+                   (const uint64_t[6]){area + page, size - page, PROT_READ | PROT_WRITE}, &result,
+                   err) ||
+        !write_frame(injection, plan_address, &frame, err)) {
+        return false;
+    }
+    if (code_bytes > page || !target_write(target, area, code, code_bytes) ||
+        !target_write(target, plan_address, &plan, sizeof plan) ||
+        !target_write(target, plan_address + sizeof plan, library->data, library->size)) {
+        return error_errno(err, ERROR_FAILED, "cannot copy the agent into process %d",
+                           target->process.pid);
+    }
+    if (!call(injection, frame, area, (const uint64_t[6]){plan_address}, SYS_getpid, STUB_MARK,
+              &result, err)) {
+        return false;
+    }
+    return target_read(target, plan_address, &plan, sizeof plan)
+               ? check_outcome(target->process.pid, &plan, err)
+               : lose(injection, STOP_GONE, err);
+}
+
+/* The registers last: until then the frame stands in for us. On detach, the kernel restarts the
+ * system call that they show as interrupted. */
+static void restore(const struct injection *injection)
+{
+    struct thread_state *state = injection->state;
+    if (frame_restore_vectors(injection->tid, state) &&
+        ptrace(PTRACE_SETSIGMASK, injection->tid, sizeof state->signal_mask, &state->signal_mask) ==
+            0) {
+        cpu_set(injection->tid, &state->registers);
+    }
+}
+
+bool inject_agent(struct target *target, pid_t tid, struct thread_state *state,
+                  const struct buffer *library, const struct attach_request *request,
+                  struct error *err)
+{
+    struct injection injection = {.target = target, .tid = tid, .state = state};
+    uint64_t size =
+        align_up(system_page_size() + STACK_BYTES + sizeof(struct stub_plan) + library->size,
+                 system_page_size());
+    long area = 0;
+    /* Executable from the start, since a hardened service may not make memory so later. */
+    bool mapped = write_frame(&injection, cpu_sp(&state->registers) - cpu_red_zone_bytes,
+                              &injection.frame, err) &&
+                  call_libc(&injection, LIBC_MMAP, SYS_mmap,
+                            (const uint64_t[6]){0, size, PROT_READ | PROT_EXEC,
+                                                MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX},
+                            &area, err);
+    bool ok = mapped && run_stub(&injection, (uint64_t)area, size, library, request, err);
+    if (mapped && !injection.lost) {
+        struct error ignored;
+        call_libc(&injection, LIBC_MUNMAP, SYS_munmap, (const uint64_t[6]){(uint64_t)area, size},
+                  &area, &ignored);
+    }
+    if (injection.diverted && !injection.lost) {
+        restore(&injection);
+    }
+    return ok;
+}

@@ -1,0 +1,137 @@
+#include "cli/attach/policy.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+
+#include "common/os/seccomp.h"
+#include "common/text.h"
+#include "common/units.h"
+
+#define FORCE_HINT "--force attaches all the same, and may kill the process"
+
+bool policy_check_limits(const struct target *target, size_t library_bytes, struct error *err)
+{
+    struct buffer text = {0};
+    const char *limit = proc_read(&text, "%s/limits", target->folder)
+                            ? proc_field(text.data, "Max file size")
+                            : NULL;
+    bool fits = limit == NULL || text_starts_with(limit, "unlimited") ||
+                strtoull(limit, NULL, 10) >= library_bytes;
+    buffer_free(&text);
+    if (!fits) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d may not write a file as large as the agent, and would get SIGXFSZ",
+                  target->process.pid);
+        return error_hint(err, "raise its limit: prlimit --pid %d --fsize=%zu", target->process.pid,
+                          library_bytes);
+    }
+    return true;
+}
+
+/* It takes CAP_SYS_ADMIN, and a reader that has no filter itself. */
+static bool read_filters(pid_t tid, struct seccomp_verdict *verdict)
+{
+    static struct sock_filter filter[BPF_MAXINSNS];
+    for (long index = 0;; index++) {
+        long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, filter);
+        if (length < 0) {
+            return index > 0 && errno == ENOENT;
+        }
+        seccomp_judge(filter, (size_t)length, verdict);
+    }
+}
+
+static bool is_same_file(const struct target *target, const char *name)
+{
+    char theirs[96];
+    char ours[96];
+    snprintf(theirs, sizeof theirs, "%s/%s", target->folder, name);
+    snprintf(ours, sizeof ours, "/proc/self/%s", name);
+    struct stat first;
+    struct stat second;
+    return stat(theirs, &first) == 0 && stat(ours, &second) == 0 && first.st_ino == second.st_ino &&
+           first.st_dev == second.st_dev;
+}
+
+/* In a container every process has the runtime's filter. One that has no more filters than we
+ * has only that, and we can try it on ourselves. */
+static bool shares_our_filters(const struct target *target, uint64_t filters)
+{
+    struct buffer text = {0};
+    struct buffer group = {0};
+    bool same =
+        filters != FIGURE_UNKNOWN && proc_read(&text, "/proc/self/status") &&
+        proc_number(text.data, "Seccomp_filters") == filters && is_same_file(target, "ns/pid") &&
+        is_same_file(target, "ns/mnt") && proc_read(&text, "/proc/self/cgroup") &&
+        proc_read(&group, "%s/cgroup", target->folder) && strcmp(text.data, group.data) == 0;
+    buffer_free(&text);
+    buffer_free(&group);
+    return same;
+}
+
+static bool check_seccomp(const struct target *target, pid_t tid, const char *status, bool force,
+                          int32_t *deadly_calls, struct error *err)
+{
+    pid_t pid = target->process.pid;
+    uint64_t mode = proc_number(status, "Seccomp");
+    struct seccomp_verdict verdict = {0};
+    *deadly_calls = 0;
+    if (mode == SECCOMP_MODE_DISABLED || mode == FIGURE_UNKNOWN) {
+        return true;
+    }
+    if (mode == SECCOMP_MODE_STRICT) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d is in seccomp's strict mode, where loading the agent would kill it",
+                  pid);
+        return error_hint(err, "pmap -x shows its memory");
+    }
+    bool is_known = read_filters(tid, &verdict);
+    if (!is_known && shares_our_filters(target, proc_number(status, "Seccomp_filters"))) {
+        verdict.deadly = seccomp_probe();
+        is_known = true;
+    }
+    if (is_known && (verdict.deadly & (USE_AGENT | USE_LOADING)) == 0) {
+        *deadly_calls = (int32_t)verdict.deadly;
+        return true;
+    }
+    /* The agent will try the filter in a copy of the process before it starts its thread. */
+    *deadly_calls = -1;
+    if (force) {
+        return true;
+    }
+    if (is_known) {
+        error_set(
+            err, ERROR_UNSUPPORTED,
+            "process %d has a seccomp filter that can kill it on the agent's system calls%s%s", pid,
+            verdict.call != NULL ? ", such as " : "", verdict.call != NULL ? verdict.call : "");
+        return error_hint(err, FORCE_HINT);
+    }
+    error_set(err, ERROR_PERMISSION,
+              "process %d has a seccomp filter that might kill it on the agent's system calls, and "
+              "we may not read it",
+              pid);
+    return error_hint(err, "root outside a container can read it; " FORCE_HINT);
+}
+
+bool policy_check_thread(const struct target *target, pid_t tid, bool force, int32_t *deadly_calls,
+                         struct error *err)
+{
+    struct buffer status = {0};
+    bool ok = proc_read(&status, "/proc/%d/task/%d/status", target->process.pid, tid) ||
+              error_errno(err, ERROR_UNREACHABLE, "cannot read the status of thread %d", tid);
+    const char *features = ok ? proc_field(status.data, "x86_Thread_features") : NULL;
+    if (features != NULL && text_starts_with(features, "shstk")) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d has a shadow stack, which forbids the calls that an attach makes",
+                  target->process.pid);
+        ok = error_hint(err, "start the program with: hpcmd run -- PROGRAM");
+    }
+    ok = ok && check_seccomp(target, tid, status.data, force, deadly_calls, err);
+    buffer_free(&status);
+    return ok;
+}

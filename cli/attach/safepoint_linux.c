@@ -1,0 +1,317 @@
+#include "cli/attach/safepoint.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/os/system.h"
+#include "common/os/tracee.h"
+#include "common/text.h"
+#include "common/units.h"
+
+enum {
+    STOP_TIMEOUT_MS = 200,
+    TRACER_PATIENCE_MS = 500,
+    RETRY_US = 300,
+    STACK_ROOM_BYTES = 20 * 1024,
+    HANDLER_SEARCH_WORDS = 8192,
+    LOCK_CONTENDED = 2,
+    SAFE = 1,
+    UNSAFE = 2,
+};
+
+enum attempt {
+    ATTEMPT_STOPPED,
+    ATTEMPT_PASSED,
+    ATTEMPT_DENIED
+};
+
+/* Waits that libc never makes while it holds a lock of malloc's. */
+static bool is_safe_wait(long number, const uint64_t arguments[6])
+{
+    static const long waits[] = {
+        SYS_read,
+        SYS_readv,
+        SYS_recvfrom,
+        SYS_recvmsg,
+        SYS_accept,
+        SYS_accept4,
+        SYS_connect,
+        SYS_poll,
+        SYS_ppoll,
+        SYS_select,
+        SYS_pselect6,
+        SYS_epoll_wait,
+        SYS_epoll_pwait,
+        SYS_epoll_pwait2,
+        SYS_nanosleep,
+        SYS_clock_nanosleep,
+        SYS_pause,
+        SYS_rt_sigsuspend,
+        SYS_rt_sigtimedwait,
+        SYS_wait4,
+        SYS_waitid,
+        SYS_semop,
+        SYS_semtimedop,
+        SYS_msgrcv,
+        SYS_mq_timedreceive,
+        SYS_io_getevents,
+        SYS_io_uring_enter,
+        SYS_flock,
+        SYS_fcntl,
+        SYS_openat,
+        SYS_restart_syscall,
+    };
+    if (number == SYS_futex) {
+        /* Conditions, semaphores and joins use the bitset form. In the plain form, glibc's locks
+         * wait for LOCK_CONTENDED and allocators' spin locks have a timeout. */
+        int operation = (int)arguments[1] & FUTEX_CMD_MASK;
+        return operation == FUTEX_WAIT_BITSET ||
+               (operation == FUTEX_WAIT && (int)arguments[2] != LOCK_CONTENDED &&
+                arguments[3] == 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(waits); i++) {
+        if (number == waits[i]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_named(const struct mapping *mapping, const char *prefix)
+{
+    return text_starts_with(text_base_name(mapping->path), prefix);
+}
+
+static bool is_loader(const struct mapping *mapping)
+{
+    return is_named(mapping, "ld-linux") || is_named(mapping, "ld-2.");
+}
+
+/* Outside libc, the loader, the allocator, and what those call while they hold their locks. */
+static bool is_safe_code(struct target *target, uint64_t pc)
+{
+    static const char *const prefixes[] = {"[vdso]",     "libc.so",  "libc-2.",
+                                           "libpthread", "libdl",    "libgcc_s",
+                                           "libunwind",  "libhpcmd", "memfd:libhpcmd"};
+    const struct mapping *mapping = maps_find(&target->maps, pc);
+    if (mapping == NULL || is_loader(mapping)) {
+        return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (is_named(mapping, prefixes[i])) {
+            return false;
+        }
+    }
+    if (mapping->inode == 0) {
+        return true;
+    }
+    uint64_t *verdict = id_map_slot(&target->verdicts, mapping->start);
+    if (verdict != NULL && *verdict == 0) {
+        *verdict = target_may_export(target, mapping, "malloc") ? UNSAFE : SAFE;
+    }
+    return verdict != NULL && *verdict == SAFE;
+}
+
+/* A signal handler may have interrupted malloc(). A frame whose mask is not a part of the present
+ * one was left by a handler that has returned. */
+static bool has_unsafe_handler(struct target *target, const struct thread_state *state,
+                               const struct mapping *stack)
+{
+    static uint64_t words[HANDLER_SEARCH_WORDS];
+    uint64_t sp = align_down(cpu_sp(&state->registers), sizeof *words);
+    size_t count = min_u64(COUNT_OF(words), (stack->end - sp) / sizeof *words);
+    if (!target_read(target, sp, words, count * sizeof *words)) {
+        return true;
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t pc = 0;
+        uint64_t mask = 0;
+        uint8_t code[4];
+        if (words[i] == target->signal_return &&
+            frame_read_interrupted(words + i, count - i, &pc, &mask) &&
+            (state->signal_mask & ~mask) != 0 && target_read(target, pc - 2, code, sizeof code) &&
+            !frame_is_at_syscall(code) && !is_safe_code(target, pc)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The kernel would restart the sequence if it preempted the thread; our return into it would not.
+ */
+static bool is_in_restartable_sequence(const struct target *target, pid_t tid, uint64_t pc)
+{
+    struct __ptrace_rseq_configuration configuration = {0};
+    uint64_t section = 0;
+    struct {
+        uint64_t version, start, length;
+    } bounds;
+    return ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof configuration, &configuration) > 0 &&
+           configuration.rseq_abi_pointer != 0 &&
+           target_read(target, configuration.rseq_abi_pointer + sizeof section, &section,
+                       sizeof section) &&
+           section != 0 && target_read(target, section, &bounds, sizeof bounds) &&
+           pc - bounds.start < bounds.length;
+}
+
+/* A coroutine's stack has no guard, and we cannot know how much room is left on it. */
+static const struct mapping *find_own_stack(const struct target *target,
+                                            const struct cpu_registers *registers)
+{
+    uint64_t sp = cpu_sp(registers);
+    uint64_t pointer = cpu_thread_pointer(registers);
+    const struct mapping *stack = maps_find(&target->maps, sp);
+    if (stack == NULL || strcmp(stack->path, "[stack]") == 0) {
+        return stack;
+    }
+    bool is_guarded =
+        stack > target->maps.list.items && stack[-1].end == stack->start && !stack[-1].readable;
+    return is_guarded && pointer > sp && pointer < stack->end &&
+                   sp - stack->start >= STACK_ROOM_BYTES
+               ? stack
+               : NULL;
+}
+
+static bool is_safe(struct target *target, pid_t tid, const struct thread_state *state)
+{
+    const struct cpu_registers *registers = &state->registers;
+    const struct mapping *code = maps_find(&target->maps, cpu_pc(registers));
+    const struct mapping *stack = find_own_stack(target, registers);
+    uint64_t arguments[6];
+    frame_read_arguments(registers, arguments);
+    if (code == NULL || stack == NULL) {
+        return false;
+    }
+    bool waits = frame_is_in_wait(registers) && is_safe_wait(cpu_syscall(registers), arguments) &&
+                 !is_loader(code);
+    return (waits || (is_safe_code(target, cpu_pc(registers)) &&
+                      !is_in_restartable_sequence(target, tid, cpu_pc(registers)))) &&
+           !has_unsafe_handler(target, state, stack);
+}
+
+static enum attempt try_thread(struct target *target, pid_t tid, struct thread_state *state)
+{
+    if (!tracee_interrupt(tid)) {
+        return errno == EPERM ? ATTEMPT_DENIED : ATTEMPT_PASSED;
+    }
+    struct tracee_stop stop = tracee_wait(tid, clock_after_ms(STOP_TIMEOUT_MS));
+    if (stop.kind == STOP_TIMEOUT) {
+        /* It is in a wait that cannot be interrupted. It would stop when that ends and stay so
+         * while we look at other threads, so we wait for it. */
+        stop = tracee_wait(tid, clock_after_ms(10 * (uint64_t)STOP_TIMEOUT_MS));
+    }
+    if (stop.kind == STOP_GONE || stop.kind == STOP_TIMEOUT) {
+        return ATTEMPT_PASSED;
+    }
+    if (tracee_settle(tid, &stop, &state->registers) && stop.kind == STOP_INTERRUPTED &&
+        proc_exists("/proc/%d/task/%d", target->process.pid, tid) &&
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof state->signal_mask, &state->signal_mask) == 0 &&
+        is_safe(target, tid, state)) {
+        state->vector_bytes = cpu_get_vectors(tid, state->vectors, sizeof state->vectors);
+        if (state->vector_bytes > 0) {
+            return ATTEMPT_STOPPED;
+        }
+    }
+    tracee_detach(tid, stop.signal);
+    return ATTEMPT_PASSED;
+}
+
+/* Looks without stopping it. In the first pass only waiting threads qualify. */
+static bool is_worth_stopping(const struct target *target, pid_t tid, bool may_be_running,
+                              struct buffer *text)
+{
+    struct blocked_call call;
+    bool worth =
+        tracee_read_call(target->process.pid, tid, &call)
+            ? is_safe_wait(call.number, call.arguments) && !tracee_stop_would_shorten(&call)
+            : may_be_running;
+    if (!worth || !proc_read(text, "/proc/%d/task/%d/stat", target->process.pid, tid)) {
+        return false;
+    }
+    return strchr("RSt", proc_stat_field(text->data, 3)[0]) != NULL &&
+           strstr(text->data, "(hpcmd-") == NULL && strstr(text->data, "(jemalloc_bg") == NULL;
+}
+
+/* False, with the reason, unless the denial may pass: another hpcmd traces for a moment only. */
+static bool may_pass(const struct target *target, pid_t tid, uint64_t patience_ns,
+                     struct buffer *text, struct error *err)
+{
+    if (!proc_read(text, "/proc/%d/task/%d/status", target->process.pid, tid) ||
+        clock_now_ns() < patience_ns) {
+        return true;
+    }
+    pid_t tracer = (pid_t)proc_number(text->data, "TracerPid");
+    if (tracer == 0) {
+        return target_explain_denial(&target->process, err);
+    }
+    const char *name = proc_read(text, "/proc/%d/comm", tracer) ? text_trim(text->data) : "?";
+    error_set(err, ERROR_UNREACHABLE, "process %d is being traced by process %d (%s)",
+              target->process.pid, tracer, name);
+    return error_hint(err, "detach that debugger or tracer first");
+}
+
+struct search {
+    pid_list tids;
+    struct buffer text;
+    uint64_t deadline_ns;
+    uint64_t patience_ns;
+    pid_t found;
+};
+
+static bool search_threads(struct target *target, struct search *search, bool may_be_running,
+                           struct thread_state *state, struct error *err)
+{
+    for (size_t i = 0;
+         i < search->tids.count && search->found == 0 && clock_now_ns() < search->deadline_ns;
+         i++) {
+        pid_t tid = search->tids.items[i];
+        /* A tracer of the main thread would be surprised by a new thread too. */
+        bool is_traced = i == 0 && proc_read(&search->text, "%s/status", target->folder) &&
+                         proc_number(search->text.data, "TracerPid") != 0;
+        enum attempt attempt = is_traced ? ATTEMPT_DENIED
+                               : is_worth_stopping(target, tid, may_be_running, &search->text)
+                                   ? try_thread(target, tid, state)
+                                   : ATTEMPT_PASSED;
+        if (attempt == ATTEMPT_DENIED) {
+            return may_pass(target, tid, search->patience_ns, &search->text, err);
+        }
+        search->found = attempt == ATTEMPT_STOPPED ? tid : 0;
+    }
+    return true;
+}
+
+pid_t safepoint_find(struct target *target, uint64_t deadline_ns, struct thread_state *state,
+                     struct error *err)
+{
+    struct search search = {.deadline_ns = deadline_ns,
+                            .patience_ns =
+                                clock_now_ns() +
+                                min_u64(TRACER_PATIENCE_MS * UINT64_C(1000000),
+                                        (deadline_ns - min_u64(deadline_ns, clock_now_ns())) / 2)};
+    bool ok = true;
+    for (unsigned round = 0; ok && search.found == 0; round++) {
+        struct process now;
+        ok = process_find(target->process.pid, &now, err) && process_check_running(&now, err) &&
+             (round % 32 != 31 || maps_read(&target->maps, target->folder, "maps", err));
+        if (ok && clock_now_ns() >= deadline_ns) {
+            error_set(err, ERROR_TIMEOUT,
+                      "no thread of process %d reached a safe point in time: each was inside libc, "
+                      "the loader or the allocator, or waiting for a lock or a write",
+                      now.pid);
+            ok = error_hint(err, "try again, allow longer with --timeout, or start the program "
+                                 "with: hpcmd run -- PROGRAM");
+        }
+        proc_list(&search.tids, "/proc/%d/task", target->process.pid);
+        ok = ok && search_threads(target, &search, round > 0, state, err);
+        if (round > 0 && search.found == 0) {
+            usleep(RETRY_US + (unsigned)(clock_now_ns() % RETRY_US));
+        }
+    }
+    ARRAY_FREE(&search.tids);
+    buffer_free(&search.text);
+    return search.found;
+}

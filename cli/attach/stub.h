@@ -1,0 +1,43 @@
+/* The code that a thread of the target runs to load and start the agent. It needs no help from us
+ * once it has begun.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "protocol/attach.h"
+
+enum stub_step {
+    STUB_MEMFD,
+    STUB_WRITE,
+    STUB_LOAD,
+    STUB_START,
+    STUB_DONE
+};
+
+/* The stub ends with getpid(STUB_MARK), at which we take the thread back. */
+enum {
+    STUB_MARK = 0x68706364
+};
+
+/* All pointers are the target's. */
+struct stub_plan {
+    long (*syscall)(long number, ...);
+    int *(*errno_location)(void);
+    void *(*dlopen)(const char *name, int flags);
+    void *(*dlsym)(void *library, const char *name);
+    char *(*dlerror)(void);
+    const char *library;
+    long library_bytes;
+    int may_be_loaded;
+    int step;  /* how far it came */
+    int cause; /* errno there */
+    size_t prefix_length;
+    char path[48];
+    char soname[32];
+    char entry[32];
+    struct attach_request request;
+};
+
+/* Machine code that runs at any address, and takes the plan. */
+const void *stub_code(size_t *size);

@@ -1,0 +1,47 @@
+/* What an attach needs to know of a process. Nothing here touches it. */
+#pragma once
+
+#include "cli/client/process.h"
+#include "common/id_map.h"
+#include "common/os/maps.h"
+
+enum libc_function {
+    LIBC_MMAP,
+    LIBC_MPROTECT,
+    LIBC_MUNMAP,
+    LIBC_SYSCALL,
+    LIBC_ERRNO,
+    LIBC_DLOPEN,
+    LIBC_DLSYM,
+    LIBC_DLERROR,
+    LIBC_FUNCTIONS
+};
+
+struct target {
+    struct process process;
+    char folder[64]; /* of its live thread, in /proc */
+    /* Bound to the address space that was inspected: after an exec, or in a new process with the
+     * same pid, it reads and writes nothing. */
+    int memory;
+    struct maps maps;
+    uint64_t functions[LIBC_FUNCTIONS];
+    uint64_t signal_return; /* code in libc that makes the sigreturn call */
+    struct id_map verdicts; /* for safepoint.c */
+};
+
+/* Refuses a process that cannot take the agent. Call target_close() whatever the result. */
+bool target_open(struct target *target, const struct process *process, struct error *err);
+/* `needed_version` is the newest glibc version that the agent refers to, such as "GLIBC_2.34". */
+bool target_read_libc(struct target *target, const char *needed_version, struct error *err);
+void target_close(struct target *target);
+
+bool target_read(const struct target *target, uint64_t address, void *out, size_t size);
+bool target_write(const struct target *target, uint64_t address, const void *data, size_t size);
+/* The first mapping whose file's name starts so, or NULL. */
+const struct mapping *target_find_file(const struct target *target, const char *prefix);
+/* Whether the file of `mapping`, or the program itself for NULL, exports `symbol`. True in doubt.
+ */
+bool target_may_export(const struct target *target, const struct mapping *mapping,
+                       const char *symbol);
+/* Always fails, naming why ptrace is not allowed. */
+bool target_explain_denial(const struct process *process, struct error *err);

@@ -1,0 +1,42 @@
+/* Whether a seccomp filter would answer one of our system calls with a signal. A filter that only
+ * makes calls fail, as container runtimes' do, is harmless.
+ */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What our calls are for. Sets of these cross from the CLI to agents of other versions. */
+enum call_use {
+    USE_AGENT = 1,
+    USE_LOADING = 2,
+    USE_MINCORE = 4, /* the agent can do without these two */
+    USE_PTRACE = 8,
+};
+
+struct seccomp_verdict {
+    unsigned deadly;  /* a set of enum call_use */
+    const char *call; /* a deadly call that the agent cannot do without, or NULL */
+};
+
+/* Adds what this filter could kill, whatever the arguments that we cannot foresee. */
+void seccomp_judge(const struct sock_filter *filter, size_t length,
+                   struct seccomp_verdict *verdict);
+/* Tries the calling thread's own filters, which it cannot read, in short-lived copies. */
+unsigned seccomp_probe(void);
+
+/* For the two above; one file an architecture has the list. */
+struct known_call {
+    const char *name;
+    long number;
+    enum call_use use;
+    bool is_tried; /* false for one that the probe cannot make without effect */
+    size_t known;  /* how many of the arguments are always these */
+    long arguments[4];
+};
+
+extern const uint32_t seccomp_architecture;
+/* Ends with an entry whose name is NULL. */
+extern const struct known_call seccomp_calls[];

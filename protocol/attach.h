@@ -1,0 +1,21 @@
+/* How the CLI starts an agent that it has loaded or found in a process. The two may be of any
+ * versions, so members are only ever added at the end.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define ATTACH_ENTRY "hpcmd_attach"
+/* The loader remembers a library by the name that it was opened with, so this is one that no
+ * program would use for a descriptor of its own. */
+#define ATTACH_PATH_PREFIX "/proc/thread-self/fd/./"
+
+struct attach_request {
+    uint32_t size; /* of this structure */
+    uint32_t idle_ms;
+    int32_t deadly_calls; /* a set of enum call_use, or -1 if the CLI could not read the filters */
+    char message[500];    /* why it failed */
+};
+
+/* Returns 0 once the agent listens. */
+typedef int attach_entry(struct attach_request *request);
