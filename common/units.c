@@ -116,11 +116,13 @@ struct label units_time(double ms)
     static const struct unit units[] = {
         {"d", 86400000}, {"h", 3600000}, {"min", 60000}, {"s", 1000}, {"ms", 1}};
     size_t unit = 0;
-    while (unit + 1 < COUNT_OF(units) && ms < (double)units[unit].factor) {
+    while (unit + 1 < COUNT_OF(units) && ms < (double)units[unit].factor - 0.5) {
         unit++;
     }
     struct label label;
-    snprintf(label.text, sizeof label.text, "%.3g %s", ms / (double)units[unit].factor,
-             units[unit].name);
+    /* Outside these bounds, three digits would need an exponent. */
+    double value = ms / (double)units[unit].factor;
+    snprintf(label.text, sizeof label.text, value >= 0.001 && value < 999.5 ? "%.3g %s" : "%.0f %s",
+             value, units[unit].name);
     return label;
 }

@@ -293,7 +293,7 @@ static bool receive(void *context, const void *data, size_t size, struct error *
     uint32_t length = 0;
     while (!reader->malformed && reader->input.size - done >= sizeof length) {
         memcpy(&length, reader->input.data + done, sizeof length);
-        reader->malformed = length > CAPTURE_PACKET_BYTES;
+        reader->malformed = length == 0 || length > CAPTURE_PACKET_BYTES;
         if (reader->input.size - done - sizeof length < length) {
             break;
         }

@@ -36,7 +36,9 @@ static void claim(struct division *division, struct root_range wanted)
     uint64_t end = align_down(wanted.range.end, HEAP_WORD_BYTES);
     size_t next = ARRAY_RANK(claims, start);
     for (; start < end && !division->failed; next++) {
-        start = next > 0 ? max_u64(start, claims->items[next - 1].range.end) : start;
+        start = next > 0 && next <= claims->count
+                    ? max_u64(start, claims->items[next - 1].range.end)
+                    : start;
         wanted.range = (struct range){
             start, next < claims->count ? min_u64(end, claims->items[next].range.start) : end};
         if (wanted.range.start < wanted.range.end) {
