@@ -32,7 +32,7 @@ static inline void *leaf(const char *name, void *block)
 }
 
 /* Removes stale copies of pointers from the stack and from the registers that a call may change. */
-static NOINLINE void scrub(void)
+__attribute__((unused)) static NOINLINE void scrub(void)
 {
     char dead[32768];
     explicit_bzero(dead, sizeof dead);
