@@ -21,6 +21,18 @@
     {.name = "force", .type = OPTION_BOOL, \
      .help = "Take the snapshot even if the memory limit leaves too little room for it."}
 
+#define BASELINE_OPTIONS \
+    {.name = "baseline", .type = OPTION_BOOL, .help = "Keep this result in the agent."}, \
+    {.name = "diff", .type = OPTION_BOOL, .help = "Show what has changed since --baseline."}
+
+#define TOP_OPTION \
+    {.name = "top", .type = OPTION_COUNT, .min = 1, .local = true, \
+     .help = "List only this many. Without it, text has the first 20."}
+
+#define PATH_OPTION \
+    {.name = "path", .type = OPTION_COUNT, .placeholder = "ADDRESS", .local = true, \
+     .help = "Show the shortest chain of pointers from a root to the block at this address."}
+
 const struct command_spec command_table[] = {
     {
         .name = "malloc_info",
@@ -71,6 +83,41 @@ const struct command_spec command_table[] = {
         .example = "hpcmd 4242 heap_dump out.hprof",
     },
     {
+        .name = "heap_histogram",
+        .jcmd_name = "GC.class_histogram",
+        .summary = "Count the heap's blocks and bytes by type.",
+        .details = "An object with a vtable has its C++ type; other blocks go by their usable "
+                   "size.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = SNAPSHOT_IMPACT,
+        .options = OPTIONS(BASELINE_OPTIONS, TOP_OPTION, FORCE_OPTION),
+        .example = "hpcmd 4242 heap_histogram --diff",
+    },
+    {
+        .name = "leaks",
+        .summary = "Find the blocks that nothing points to any more.",
+        .details = "A direct leak is lost itself; an indirect one is held only by lost blocks. Any "
+                   "word that points into a block keeps it alive, so a stale word can hide a "
+                   "leak. A pointer that is stored only in disguise makes its block look leaked.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = SNAPSHOT_IMPACT,
+        .options = OPTIONS(
+            {.name = "fail", .type = OPTION_BOOL, .local = true,
+             .help = "Exit with status 1 if anything has leaked."},
+            TOP_OPTION, FORCE_OPTION),
+        .example = "hpcmd 4242 leaks --fail",
+    },
+    {
+        .name = "holders",
+        .summary = "Show which globals and threads keep the memory alive.",
+        .details = "A holder retains the blocks that only it leads to. hpcmd computes this, "
+                   "outside the process.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = SNAPSHOT_IMPACT,
+        .options = OPTIONS(PATH_OPTION, TOP_OPTION, FORCE_OPTION),
+        .example = "hpcmd 4242 holders",
+    },
+    {
         .name = "detach",
         .summary = "Make the agent's thread leave.",
         .details = "The library stays loaded, and the next command to the pid brings the thread "
@@ -91,6 +138,17 @@ const struct command_spec program_commands[] = {
                    "inherit LD_PRELOAD and get an agent each. The options come before the --.",
         .options = agent_options,
         .example = "hpcmd run --children -- nginx",
+    },
+    {
+        .name = "analyze",
+        .operands = " FILE [BASE]",
+        .summary = "Show the types, leaks and holders of a saved heap dump.",
+        .details = "The file may be gzipped. With BASE, an earlier dump, it shows what has grown.",
+        .options = OPTIONS(
+            {.name = "html", .type = OPTION_TEXT, .placeholder = "FILE",
+             .help = "Write one self-contained page with a treemap and sortable tables."},
+            PATH_OPTION, TOP_OPTION),
+        .example = "hpcmd analyze today.hprof yesterday.hprof",
     },
     {0},
 };

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/array.h"
 #include "common/text.h"
 
 json_t *json_text(const char *text)
@@ -96,6 +97,39 @@ const char *json_get_text(const json_t *object, const char *key)
 bool json_get_flag(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
+}
+
+struct ranked {
+    json_int_t value;
+    size_t position;
+    json_t *item;
+};
+
+static int compare_ranked(const void *left, const void *right)
+{
+    const struct ranked *first = left;
+    const struct ranked *second = right;
+    return first->value != second->value ? (first->value < second->value ? 1 : -1)
+                                         : compare_u64(first->position, second->position);
+}
+
+bool json_sort_down(json_t *array, const char *key)
+{
+    size_t count = json_array_size(array);
+    struct ranked *ranks = memory_alloc(count * sizeof *ranks);
+    if (ranks == NULL) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        json_t *item = json_incref(json_array_get(array, i));
+        ranks[i] = (struct ranked){json_integer_value(json_object_get(item, key)), i, item};
+    }
+    array_sort(ranks, count, sizeof *ranks, compare_ranked);
+    for (size_t i = 0; i < count; i++) {
+        json_array_set_new(array, i, ranks[i].item);
+    }
+    memory_free(ranks);
+    return true;
 }
 
 static int append_piece(const char *piece, size_t size, void *context)

@@ -32,5 +32,8 @@ uint64_t json_get_address(const json_t *object, const char *key); /* else 0 */
 const char *json_get_text(const json_t *object, const char *key); /* else "" */
 bool json_get_flag(const json_t *object, const char *key);
 
+/* Orders an array of objects by an integer member, largest first. False when out of memory. */
+bool json_sort_down(json_t *array, const char *key);
+
 /* Appends the value on one line, without the newline. */
 void json_append_to(struct buffer *out, const json_t *value);

@@ -152,6 +152,13 @@ static void end_snapshot(struct call *call)
     struct error cause;
     bool ended = snapshot_end(&call->snapshot, &cause);
     snapshot_taken = false;
+    if (call->result != NULL && call->handler->conclude != NULL) {
+        uint64_t failures = memory_failures();
+        pthread_mutex_lock(&handler_lock);
+        call->failed = !call->handler->conclude(call->params, call->result, &call->failure) ||
+                       (memory_failures() != failures && !error_no_memory(&call->failure));
+        pthread_mutex_unlock(&handler_lock);
+    }
     if (call->result != NULL) {
         json_put_real(call->result, "pause_ms", call->snapshot.pause_ms);
         json_put_real(call->result, "duration_ms", clock_ms_since(call->start_ns));

@@ -14,6 +14,8 @@ struct handler {
     bool (*run)(const json_t *params, json_t *result, struct error *err);
     bool (*run_in_snapshot)(struct image *image, const json_t *params, json_t *result,
                             struct error *err);
+    /* Optional. Back in the host, with the result of `run_in_snapshot`. */
+    bool (*conclude)(const json_t *params, json_t *result, struct error *err);
     bool walks_heap;
 };
 

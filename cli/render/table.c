@@ -90,6 +90,17 @@ void table_flush(struct table *table, struct buffer *out)
     buffer_free(&table->rows);
 }
 
+void table_baseline_heading(const json_t *result, struct buffer *out)
+{
+    if (json_object_get(result, "baseline_age_ms") != NULL) {
+        buffer_printf(out, "Compared with the baseline of %s ago\n",
+                      label_time(result, "baseline_age_ms").text);
+    }
+    if (json_get_flag(result, "baseline_taken")) {
+        buffer_printf(out, "Baseline taken; compare with it by --diff\n");
+    }
+}
+
 static const struct label absent = {"-"};
 
 struct label label_bytes(const json_t *object, const char *key)

@@ -18,6 +18,9 @@ void table_count(struct table *table, const char *label, const json_t *object, c
 /* Appends the rows to `out`, and frees them. */
 void table_flush(struct table *table, struct buffer *out);
 
+/* Says that a baseline was taken or compared with, if one was. */
+void table_baseline_heading(const json_t *result, struct buffer *out);
+
 /* A member of a result with its unit, or "-" if it is absent. */
 struct label label_bytes(const json_t *object, const char *key);
 struct label label_count(const json_t *object, const char *key);

@@ -1,0 +1,218 @@
+#include "protocol/census.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/hprof/format.h"
+
+static bool is_group_of(const struct census_group *group, const struct heap_block *block)
+{
+    return group->size == block->size && group->type == block->type;
+}
+
+static struct census_group *find_group(struct census *census, const struct heap_block *block)
+{
+    if (census->groups.count > 0 && is_group_of(&census->groups.items[census->recent], block)) {
+        return &census->groups.items[census->recent];
+    }
+    /* Two groups can share a key only if a size is over a terabyte; the next key is then tried. */
+    for (uint64_t key = (block->size ^ (uint64_t)block->type << 40) | 1;; key += 2) {
+        uint64_t *position = id_map_slot(&census->by_key, key);
+        if (position == NULL ||
+            (*position == 0 &&
+             !ARRAY_PUSH(&census->groups,
+                         (struct census_group){.size = block->size, .type = block->type}))) {
+            return NULL;
+        }
+        *position = *position != 0 ? *position : census->groups.count;
+        census->recent = *position - 1;
+        if (is_group_of(&census->groups.items[census->recent], block)) {
+            return &census->groups.items[census->recent];
+        }
+    }
+}
+
+void census_add(struct census *census, const struct heap_block *block)
+{
+    struct census_group *group = find_group(census, block);
+    if (group == NULL) {
+        census->failed = true;
+        return;
+    }
+    uint64_t direct = group->blocks[REACH_LEAKED];
+    uint64_t position =
+        direct + (block->reach == REACH_LEAKED ? 0 : group->blocks[REACH_LEAKED_INDIRECTLY]);
+    if (block->reach != REACH_LIVE && position < CENSUS_EXAMPLES) {
+        memmove(&group->examples[position] + 1, &group->examples[position],
+                (CENSUS_EXAMPLES - 1 - position) * sizeof group->examples[0]);
+        group->examples[position] = block->address;
+    }
+    group->blocks[block->reach]++;
+}
+
+void census_free(struct census *census)
+{
+    ARRAY_FREE(&census->groups);
+    id_map_free(&census->by_key);
+}
+
+void census_append_name(struct buffer *out, const struct heap_type *types, uint32_t type,
+                        uint64_t size)
+{
+    if (types[type].name[0] == '\0') {
+        buffer_printf(out, HPROF_UNTYPED "(%" PRIu64 ")", size);
+    } else {
+        buffer_printf(out, "%s", types[type].name);
+    }
+}
+
+static json_t *new_entry(const struct census_group *group, struct census_names names)
+{
+    struct buffer name = {0};
+    census_append_name(&name, names.types, group->type, group->size);
+    json_t *entry = json_object();
+    json_put_text(entry, "name", buffer_text(&name));
+    buffer_free(&name);
+    if (names.mangled && names.types[group->type].name[0] != '\0') {
+        json_put_flag(entry, "mangled", true);
+    }
+    return entry;
+}
+
+static void add_to(json_t *object, const char *key, json_int_t amount)
+{
+    json_object_set_new(object, key,
+                        json_integer(json_integer_value(json_object_get(object, key)) + amount));
+}
+
+static uint64_t leaked_blocks(const struct census_group *group)
+{
+    return group->blocks[REACH_LEAKED] + group->blocks[REACH_LEAKED_INDIRECTLY];
+}
+
+static bool cut_list(json_t *result, const char *key)
+{
+    json_t *list = json_object_get(result, key);
+    size_t count = json_array_size(list);
+    for (size_t i = count; i > CENSUS_MAX_ENTRIES; i--) {
+        add_to(result, "omitted_bytes",
+               (json_int_t)json_get_figure(json_array_get(list, i - 1), "bytes"));
+        json_array_remove(list, i - 1);
+    }
+    if (count > CENSUS_MAX_ENTRIES) {
+        json_put_note(result, "only the largest %d of %zu %s are listed; the totals count all",
+                      CENSUS_MAX_ENTRIES, count, key);
+    }
+    return list != NULL;
+}
+
+bool census_put_types(const struct census *census, struct census_names names, json_t *result,
+                      struct error *err)
+{
+    /* A type has one entry, whatever its sizes and however many modules define it. */
+    json_t *by_name = json_object();
+    add_to(result, "blocks", 0);
+    add_to(result, "bytes", 0);
+    json_t *list = json_put_array(result, "types");
+    for (const struct census_group *group = census->groups.items;
+         group != NULL && group < census->groups.items + census->groups.count; group++) {
+        json_t *fresh = new_entry(group, names);
+        json_t *entry = json_object_get(by_name, json_get_text(fresh, "name"));
+        if (entry == NULL && json_object_set(by_name, json_get_text(fresh, "name"), fresh) == 0) {
+            json_array_append(list, fresh);
+            entry = fresh;
+        }
+        json_decref(fresh);
+        uint64_t blocks = group->blocks[REACH_LIVE] + leaked_blocks(group);
+        json_t *sums[] = {entry, result};
+        for (size_t i = 0; i < COUNT_OF(sums); i++) {
+            add_to(sums[i], "blocks", (json_int_t)blocks);
+            add_to(sums[i], "bytes", (json_int_t)(blocks * group->size));
+        }
+    }
+    json_decref(by_name);
+    return (!census->failed && json_sort_down(list, "bytes") && cut_list(result, "types")) ||
+           error_no_memory(err);
+}
+
+static void add_leaked(json_t *object, const char *blocks_key, const char *bytes_key,
+                       uint64_t blocks, uint64_t size)
+{
+    add_to(object, blocks_key, (json_int_t)blocks);
+    add_to(object, bytes_key, (json_int_t)(blocks * size));
+}
+
+static void add_parts(json_t *object, const struct census_group *group)
+{
+    add_leaked(object, "direct_blocks", "direct_bytes", group->blocks[REACH_LEAKED], group->size);
+    add_leaked(object, "indirect_blocks", "indirect_bytes", group->blocks[REACH_LEAKED_INDIRECTLY],
+               group->size);
+}
+
+bool census_put_leaks(const struct census *census, struct census_names names, json_t *result,
+                      struct error *err)
+{
+    add_leaked(result, "leaked_blocks", "leaked_bytes", 0, 0);
+    add_parts(result, &(struct census_group){0});
+    json_t *list = json_put_array(result, "groups");
+    for (const struct census_group *group = census->groups.items;
+         group != NULL && group < census->groups.items + census->groups.count; group++) {
+        if (leaked_blocks(group) == 0) {
+            continue;
+        }
+        add_leaked(result, "leaked_blocks", "leaked_bytes", leaked_blocks(group), group->size);
+        add_parts(result, group);
+        json_t *entry = new_entry(group, names);
+        json_put_figure(entry, "size_bytes", group->size);
+        add_leaked(entry, "blocks", "bytes", leaked_blocks(group), group->size);
+        add_parts(entry, group);
+        json_t *examples = json_put_array(entry, "examples");
+        for (size_t i = 0; i < min_u64(leaked_blocks(group), CENSUS_EXAMPLES); i++) {
+            json_array_append_new(examples, json_sprintf("0x%" PRIx64, group->examples[i]));
+        }
+        json_array_append_new(list, entry);
+    }
+    return (!census->failed && json_sort_down(list, "bytes") && cut_list(result, "groups")) ||
+           error_no_memory(err);
+}
+
+static void put_deltas(json_t *now, const json_t *before)
+{
+    json_object_set_new(now, "blocks_delta",
+                        json_integer(json_integer_value(json_object_get(now, "blocks")) -
+                                     json_integer_value(json_object_get(before, "blocks"))));
+    json_object_set_new(now, "bytes_delta",
+                        json_integer(json_integer_value(json_object_get(now, "bytes")) -
+                                     json_integer_value(json_object_get(before, "bytes"))));
+}
+
+bool census_put_growth(json_t *result, const json_t *baseline, struct error *err)
+{
+    json_t *unmatched = json_object();
+    json_t *list = json_object_get(result, "types");
+    size_t i = 0;
+    json_t *entry = NULL;
+    json_array_foreach (json_object_get(baseline, "types"), i, entry) {
+        json_object_set(unmatched, json_get_text(entry, "name"), entry);
+    }
+    json_array_foreach (list, i, entry) {
+        put_deltas(entry, json_object_get(unmatched, json_get_text(entry, "name")));
+        json_object_del(unmatched, json_get_text(entry, "name"));
+    }
+    const char *name = NULL;
+    json_object_foreach (unmatched, name, entry) {
+        json_t *gone = json_copy(entry);
+        json_put_figure(gone, "blocks", 0);
+        json_put_figure(gone, "bytes", 0);
+        put_deltas(gone, entry);
+        json_array_append_new(list, gone);
+    }
+    json_decref(unmatched);
+    put_deltas(result, baseline);
+    if (json_object_get(result, "omitted_bytes") != NULL ||
+        json_object_get(baseline, "omitted_bytes") != NULL) {
+        json_put_note(
+            result, "a small type that one of the two lists left out appears to have come or gone");
+    }
+    return json_sort_down(list, "bytes_delta") || error_no_memory(err);
+}
