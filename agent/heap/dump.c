@@ -8,7 +8,9 @@
 #include "protocol/capture.h"
 
 enum {
-    PROGRESS_BLOCKS = 1 << 14
+    PROGRESS_BLOCKS = 1 << 14,
+    LOOKAHEAD_BLOCKS = 8,
+    LOOKAHEAD_BYTES = 128,
 };
 
 struct dump {
@@ -140,6 +142,16 @@ static void send_block(struct dump *dump, struct block_ref ref)
     }
 }
 
+static inline void prefetch_next(const struct block_index *index, struct index_cursor *ahead)
+{
+    struct block_ref block;
+    if (index_next(index, ahead, &block)) {
+        uint64_t size = min_u64(index_size(index, block), LOOKAHEAD_BYTES);
+        __builtin_prefetch(peek_pointer(block.address + 2048));
+        index_prefetch(index, (struct range){block.address, block.address + size});
+    }
+}
+
 static void send_blocks(struct dump *dump)
 {
     const struct block_index *index = &dump->heap->index;
@@ -153,7 +165,12 @@ static void send_blocks(struct dump *dump)
     struct block_ref block;
     uint64_t next_report = 0;
     uint64_t first = 0;
+    struct index_cursor ahead = {0};
+    for (int i = 0; i < LOOKAHEAD_BLOCKS; i++) {
+        prefetch_next(index, &ahead);
+    }
     for (uint64_t done = 0; !dump->writer.failed && index_next(index, &cursor, &block); done++) {
+        prefetch_next(index, &ahead);
         send_block(dump, block);
         if (done >= next_report || block.address - first > 16 * MIB) {
             channel_progress(45, 100, done, index->blocks);

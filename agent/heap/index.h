@@ -4,6 +4,7 @@
 #pragma once
 
 #include "agent/allocators/allocator.h"
+#include "agent/host/peek.h"
 
 enum {
     CELL_GRANULES = 64
@@ -100,6 +101,22 @@ static inline bool index_find(struct block_index *index, uint64_t address, struc
     }
     *block = index_ref(region, first);
     return true;
+}
+
+/* Starts loading what index_find() will need for the words in `words`, so that the misses of
+ * scattered pointers overlap. */
+static inline void index_prefetch(const struct block_index *index, struct range words)
+{
+    const struct index_region *region = index->recent;
+    for (uint64_t at = words.start; at < words.end; at += sizeof(uint64_t)) {
+        uint64_t offset = peek_word(at) - region->range.start;
+        if (offset < region->range.end - region->range.start) {
+            const struct index_cell *cell =
+                &index->cells.items[region->first_cell + (offset >> region->shift) / CELL_GRANULES];
+            __builtin_prefetch(cell);
+            __builtin_prefetch((const char *)(cell + 1) - 1);
+        }
+    }
 }
 
 static inline uint64_t index_size(const struct block_index *index, struct block_ref block)

@@ -7,8 +7,9 @@
 enum {
     STACK_RANGES = 1 << 15,
     /* So many ranges wait after they were prefetched, so that cache misses overlap. */
-    WINDOW = 8,
+    WINDOW = 16,
     STEP_BYTES = 512,
+    CELLS_FOR_A_SWEEP = 64,
     PROGRESS_BLOCKS = 1 << 16,
 };
 
@@ -43,11 +44,19 @@ static inline bool take(struct marker *marker, struct block_ref block)
     return true;
 }
 
+static inline void push_on_stack(struct marker *marker, struct block_ref block)
+{
+    marker->stack[marker->depth++] =
+        (struct range){block.address, block.address + index_size(&marker->heap->index, block)};
+}
+
+/* Once many blocks wait, new ones join them: they are then read by ascending address, which
+ * misses the TLB far less often than following scattered pointers does. */
 static inline void push_block(struct marker *marker, struct block_ref block)
 {
-    if (marker->depth < STACK_RANGES) {
-        marker->stack[marker->depth++] =
-            (struct range){block.address, block.address + index_size(&marker->heap->index, block)};
+    if (marker->depth < STACK_RANGES &&
+        marker->postponed_count <= marker->heap->index.cells.count / CELLS_FOR_A_SWEEP) {
+        push_on_stack(marker, block);
     } else {
         marker->postponed[block.bit / CELL_GRANULES] |= index_mask(block.bit);
         marker->postponed_count++;
@@ -80,6 +89,11 @@ static void drain_stack(struct marker *marker)
         for (; marker->depth > 0 && taken - done < WINDOW; taken++) {
             window[taken % WINDOW] = pop_step(marker);
             __builtin_prefetch(peek_pointer(window[taken % WINDOW].start));
+            __builtin_prefetch(peek_pointer(window[taken % WINDOW].start + 64));
+            __builtin_prefetch(peek_pointer(window[taken % WINDOW].end - 1));
+        }
+        if (done + WINDOW / 2 < taken) {
+            index_prefetch(index, window[(done + WINDOW / 2) % WINDOW]);
         }
         struct range step = window[done % WINDOW];
         for (uint64_t at = step.start; at < step.end; at += HEAP_WORD_BYTES) {
@@ -102,8 +116,8 @@ static void drain(struct marker *marker)
                 marker->postponed_cell = (marker->postponed_cell + 1) % index->cells.count;
                 continue;
             }
-            push_block(marker, index_block_at(index, marker->postponed_cell * CELL_GRANULES +
-                                                         (uint64_t)__builtin_ctzll(*word)));
+            push_on_stack(marker, index_block_at(index, marker->postponed_cell * CELL_GRANULES +
+                                                            (uint64_t)__builtin_ctzll(*word)));
             *word &= *word - 1;
             marker->postponed_count--;
         }

@@ -12,6 +12,7 @@ struct output {
 
     /* Private. */
     int fd;
+    off_t flushed_bytes;
     bool overwrite;
     bool is_stream;
     bool is_unnamed;

@@ -134,9 +134,25 @@ static bool create(struct output *output, struct error *err)
     return output->fd >= 0 || cannot_write(output, err);
 }
 
+/* Lets the disk work while the rest is produced, so that the final fsync() has little left to do,
+ * and keeps a large file from filling the page cache. Both calls are only advice. */
+static void write_behind(struct output *output)
+{
+    const off_t step = 16 << 20;
+    if (output->is_stream || (off_t)output->bytes - output->flushed_bytes < step) {
+        return;
+    }
+    sync_file_range(output->fd, output->flushed_bytes, 0, SYNC_FILE_RANGE_WRITE);
+    if (output->flushed_bytes > 0) {
+        posix_fadvise(output->fd, 0, output->flushed_bytes, POSIX_FADV_DONTNEED);
+    }
+    output->flushed_bytes = (off_t)output->bytes;
+}
+
 static bool write_plain(void *context, const void *data, size_t size, struct error *err)
 {
     struct output *output = context;
+    write_behind(output);
     output->bytes += size;
     return system_write_all(output->fd, data, size) || cannot_write(output, err);
 }

@@ -269,6 +269,21 @@ START_TEST(blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file)
 }
 END_TEST
 
+START_TEST(a_live_tangle_is_live_and_a_lost_one_has_one_leader)
+{
+    struct scene scene = set_up("layouts", "tangled");
+    ask(scene.host.pid, "heap_dump out.hprof");
+    struct seen_dump dump = visualvm_read_shallow("out.hprof");
+    ck_assert_int_eq(dump.blocks.count, figure(scene.before, "blocks") + 270000);
+    ck_assert_int_eq(seen_root(&dump, "hpcmd.Leaked")->pointers, 70000 + 1);
+    int64_t whole_nodes = 0;
+    for (size_t i = 0; i < dump.blocks.count; i++) {
+        whole_nodes += dump.blocks.items[i].size == 56 && dump.blocks.items[i].pointers == 7;
+    }
+    ck_assert_int_eq(whole_nodes, 200000);
+}
+END_TEST
+
 START_TEST(blocks_from_before_the_agent_was_loaded_are_dumped)
 {
     struct scene scene = {.host = host_start("AGENT=" AGENT " " HOSTS "layouts")};
@@ -296,5 +311,6 @@ int main(void)
                      a_main_heap_that_had_to_leave_the_break_is_whole,
                      protected_pages_in_a_block_hide_nothing,
                      blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file,
+                     a_live_tangle_is_live_and_a_lost_one_has_one_leader,
                      blocks_from_before_the_agent_was_loaded_are_dumped);
 }

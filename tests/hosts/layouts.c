@@ -129,6 +129,37 @@ static void huge(void)
     kept[1] = leaf("huge", malloc((size_t)1 << 30));
 }
 
+/* Every node reaches every other, by so many ways that a marker's stack overflows. */
+static void *make_tangle(void)
+{
+    enum {
+        NODES = 100000
+    };
+    static void **nodes[NODES];
+    unsigned seed = 1;
+    for (size_t i = 0; i < NODES; i++) {
+        nodes[i] = fresh(56);
+    }
+    for (size_t i = 0; i < NODES; i++) {
+        nodes[i][0] = nodes[(i + 1) % NODES];
+        for (size_t word = 1; word < 7; word++) {
+            nodes[i][word] = nodes[rand_r(&seed) % NODES];
+        }
+    }
+    void *entry = nodes[NODES / 2];
+    explicit_bzero(nodes, sizeof nodes);
+    return entry;
+}
+
+static void tangled(void)
+{
+    kept[0] = make_tangle();
+    make_tangle();
+    for (size_t i = 0; i < 70000; i++) {
+        fresh(24);
+    }
+}
+
 static void before_agent(void)
 {
     keep_many(100, 50);
@@ -152,6 +183,7 @@ int main(void)
         {"blocked_break", blocked_break},
         {"protected", protected},
         {"huge", huge},
+        {"tangled", tangled},
         {"before_agent", before_agent},
     };
     host_say("ready");
