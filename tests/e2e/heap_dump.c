@@ -225,6 +225,17 @@ START_TEST(no_block_in_a_cache_or_a_bin_is_dumped)
 }
 END_TEST
 
+START_TEST(a_cache_that_has_a_mapping_of_its_own_is_recognized)
+{
+    /* The host raises the threshold again, and aligning leaves remainders in its cache. */
+    setenv("MALLOC_MMAP_THRESHOLD_", "0", 1);
+    struct scene scene = set_up("layouts", "aligned");
+    json_t *result = ask(scene.host.pid, "heap_dump /dev/null");
+    ck_assert_int_eq(figure(result, "blocks"), figure(scene.before, "blocks") + scene.blocks);
+    ck_assert_int_eq(figure(result, "bytes"), figure(scene.before, "bytes") + scene.bytes);
+}
+END_TEST
+
 START_TEST(every_heap_of_every_arena_is_dumped)
 {
     struct scene scene = set_up("layouts", "arenas");
@@ -311,6 +322,7 @@ int main(void)
                      a_main_heap_that_had_to_leave_the_break_is_whole,
                      protected_pages_in_a_block_hide_nothing,
                      blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file,
+                     a_cache_that_has_a_mapping_of_its_own_is_recognized,
                      a_live_tangle_is_live_and_a_lost_one_has_one_leader,
                      blocks_from_before_the_agent_was_loaded_are_dumped);
 }

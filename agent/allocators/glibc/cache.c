@@ -1,4 +1,5 @@
 #include "agent/allocators/glibc/glibc.h"
+#include "common/os/system.h"
 
 enum {
     SMALL_BINS = 64
@@ -31,24 +32,39 @@ static uint64_t first_in_bin(const struct cache *cache, uint64_t bin)
     return peek_word(cache->address + cache->form->bins * cache->form->counter_bytes + bin * 8);
 }
 
+/* How many bins begin with a block that belongs there; -1 if too many begin with something else. */
+static int count_filled_bins(const struct cache *cache, int allowed_misfits)
+{
+    int filled = 0;
+    for (uint64_t bin = 0; bin < cache->form->bins; bin++) {
+        uint64_t first = first_in_bin(cache, bin);
+        if (size_in_bin(cache, first, bin) != 0) {
+            filled++;
+        } else if (first != 0 && allowed_misfits-- == 0) {
+            return -1;
+        }
+    }
+    return filled;
+}
+
 static bool is_cache(struct cache *cache)
 {
     uint64_t size = cache->visitor->size_at(cache->visitor->context, cache->address);
-    cache->form = NULL;
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+    /* Under a low mmap threshold the cache has a page to itself, and only its bins tell its form.
+     */
+    bool is_mapped = size == system_page_size() - CHUNK_HEADER_BYTES;
+    int most_filled = -1;
+    for (const struct cache_form *form = forms; form < forms + COUNT_OF(forms); form++) {
         /* malloc() does not split off a remainder that is too small for a chunk. */
-        cache->form = size == forms[i].size || size == forms[i].size + CHUNK_HEADER_BYTES
-                          ? &forms[i]
-                          : cache->form;
+        bool fits = is_mapped || size == form->size || size == form->size + CHUNK_HEADER_BYTES;
+        struct cache candidate = {cache->visitor, form, cache->address};
+        int filled = fits ? count_filled_bins(&candidate, is_mapped ? 0 : 1) : -1;
+        if (filled > most_filled) {
+            most_filled = filled;
+            cache->form = form;
+        }
     }
-    size_t misfits = 0;
-    for (uint64_t bin = 0; cache->form != NULL && bin < cache->form->bins; bin++) {
-        misfits +=
-            first_in_bin(cache, bin) != 0 && size_in_bin(cache, first_in_bin(cache, bin), bin) == 0
-                ? 1
-                : 0;
-    }
-    return cache->form != NULL && misfits <= 1;
+    return most_filled >= 0;
 }
 
 /* The counters are not read: a thread takes no lock here, and may have stopped between changing
