@@ -13,7 +13,8 @@
 
 /* Made once on a host's thread. On ours, its malloc() would add an arena to the host. */
 static FILE *report_stream;
-static struct buffer *report;
+/* malloc_info() is declared a leaf, so the compiler would drop the store before the call. */
+static struct buffer *volatile report;
 static arena_list frozen;
 static uint64_t newest_frozen;
 
