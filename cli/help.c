@@ -8,7 +8,6 @@
 #include "common/text.h"
 
 enum {
-    LINE_WIDTH = 79,
     LONGEST_NAME = 64
 };
 
@@ -18,23 +17,11 @@ static const char usage[] =
     "       hpcmd TARGET COMMAND [FILE] [OPTIONS]  run a command\n"
     "       hpcmd TARGET -f FILE                   run a file of commands\n"
     "       hpcmd run [OPTIONS] -- PROGRAM ...     start a program with the agent\n"
+    "       hpcmd analyze FILE [BASE]              read a heap dump, or compare two\n"
     "       hpcmd help [COMMAND], --version\n"
     "\n"
     "TARGET is a pid, part of a command line, a socket's path, or 0 for every\n"
     "listening agent.\n";
-
-static void append_wrapped(struct buffer *out, int indent, const char *text)
-{
-    while (*text != '\0') {
-        size_t length = strlen(text);
-        const char *space = length > (size_t)(LINE_WIDTH - indent)
-                                ? memrchr(text, ' ', (size_t)(LINE_WIDTH - indent) + 1)
-                                : NULL;
-        length = space != NULL ? (size_t)(space - text) : length;
-        buffer_printf(out, "%*s%.*s\n", indent, "", (int)length, text);
-        text += length + strspn(text + length, " ");
-    }
-}
 
 static void append_options(struct buffer *out, const char *heading,
                            const struct option_spec *option)
@@ -49,7 +36,7 @@ static void append_options(struct buffer *out, const char *heading,
             buffer_printf(out, " (default: %s)", option->fallback);
         }
         buffer_printf(out, "\n");
-        append_wrapped(out, 6, option->help);
+        table_wrap(out, 6, option->help);
     }
 }
 
@@ -58,11 +45,11 @@ static void append_command(struct buffer *out, const struct command_spec *comman
     buffer_printf(out, "Usage: hpcmd %s%s%s%s\n\n", command->operands != NULL ? "" : "TARGET ",
                   command->name, command_operands(command),
                   command->options != NULL ? " [OPTIONS]" : "");
-    append_wrapped(out, 0, command->summary);
-    append_wrapped(out, 0, command->details != NULL ? command->details : "");
+    table_wrap(out, 0, command->summary);
+    table_wrap(out, 0, command->details != NULL ? command->details : "");
     if (command->impact_note != NULL) {
         buffer_printf(out, "\nImpact: %s\n", command_impact_name(command->impact));
-        append_wrapped(out, 2, command->impact_note);
+        table_wrap(out, 2, command->impact_note);
     }
     append_options(out, "Options", command->options);
     if (command->jcmd_name != NULL) {

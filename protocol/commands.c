@@ -17,6 +17,9 @@
     "Threads wait while the page tables are copied; a child process then reads the copy."
 
 /* clang-format off */
+#define SURVEY_IMPACT \
+    "The kernel reads the page tables, and each arena is locked while its free lists are read."
+
 #define FORCE_OPTION \
     {.name = "force", .type = OPTION_BOOL, \
      .help = "Take the snapshot even if the memory limit leaves too little room for it."}
@@ -34,6 +37,17 @@
      .help = "Show the shortest chain of pointers from a root to the block at this address."}
 
 const struct command_spec command_table[] = {
+    {
+        .name = "diagnose",
+        .summary = "Say where the memory is, and what to try next.",
+        .details = "It shows how RSS divides and lists the findings by size: leaks, large holders, "
+                   "what a trim would release, fragmentation, idle arenas, and memory outside "
+                   "the heap.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = "That of native_stats, and one snapshot. " SNAPSHOT_IMPACT,
+        .options = OPTIONS(FORCE_OPTION),
+        .example = "hpcmd 4242 diagnose",
+    },
     {
         .name = "malloc_info",
         .jcmd_name = "System.native_heap_info",
@@ -53,16 +67,38 @@ const struct command_spec command_table[] = {
         .summary = "Give the allocator's free pages back to the system.",
         .impact = IMPACT_MEDIUM,
         .impact_note = "Each arena is locked while its free pages are released.",
-        .example = "hpcmd 4242 trim",
+        .options = OPTIONS(
+            {.name = "dry_run", .type = OPTION_BOOL,
+             .help = "Only say what a trim would release."}),
+        .example = "hpcmd 4242 trim --dry-run",
     },
     {
         .name = "native_stats",
         .jcmd_name = "VM.native_memory",
-        .summary = "Show the process's memory as the kernel and the allocator count it.",
+        .summary = "Show how the process's resident memory divides.",
+        .details = "The parts add up to RSS, and those of the heap to the heap. The count of "
+                   "threads is the kernel's, so it has the agent's in it.",
         .impact = IMPACT_LOW,
-        .impact_note = "The kernel reads the page tables, and each arena is locked while its "
-                       "free lists are read.",
-        .example = "hpcmd 4242 native_stats --json",
+        .impact_note = SURVEY_IMPACT,
+        .options = OPTIONS(BASELINE_OPTIONS),
+        .example = "hpcmd 4242 native_stats --diff",
+    },
+    {
+        .name = "maps",
+        .jcmd_name = "System.map",
+        .summary = "Show the memory map, with each region named.",
+        .impact = IMPACT_LOW,
+        .impact_note = SURVEY_IMPACT,
+        .example = "hpcmd 4242 maps",
+    },
+    {
+        .name = "threads",
+        .jcmd_name = "Thread.print",
+        .summary = "Show each thread's name, state and native stack.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = SNAPSHOT_IMPACT,
+        .options = OPTIONS(FORCE_OPTION),
+        .example = "hpcmd 4242 threads",
     },
     {
         .name = "heap_dump",

@@ -35,6 +35,28 @@ struct heap_stats {
     } free_by_size[FREE_SIZE_CLASSES];
 };
 
+#define AREA_OF_ONE_BLOCK UINT64_MAX
+
+struct heap_area {
+    struct range range;
+    uint64_t arena; /* its number, or AREA_OF_ONE_BLOCK */
+};
+
+/* Starts zeroed; free `areas`. */
+struct heap_survey {
+    ARRAY(struct heap_area) areas; /* by address */
+    uint64_t arenas;
+    uint64_t system_bytes;
+    uint64_t free_bytes;
+    /* Of the free bytes, the resident ones: what a trim would release, what shares a page with a
+     * live block, and whole pages at the end of an arena that a trim does not reach. */
+    uint64_t reclaimable_bytes;
+    uint64_t pinned_bytes;
+    uint64_t top_bytes;
+    uint64_t secondary_reclaimable_bytes; /* outside the main arena */
+    const char *note;                     /* NULL, or in what way `areas` is approximate */
+};
+
 /* Receives a walk. After a failure it ignores the rest, and the walker need not check. */
 struct heap_visitor {
     /* Memory that the allocator owns. Blocks in it start at multiples of 2^shift from
@@ -71,6 +93,9 @@ struct allocator {
     /* The allocator's own report. */
     bool (*write_report)(struct buffer *out, struct error *err);
     bool (*trim)(struct error *err);
+    /* In the running host. Without `maps` it only predicts a trim: `areas` is then partial, and
+     * swapped pages count as resident. */
+    bool (*survey)(const struct maps *maps, struct heap_survey *survey, struct error *err);
     /* Keeps the heap from changing, for a snapshot. `thaw` returns false if it changed anyway. */
     bool (*freeze)(struct error *err);
     bool (*thaw)(void);

@@ -1,46 +1,131 @@
-#include "agent/allocators/allocator.h"
+#include <stdio.h>
+
+#include "agent/commands/baseline.h"
 #include "agent/commands/handler.h"
+#include "agent/heap/regions.h"
 #include "agent/host/usage.h"
 #include "common/os/limit.h"
-#include "common/os/proc.h"
 
-static void put_heap(json_t *result)
+static struct baseline baseline;
+
+struct residence {
+    uint64_t parts[REGION_KINDS];
+    uint64_t rss_bytes;
+    uint64_t pss_bytes;
+};
+
+static struct residence add_up(const struct regions *regions)
 {
-    struct heap_stats stats;
-    struct error err;
-    handler_put_allocator(result);
-    if (allocator_read_stats(&stats, &err)) {
-        json_put_figure(result, "heap_in_use_bytes", stats.in_use_bytes);
-        json_put_figure(result, "heap_free_bytes", stats.free_bytes);
-    } else {
-        json_put_note(result, "the heap's figures are missing: %s", err.message);
+    struct residence sums = {0};
+    for (const struct region *region = regions->list.items;
+         region < regions->list.items + regions->list.count; region++) {
+        /* A page of a file that the program has written to is no longer the file's. */
+        uint64_t copied = region->kind == REGION_FILE
+                              ? min_u64(region->mapping->anonymous_bytes, region->rss_bytes)
+                              : 0;
+        sums.parts[region->kind] += region->rss_bytes - copied;
+        sums.parts[REGION_ANONYMOUS] += copied;
+        sums.rss_bytes += region->rss_bytes;
     }
-    ARRAY_FREE(&stats.arenas);
+    for (size_t i = 0; i < regions->maps.list.count; i++) {
+        sums.pss_bytes += regions->maps.list.items[i].pss_bytes;
+    }
+    return sums;
+}
+
+static uint64_t take(uint64_t *rest, uint64_t wanted)
+{
+    uint64_t taken = min_u64(*rest, wanted);
+    *rest -= taken;
+    return taken;
+}
+
+/* The survey comes a moment after the kernel's figures, so it is held to them. */
+static void put_heap(json_t *result, const struct heap_survey *survey, uint64_t resident_bytes)
+{
+    json_put_figure(result, "heap_in_use_bytes", survey->system_bytes - survey->free_bytes);
+    json_put_figure(result, "heap_free_bytes", survey->free_bytes);
+    json_put_figure(result, "arenas", survey->arenas);
+    json_t *parts = json_put_object(result, "heap_resident");
+    uint64_t reclaimable = take(&resident_bytes, survey->reclaimable_bytes);
+    json_put_figure(parts, "reclaimable_bytes", reclaimable);
+    json_put_figure(parts, "pinned_bytes", take(&resident_bytes, survey->pinned_bytes));
+    json_put_figure(parts, "arena_tops_bytes", take(&resident_bytes, survey->top_bytes));
+    json_put_figure(parts, "in_use_bytes", resident_bytes);
+    json_put_figure(result, "secondary_reclaimable_bytes",
+                    min_u64(reclaimable, survey->secondary_reclaimable_bytes));
+    if (survey->note != NULL) {
+        json_put_note(result, "%s", survey->note);
+    }
+}
+
+static void put_figures(json_t *result, const struct usage *usage, const struct regions *regions)
+{
+    struct residence sums = add_up(regions);
+    json_put_figure(result, "rss_bytes", sums.rss_bytes);
+    json_put_figure(result, "pss_bytes", sums.pss_bytes);
+    json_put_figure(result, "swap_bytes", usage->swap_bytes);
+    json_put_figure(result, "peak_rss_bytes", max_u64(usage->peak_rss_bytes, sums.rss_bytes));
+    json_put_figure(result, "virtual_bytes", usage->virtual_bytes);
+    json_put_figure(result, "limit_bytes", limit_read().limit_bytes);
+    json_put_figure(result, "threads", usage->threads);
+    json_put_figure(result, "minor_faults", usage->minor_faults);
+    json_put_figure(result, "major_faults", usage->major_faults);
+    handler_put_allocator(result);
+    json_t *resident = json_put_object(result, "resident");
+    for (enum region_kind kind = 0; kind < REGION_KINDS; kind++) {
+        char key[32];
+        snprintf(key, sizeof key, "%s_bytes", regions_kind_name(kind));
+        json_put_figure(resident, key,
+                        kind != REGION_HEAP || regions->has_survey ? sums.parts[kind]
+                                                                   : FIGURE_UNKNOWN);
+    }
+    if (regions->has_survey) {
+        put_heap(result, &regions->survey, sums.parts[REGION_HEAP]);
+    } else {
+        json_put_note(result, "the heap counts as other anonymous memory: %s",
+                      regions->survey_failure.message);
+    }
+}
+
+static void put_changes(json_t *changes, const json_t *now, const json_t *before)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)now, key, value) {
+        if (json_is_integer(value) && json_is_integer(json_object_get(before, key))) {
+            json_object_set_new(changes, key,
+                                json_integer(json_integer_value(value) -
+                                             json_integer_value(json_object_get(before, key))));
+        }
+    }
+}
+
+static bool compare(json_t *result, const json_t *before, struct error *err)
+{
+    static const char *const groups[] = {"resident", "heap_resident"};
+    json_t *changes = json_put_object(result, "diff");
+    put_changes(changes, result, before);
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        if (json_object_get(result, groups[i]) != NULL) {
+            put_changes(json_put_object(changes, groups[i]), json_object_get(result, groups[i]),
+                        json_object_get(before, groups[i]));
+        }
+    }
+    return changes != NULL || error_no_memory(err);
 }
 
 static bool run(const json_t *params, json_t *result, struct error *err)
 {
-    (void)params;
     struct usage usage;
-    if (!usage_read(&usage, err)) {
-        return false;
+    struct regions regions = {0};
+    bool ok = baseline_check(&baseline, params, "native_stats", err) && usage_read(&usage, err) &&
+              regions_read(&regions, err);
+    if (ok) {
+        put_figures(result, &usage, &regions);
     }
-    struct buffer rollup = {0};
-    uint64_t pss_bytes = proc_read(&rollup, PROC_SELF "/smaps_rollup")
-                             ? proc_number(rollup.data, "Pss")
-                             : FIGURE_UNKNOWN;
-    buffer_free(&rollup);
-    json_put_figure(result, "rss_bytes", usage.rss_bytes);
-    json_put_figure(result, "pss_bytes", pss_bytes);
-    json_put_figure(result, "swap_bytes", usage.swap_bytes);
-    json_put_figure(result, "peak_rss_bytes", usage.peak_rss_bytes);
-    json_put_figure(result, "virtual_bytes", usage.virtual_bytes);
-    json_put_figure(result, "limit_bytes", limit_read().limit_bytes);
-    json_put_figure(result, "threads", usage.threads);
-    json_put_figure(result, "minor_faults", usage.minor_faults);
-    json_put_figure(result, "major_faults", usage.major_faults);
-    put_heap(result);
-    return true;
+    regions_free(&regions);
+    return ok && baseline_apply(&baseline, params, result, compare, err);
 }
 
 const struct handler handler_native_stats = {.run = run};

@@ -8,10 +8,24 @@ static uint64_t held_bytes(const struct usage *usage)
     return usage->rss_bytes + (usage->swap_bytes != FIGURE_UNKNOWN ? usage->swap_bytes : 0);
 }
 
+static bool predict(const struct allocator *allocator, json_t *result, struct error *err)
+{
+    struct heap_survey survey = {0};
+    bool ok = allocator->survey != NULL
+                  ? allocator->survey(NULL, &survey, err)
+                  : allocator_unsupported(allocator, "predict a trim of", err);
+    json_put_figure(result, "reclaimable_bytes", survey.reclaimable_bytes);
+    json_put_figure(result, "free_bytes", survey.free_bytes);
+    ARRAY_FREE(&survey.areas);
+    return ok;
+}
+
 static bool run(const json_t *params, json_t *result, struct error *err)
 {
-    (void)params;
     const struct allocator *allocator = allocator_active();
+    if (json_get_flag(params, "dry_run")) {
+        return predict(allocator, result, err);
+    }
     if (allocator->trim == NULL) {
         return allocator_unsupported(allocator, "trim", err);
     }

@@ -39,6 +39,7 @@ static void read_build_id(struct image_module *module, const ElfW(Phdr) * segmen
         uint64_t bytes = align_up(at + sizeof *note + note->n_namesz, unit);
         at = align_up(bytes + note->n_descsz, unit);
         if (at <= end && note->n_type == NT_GNU_BUILD_ID &&
+            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): no module wraps around */
             note->n_descsz <= HEAP_BUILD_ID_DIGITS / 2 && memcmp(note + 1, "GNU", 4) == 0) {
             for (size_t i = 0; i < note->n_descsz; i++) {
                 snprintf(module->build_id + 2 * i, 3, "%02x",

@@ -8,6 +8,7 @@ enum {
 };
 
 struct pages {
+    bool looks_ahead; /* set it for many short ranges in ascending order */
     bool with_swapped;
     int pagemap;
     struct range window;

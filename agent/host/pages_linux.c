@@ -16,6 +16,7 @@
 void pages_open(struct pages *pages, bool with_swapped)
 {
     struct buffer text = {0};
+    pages->looks_ahead = false;
     pages->window = (struct range){0};
     pages->with_swapped = with_swapped && !(proc_read(&text, "/proc/meminfo") &&
                                             proc_number(text.data, "SwapTotal") == 0);
@@ -48,7 +49,8 @@ static void add_from_pagemap(struct pages *pages, size_t count, uint64_t bits)
 static void load_window(struct pages *pages, uint64_t address, uint64_t end, uint64_t page)
 {
     uint64_t start = align_down(address, page);
-    size_t count = min_u64((align_up(end, page) - start) / page, PAGES_WINDOW);
+    size_t count = pages->looks_ahead ? PAGES_WINDOW
+                                      : min_u64((align_up(end, page) - start) / page, PAGES_WINDOW);
     pages->window = (struct range){start, start + count * page};
     /* systemd's usual filter for services kills on mincore(). */
     if (!sandbox_allows(USE_MINCORE)) {

@@ -2,7 +2,12 @@
 
 static void render(const json_t *result, const json_t *values, struct buffer *out)
 {
-    (void)values;
+    if (json_get_flag(values, "dry_run")) {
+        buffer_printf(out, "A trim would release %s of the %s that the allocator counts as free\n",
+                      label_bytes(result, "reclaimable_bytes").text,
+                      label_bytes(result, "free_bytes").text);
+        return;
+    }
     buffer_printf(out, "Released %s in %s\n", label_bytes(result, "released_bytes").text,
                   label_time(result, "duration_ms").text);
     struct table table = {.alignment = "lrlr"};

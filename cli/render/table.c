@@ -11,7 +11,8 @@
 /* A wider cell shifts its own row only. */
 enum {
     MAX_COLUMNS = 12,
-    MAX_WIDTH = 60
+    MAX_WIDTH = 60,
+    LINE_WIDTH = 79
 };
 
 void table_row(struct table *table, const char *format, ...)
@@ -32,13 +33,6 @@ void table_bytes(struct table *table, const char *label, const json_t *object, c
 {
     if (json_get_figure(object, key) != FIGURE_UNKNOWN) {
         table_row(table, "%s\t%s", label, label_bytes(object, key).text);
-    }
-}
-
-void table_count(struct table *table, const char *label, const json_t *object, const char *key)
-{
-    if (json_get_figure(object, key) != FIGURE_UNKNOWN) {
-        table_row(table, "%s\t%s", label, label_count(object, key).text);
     }
 }
 
@@ -88,6 +82,19 @@ void table_flush(struct table *table, struct buffer *out)
     }
     out->failed = out->failed || table->rows.failed;
     buffer_free(&table->rows);
+}
+
+void table_wrap(struct buffer *out, int indent, const char *text)
+{
+    while (*text != '\0') {
+        size_t length = strlen(text);
+        const char *space = length > (size_t)(LINE_WIDTH - indent)
+                                ? memrchr(text, ' ', (size_t)(LINE_WIDTH - indent) + 1)
+                                : NULL;
+        length = space != NULL ? (size_t)(space - text) : length;
+        buffer_printf(out, "%*s%.*s\n", indent, "", (int)length, text);
+        text += length + strspn(text + length, " ");
+    }
 }
 
 void table_baseline_heading(const json_t *result, struct buffer *out)

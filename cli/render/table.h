@@ -12,12 +12,13 @@ struct table {
 
 /* Tabs separate the cells, which must be printable text. */
 void table_row(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
-/* "LABEL  1.5 MiB" and "LABEL  20,149"; no row if the figure is absent. */
+/* "LABEL  1.5 MiB"; no row if the figure is absent. */
 void table_bytes(struct table *table, const char *label, const json_t *object, const char *key);
-void table_count(struct table *table, const char *label, const json_t *object, const char *key);
 /* Appends the rows to `out`, and frees them. */
 void table_flush(struct table *table, struct buffer *out);
 
+/* Appends a paragraph, broken into lines that fit a terminal. */
+void table_wrap(struct buffer *out, int indent, const char *text);
 /* Says that a baseline was taken or compared with, if one was. */
 void table_baseline_heading(const json_t *result, struct buffer *out);
 

@@ -23,6 +23,7 @@ struct module_symbols {
     Dwfl_Module *file;
     /* libdw searches a symbol table from end to end for each address. */
     ARRAY(struct symbol) table;
+    struct lines lines;
 };
 
 struct symbols {
@@ -46,6 +47,7 @@ void symbols_free(struct symbols *symbols)
         struct module_symbols *entry = &symbols->modules.items[i];
         dwfl_end(entry->session);
         ARRAY_FREE(&entry->table);
+        ARRAY_FREE(&entry->lines.units);
         memory_free(entry->module.path);
         memory_free(entry->module.build_id);
     }
@@ -201,6 +203,15 @@ bool symbols_find(struct symbols *symbols, uint64_t address, struct buffer *name
     *start = symbol->start;
     *size = symbol->size;
     return true;
+}
+
+size_t symbols_find_source(struct symbols *symbols, uint64_t address,
+                           struct source_frame frames[LINES_MAX_DEPTH])
+{
+    struct module_symbols *entry = load(symbols, address);
+    Dwarf_Addr bias = 0;
+    Dwarf *dwarf = entry != NULL ? dwfl_module_getdwarf(entry->file, &bias) : NULL;
+    return dwarf != NULL ? lines_find(&entry->lines, dwarf, address - bias, frames) : 0;
 }
 
 static bool name_symbol(void *context, uint64_t address, struct buffer *name, uint64_t *start,

@@ -170,6 +170,7 @@ const struct allocator allocator_glibc = {
     .read_stats = glibc_read_stats,
     .write_report = glibc_write_report,
     .trim = glibc_trim,
+    .survey = glibc_survey,
     .freeze = glibc_freeze,
     .thaw = glibc_thaw,
     .walk = glibc_walk,

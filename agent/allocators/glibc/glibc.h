@@ -114,6 +114,9 @@ bool mapped_is_complete(const struct glibc_layout *layout, const mapped_list *fo
 uint64_t cache_withdraw_all(const struct glibc_layout *layout, struct image *image,
                             const struct heap_visitor *visitor);
 
+/* survey.c */
+bool glibc_survey(const struct maps *maps, struct heap_survey *survey, struct error *err);
+
 /* walk.c */
 bool glibc_walk(struct image *image, const struct heap_visitor *visitor, struct walk_totals *totals,
                 struct error *err);

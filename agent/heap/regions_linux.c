@@ -1,0 +1,164 @@
+#include "agent/heap/regions.h"
+
+#include <string.h>
+
+#include "agent/host/memory.h"
+#include "agent/host/pages.h"
+#include "common/os/proc.h"
+#include "common/os/system.h"
+
+enum {
+    PEEK_BYTES = 256
+};
+
+/* Owners of parts of anonymous mappings, which the kernel merges when they adjoin. */
+typedef ARRAY(struct region) claim_list;
+
+const char *regions_kind_name(enum region_kind kind)
+{
+    static const char *const names[REGION_KINDS] = {"heap",   "stacks",    "files",
+                                                    "shared", "anonymous", "agent"};
+    return names[kind];
+}
+
+static bool find_stack(const struct peek_pipe *pipe, const struct host_thread *thread,
+                       struct range *stack)
+{
+    uint64_t block[THREAD_BLOCK_BYTES / sizeof(uint64_t)];
+    size_t bytes = 0;
+    while (thread->pointer != 0 && bytes < sizeof block &&
+           peek_pipe_read(pipe, thread->pointer + bytes, (char *)block + bytes, PEEK_BYTES)) {
+        bytes += PEEK_BYTES;
+    }
+    return threads_find_stack(thread->pointer, block, bytes / sizeof block[0], stack);
+}
+
+static bool claim_stacks(const struct regions *regions, claim_list *claims, struct error *err)
+{
+    struct peek_pipe pipe;
+    if (!peek_pipe_open(&pipe, err)) {
+        return false;
+    }
+    bool ok = true;
+    for (size_t i = 0; ok && i < regions->threads.list.count; i++) {
+        struct region claim = {.kind = REGION_STACK, .thread = &regions->threads.list.items[i]};
+        ok = claim.thread->is_agent || !find_stack(&pipe, claim.thread, &claim.range) ||
+             ARRAY_PUSH(claims, claim) || error_no_memory(err);
+    }
+    peek_pipe_close(&pipe);
+    return ok;
+}
+
+static void claim_for_agent(void *context, uint64_t start, uint64_t end)
+{
+    claim_list *claims = context;
+    if (claims->count < claims->capacity) {
+        claims->items[claims->count++] = (struct region){{start, end}, .kind = REGION_AGENT};
+    }
+}
+
+static bool gather_claims(struct regions *regions, claim_list *claims, struct error *err)
+{
+    /* At once, while the agent holds what it held when the map was read. */
+    if (!ARRAY_RESERVE(claims, memory_mapping_bound())) {
+        return error_no_memory(err);
+    }
+    memory_each_mapping(claim_for_agent, claims);
+    const struct allocator *allocator = allocator_active();
+    regions->has_survey =
+        allocator->survey != NULL
+            ? allocator->survey(&regions->maps, &regions->survey, &regions->survey_failure)
+            : allocator_unsupported(allocator, "find the memory of", &regions->survey_failure);
+    for (size_t i = 0; regions->has_survey && i < regions->survey.areas.count; i++) {
+        const struct heap_area *area = &regions->survey.areas.items[i];
+        if (!ARRAY_PUSH(claims, (struct region){area->range, REGION_HEAP, .arena = area->arena})) {
+            return error_no_memory(err);
+        }
+    }
+    if (!threads_read(&regions->threads, err) || !claim_stacks(regions, claims, err)) {
+        return false;
+    }
+    ARRAY_SORT(claims, array_compare_keys);
+    return true;
+}
+
+static struct region describe(const struct regions *regions, const struct mapping *mapping)
+{
+    struct region region = {
+        {mapping->start, mapping->end}, REGION_FILE, mapping, .rss_bytes = mapping->rss_bytes};
+    const struct mapping *agent = maps_find(&regions->maps, (uintptr_t)regions_read);
+    if (strcmp(mapping->path, "[stack]") == 0) {
+        region.kind = REGION_STACK;
+        region.thread = regions->threads.list.count > 0 &&
+                                regions->threads.list.items[0].tid == regions->threads.pid
+                            ? &regions->threads.list.items[0]
+                            : NULL;
+    } else if (mapping_is_anonymous(mapping)) {
+        region.kind = REGION_ANONYMOUS;
+    } else if (agent != NULL && mapping->inode == agent->inode &&
+               strcmp(mapping->path, agent->path) == 0) {
+        region.kind = REGION_AGENT;
+    } else if (mapping_is_shared_memory(mapping)) {
+        region.kind = REGION_SHARED;
+    }
+    return region;
+}
+
+/* The last part takes what is left of the kernel's figure. */
+static bool cut(struct regions *regions, struct pages *pages, struct region *rest,
+                struct region part, uint64_t end)
+{
+    part.range = (struct range){rest->range.start, min_u64(end, rest->range.end)};
+    if (part.range.start >= part.range.end) {
+        return true;
+    }
+    part.mapping = rest->mapping;
+    part.rss_bytes = part.range.end == rest->range.end || rest->rss_bytes == 0
+                         ? rest->rss_bytes
+                         : min_u64(rest->rss_bytes, pages_count_bytes(pages, part.range));
+    rest->range.start = part.range.end;
+    rest->rss_bytes -= part.rss_bytes;
+    return ARRAY_PUSH(&regions->list, part);
+}
+
+static bool divide(struct regions *regions, const claim_list *claims, struct pages *pages)
+{
+    size_t first = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < regions->maps.list.count; i++) {
+        struct region rest = describe(regions, &regions->maps.list.items[i]);
+        while (first < claims->count && claims->items[first].range.end <= rest.range.start) {
+            first++;
+        }
+        /* A stack inside a heap block starts later than the heap, and so stays heap. */
+        for (size_t next = first; ok && rest.kind == REGION_ANONYMOUS && next < claims->count &&
+                                  claims->items[next].range.start < rest.range.end;
+             next++) {
+            ok = cut(regions, pages, &rest, rest, claims->items[next].range.start) &&
+                 cut(regions, pages, &rest, claims->items[next], claims->items[next].range.end);
+        }
+        ok = ok && cut(regions, pages, &rest, rest, rest.range.end);
+    }
+    return ok;
+}
+
+bool regions_read(struct regions *regions, struct error *err)
+{
+    claim_list claims = {0};
+    struct pages pages;
+    pages_open(&pages, false);
+    bool ok = maps_read(&regions->maps, PROC_SELF, "smaps", err) &&
+              gather_claims(regions, &claims, err) &&
+              (divide(regions, &claims, &pages) || error_no_memory(err));
+    pages_close(&pages);
+    ARRAY_FREE(&claims);
+    return ok;
+}
+
+void regions_free(struct regions *regions)
+{
+    ARRAY_FREE(&regions->list);
+    ARRAY_FREE(&regions->survey.areas);
+    maps_free(&regions->maps);
+    threads_free(&regions->threads);
+}

@@ -1,0 +1,197 @@
+#include "cli/diagnose/findings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/render/table.h"
+#include "common/array.h"
+
+#define LEAST_BYTES (8 * MIB)
+#define LEAST_LEAK_BYTES (64 * KIB)
+
+enum {
+    SHARE_DIVISOR = 10,
+    LEAK_SHARE_DIVISOR = 200,
+    MANY_ARENAS = 8,
+    MAX_HOLDERS = 3
+};
+
+struct verdict {
+    json_t *findings;
+    const json_t *stats;
+    const json_t *blocks;
+    uint64_t rss_bytes;
+    uint64_t notable_bytes;
+    pid_t pid;
+};
+
+static uint64_t known(const json_t *object, const char *key)
+{
+    uint64_t value = json_get_figure(object, key);
+    return value != FIGURE_UNKNOWN ? value : 0;
+}
+
+static uint64_t part(const struct verdict *verdict, const char *group, const char *key)
+{
+    return known(json_object_get(verdict->stats, group), key);
+}
+
+static void put_formatted(json_t *object, const char *key, const char *format, va_list arguments)
+{
+    char text[1024];
+    vsnprintf(text, sizeof text, format, arguments);
+    json_put_text(object, key, text);
+}
+
+static json_t *add(const struct verdict *verdict, const char *kind, uint64_t bytes,
+                   const char *format, ...) PRINTF_LIKE(4, 5);
+static json_t *add(const struct verdict *verdict, const char *kind, uint64_t bytes,
+                   const char *format, ...)
+{
+    json_t *finding = json_push_object(verdict->findings);
+    json_put_text(finding, "kind", kind);
+    json_put_figure(finding, "bytes", bytes);
+    va_list arguments;
+    va_start(arguments, format);
+    put_formatted(finding, "summary", format, arguments);
+    va_end(arguments);
+    return finding;
+}
+
+static void advise(json_t *finding, const char *format, ...) PRINTF_LIKE(2, 3);
+static void advise(json_t *finding, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put_formatted(finding, "advice", format, arguments);
+    va_end(arguments);
+}
+
+static void find_leak(const struct verdict *verdict)
+{
+    const json_t *leaks = json_object_get(verdict->blocks, "leaks");
+    const json_t *largest = json_array_get(json_object_get(leaks, "groups"), 0);
+    if (known(leaks, "leaked_bytes") >=
+        max_u64(LEAST_LEAK_BYTES, verdict->rss_bytes / LEAK_SHARE_DIVISOR)) {
+        json_t *finding = add(verdict, "leak", known(leaks, "leaked_bytes"),
+                              "nothing points to %s blocks; %.200s has the most, %s",
+                              label_count(leaks, "leaked_blocks").text,
+                              json_get_text(largest, "name"), label_bytes(largest, "bytes").text);
+        advise(finding, "hpcmd %d leaks lists them by type", verdict->pid);
+    }
+}
+
+static void find_holders(const struct verdict *verdict)
+{
+    const json_t *holders = json_object_get(verdict->blocks, "holders");
+    for (size_t i = 0; i < min_u64(MAX_HOLDERS, json_array_size(holders)); i++) {
+        const json_t *holder = json_array_get(holders, i);
+        if (known(holder, "retained_bytes") >= verdict->notable_bytes) {
+            json_t *finding =
+                add(verdict, "holder", known(holder, "retained_bytes"),
+                    "%.200s retains %s blocks, most of it as %.200s", json_get_text(holder, "name"),
+                    label_count(holder, "retained_blocks").text,
+                    json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"));
+            json_put_text(finding, "name", json_get_text(holder, "name"));
+            advise(finding,
+                   "hpcmd %d holders shows what is under it; heap_histogram --baseline, and --diff "
+                   "later, show whether it grows",
+                   verdict->pid);
+        }
+    }
+}
+
+static void find_free_memory(const struct verdict *verdict)
+{
+    uint64_t reclaimable = part(verdict, "heap_resident", "reclaimable_bytes");
+    if (reclaimable >= verdict->notable_bytes) {
+        advise(add(verdict, "reclaimable", reclaimable, "the allocator keeps whole free pages"),
+               "hpcmd %d trim gives them back", verdict->pid);
+    }
+    uint64_t pinned = part(verdict, "heap_resident", "pinned_bytes");
+    json_t *survivors = json_object_get(verdict->blocks, "survivors");
+    const json_t *worst = json_array_get(survivors, 0);
+    if (pinned >= verdict->notable_bytes) {
+        json_t *finding =
+            worst != NULL
+                ? add(verdict, "fragmentation", pinned,
+                      "free memory shares its pages with live blocks, above all %s of %.200s",
+                      label_count(worst, "blocks").text, json_get_text(worst, "name"))
+                : add(verdict, "fragmentation", pinned,
+                      "free memory shares its pages with live blocks");
+        json_object_set(finding, "survivors", survivors);
+        advise(finding,
+               "a trim cannot release it; allocate those survivors apart from short-lived blocks "
+               "(hpcmd %d holders shows who keeps them)",
+               verdict->pid);
+    }
+}
+
+static void find_arenas(const struct verdict *verdict)
+{
+    uint64_t arenas = known(verdict->stats, "arenas");
+    uint64_t tops = part(verdict, "heap_resident", "arena_tops_bytes");
+    /* With many arenas, what a trim gives back there soon returns, and the cause is their number.
+     */
+    uint64_t scattered =
+        arenas >= MANY_ARENAS ? known(verdict->stats, "secondary_reclaimable_bytes") : 0;
+    if (tops + scattered >= verdict->notable_bytes) {
+        json_t *finding =
+            add(verdict, "arenas", tops + scattered,
+                "free memory lies in the threads' arenas (%s in all); a trim cannot reach %s of it",
+                units_count(arenas).text, units_bytes(tops).text);
+        advise(finding,
+               "start the program with MALLOC_ARENA_MAX=%d, or with MALLOC_TRIM_THRESHOLD_=131072",
+               arenas > 2 ? 2 : 1);
+    }
+}
+
+static void find_outside(const struct verdict *verdict)
+{
+    static const char *const parts[][3] = {
+        {"anonymous_bytes",
+         "memory that did not come from malloc: the program's own mappings, a runtime's heap, "
+         "globals",
+         "maps"},
+        {"shared_bytes", "shared memory", "maps"},
+        {"stacks_bytes", "the threads' stacks", "threads"},
+    };
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        uint64_t bytes = part(verdict, "resident", parts[i][0]);
+        /* Where the heap cannot be told apart, it is among the anonymous memory. */
+        if (bytes >= verdict->notable_bytes &&
+            (i > 0 || json_object_get(verdict->stats, "heap_resident") != NULL)) {
+            advise(add(verdict, "outside_heap", bytes, "%s", parts[i][1]),
+                   "hpcmd %d %s shows them one by one", verdict->pid, parts[i][2]);
+        }
+    }
+}
+
+bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
+{
+    uint64_t rss_bytes = known(stats, "rss_bytes");
+    struct verdict verdict = {json_put_array(stats, "findings"),
+                              stats,
+                              blocks,
+                              rss_bytes,
+                              max_u64(LEAST_BYTES, rss_bytes / SHARE_DIVISOR),
+                              pid};
+    find_leak(&verdict);
+    find_holders(&verdict);
+    find_free_memory(&verdict);
+    find_arenas(&verdict);
+    find_outside(&verdict);
+    const json_t *leaks = json_object_get(blocks, "leaks");
+    if (json_array_size(verdict.findings) == 0 && leaks != NULL &&
+        json_object_get(stats, "heap_resident") != NULL) {
+        json_t *finding =
+            known(leaks, "leaked_bytes") > 0
+                ? add(&verdict, "healthy", 0, "nothing stands out; only %s has leaked",
+                      label_bytes(leaks, "leaked_bytes").text)
+                : add(&verdict, "healthy", 0, "nothing has leaked, and nothing stands out");
+        advise(finding, "if it still grows: hpcmd %d native_stats --baseline, and --diff later",
+               pid);
+    }
+    return verdict.findings != NULL && json_sort_down(verdict.findings, "bytes");
+}

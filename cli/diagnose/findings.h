@@ -1,0 +1,10 @@
+/* The verdict. docs/diagnose.md gives the thresholds. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "protocol/json.h"
+
+/* Adds `findings` to `stats`, a result of native_stats. `blocks` has `leaks`, `survivors` and
+ * `holders`; without them the process is never called healthy. */
+bool findings_put(json_t *stats, const json_t *blocks, pid_t pid);

@@ -1,0 +1,33 @@
+/* Source positions and inlined calls, from one module's DWARF. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "common/array.h"
+
+enum {
+    LINES_MAX_DEPTH = 32
+};
+
+/* The strings are libdw's. What is unknown is NULL or 0. */
+struct source_frame {
+    const char *function; /* may be mangled */
+    const char *file;
+    uint64_t line;
+};
+
+struct unit_range {
+    uint64_t start;
+    uint64_t end;
+    Dwarf_Die unit;
+};
+
+/* Starts zeroed; free `units`. */
+struct lines {
+    ARRAY(struct unit_range) units;
+    bool is_read;
+};
+
+/* Innermost first; the last is the function that was not inlined. `address` is the file's. */
+size_t lines_find(struct lines *lines, Dwarf *dwarf, uint64_t address,
+                  struct source_frame frames[LINES_MAX_DEPTH]);
