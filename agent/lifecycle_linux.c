@@ -25,6 +25,9 @@ static _Atomic pid_t owner;
 static uint64_t idle_ms;
 /* Stays true through a pause, so that a second thread that needs one waits for the lock. */
 static atomic_bool may_have_threads;
+/* The threads have left for a call and are not back. No thread can start after unshare() of the pid
+ * namespace, for one, so the next such call and the next child try again. */
+static atomic_bool is_suspended;
 
 static void *allocate_zeroed(size_t count, size_t size)
 {
@@ -40,6 +43,7 @@ static void adopt_child(void)
     server_forget();
     call_forget_all();
     custom_forget_runner();
+    is_suspended = false;
     owner = getpid();
 }
 
@@ -47,28 +51,38 @@ static void adopt_child(void)
 static bool start_threads(struct error *warning, struct error *err)
 {
     warning->message[0] = '\0';
-    may_have_threads = sandbox_allows(USE_AGENT);
-    if (!may_have_threads) {
+    may_have_threads = sandbox_allows(USE_AGENT) || guest_tid(GUEST_RUNNER) != 0;
+    if (!sandbox_allows(USE_AGENT)) {
         return error_set(err, ERROR_UNSUPPORTED,
                          "a seccomp filter would kill the process on the agent's system calls");
     }
-    if (server_start(idle_ms, warning, err) && custom_start_runner(err)) {
-        return true;
+    if (!server_is_listening() && !server_start(idle_ms, warning, err)) {
+        custom_stop_runner();
+        settings_log("not started: %s", err->message);
+        return false;
     }
-    settings_log("not started: %s", err->message);
-    return false;
+    is_suspended = false;
+    struct error failure;
+    if (!custom_start_runner(&failure)) {
+        *warning = failure;
+        settings_log("the application's commands cannot run: %s", failure.message);
+    }
+    return true;
 }
 
-static void stop_threads(void)
+static bool stop_threads(struct error *err)
 {
     server_stop();
     custom_stop_runner();
+    return !server_is_listening() ||
+           error_set(err, ERROR_FAILED, "the agent's thread cannot be signalled; check ulimit -i");
 }
 
 static void after_fork_in_child(void)
 {
-    bool wanted = settings.children && server_is_listening();
+    bool wanted = settings.children && may_have_threads && (server_is_listening() || is_suspended);
     if (!wanted) {
+        may_have_threads = false;
         owner = 0;
         return;
     }
@@ -117,9 +131,9 @@ bool lifecycle_start(const char *options, struct error *err)
         return false;
     }
     pthread_mutex_lock(&lock);
-    bool ok = true;
-    if (options[0] != '\0' || !server_is_listening() || idle_ms != 0) {
-        stop_threads();
+    bool is_change = options[0] != '\0' || !server_is_listening() || idle_ms != 0;
+    bool ok = !is_change || stop_threads(err);
+    if (is_change && ok) {
         idle_ms = 0;
         ok = settings_apply(options, err);
         struct error warning;
@@ -140,10 +154,10 @@ bool lifecycle_stop(struct error *err)
         return false;
     }
     pthread_mutex_lock(&lock);
-    stop_threads();
+    is_suspended = false;
+    bool ok = stop_threads(err);
     pthread_mutex_unlock(&lock);
-    return !server_is_listening() ||
-           error_set(err, ERROR_FAILED, "the agent's thread cannot be signalled; check ulimit -i");
+    return ok;
 }
 
 bool lifecycle_register(const char *name, const char *summary, hpcmd_command_fn *run, void *context,
@@ -167,13 +181,15 @@ void lifecycle_pause(struct pause *pause)
         return;
     }
     int saved_errno = errno;
-    pause->in_other_process = owner != getpid();
+    pause->in_other_process = owner != getpid() || guest_is_elsewhere();
     if (!pause->in_other_process && !guest_is_current()) {
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &pause->cancel_state);
         pthread_mutex_lock(&lock);
         pause->locked = true;
-        pause->was_listening = server_is_listening();
-        stop_threads();
+        pause->was_listening = server_is_listening() || is_suspended;
+        is_suspended = pause->was_listening;
+        struct error ignored;
+        stop_threads(&ignored);
     }
     errno = saved_errno;
 }
@@ -251,7 +267,7 @@ static void report_bad_option(const struct error *err)
     buffer_printf(&line, "hpcmd: HPCMD_OPTIONS: ");
     text_append_printable(&line, err->message, strlen(err->message));
     buffer_printf(&line, "%s%s\n", err->hint[0] != '\0' ? "; " : "", err->hint);
-    system_write_all(STDERR_FILENO, line.data, line.size);
+    settings_write(STDERR_FILENO, &line);
     buffer_free(&line);
 }
 

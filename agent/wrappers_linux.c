@@ -106,8 +106,11 @@ static void judge_filter(long number, const long arguments[6])
         return;
     }
     struct seccomp_verdict verdict = {USE_AGENT, NULL};
+    /* With a listener, our calls could wait for an answer that the host, which waits for us, has
+     * yet to arrange. */
     if (by_prctl ? (int)arguments[1] == SECCOMP_MODE_FILTER
-                 : (int)arguments[0] == SECCOMP_SET_MODE_FILTER) {
+                 : (int)arguments[0] == SECCOMP_SET_MODE_FILTER &&
+                       ((unsigned long)arguments[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER) == 0) {
         const struct sock_fprog *program = peek_pointer((uint64_t)arguments[2]);
         verdict.deadly = 0;
         seccomp_judge(program->filter, program->len, &verdict);

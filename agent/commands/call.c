@@ -65,6 +65,12 @@ static const struct handler *find_handler(const struct command_spec *command)
     return NULL;
 }
 
+bool call_needs_snapshot(const char *method)
+{
+    const struct handler *handler = find_handler(command_find(method));
+    return handler != NULL && handler->run == NULL;
+}
+
 static bool work_in_snapshot(struct image *image, void *context, struct error *err)
 {
     const struct call *call = context;

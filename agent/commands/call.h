@@ -10,7 +10,6 @@ enum {
 };
 
 struct call {
-
     struct frame_reader frame;
 
     /* Private. */
@@ -43,6 +42,7 @@ json_t *call_finish(struct call *call, struct error *err);
 
 /* The commands that this agent has: name and, for the application's, summary. */
 json_t *call_list_commands(void);
+bool call_needs_snapshot(const char *method);
 bool call_has_snapshot(void);
 /* In a forked child. */
 void call_forget_all(void);

@@ -31,6 +31,8 @@ pid_t guest_tid(enum guest_role role);
 bool guest_owns(pid_t tid);
 bool guest_is(enum guest_role role);
 bool guest_is_current(void);
+/* True in a copy of the host that has the host's pid, in a pid namespace of its own. */
+bool guest_is_elsewhere(void);
 /* The control block of the thread, even of one that has ended and is not yet joined; else 0. */
 uint64_t guest_pointer(enum guest_role role);
 
@@ -41,6 +43,11 @@ int guest_open_wake(void);
 void guest_take_wake(uint64_t timeout_ms);
 /* True if it was sent, or the thread has ended. */
 bool guest_wake(enum guest_role role);
+
+/* Gives back the pages of the calling thread's stack that only deeper calls have used. */
+void guest_release_stack(enum guest_role role);
+/* A command must not keep the host's threads off a CPU. It opens files. */
+void guest_leave_real_time(void);
 
 /* Gives the calling thread an empty descriptor table of its own. */
 bool guest_leave_descriptors(struct error *err);

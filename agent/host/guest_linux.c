@@ -3,10 +3,14 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <linux/seccomp.h>
 #include <locale.h>
+#include <poll.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,14 +25,10 @@
 enum {
     NR_CLOSE_RANGE = 436,
     CLOSE_RANGE_OWN_TABLE = 2,
-    EXIT_TIMEOUT_MS = 1000
+    EXIT_TIMEOUT_MS = 1000,
+    EXIT_YIELDS = 100,
+    STAT_POLICY_FIELD = 41
 };
-
-/* glibc keeps this one for pthread_cancel(), so the host cannot use it or wait for it. */
-enum {
-    WAKE_SIGNAL = 32
-};
-static const uint64_t wake_mask = UINT64_C(1) << (WAKE_SIGNAL - 1);
 
 struct guest {
     sem_t running;
@@ -136,8 +136,15 @@ void guest_join(enum guest_role role)
     pthread_join(guest->thread, NULL);
     guest->joinable = false;
     uint64_t deadline_ns = clock_after_ms(EXIT_TIMEOUT_MS);
-    while (syscall(SYS_tgkill, getpid(), guest->last_tid, 0) == 0 && clock_now_ns() < deadline_ns) {
-        sched_yield();
+    for (int turn = 0;
+         syscall(SYS_tgkill, getpid(), guest->last_tid, 0) == 0 && clock_now_ns() < deadline_ns;
+         turn++) {
+        /* A real-time thread yields to no ordinary one. */
+        if (turn < EXIT_YIELDS) {
+            sched_yield();
+        } else {
+            poll(NULL, 0, 1);
+        }
     }
     memory_free_stack(guest->stack);
 }
@@ -165,26 +172,32 @@ bool guest_is(enum guest_role role)
     return guests[role].tid == current_tid();
 }
 
-void guest_block_wake(void)
+bool guest_is_elsewhere(void)
 {
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &wake_mask, NULL, sizeof wake_mask);
+    pid_t tid = guests[GUEST_SERVER].tid;
+    return tid != 0 && syscall(SYS_tgkill, getpid(), tid, 0) != 0 && errno == ESRCH &&
+           guests[GUEST_SERVER].tid == tid;
 }
 
-int guest_open_wake(void)
+void guest_release_stack(enum guest_role role)
 {
-    return (int)syscall(SYS_signalfd4, -1, &wake_mask, sizeof wake_mask, 0);
+    uint64_t page = system_page_size();
+    uint64_t in_use = align_down((uintptr_t)__builtin_frame_address(0), page) - page;
+    madvise(guests[role].stack, in_use - (uintptr_t)guests[role].stack, MADV_DONTNEED);
 }
 
-void guest_take_wake(uint64_t timeout_ms)
+void guest_leave_real_time(void)
 {
-    struct timespec timeout = {(time_t)(timeout_ms / 1000), (long)(timeout_ms % 1000) * 1000000};
-    syscall(SYS_rt_sigtimedwait, &wake_mask, NULL, &timeout, sizeof wake_mask);
-}
-
-bool guest_wake(enum guest_role role)
-{
-    pid_t tid = guests[role].tid;
-    return tid == 0 || syscall(SYS_tgkill, getpid(), tid, WAKE_SIGNAL) == 0 || errno == ESRCH;
+    /* From /proc, and only without a filter: some kill on the scheduler's calls. */
+    struct buffer text = {0};
+    long policy = proc_read(&text, PROC_SELF "/stat")
+                      ? strtol(proc_stat_field(text.data, STAT_POLICY_FIELD), NULL, 10)
+                      : SCHED_OTHER;
+    if ((policy == SCHED_FIFO || policy == SCHED_RR) && proc_read(&text, PROC_SELF "/status") &&
+        proc_number(text.data, "Seccomp") != SECCOMP_MODE_FILTER) {
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+    }
+    buffer_free(&text);
 }
 
 bool guest_is_current(void)

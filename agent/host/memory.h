@@ -11,6 +11,9 @@ void memory_unlock(void);
 /* In a forked child, before any other call: a thread that is gone may have held the lock. */
 void memory_after_fork(void);
 
+/* Unmaps the empty slabs that are kept for the next request. */
+void memory_release_spare(void);
+
 /* How many requests have failed. jansson drops a value in silence, and this shows it. */
 uint64_t memory_failures(void);
 

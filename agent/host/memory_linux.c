@@ -199,6 +199,22 @@ void memory_free(void *block)
     memory_unlock();
 }
 
+void memory_release_spare(void)
+{
+    memory_lock();
+    for (size_t i = 0; i < SIZE_CLASSES; i++) {
+        struct span *last = lists[i] != NULL ? lists[i]->previous : NULL;
+        for (struct span *slab = lists[i], *next = NULL; slab != NULL; slab = next) {
+            next = slab != last ? slab->next : NULL;
+            if (slab->live == 0) {
+                unlink_span(slab);
+                munmap(slab, slab->bytes);
+            }
+        }
+    }
+    memory_unlock();
+}
+
 static void *resize_large(struct span *span, size_t size)
 {
     memory_lock();
@@ -270,6 +286,7 @@ void *memory_alloc_stack(size_t size)
     }
     ((struct header *)(span + 1))->span = span;
     mprotect((char *)span + page, page, PROT_NONE);
+    madvise((char *)span + 2 * page, size, MADV_NOHUGEPAGE);
     return (char *)span + 2 * page;
 }
 

@@ -1,7 +1,9 @@
 #include "agent/host/settings.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -77,6 +79,22 @@ bool settings_expand(const char *pattern, char *out, size_t capacity)
     return used < capacity;
 }
 
+bool settings_write(int fd, const struct buffer *line)
+{
+    sigset_t set;
+    sigset_t before;
+    sigfillset(&set);
+    pthread_sigmask(SIG_BLOCK, &set, &before);
+    bool written = system_write_all(fd, line->data, line->size);
+    if (!written && (errno == EPIPE || errno == EFBIG)) {
+        sigemptyset(&set);
+        sigaddset(&set, errno == EPIPE ? SIGPIPE : SIGXFSZ);
+        sigtimedwait(&set, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return written;
+}
+
 bool settings_log(const char *format, ...)
 {
     char path[PATH_MAX];
@@ -98,7 +116,7 @@ bool settings_log(const char *format, ...)
     /* Opened for each line, so that it can be rotated and the host never sees a descriptor. */
     int fd = open(
         path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
-    bool written = fd >= 0 && system_write_all(fd, line.data, line.size);
+    bool written = fd >= 0 && settings_write(fd, &line);
     if (fd >= 0) {
         close(fd);
     }

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stddef.h>
 
+#include "common/buffer.h"
 #include "common/error.h"
 
 struct settings {
@@ -20,5 +21,7 @@ extern struct settings settings;
 bool settings_apply(const char *text, struct error *err);
 /* Copies `pattern` with %p replaced by the pid. False if it does not fit. */
 bool settings_expand(const char *pattern, char *out, size_t capacity);
+/* Writes a message without the SIGPIPE or SIGXFSZ that would end the host. */
+bool settings_write(int fd, const struct buffer *line);
 /* Appends a line to the log, if there is one. */
 bool settings_log(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "agent/commands/call.h"
+#include "agent/host/guest.h"
+#include "agent/host/memory.h"
 #include "agent/host/presence.h"
 #include "agent/host/settings.h"
 #include "common/version.h"
@@ -20,6 +22,7 @@ struct connection {
     uv_write_t write;
     uv_poll_t *call_poll;
     int fd;
+    uv_pid_t peer;
     int open_handles;
     struct buffer input;
     struct buffer output;
@@ -56,14 +59,24 @@ static json_t *finish_call(struct connection *connection, struct error *err)
     return call_finish(&connection->call, err);
 }
 
+static void free_connection(struct connection *connection)
+{
+    buffer_free(&connection->input);
+    buffer_free(&connection->output);
+    json_decref(connection->id);
+    memory_free(connection);
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = handle->data;
-    if (--connection->open_handles == 0) {
-        buffer_free(&connection->input);
-        buffer_free(&connection->output);
-        json_decref(connection->id);
-        memory_free(connection);
+    if (--connection->open_handles > 0) {
+        return;
+    }
+    free_connection(connection);
+    if (connections == NULL) {
+        memory_release_spare();
+        guest_release_stack(GUEST_SERVER);
     }
 }
 
@@ -94,6 +107,55 @@ static void refuse(struct connection *connection, enum refusal refusal)
         listener_refuse(connection->fd, refusal);
     }
     close_connection(connection);
+}
+
+static size_t count_connections(bool trusted, const struct connection *with_peer_of)
+{
+    size_t count = 0;
+    for (const struct connection *each = connections; each != NULL; each = each->next) {
+        count +=
+            each->trusted == trusted && (with_peer_of == NULL || each->peer == with_peer_of->peer);
+    }
+    return count;
+}
+
+/* Connections that are only held open must not lock others out, nor a flood push them out. So the
+ * process that has the most gives up its quietest. */
+static bool make_room(bool trusted)
+{
+    if (count_connections(trusted, NULL) <
+        (trusted ? CONNECTION_LIMIT : CONNECTION_STRANGER_LIMIT)) {
+        return true;
+    }
+    struct connection *chosen = NULL;
+    size_t most = 0;
+    for (struct connection *each = connections; each != NULL; each = each->next) {
+        if (each->trusted != trusted || each->calling) {
+            continue;
+        }
+        size_t held = count_connections(trusted, each);
+        if (chosen == NULL || held > most ||
+            (held == most && each->active_ms <= chosen->active_ms)) {
+            chosen = each;
+            most = held;
+        }
+    }
+    if (chosen != NULL) {
+        refuse(chosen, REFUSAL_BUSY);
+    }
+    return chosen != NULL;
+}
+
+/* There is one snapshot at a time, and a client that has stopped reading must not keep it. */
+static void reclaim_snapshot(uint64_t now_ms)
+{
+    for (struct connection *each = connections; each != NULL; each = each->next) {
+        if (each->calling && each->writing && call_fd(&each->call) >= 0 &&
+            now_ms - each->active_ms >= CONNECTION_STALL_MS) {
+            close_connection(each);
+            return;
+        }
+    }
 }
 
 static void on_written(uv_write_t *write, int status)
@@ -226,16 +288,19 @@ static void serve_line(struct connection *connection, size_t size)
     bool is_hello = valid && strcmp(request.method, "hello") == 0;
     json_decref(connection->id);
     connection->id = json_incref(request.id);
-    connection->trusted =
-        connection->trusted || (is_hello && listener_is_key(json_get_text(request.params, "key")));
+    bool has_key = is_hello && listener_is_key(json_get_text(request.params, "key"));
+    connection->trusted = connection->trusted || (has_key && make_room(true));
     if (!connection->trusted) {
-        refuse(connection, REFUSAL_PERMISSION);
+        refuse(connection, has_key ? REFUSAL_BUSY : REFUSAL_PERMISSION);
     } else if (!valid) {
         send_message(connection, wire_error(request.id, code, &err), NULL);
     } else if (is_hello) {
         say_hello(connection);
     } else {
         settings_log("running %s", request.method);
+        if (call_needs_snapshot(request.method)) {
+            reclaim_snapshot(uv_now(connection->pipe.loop));
+        }
         connection->calling = true;
         call_start(&connection->call, request.method, request.params);
         step_call(connection);
@@ -344,30 +409,6 @@ static void pump(struct connection *connection)
     }
 }
 
-/* Connections that are only held open must not lock others out, so the quietest makes way. */
-static bool make_room(bool trusted)
-{
-    size_t count = 0;
-    struct connection *quietest = NULL;
-    for (struct connection *connection = connections; connection != NULL;
-         connection = connection->next) {
-        if (connection->trusted == trusted) {
-            count++;
-            quietest = !connection->calling &&
-                               (quietest == NULL || connection->active_ms <= quietest->active_ms)
-                           ? connection
-                           : quietest;
-        }
-    }
-    if (count < (trusted ? CONNECTION_LIMIT : CONNECTION_STRANGER_LIMIT)) {
-        return true;
-    }
-    if (quietest != NULL) {
-        refuse(quietest, REFUSAL_BUSY);
-    }
-    return quietest != NULL;
-}
-
 void connection_open(uv_loop_t *loop, int fd, enum admission admission)
 {
     bool has_room = make_room(admission == ADMIT);
@@ -382,6 +423,7 @@ void connection_open(uv_loop_t *loop, int fd, enum admission admission)
     connection->pipe.data = connection->timer.data = connection;
     connection->open_handles = 2;
     connection->fd = fd;
+    connection->peer = listener_peer_pid(fd);
     connection->trusted = admission == ADMIT;
     connection->active_ms = uv_now(loop);
     connection->next = connections;
@@ -402,11 +444,15 @@ void connection_close_all(void)
 
 void connection_abandon_all(void)
 {
-    for (; connections != NULL; connections = connections->next) {
+    while (connections != NULL) {
+        struct connection *connection = connections;
+        connections = connection->next;
         struct error ignored;
-        if (connections->calling) {
-            json_decref(call_finish(&connections->call, &ignored));
+        if (connection->calling) {
+            json_decref(call_finish(&connection->call, &ignored));
         }
+        memory_free(connection->call_poll);
+        free_connection(connection);
     }
 }
 

@@ -10,6 +10,7 @@ enum {
     CONNECTION_STRANGER_LIMIT = 8, /* and so many more that still owe the key */
     CONNECTION_IDLE_MS = 60 * 1000,
     CONNECTION_KEY_MS = 2000,
+    CONNECTION_STALL_MS = 5000, /* of not reading, after which another client gets the snapshot */
 };
 
 void connection_open(uv_loop_t *loop, int fd, enum admission admission);

@@ -35,5 +35,7 @@ void listener_unlink(void);
 const char *listener_address(void);
 bool listener_is_key(const char *key);
 bool listener_peer_has_left(int fd);
+/* 0 for a peer outside the host's pid namespace. */
+uv_pid_t listener_peer_pid(int fd);
 /* Sends an error that needs no memory, without waiting. */
 void listener_refuse(int fd, enum refusal refusal);

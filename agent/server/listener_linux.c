@@ -1,6 +1,7 @@
 #include "agent/server/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdatomic.h>
@@ -55,6 +56,13 @@ bool listener_peer_has_left(int fd)
     return poll(&watched, 1, 0) > 0;
 }
 
+uv_pid_t listener_peer_pid(int fd)
+{
+    struct ucred peer = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.pid;
+}
+
 #define REFUSAL(code, message, hint)                                                               \
     "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32000,\"message\":\"" message           \
     "\",\"data\":{\"code\":\"" code "\",\"hint\":\"" hint "\"}}}\n"
@@ -105,7 +113,6 @@ static bool refuse_without_descriptors(int listening)
         listener_refuse(fd, REFUSAL_NO_DESCRIPTORS);
         close(fd);
     }
-
     return dup2(SPARE_FD - 1, SPARE_FD) == SPARE_FD && fd >= 0;
 }
 
@@ -114,6 +121,10 @@ static void on_readable(uv_poll_t *poll, int status, int events);
 static void on_rested(uv_timer_t *timer)
 {
     (void)timer;
+    /* Under a very low limit the spare was lost, and a client must not get its number. */
+    if (fcntl(SPARE_FD, F_GETFD) < 0) {
+        dup2(SPARE_FD - 1, SPARE_FD);
+    }
     for (size_t i = 0; i < 2; i++) {
         if (polls[i].data != NULL) {
             uv_poll_start(&polls[i], UV_READABLE, on_readable);
@@ -219,8 +230,9 @@ bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *
 
 void listener_unlink(void)
 {
-    pid_t pid = getpid();
-    if (atomic_compare_exchange_strong(&path_owner, &pid, 0)) {
+    /* No system call without a file: at exit, the host's filter may allow next to none. */
+    pid_t pid = path_owner;
+    if (pid != 0 && pid == getpid() && atomic_compare_exchange_strong(&path_owner, &pid, 0)) {
         unlink(path_address.sun_path);
     }
 }

@@ -120,6 +120,7 @@ static void server_main(void)
 {
     guest_block_wake();
     if (guest_leave_descriptors(&server.failure)) {
+        guest_leave_real_time();
         while (!libuv_attempt(serve)) {
             error_set(&server.failure, ERROR_NO_MEMORY, "the agent's loop ran out of memory");
             settings_log("%s", server.failure.message);
@@ -166,6 +167,7 @@ void server_stop(void)
     if (guest_wake(GUEST_SERVER)) {
         guest_join(GUEST_SERVER);
     }
+    server.stop_wanted = false;
 }
 
 bool server_is_listening(void)
