@@ -120,7 +120,7 @@ bool elf_find_in_image(struct buffer *image, uint64_t base, const char *const *n
 
 static void find_needed_version(Elf *elf, struct agent_file *file)
 {
-    GElf_Shdr header;
+    GElf_Shdr header = {0};
     GElf_Verneed library;
     Elf_Data *needs = find_section(elf, SHT_GNU_verneed, &header);
     for (int at = 0; gelf_getverneed(needs, at, &library) != NULL; at += (int)library.vn_next) {

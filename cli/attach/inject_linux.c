@@ -148,7 +148,10 @@ static bool check_outcome(pid_t pid, struct stub_plan *plan, struct error *err)
     plan->request.message[sizeof plan->request.message - 1] = '\0';
     if (plan->step == STUB_MEMFD || plan->step == STUB_WRITE) {
         errno = plan->cause;
-        return error_errno(err, ERROR_FAILED, "process %d cannot take the agent's file", pid);
+        error_errno(err, ERROR_FAILED, "process %d cannot take the agent's file", pid);
+        return plan->cause == EMFILE
+                   ? error_hint(err, "raise its limit: prlimit --pid %d --nofile=NUMBER", pid)
+                   : error_hint(err, "start the program with: hpcmd run -- PROGRAM");
     }
     return plan->step == STUB_DONE ||
            error_set(err, ERROR_FAILED, "process %d cannot %s the agent: %s", pid,

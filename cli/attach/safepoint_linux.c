@@ -193,6 +193,28 @@ static bool is_safe(struct target *target, pid_t tid, const struct thread_state 
            !has_unsafe_handler(target, state, stack);
 }
 
+/* A stop starts the timeout of epoll_wait() over, so a thread that we kept stopping there would
+ * never see it end. */
+static void remember_refusal(struct target *target, pid_t tid,
+                             const struct cpu_registers *registers)
+{
+    uint64_t *sp =
+        frame_is_in_wait(registers) ? id_map_slot(&target->refused_waits, (uint64_t)tid) : NULL;
+    if (sp != NULL) {
+        *sp = cpu_sp(registers);
+    }
+}
+
+/* Its stack, or the library that it is in, may be newer than our map. */
+static void catch_up_with(struct target *target, const struct cpu_registers *registers)
+{
+    struct error ignored;
+    if (maps_find(&target->maps, cpu_pc(registers)) == NULL ||
+        (frame_is_in_wait(registers) && find_own_stack(target, registers) == NULL)) {
+        maps_read(&target->maps, target->folder, "maps", &ignored);
+    }
+}
+
 static enum attempt try_thread(struct target *target, pid_t tid, struct thread_state *state)
 {
     if (!tracee_interrupt(tid)) {
@@ -209,12 +231,15 @@ static enum attempt try_thread(struct target *target, pid_t tid, struct thread_s
     }
     if (tracee_settle(tid, &stop, &state->registers) && stop.kind == STOP_INTERRUPTED &&
         proc_exists("/proc/%d/task/%d", target->process.pid, tid) &&
-        ptrace(PTRACE_GETSIGMASK, tid, sizeof state->signal_mask, &state->signal_mask) == 0 &&
-        is_safe(target, tid, state)) {
-        state->vector_bytes = cpu_get_vectors(tid, state->vectors, sizeof state->vectors);
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof state->signal_mask, &state->signal_mask) == 0) {
+        catch_up_with(target, &state->registers);
+        state->vector_bytes = is_safe(target, tid, state)
+                                  ? cpu_get_vectors(tid, state->vectors, sizeof state->vectors)
+                                  : 0;
         if (state->vector_bytes > 0) {
             return ATTEMPT_STOPPED;
         }
+        remember_refusal(target, tid, &state->registers);
     }
     tracee_detach(tid, stop.signal);
     return ATTEMPT_PASSED;
@@ -225,10 +250,11 @@ static bool is_worth_stopping(const struct target *target, pid_t tid, bool may_b
                               struct buffer *text)
 {
     struct blocked_call call;
-    bool worth =
-        tracee_read_call(target->process.pid, tid, &call)
-            ? is_safe_wait(call.number, call.arguments) && !tracee_stop_would_shorten(&call)
-            : may_be_running;
+    bool worth = tracee_read_call(target->process.pid, tid, &call)
+                     ? is_safe_wait(call.number, call.arguments) &&
+                           !tracee_stop_would_shorten(&call) &&
+                           call.sp != id_map_get(&target->refused_waits, (uint64_t)tid)
+                     : may_be_running;
     if (!worth || !proc_read(text, "/proc/%d/task/%d/stat", target->process.pid, tid)) {
         return false;
     }

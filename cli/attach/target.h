@@ -26,7 +26,10 @@ struct target {
     struct maps maps;
     uint64_t functions[LIBC_FUNCTIONS];
     uint64_t signal_return; /* code in libc that makes the sigreturn call */
-    struct id_map verdicts; /* for safepoint.c */
+    /* For safepoint.c: by mapping, whether its code is safe; by thread, the stack pointer at which
+     * it was found waiting and unsafe. */
+    struct id_map verdicts;
+    struct id_map refused_waits;
 };
 
 /* Refuses a process that cannot take the agent. Call target_close() whatever the result. */

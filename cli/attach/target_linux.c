@@ -133,8 +133,13 @@ static bool check_root(const struct target *target, struct error *err)
     char path[96];
     struct statfs filesystem;
     snprintf(path, sizeof path, "%s/root/proc", target->folder);
-    if (statfs(path, &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC) {
+    bool is_there = statfs(path, &filesystem) == 0;
+    if (is_there && filesystem.f_type == PROC_SUPER_MAGIC) {
         return true;
+    }
+    /* CAP_PERFMON opens a process's maps, but not its root. */
+    if (!is_there && (errno == EACCES || errno == EPERM)) {
+        return target_explain_denial(&target->process, err);
     }
     error_set(err, ERROR_UNSUPPORTED,
               "process %d has no /proc inside its root, which the agent needs",
@@ -148,6 +153,9 @@ bool target_open(struct target *target, const struct process *process, struct er
     *target = (struct target){.process = *process, .memory = -1};
     snprintf(target->folder, sizeof target->folder, "/proc/%d/task/%d", process->pid,
              process->live_tid);
+    if (!process_is_alive(process)) {
+        return error_set(err, ERROR_UNREACHABLE, "process %d has ended", process->pid);
+    }
     char path[96];
     snprintf(path, sizeof path, "%s/maps", target->folder);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -266,4 +274,5 @@ void target_close(struct target *target)
     }
     maps_free(&target->maps);
     id_map_free(&target->verdicts);
+    id_map_free(&target->refused_waits);
 }
