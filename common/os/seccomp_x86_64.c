@@ -12,7 +12,7 @@ enum {
     THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
                    CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
     HELPER_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_VFORK | CLONE_UNTRACED,
-    READ_WRITE = PROT_READ | PROT_WRITE,
+    SNAPSHOT_FLAGS = CLONE_PARENT | CLONE_UNTRACED,
 };
 
 const uint32_t seccomp_architecture = AUDIT_ARCH_X86_64;
@@ -26,6 +26,8 @@ const struct known_call seccomp_calls[] = {
     CALL(clone3), UNTRIED(USE_AGENT, clone, 1, THREAD_FLAGS), UNTRIED(USE_AGENT, exit, 0, 0),
     UNTRIED(USE_AGENT, clone, 1, HELPER_FLAGS), CALL(set_robust_list), CALL(get_robust_list),
     CALL(rseq), CALL(gettid), CALL(getpid), CALL(tgkill), CALL(futex), CALL(sched_yield),
+    UNTRIED(USE_AGENT, clone, 1, SNAPSHOT_FLAGS), UNTRIED(USE_AGENT, exit_group, 0, 0),
+    CALL(alarm), CALL(getppid), WITH(USE_AGENT, prctl, 1, PR_SET_PDEATHSIG),
     CALL(wait4), WITH(USE_AGENT, kill, 0, INT32_MAX),
     WITH(USE_AGENT, mmap, 0, 0), CALL(munmap), CALL(mremap), CALL(madvise), CALL(brk),
     WITH(USE_AGENT, mprotect, 0, 0),
