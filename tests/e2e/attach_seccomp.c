@@ -1,0 +1,87 @@
+/* A filter that only makes calls fail is no obstacle; one that may kill needs --force. */
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#include "common/os/seccomp.h"
+#include "tests/support/attaching.h"
+
+static const char *container_filter(void)
+{
+    return text("./filtered deny %d,%d,%d,%d,%d", SYS_clone3, SYS_unshare, SYS_setns, SYS_mount,
+                SYS_bpf);
+}
+
+static void check_and_finish(struct host *host)
+{
+    ck_assert_str_eq(host_ask(host, ""), "ok");
+    ck_assert_int_eq(host_finish(host), 0);
+}
+
+START_TEST(a_container_filter_needs_no_force_from_outside_or_inside)
+{
+    attaching_copy_programs("filtered");
+    const char *clis[] = {HPCMD, text(AS_NOBODY "%s ./hpcmd", container_filter())};
+    for (size_t i = 0; i < 2; i++) {
+        struct host host = host_start(AS_NOBODY "%s", container_filter());
+        attaching_succeeds(clis[i], host.pid);
+        ck_assert_int_eq(shell("%s %d heap_dump %%p", clis[i], host.pid).status, 0);
+        check_and_finish(&host);
+    }
+}
+
+START_TEST(a_filter_that_we_cannot_read_needs_force)
+{
+    attaching_copy_programs("filtered");
+    struct host host = host_start(AS_NOBODY "%s", container_filter());
+    attaching_is_refused(AS_NOBODY "./hpcmd", host.pid, "", "may not read it", "--force");
+    ck_assert_int_eq(shell(AS_NOBODY "./hpcmd %d trim --force", host.pid).status, 0);
+    check_and_finish(&host);
+}
+
+START_TEST(a_killing_filter_is_refused_and_even_force_starts_no_thread)
+{
+    attaching_copy_programs("filtered");
+    const char *filter = text("./filtered kill %d", SYS_accept4);
+    struct host host = host_start(AS_NOBODY "%s", filter);
+    attaching_is_refused(HPCMD, host.pid, "", "such as accept4", "--force");
+    attaching_is_refused(text(AS_NOBODY "%s ./hpcmd", filter), host.pid, "", "can kill", "--force");
+    struct outcome forced = hpcmd("%d trim --force", host.pid);
+    ck_assert_int_eq(forced.status, 3);
+    assert_contains(forced.err, "would kill");
+    check_and_finish(&host);
+}
+
+START_TEST(force_attaches_where_the_deadly_call_is_not_made)
+{
+    attaching_needs_root();
+    struct host host = host_start(HOSTS "filtered kill %d", SYS_rt_sigreturn);
+    attaching_is_refused(HPCMD, host.pid, "", "such as rt_sigreturn", "--force");
+    ask(host.pid, "trim --force");
+    check_and_finish(&host);
+}
+
+/* The kernel kills the host on the first call that the list lacks; its log has the number. */
+START_TEST(the_list_has_every_call_of_the_load_and_the_agent)
+{
+    attaching_needs_root();
+    const char *numbers = "";
+    for (const struct known_call *call = seccomp_calls; call->name != NULL; call++) {
+        numbers = text("%s,%ld", numbers, call->number);
+    }
+    struct host host = host_start(HOSTS "filtered only %s", numbers);
+    for (int round = 0; round < 2; round++) {
+        attaching_succeeds(HPCMD, host.pid);
+        attaching_run_every_command(host.pid, true);
+        ask(host.pid, "detach");
+    }
+    check_and_finish(&host);
+}
+
+int main(void)
+{
+    return RUN_TESTS(a_container_filter_needs_no_force_from_outside_or_inside,
+                     a_filter_that_we_cannot_read_needs_force,
+                     a_killing_filter_is_refused_and_even_force_starts_no_thread,
+                     force_attaches_where_the_deadly_call_is_not_made,
+                     the_list_has_every_call_of_the_load_and_the_agent);
+}

@@ -1,0 +1,2 @@
+/* build: -static */
+#include "tests/hosts/idle.c" /* NOLINT(bugprone-suspicious-include) */

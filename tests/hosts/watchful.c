@@ -1,0 +1,192 @@
+/* build: -s */
+/* Checks that nothing about its thread ever changes, and ends with a message if something does.
+ * Its argument says where an attach finds it. It answers each line with the number of real-time
+ * signals that it has had, which must come in order.
+ *
+ *   computing      in a loop of its own, with a known value in every register
+ *   reading        the same, in read()
+ *   allocating N   in malloc() and free(), with N more threads; none of them ever waits
+ *   crowded N      in read(), while N threads allocate
+ */
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <xmmintrin.h>
+
+#include "tests/hosts/host.h"
+
+enum {
+    SPINS = 1000000,
+    SLOTS = 256,
+    ROUND_UPWARD = 0x5f80,
+    OWN_ERRNO = 4242,
+    DIRECTION_FLAG = 0x400
+};
+
+struct registers {
+    uint64_t general[9];
+    uint64_t red_zone;
+    uint64_t vectors[16][4];
+};
+
+static char signal_stack[65536];
+static volatile sig_atomic_t signals;
+static atomic_ulong rounds;
+
+static void require(bool holds, const char *claim)
+{
+    if (!holds) {
+        dprintf(STDERR_FILENO, "watchful: not true: %s\n", claim);
+        _exit(92);
+    }
+}
+
+#define EACH_VECTOR(line) ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n" line "\n.endr\n"
+#define EACH_GENERAL(line)                                                                         \
+    ".set at,0\n.irp r,rbx,rbp,r8,r9,r10,r12,r13,r14,r15\n" line "\n.set at,at+8\n.endr\n"
+
+/* Loads `values`, spins or, for 0 spins, reads a byte over them, and stores what is then in the
+ * registers. Returns the flags. */
+uint64_t hold_registers(struct registers *values, long spins, char *byte);
+/* clang-format off */
+__asm__(".text\nhold_registers:\n"
+        ".irp r,rbx,rbp,r12,r13,r14,r15,rdi\npush %\\r\n.endr\n"
+        EACH_GENERAL("mov at(%rdi),%\\r")
+        EACH_VECTOR("vmovdqu 80+32*\\n(%rdi),%ymm\\n")
+        "mov 72(%rdi),%rax\nmov %rax,-128(%rsp)\nstd\n"
+        "test %rsi,%rsi\njz 2f\n"
+        "1: dec %rsi\njnz 1b\njmp 3f\n"
+        "2: mov %rdx,%rsi\nmov $1,%edx\nxor %edi,%edi\nxor %eax,%eax\nsyscall\n"
+        "cmp $1,%rax\nje 3f\nmov %al,(%rsi)\n"
+        "3: mov (%rsp),%rdi\nmov -128(%rsp),%rax\nmov %rax,72(%rdi)\npushf\npop %rax\ncld\n"
+        EACH_GENERAL("mov %\\r,at(%rdi)")
+        EACH_VECTOR("vmovdqu %ymm\\n,80+32*\\n(%rdi)")
+        ".irp r,rdi,r15,r14,r13,r12,rbp,rbx\npop %\\r\n.endr\nvzeroupper\nret\n");
+/* clang-format on */
+
+static char check_registers(long spins)
+{
+    static unsigned seed = 1;
+    struct registers before;
+    for (size_t i = 0; i < sizeof before; i++) {
+        ((char *)&before)[i] = (char)rand_r(&seed);
+    }
+    struct registers after = before;
+    char byte = 0;
+    require((hold_registers(&after, spins, &byte) & DIRECTION_FLAG) != 0, "the flags stay");
+    require(memcmp(&before, &after, sizeof before) == 0, "the registers and the red zone stay");
+    require(byte >= 0, "read() does not fail");
+    return byte;
+}
+
+static void check_thread(void)
+{
+    require(errno == OWN_ERRNO, "errno stays");
+    require((_mm_getcsr() & ~_MM_EXCEPT_MASK) == ROUND_UPWARD, "the rounding mode stays");
+    uint64_t mask = 0;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof mask);
+    require(mask == 1U << (SIGUSR2 - 1), "the signal mask stays");
+    stack_t stack;
+    sigaltstack(NULL, &stack);
+    require(stack.ss_sp == signal_stack && stack.ss_size == sizeof signal_stack &&
+                stack.ss_flags == 0,
+            "the signal stack stays");
+}
+
+static void churn(unsigned *seed)
+{
+    static _Thread_local unsigned char *blocks[SLOTS];
+    static _Thread_local size_t sizes[SLOTS];
+    for (int i = 0; i < 1000; i++) {
+        unsigned char slot = (unsigned char)rand_r(seed);
+        for (size_t at = 0; at < sizes[slot]; at += 64) {
+            require(blocks[slot][at] == slot, "a block keeps its contents");
+        }
+        free(blocks[slot]);
+        sizes[slot] = 1 + (size_t)rand_r(seed) % (slot == 0 ? 200000 : 3000);
+        blocks[slot] = malloc(sizes[slot]);
+        require(blocks[slot] != NULL, "malloc() succeeds");
+        memset(blocks[slot], slot, sizes[slot]);
+    }
+}
+
+static void *allocate(void *number)
+{
+    for (unsigned seed = (unsigned)(uintptr_t)number;;) {
+        churn(&seed);
+        rounds |= 1UL << (uintptr_t)number;
+    }
+    return NULL;
+}
+
+/* An answer proves that no thread hangs. */
+static void answer(int threads)
+{
+    for (rounds = 0; rounds != (1UL << threads) - 1;) {
+        sched_yield();
+    }
+    host_say("%d", signals);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    require(number == SIGRTMIN, "no other signal arrives");
+    require(info->si_value.sival_int == signals++, "signals arrive in order");
+}
+
+static void prepare_thread(void)
+{
+    struct sigaction action = {.sa_sigaction = on_signal,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, NULL);
+    sigaction(SIGRTMIN, &action, NULL);
+    sigaction(SIGCHLD, &action, NULL);
+    sigaction(SIGURG, &action, NULL);
+    sigaction(SIGCONT, &action, NULL);
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGUSR2);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    _mm_setcsr(ROUND_UPWARD);
+    errno = OWN_ERRNO;
+}
+
+static bool has_input(void)
+{
+    return syscall(SYS_poll, &(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+}
+
+int main(int count, char **arguments)
+{
+    require(count >= 2 && __builtin_cpu_supports("avx"), "there is a mode, and the CPU has AVX");
+    int threads = count > 2 ? atoi(arguments[2]) : 0;
+    bool computes = strcmp(arguments[1], "computing") == 0;
+    bool allocates = strcmp(arguments[1], "allocating") == 0;
+    for (intptr_t i = 0; i < threads; i++) {
+        require(pthread_create(&(pthread_t){0}, NULL, allocate, (void *)i) == 0, "threads start");
+    }
+    prepare_thread();
+    host_say("ready");
+    for (unsigned seed = 99;; check_thread()) {
+        if (computes) {
+            check_registers(SPINS);
+        } else if (allocates) {
+            churn(&seed);
+        }
+        bool reads = (!computes && !allocates) || has_input();
+        /* One of the test's own signals may have interrupted poll(). */
+        errno = errno == EINTR && signals > 0 ? OWN_ERRNO : errno;
+        int byte = reads ? check_registers(0) : ' ';
+        if (byte == '\n') {
+            check_thread();
+            answer(threads);
+        } else if (byte == 0) {
+            _exit(0);
+        }
+    }
+}

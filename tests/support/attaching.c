@@ -1,0 +1,99 @@
+#include "tests/support/attaching.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/os/proc.h"
+#include "protocol/wire.h"
+
+void attaching_needs_root(void)
+{
+    ck_assert_msg(geteuid() == 0, "this test needs root");
+}
+
+void attaching_copy_programs(const char *hosts)
+{
+    attaching_needs_root();
+    ck_assert_int_eq(shell("cp " HPCMD " " AGENT " . && for name in %s; do cp " HOSTS "$name .; "
+                           "done && chmod a+rx *",
+                           hosts)
+                         .status,
+                     0);
+}
+
+void attaching_succeeds(const char *cli, pid_t pid)
+{
+    struct outcome outcome = shell("%s %d malloc_info --json", cli, pid);
+    ck_assert_msg(outcome.status == 0, "status %d: %s%s", outcome.status, outcome.out, outcome.err);
+    ck_assert_str_eq(outcome.err, text("hpcmd: attached to process %d\n", pid));
+    ck_assert_int_eq(figure(parse(outcome.out), "pid"), pid);
+    ck_assert_int_gt(figure(parse(outcome.out), "system_bytes"), 0);
+}
+
+int attaching_agent_threads(pid_t pid)
+{
+    return atoi(shell("cat /proc/%d/task/*/comm | grep -cx " WIRE_THREAD_NAME, pid).out);
+}
+
+int attaching_agent_copies(pid_t pid)
+{
+    return atoi(shell("grep -c 'r-xp.*libhpcmd' /proc/%d/maps", pid).out);
+}
+
+char *attaching_footprint(pid_t pid)
+{
+    return shell("cd /proc/%d; cat maps; ls fd task; grep -E '^(Sig[BIC]|Tracer)' status", pid).out;
+}
+
+void attaching_is_refused(const char *cli, pid_t pid, const char *options, const char *cause,
+                          const char *remedy)
+{
+    const char *before = attaching_footprint(pid);
+    struct outcome outcome = shell("%s %d malloc_info %s", cli, pid, options);
+    assert_contains(outcome.err, cause);
+    assert_contains(outcome.err, remedy);
+    ck_assert_int_eq(outcome.status, 3);
+    ck_assert_str_eq(outcome.out, "");
+    ck_assert_msg(strcmp(attaching_footprint(pid), before) == 0, "the process has changed");
+}
+
+long attaching_waits_in(pid_t pid)
+{
+    struct buffer call = {0};
+    ck_assert(proc_read(&call, "/proc/%d/syscall", pid));
+    return call.data[0] == 'r' ? -1 : atol(call.data);
+}
+
+void attaching_run_every_command(pid_t pid, bool must_support_all)
+{
+    /* Each runs if help lists the name. */
+    static const char *const commands[][2] = {{"malloc_info", "malloc_info"},
+                                              {"native_stats", "native_stats"},
+                                              {"dry_run", "trim --dry-run"},
+                                              {"trim", "trim"},
+                                              {"heap_dump", "heap_dump dump --overwrite"},
+                                              {"maps", "maps"},
+                                              {"threads", "threads"},
+                                              {"heap_histogram", "heap_histogram"},
+                                              {"leaks", "leaks"},
+                                              {"holders", "holders"},
+                                              {"diagnose", "diagnose"},
+                                              {"metrics", "metrics"}};
+    const char *help = hpcmd("help --json").out;
+    assert_contains(help, "\"name\":\"heap_dump\"");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strstr(help, text("\"name\":\"%s\"", commands[i][0])) == NULL) {
+            continue;
+        }
+        struct outcome outcome = hpcmd("%d %s --json", pid, commands[i][1]);
+        const json_t *error = json_object_get(parse(outcome.out), "error");
+        if (strstr(json_get_text(error, "message"), "has no command") != NULL) {
+            fprintf(stderr, "not run: %s\n", json_get_text(error, "message"));
+            continue;
+        }
+        ck_assert_msg(outcome.status == 0 ||
+                          (!must_support_all && outcome.status == 1 &&
+                           strcmp(json_get_text(error, "code"), "unsupported") == 0),
+                      "'%s' exited with %d: %.1000s", commands[i][1], outcome.status, outcome.out);
+    }
+}
