@@ -6,6 +6,10 @@
 
 extern const unsigned frame_elf_machine;
 
+enum {
+    FRAME_CODE_BYTES = 8
+};
+
 /* All that a thread must get back. */
 struct thread_state {
     struct cpu_registers registers;
@@ -19,11 +23,13 @@ const char *frame_find_signal_return(const char *code, size_t size);
 bool frame_is_in_wait(const struct cpu_registers *registers);
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6]);
 long frame_result(const struct cpu_registers *registers);
-/* True if these bytes, which end 2 after a pc, show that it is at or behind a system call. */
-bool frame_is_at_syscall(const uint8_t code[4]);
+/* The system call that a signal interrupted or came at the end of; -1 if none, or in doubt. `code`
+ * is what lies before and after the pc. */
+long frame_interrupted_call(const struct cpu_registers *registers,
+                            const uint8_t code[2 * FRAME_CODE_BYTES]);
 /* For `words` that start with the address of the signal return: what the signal interrupted.
  * False if there are too few. */
-bool frame_read_interrupted(const uint64_t *words, size_t count, uint64_t *pc,
+bool frame_read_interrupted(const uint64_t *words, size_t count, struct cpu_registers *registers,
                             uint64_t *signal_mask);
 
 /* Builds a signal frame that ends below `top` and restores `state`; returns its address. */

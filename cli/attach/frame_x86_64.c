@@ -1,6 +1,7 @@
 #include "cli/attach/frame.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -13,6 +14,7 @@ enum {
     FIRST_RESTART_CODE = 512, /* ERESTARTSYS */
     LAST_RESTART_CODE = 516,  /* ERESTART_RESTARTBLOCK */
     SYSCALL_BYTES = 2,
+    MOVE_TO_EAX = 0xb8,
     DIRECTION_FLAG = 0x400,
     SOFTWARE_BYTES_OFFSET = 464,
     FEATURES_OFFSET = 512,
@@ -58,19 +60,43 @@ long frame_result(const struct cpu_registers *registers)
     return (long)registers->general.rax;
 }
 
-bool frame_is_at_syscall(const uint8_t code[4])
+static bool is_syscall(const uint8_t *code)
 {
-    return (code[0] == 0x0f && code[1] == 0x05) || (code[2] == 0x0f && code[3] == 0x05);
+    return code[0] == 0x0f && code[1] == 0x05;
 }
 
-bool frame_read_interrupted(const uint64_t *words, size_t count, uint64_t *pc,
+long frame_interrupted_call(const struct cpu_registers *registers,
+                            const uint8_t code[2 * FRAME_CODE_BYTES])
+{
+    const uint8_t *pc = code + FRAME_CODE_BYTES;
+    /* A call that is to be run again has its number back. */
+    if (is_syscall(pc)) {
+        return frame_result(registers);
+    }
+    if (!is_syscall(pc - SYSCALL_BYTES)) {
+        return -1;
+    }
+    /* The result has replaced the number, but libc loads that just before the call. */
+    uint32_t number = 0;
+    const uint8_t *operand = pc - SYSCALL_BYTES - sizeof number;
+    if (operand[-1] == MOVE_TO_EAX) {
+        memcpy(&number, operand, sizeof number);
+        return number;
+    }
+    /* Only a wait fails so, and pause() stands for any. */
+    return frame_result(registers) == -EINTR ? SYS_pause : -1;
+}
+
+bool frame_read_interrupted(const uint64_t *words, size_t count, struct cpu_registers *registers,
                             uint64_t *signal_mask)
 {
     size_t mask_word = offsetof(struct signal_frame, context.uc_sigmask) / sizeof *words;
     if (count <= mask_word) {
         return false;
     }
-    *pc = words[offsetof(struct signal_frame, context.uc_mcontext.gregs[REG_RIP]) / sizeof *words];
+    struct signal_frame frame = {0};
+    memcpy(&frame, words, mask_word * sizeof *words);
+    cpu_from_context(registers, &frame.context);
     *signal_mask = words[mask_word];
     return true;
 }

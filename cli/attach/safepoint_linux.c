@@ -116,6 +116,25 @@ static bool is_safe_code(struct target *target, uint64_t pc)
     return verdict != NULL && *verdict == SAFE;
 }
 
+/* Signals tend to arrive as a system call returns, and malloc() makes some with its lock held. */
+static bool was_safe_to_interrupt(struct target *target, const struct cpu_registers *registers)
+{
+    uint64_t pc = cpu_pc(registers);
+    const struct mapping *mapping = maps_find(&target->maps, pc);
+    uint8_t code[2 * FRAME_CODE_BYTES];
+    if (!target_read(target, pc - FRAME_CODE_BYTES, code, sizeof code)) {
+        return true; /* it was no frame */
+    }
+    if (mapping == NULL || is_loader(mapping)) {
+        return false;
+    }
+    uint64_t arguments[6];
+    frame_read_arguments(registers, arguments);
+    long call = frame_interrupted_call(registers, code);
+    bool delivers_signals = call == SYS_rt_sigprocmask || call == SYS_kill || call == SYS_tgkill;
+    return delivers_signals || is_safe_wait(call, arguments) || is_safe_code(target, pc);
+}
+
 /* A signal handler may have interrupted malloc(). A frame whose mask is not a part of the present
  * one was left by a handler that has returned. */
 static bool has_unsafe_handler(struct target *target, const struct thread_state *state,
@@ -128,13 +147,11 @@ static bool has_unsafe_handler(struct target *target, const struct thread_state 
         return true;
     }
     for (size_t i = 0; i < count; i++) {
-        uint64_t pc = 0;
+        struct cpu_registers interrupted = {0};
         uint64_t mask = 0;
-        uint8_t code[4];
         if (words[i] == target->signal_return &&
-            frame_read_interrupted(words + i, count - i, &pc, &mask) &&
-            (state->signal_mask & ~mask) != 0 && target_read(target, pc - 2, code, sizeof code) &&
-            !frame_is_at_syscall(code) && !is_safe_code(target, pc)) {
+            frame_read_interrupted(words + i, count - i, &interrupted, &mask) &&
+            (state->signal_mask & ~mask) != 0 && !was_safe_to_interrupt(target, &interrupted)) {
             return true;
         }
     }

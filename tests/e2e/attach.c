@@ -31,6 +31,16 @@ START_TEST(a_stripped_host_keeps_its_state_wherever_it_is_found)
     }
 }
 
+START_TEST(a_host_that_loads_forks_and_starts_threads_meanwhile_goes_on)
+{
+    for (int i = 0; i < 10; i++) {
+        struct host host = host_start(HOSTS "restless");
+        attach_repeatedly(host.pid, 2);
+        ck_assert_str_eq(host_ask(&host, ""), "ok");
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
 START_TEST(no_wait_for_input_fails_or_loses_its_mask)
 {
     static const char *const ways[] = {"epoll_wait", "epoll_pwait", "poll",
@@ -211,6 +221,7 @@ int main(void)
 {
     return RUN_TESTS(
         a_stripped_host_keeps_its_state_wherever_it_is_found,
+        a_host_that_loads_forks_and_starts_threads_meanwhile_goes_on,
         no_wait_for_input_fails_or_loses_its_mask, a_wait_for_a_signal_ends_with_that_signal_only,
         a_sleep_goes_on_and_does_not_start_over, signals_sent_during_attaches_all_arrive_in_order,
         a_write_that_is_half_done_is_not_cut_short, several_clis_at_once_load_one_agent,

@@ -147,6 +147,20 @@ START_TEST(a_thread_that_waits_for_a_lock_is_no_safe_point)
     attaching_is_refused(HPCMD, host.pid, "--timeout 200ms", "safe point", "--timeout");
 }
 
+START_TEST(a_handler_is_a_safe_point_unless_it_interrupted_malloc)
+{
+    static const char *const places[] = {"malloc", "brk", "sigprocmask", "poll"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        struct host host = host_start(HOSTS "interrupted %s", places[i]);
+        if (i < 2) {
+            attaching_is_refused(HPCMD, host.pid, "--timeout 200ms", "safe point", "try again");
+        } else {
+            attaching_succeeds(HPCMD, host.pid);
+        }
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
 /* Each stop starts the timeout of epoll_wait() over. */
 START_TEST(the_search_for_a_safe_point_does_not_starve_a_timer)
 {
@@ -165,6 +179,7 @@ int main(void)
     return RUN_TESTS(
         a_stopped_process_stays_stopped, a_traced_process_names_its_tracer, a_zombie_is_refused,
         a_static_program_is_refused, a_32_bit_program_is_refused, a_kernel_thread_is_refused,
+        a_handler_is_a_safe_point_unless_it_interrupted_malloc,
         a_later_process_with_the_same_pid_is_left_alone, missing_rights_are_named,
         a_denial_under_yama_names_the_setting, a_libc_older_than_the_agent_needs_is_refused,
         an_agent_that_was_cut_short_is_not_loaded, a_limit_on_file_size_does_not_kill_the_host,

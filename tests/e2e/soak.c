@@ -19,7 +19,8 @@ struct usage {
 
 static int count_of(const char *variable, int short_count)
 {
-    return getenv(variable) != NULL ? atoi(getenv(variable)) : short_count;
+    const char *count = getenv(variable);
+    return count != NULL ? atoi(count) : short_count;
 }
 
 /* With the agent gone, so that no connection is still being closed. */
