@@ -1,0 +1,18 @@
+/* A heap's blocks and the pointers between them, held compactly enough for many millions. */
+#pragma once
+
+#include "common/heap/catalog.h"
+
+struct graph;
+
+/* NULL when out of memory. */
+struct graph *graph_new(void);
+void graph_free(struct graph *graph);
+
+/* Fills the graph. It can be asked once the consumer's `end` has succeeded. */
+struct heap_consumer graph_consumer(struct graph *graph);
+/* Before the first block: also keep where each pointer lies, which only path_put() needs. */
+void graph_keep_offsets(struct graph *graph);
+/* Before `end`: says of a block that came earlier that it leads a lost structure. False if no
+ * block starts at `address`. */
+bool graph_mark_leaked(struct graph *graph, uint64_t address);

@@ -1,0 +1,182 @@
+#include "cli/analyze/holders.h"
+
+#include "cli/analyze/accounts.h"
+
+enum {
+    LISTED_TYPES = 5,
+    LISTED_SHARERS = 4,
+};
+
+struct listing {
+    struct graph *graph;
+    struct accounts accounts;
+    json_t **entries; /* by account; NULL if it is not listed */
+    bool has_shared;
+};
+
+/* What a search from each holder in turn keeps for a node. */
+struct visit {
+    uint32_t last_holder; /* plus one */
+    uint32_t account;     /* plus one, for the topmost block of a shared part */
+    uint32_t size_kib;    /* of that part, as a weight */
+    uint32_t holders;
+};
+
+struct sharing {
+    const struct graph *graph;
+    struct visit *visits;
+    uint32_t *stack;
+    struct tallies tallies;
+};
+
+static bool list_accounts(struct listing *listing, size_t top, json_t *result)
+{
+    const struct account *accounts = listing->accounts.list.items;
+    struct tallies ranking = {0};
+    struct tally sum = {0};
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < listing->accounts.list.count; i++) {
+        ok = accounts[i].blocks == 0 ||
+             ARRAY_PUSH(&ranking.list, (struct tally){0, i, accounts[i].bytes, 0});
+        sum.bytes += accounts[i].bytes;
+        sum.blocks += accounts[i].blocks;
+    }
+    tallies_sort(&ranking);
+    json_put_figure(result, "held_bytes", sum.bytes);
+    json_put_figure(result, "held_blocks", sum.blocks);
+    json_put_figure(result, "holder_count", ranking.list.count);
+    json_t *list = json_put_array(result, "holders");
+    for (size_t i = 0; ok && i < min_u64(top, ranking.list.count); i++) {
+        const struct account *account = &accounts[ranking.list.items[i].item];
+        json_t *entry = json_push_object(list);
+        holder_describe(listing->graph, &account->holder, entry);
+        json_put_figure(entry, "retained_bytes", account->bytes);
+        json_put_figure(entry, "retained_blocks", account->blocks);
+        listing->entries[ranking.list.items[i].item] = entry;
+        listing->has_shared = listing->has_shared || account->holder.kind == HOLDER_SHARED;
+        ok = json_put_array(entry, "types") != NULL &&
+             (account->holder.kind != HOLDER_SHARED || json_put_array(entry, "held_by") != NULL);
+    }
+    tallies_free(&ranking);
+    return ok;
+}
+
+static bool list_types(const struct listing *listing)
+{
+    const struct graph *graph = listing->graph;
+    struct tallies tallies = {0};
+    bool ok = true;
+    for (uint32_t at = 1; ok && at < graph->dominators.count; at++) {
+        uint32_t node = graph->dominators.node[at];
+        if (node < graph_blocks(graph) && listing->entries[listing->accounts.of[at]] != NULL) {
+            const struct shape *shape = graph_shape(graph, node);
+            struct tally *tally = tallies_find(&tallies, listing->accounts.of[at], shape->name);
+            ok = tally != NULL;
+            if (ok) {
+                tally->bytes += shape->size;
+                tally->blocks++;
+            }
+        }
+    }
+    tallies_sort(&tallies);
+    for (size_t i = 0; i < tallies.list.count; i++) {
+        const struct tally *tally = &tallies.list.items[i];
+        json_t *types = json_object_get(listing->entries[tally->owner], "types");
+        if (json_array_size(types) < LISTED_TYPES) {
+            json_t *entry = json_push_object(types);
+            json_put_text(entry, "name", graph->names.items[tally->item]);
+            json_put_figure(entry, "blocks", tally->blocks);
+            json_put_figure(entry, "bytes", tally->bytes);
+        }
+    }
+    tallies_free(&tallies);
+    return ok;
+}
+
+static void weigh_shared_parts(const struct listing *listing, struct visit *visits)
+{
+    const struct graph *graph = listing->graph;
+    const struct dominators *tree = &graph->dominators;
+    for (uint32_t at = tree->count - 1; at > 0; at--) {
+        if (listing->accounts.of[at] < graph->holders.count) {
+            continue;
+        }
+        struct visit *visit = &visits[tree->node[at]];
+        visit->size_kib +=
+            (uint32_t)(align_up(graph_shape(graph, tree->node[at])->size, KIB) / KIB);
+        if (tree->dominator[at] != 0) {
+            visits[tree->node[tree->dominator[at]]].size_kib += visit->size_kib;
+        } else if (listing->entries[listing->accounts.of[at]] != NULL) {
+            visit->account = listing->accounts.of[at] + 1;
+        }
+    }
+}
+
+/* A block lets only the first few holders pass, so that all the searches together are linear. */
+static bool search_from(struct sharing *sharing, uint32_t holder)
+{
+    const struct graph *graph = sharing->graph;
+    size_t depth = 0;
+    sharing->stack[depth++] = graph_blocks(graph) + holder;
+    while (depth > 0) {
+        const uint32_t *first = &graph->first_edge.items[sharing->stack[--depth]];
+        for (uint32_t edge = first[0]; edge < first[1]; edge++) {
+            uint32_t target = graph->edges.items[edge];
+            struct visit *visit = &sharing->visits[target & ~EDGE_BORROWED];
+            if ((target & EDGE_BORROWED) != 0 || visit->last_holder == holder + 1 ||
+                visit->holders == LISTED_SHARERS) {
+                continue;
+            }
+            visit->last_holder = holder + 1;
+            visit->holders++;
+            sharing->stack[depth++] = target;
+            if (visit->account != 0) {
+                struct tally *tally = tallies_find(&sharing->tallies, visit->account - 1, holder);
+                if (tally == NULL) {
+                    return false;
+                }
+                tally->bytes += visit->size_kib * KIB;
+            }
+        }
+    }
+    return true;
+}
+
+static bool list_sharers(const struct listing *listing)
+{
+    const struct graph *graph = listing->graph;
+    struct sharing sharing = {.graph = graph,
+                              .visits = memory_alloc(graph_source(graph) * sizeof(struct visit)),
+                              .stack = memory_alloc(graph_source(graph) * sizeof(uint32_t))};
+    bool ok = sharing.visits != NULL && sharing.stack != NULL;
+    if (ok) {
+        weigh_shared_parts(listing, sharing.visits);
+    }
+    for (uint32_t holder = 0; ok && holder < graph->holders.count; holder++) {
+        ok = search_from(&sharing, holder);
+    }
+    tallies_sort(&sharing.tallies);
+    for (size_t i = 0; i < sharing.tallies.list.count; i++) {
+        const struct tally *tally = &sharing.tallies.list.items[i];
+        json_t *held_by = json_object_get(listing->entries[tally->owner], "held_by");
+        if (json_array_size(held_by) < LISTED_SHARERS) {
+            holder_describe(graph, &graph->holders.items[tally->item], json_push_object(held_by));
+        }
+    }
+    memory_free(sharing.visits);
+    memory_free(sharing.stack);
+    tallies_free(&sharing.tallies);
+    return ok;
+}
+
+bool holders_put(struct graph *graph, size_t top, json_t *result, struct error *err)
+{
+    struct listing listing = {.graph = graph};
+    bool ok = accounts_settle(&listing.accounts, graph);
+    listing.entries = (json_t **)memory_alloc(listing.accounts.list.count * sizeof(json_t *));
+    ok = ok && listing.entries != NULL && list_accounts(&listing, top, result) &&
+         list_types(&listing) && (!listing.has_shared || list_sharers(&listing));
+    memory_free((void *)listing.entries);
+    accounts_free(&listing.accounts);
+    return ok || error_no_memory(err);
+}
