@@ -46,6 +46,8 @@ bool guest_wake(enum guest_role role);
 
 /* Gives back the pages of the calling thread's stack that only deeper calls have used. */
 void guest_release_stack(enum guest_role role);
+/* A thread inherits its creator's traps, and a SIGFPE on ours would kill the host. */
+void guest_reset_floating_point(void);
 /* A command must not keep the host's threads off a CPU. It opens files. */
 void guest_leave_real_time(void);
 

@@ -73,6 +73,7 @@ static pid_t current_tid(void)
 static void *guest_main(void *context)
 {
     struct guest *guest = context;
+    guest_reset_floating_point();
     guest->last_tid = current_tid();
     guest->tid = guest->last_tid;
     prctl(PR_SET_NAME, guest == &guests[GUEST_SERVER] ? WIRE_THREAD_NAME : "hpcmd-app", 0, 0, 0);

@@ -43,7 +43,7 @@ static void find_no_agent(pid_t pid)
     ck_assert_int_eq(hpcmd("%d malloc_info --no-attach", pid).status, 3);
 }
 
-/* The snapshot before the call matters: it once left the thread open to its own wake signal. */
+/* The snapshot before the call matters: taking one changes the signal mask of our thread. */
 START_TEST(unshare_of_the_user_namespace_works)
 {
     expect(PRIVILEGES "unshare", compare_rights, "checkpoint\nunshare: ok\ncheckpoint\nstatus 0");

@@ -94,6 +94,26 @@ START_TEST(a_snapshot_interrupts_and_shortens_no_blocking_call)
 }
 END_TEST
 
+static void dump_while_streaming(pid_t pid)
+{
+    eventually(kernel_figure(pid, "io", "wchar") > 10000000);
+    for (int i = 0; i < 40; i++) {
+        ask(pid, "heap_dump out.hprof --overwrite --no-attach");
+    }
+}
+
+START_TEST(a_snapshot_does_not_shorten_the_writes_of_a_busy_thread)
+{
+    expect(MANNERS "stream", dump_while_streaming, "short writes: 0\nstatus 0");
+}
+END_TEST
+
+START_TEST(floating_point_traps_do_not_fire_on_our_thread)
+{
+    expect(MANNERS "traps", use_agent, "unshare: ok\ncheckpoint\nstatus 0");
+}
+END_TEST
+
 static void stall_then_finish_dump(pid_t pid)
 {
     if (stalled_client == 0) {
@@ -228,8 +248,10 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(
-        closing_all_descriptors_harms_neither_side, a_closed_stdin_stays_free,
-        five_descriptors_are_all_the_hosts, pthread_exit_from_main_ends_the_process_and_flushes,
+        a_snapshot_does_not_shorten_the_writes_of_a_busy_thread,
+        floating_point_traps_do_not_fire_on_our_thread, closing_all_descriptors_harms_neither_side,
+        a_closed_stdin_stays_free, five_descriptors_are_all_the_hosts,
+        pthread_exit_from_main_ends_the_process_and_flushes,
         signalfd_gets_every_signal_and_no_other,
         a_client_that_hangs_up_leaves_no_signal_and_no_child,
         a_snapshot_interrupts_and_shortens_no_blocking_call,

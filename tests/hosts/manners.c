@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <xmmintrin.h>
 
 #include "tests/hosts/scene.h"
 
@@ -205,6 +206,41 @@ static void blocking_calls(void)
     say_children();
 }
 
+static atomic_int short_writes;
+
+static void *write_for_ever(void *fd)
+{
+    for (;;) {
+        short_writes += write(*(int *)fd, long_message, LONG_BYTES) != LONG_BYTES;
+    }
+    return NULL;
+}
+
+/* A snapshot finds this writer running about as often as blocked. */
+static void stream(void)
+{
+    static int ends[2];
+    say_result("pipe", pipe(ends));
+    if (fork() == 0) {
+        close(ends[1]);
+        while (read(ends[0], long_message, LONG_BYTES) > 0) {
+        }
+        _exit(0);
+    }
+    pthread_t writer;
+    pthread_create(&writer, NULL, write_for_ever, &ends[1]);
+    checkpoint();
+    host_say("short writes: %d", short_writes);
+}
+
+/* The call starts the agent's thread anew, as a copy of this one. */
+static void trap_floating_point(void)
+{
+    _mm_setcsr(0);
+    say_result("unshare", unshare(CLONE_FS));
+    checkpoint();
+}
+
 static char *const exit_7[] = {"sh", "-c", "exit 7", NULL};
 
 static void say_status(const char *what, pid_t child)
@@ -304,6 +340,8 @@ int main(int count, char **words)
                                           {"exit", leave},
                                           {"count_blocks", count_blocks},
                                           {"workers", workers},
+                                          {"stream", stream},
+                                          {"traps", trap_floating_point},
                                           {0}};
     return play_scene(scenes, words[1]);
 }
