@@ -21,6 +21,8 @@
 enum {
     IDLE_MS = 60 * 1000,
     SAFE_POINT_MS = 5000,
+    MAX_LOOKS = 10,
+    LOOK_AGAIN_US = 5000,
     TURN_MS = 2000,
     TURN_POLL_US = 500
 };
@@ -81,24 +83,36 @@ static bool borrow_thread(struct target *target, const struct agent_file *agent,
     return ok;
 }
 
+static bool load_agent(struct target *target, bool force, uint64_t deadline_ns, struct error *err)
+{
+    struct agent_file agent = {0};
+    char path[PATH_MAX];
+    bool ok = library_find(path, err) && elf_read_agent(path, &agent, err) &&
+              policy_check_limits(target, agent.image.size, err) &&
+              target_read_libc(target, agent.needed_version, err) &&
+              borrow_thread(target, &agent, force, deadline_ns, err);
+    buffer_free(&agent.image);
+    return ok;
+}
+
+/* A process that was started a moment ago may still be on its way through wrappers and exec. */
 static bool attach(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
                    struct error *err)
 {
-    struct target target;
-    struct agent_file agent = {0};
-    char path[PATH_MAX];
-    bool ok = target_open(&target, process, err) && library_find(path, err) &&
-              elf_read_agent(path, &agent, err) &&
-              policy_check_limits(&target, agent.image.size, err);
-    if (ok) {
-        wait_for_turn(process->pid);
-        *loaded = !is_listening(process);
-        ok = !*loaded || (target_read_libc(&target, agent.needed_version, err) &&
-                          borrow_thread(&target, &agent, force, deadline_ns, err));
+    wait_for_turn(process->pid);
+    *loaded = !is_listening(process);
+    for (int looks = 1; *loaded; looks++) {
+        struct target target;
+        bool ok =
+            target_open(&target, process, err) && load_agent(&target, force, deadline_ns, err);
+        bool looks_again = !ok && target.is_starting && looks < MAX_LOOKS;
+        target_close(&target);
+        if (!looks_again) {
+            return ok;
+        }
+        usleep(LOOK_AGAIN_US);
     }
-    buffer_free(&agent.image);
-    target_close(&target);
-    return ok;
+    return true;
 }
 
 bool attach_agent(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,

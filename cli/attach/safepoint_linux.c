@@ -339,6 +339,7 @@ pid_t safepoint_find(struct target *target, uint64_t deadline_ns, struct thread_
     for (unsigned round = 0; ok && search.found == 0; round++) {
         struct process now;
         ok = process_find(target->process.pid, &now, err) && process_check_running(&now, err) &&
+             target_check_same_program(target, err) &&
              (round % 32 != 31 || maps_read(&target->maps, target->folder, "maps", err));
         if (ok && clock_now_ns() >= deadline_ns) {
             error_set(err, ERROR_TIMEOUT,

@@ -26,6 +26,7 @@ struct target {
     struct maps maps;
     uint64_t functions[LIBC_FUNCTIONS];
     uint64_t signal_return; /* code in libc that makes the sigreturn call */
+    bool is_starting;       /* it failed for this reason, and a fresh look may succeed */
     /* For safepoint.c: by mapping, whether its code is safe; by thread, the stack pointer at which
      * it was found waiting and unsafe. */
     struct id_map verdicts;
@@ -36,6 +37,8 @@ struct target {
 bool target_open(struct target *target, const struct process *process, struct error *err);
 /* `needed_version` is the newest glibc version that the agent refers to, such as "GLIBC_2.34". */
 bool target_read_libc(struct target *target, const char *needed_version, struct error *err);
+/* Fails once the process has run another program. */
+bool target_check_same_program(struct target *target, struct error *err);
 void target_close(struct target *target);
 
 bool target_read(const struct target *target, uint64_t address, void *out, size_t size);

@@ -251,6 +251,7 @@ bool target_read_libc(struct target *target, const char *needed_version, struct 
     readable = found != NULL && elf_find_in_image(&image, base, names, addresses, COUNT_OF(names));
     buffer_free(&image);
     if (!readable) {
+        target->is_starting = true;
         error_set(err, ERROR_UNREACHABLE, "cannot read the C library of process %d",
                   target->process.pid);
         return error_hint(err, "it may be starting or ending; try again");
@@ -264,6 +265,17 @@ bool target_read_libc(struct target *target, const char *needed_version, struct 
         }
     }
     memcpy(target->functions, addresses, sizeof target->functions);
+    return true;
+}
+
+bool target_check_same_program(struct target *target, struct error *err)
+{
+    target->is_starting = !target_read(target, target->signal_return, &(char){0}, 1);
+    if (target->is_starting) {
+        error_set(err, ERROR_UNREACHABLE, "process %d has ended or run another program",
+                  target->process.pid);
+        return error_hint(err, "try again");
+    }
     return true;
 }
 

@@ -104,6 +104,21 @@ START_TEST(a_write_that_is_half_done_is_not_cut_short)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(an_exec_during_the_search_is_followed)
+{
+    struct host host = host_start(HOSTS "waiter lock");
+    eventually(attaching_waits_in(host.pid) == SYS_futex);
+    struct host cli = host_spawn(HPCMD " %d trim --timeout 30s >log 2>&1", host.pid);
+    eventually(shell("ls -l /proc/$(tr -d ' ' </proc/%d/task/%d/children)/fd/ | grep /mem$",
+                     cli.pid, cli.pid)
+                   .status == 0);
+    kill(host.pid, SIGUSR1);
+    ck_assert_msg(host_finish(&cli) == 0, "%s", shell("cat log").out);
+    ck_assert_str_eq(host_read(&host), "ready");
+    ck_assert_int_eq(attaching_agent_threads(host.pid), 1);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 START_TEST(several_clis_at_once_load_one_agent)
 {
     for (int round = 0; round < 5; round++) {
@@ -224,8 +239,8 @@ int main(void)
         a_host_that_loads_forks_and_starts_threads_meanwhile_goes_on,
         no_wait_for_input_fails_or_loses_its_mask, a_wait_for_a_signal_ends_with_that_signal_only,
         a_sleep_goes_on_and_does_not_start_over, signals_sent_during_attaches_all_arrive_in_order,
-        a_write_that_is_half_done_is_not_cut_short, several_clis_at_once_load_one_agent,
-        the_thread_leaves_when_idle_or_told_and_comes_back,
+        a_write_that_is_half_done_is_not_cut_short, an_exec_during_the_search_is_followed,
+        several_clis_at_once_load_one_agent, the_thread_leaves_when_idle_or_told_and_comes_back,
         a_preloaded_agent_that_has_left_is_woken_and_not_loaded_again,
         workers_and_daemons_answer_to_their_own_pid, root_and_the_owner_reach_a_users_process,
         a_container_with_none_of_our_files_is_reached_from_outside,

@@ -1,5 +1,6 @@
 /* Waits in the way that its argument names. A wait that fails or ends early ends the program with
  * status 91. Those that can wait for input answer each line with "ok"; SIGUSR1 ends the others.
+ * In "lock", it starts the program again as "poll".
  */
 #include <poll.h>
 #include <pthread.h>
@@ -23,6 +24,12 @@ static int epoll;
 static void on_signal(int number)
 {
     woken = number;
+}
+
+static void become_poller(int number)
+{
+    (void)number;
+    execve("/proc/self/exe", (char *[]){"waiter", "poll", NULL}, environ);
 }
 
 static sigset_t only_waking_signal(void)
@@ -105,6 +112,7 @@ int main(int count, char **arguments)
         sigsuspend(&mask);
     } else if (strcmp(way, "lock") == 0) {
         static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+        signal(SIGUSR1, become_poller);
         pthread_mutex_lock(&lock);
         pthread_mutex_lock(&lock);
     } else if (strcmp(way, "coroutine") == 0) {
