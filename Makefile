@@ -21,7 +21,7 @@ BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS)
 .DELETE_ON_ERROR:
 .PHONY: all clean demo FORCE
 
-include mk/deps.mk mk/product.mk mk/install.mk
+include mk/deps.mk mk/product.mk mk/assets.mk mk/install.mk
 -include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk
 
 all: $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/analyze/analyze.h"
 #include "cli/execute.h"
 #include "cli/help.h"
 #include "cli/list.h"
@@ -123,6 +124,15 @@ static enum exit_status run_commands(struct run *run)
     return status;
 }
 
+static bool analyze(struct run *run)
+{
+    size_t last = run->words.count - 1;
+    if (word_is(run, last, "--help") || word_is(run, last, "-h")) {
+        return help_print("analyze", NULL, run->as_json, &run->err);
+    }
+    return analyze_run(run->words.items + 1, last, run->common, &run->err);
+}
+
 static enum exit_status dispatch(struct run *run)
 {
     size_t count = run->words.count;
@@ -131,6 +141,9 @@ static enum exit_status dispatch(struct run *run)
     }
     if (word_is(run, 0, "--version") || word_is(run, 0, "-V")) {
         return conclude(run, print_version(run));
+    }
+    if (word_is(run, 0, "analyze")) {
+        return conclude(run, analyze(run));
     }
     if (count == 0 || word_at(run, 0)[0] == '-') {
         return conclude(run, list(run));

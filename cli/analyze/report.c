@@ -118,3 +118,28 @@ void report_path(const json_t *result, struct buffer *out)
     }
     table_flush(&table, out);
 }
+
+void report_growth(const json_t *result, size_t rows, struct buffer *out)
+{
+    const json_t *growth = json_object_get(result, "holder_growth");
+    size_t count = json_array_size(growth);
+    if (count == 0) {
+        buffer_printf(out, "No holder has grown or shrunk\n");
+        return;
+    }
+    struct table table = {.alignment = "rrrrll"};
+    table_row(&table, "Growth\tIn blocks\tRetains\tBlocks\tKind\tHolder");
+    for (size_t i = 0; i < min_u64(rows, count); i++) {
+        const json_t *holder = json_array_get(growth, i);
+        table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s",
+                  label_bytes_change(holder, "retained_bytes_delta").text,
+                  label_count_change(holder, "retained_blocks_delta").text,
+                  label_bytes(holder, "retained_bytes").text,
+                  label_count(holder, "retained_blocks").text, json_get_text(holder, "kind"),
+                  json_get_text(holder, "name"));
+    }
+    table_flush(&table, out);
+    if (count > rows) {
+        buffer_printf(out, "%s more are not shown; see --top\n", units_count(count - rows).text);
+    }
+}

@@ -1,4 +1,4 @@
-/* The results of holders.h and path.h as text. */
+/* The results of holders.h, growth.h and path.h as text. */
 #pragma once
 
 #include "protocol/json.h"
@@ -6,4 +6,5 @@
 /* "session_cache", "thread "worker" (tid 7)", "Node, shared by a and b,": a sentence's subject. */
 void report_holder_name(const json_t *holder, struct buffer *out);
 void report_holders(const json_t *result, size_t rows, struct buffer *out);
+void report_growth(const json_t *result, size_t rows, struct buffer *out);
 void report_path(const json_t *result, struct buffer *out);

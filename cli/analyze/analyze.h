@@ -1,0 +1,7 @@
+/* hpcmd analyze FILE [BASE] */
+#pragma once
+
+#include "cli/arguments.h"
+
+/* `words` are those after "analyze", and `common` the options of every command. */
+bool analyze_run(char *const *words, size_t count, const json_t *common, struct error *err);

@@ -1,0 +1,109 @@
+/* The agent has no symbols, so a dump that it wrote itself has "module+0xOFFSET" for globals and
+ * frames, and mangled types. Here those names become addresses again, and are resolved.
+ */
+#include "cli/analyze/dump/parts.h"
+#include "cli/analyze/unnamed.h"
+#include "cli/symbols/symbols.h"
+#include "common/text.h"
+
+/* In a root's `thread`: a global that passes through names_resolve() as a mapping, unsplit. */
+#define KEPT_WHOLE UINT32_MAX
+
+static bool find_address(const struct heap_catalog *catalog, const char *name, uint64_t *address)
+{
+    size_t length = 0;
+    uint64_t offset = 0;
+    if (!unnamed_parse(name, &length, &offset)) {
+        return text_starts_with(name, "0x") && units_parse_count(name, address);
+    }
+    struct buffer base = {0};
+    bool found = false;
+    for (size_t i = 0; i < catalog->modules.count && !found; i++) {
+        const struct heap_module *module = &catalog->modules.items[i];
+        *address = module->bias + offset;
+        if (*address >= module->start && *address < module->end) {
+            const char *file = text_base_name(module->path);
+            base.size = 0;
+            text_append_printable(&base, file, strlen(file));
+            found = base.size == length && memcmp(buffer_text(&base), name, length) == 0;
+        }
+    }
+    buffer_free(&base);
+    return found;
+}
+
+/* False if any name is a symbol. With symbols, at least libc's functions have names. */
+static bool recover_addresses(struct heap_catalog *catalog)
+{
+    bool ok = catalog->modules.count > 0;
+    for (size_t i = 0; ok && i < catalog->threads.count; i++) {
+        const struct heap_thread *thread = &catalog->threads.items[i];
+        for (size_t frame = 0; ok && frame < thread->frames.count; frame++) {
+            ok = find_address(catalog, thread->frames.items[frame].name,
+                              &thread->frames.items[frame].pc);
+        }
+    }
+    for (size_t i = 0; ok && i < catalog->roots.count; i++) {
+        struct heap_root *root = &catalog->roots.items[i];
+        ok = root->kind != ROOT_GLOBAL || find_address(catalog, root->name, &root->start);
+    }
+    return ok;
+}
+
+static bool lacks_offsets(const struct heap_catalog *catalog, const struct heap_root *root)
+{
+    return root->kind == ROOT_GLOBAL && root->pointer_count > 0 &&
+           catalog->pointers.items[root->first_pointer].offset == FIGURE_UNKNOWN;
+}
+
+/* The file does not say where in a large table its pointers lie, so the table cannot be split.
+ * It takes the name of a variable that could hold most of it. */
+static bool name_table(struct heap_root *root, struct symbols *symbols, json_t *result)
+{
+    struct buffer name = {0};
+    uint64_t half = root->pointer_count / 2 * HEAP_WORD_BYTES;
+    uint64_t start = 0;
+    uint64_t size = 0;
+    if (!symbols_find(symbols, root->start + half, &name, &start, &size) || size <= half ||
+        name.failed) {
+        bool failed = name.failed;
+        buffer_free(&name);
+        return !failed;
+    }
+    json_put_note(result,
+                  "the dump was written without symbols, so %.200s may include the pointers of "
+                  "variables next to it",
+                  buffer_text(&name));
+    memory_free(root->name);
+    root->name = name.data;
+    return true;
+}
+
+bool dump_relabel(struct heap_catalog *catalog, json_t *result, struct error *err)
+{
+    if (!recover_addresses(catalog)) {
+        return true;
+    }
+    struct symbols *symbols = symbols_new(0);
+    if (symbols == NULL) {
+        return error_no_memory(err);
+    }
+    for (size_t i = 0; i < catalog->roots.count; i++) {
+        struct heap_root *root = &catalog->roots.items[i];
+        if (lacks_offsets(catalog, root)) {
+            root->kind = ROOT_MAPPING;
+            root->thread = KEPT_WHOLE;
+        }
+    }
+    struct namer namer = symbols_namer(symbols);
+    bool ok = names_resolve(catalog, &namer, err);
+    for (size_t i = 0; ok && i < catalog->roots.count; i++) {
+        struct heap_root *root = &catalog->roots.items[i];
+        if (root->thread == KEPT_WHOLE) {
+            root->kind = ROOT_GLOBAL;
+            ok = name_table(root, symbols, result) || error_no_memory(err);
+        }
+    }
+    symbols_free(symbols);
+    return ok;
+}
