@@ -95,17 +95,29 @@ static bool load_agent(struct target *target, bool force, uint64_t deadline_ns, 
     return ok;
 }
 
+/* True if the thread through which we looked at the process has ended, and another goes on. */
+static bool follow_live_thread(struct process *process)
+{
+    struct process now;
+    struct error ignored;
+    bool has_moved = process_find(process->pid, &now, &ignored) &&
+                     now.start_time == process->start_time && now.live_tid != process->live_tid;
+    process->live_tid = has_moved ? now.live_tid : process->live_tid;
+    return has_moved;
+}
+
 /* A process that was started a moment ago may still be on its way through wrappers and exec. */
 static bool attach(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
                    struct error *err)
 {
     wait_for_turn(process->pid);
     *loaded = !is_listening(process);
+    struct process seen = *process;
     for (int looks = 1; *loaded; looks++) {
         struct target target;
-        bool ok =
-            target_open(&target, process, err) && load_agent(&target, force, deadline_ns, err);
-        bool looks_again = !ok && target.is_starting && looks < MAX_LOOKS;
+        bool ok = target_open(&target, &seen, err) && load_agent(&target, force, deadline_ns, err);
+        bool looks_again =
+            !ok && (follow_live_thread(&seen) || target.is_starting) && looks < MAX_LOOKS;
         target_close(&target);
         if (!looks_again) {
             return ok;
