@@ -203,7 +203,8 @@ START_TEST(each_line_of_garbage_gets_an_error_and_the_host_does_not_grow)
         for (int changes = 1 + rand_r(&seed) % 6; changes > 0; changes--) {
             char byte = (char)rand_r(&seed);
             /* The last brace stays, so the line is never a request. */
-            line[rand_r(&seed) % (sizeof line - 6)] = byte == '\n' || byte == '{' ? 0 : byte;
+            line[rand_r(&seed) % (sizeof line - 6)] =
+                (char)(byte == '\n' || byte == '{' ? 0 : byte);
         }
         ck_assert_int_eq(write(fd, line, sizeof line - 1), sizeof line - 1);
         ck_assert_ptr_nonnull(json_object_get(parse(bare_read(fd)), "error"));
@@ -221,7 +222,8 @@ static pid_t start_flood(pid_t pid)
     if (child != 0) {
         return child;
     }
-    int fds[256] = {0};
+    int fds[256];
+    memset(fds, -1, sizeof fds);
     for (unsigned i = 0;; i = (i + 1) % 256) {
         close(fds[i]);
         fds[i] = bare_try_connect(address);

@@ -58,7 +58,7 @@ START_TEST(out_of_memory_at_any_point_is_an_error_and_passes)
     int descriptors = count_descriptors(host.pid);
     int64_t mapped = kernel_figure(host.pid, "status", "VmSize");
     int failures = 0;
-    for (int64_t room = 0; room < 4 * (int64_t)MIB; room += 16 * KIB + room / 16) {
+    for (int64_t room = 0; room < 4 * (int64_t)MIB; room += 16 * (int64_t)KIB + room / 16) {
         set_limit(host.pid, RLIMIT_AS, mapped + room);
         failures += try_commands(host.pid, "no_memory");
     }
@@ -109,7 +109,7 @@ END_TEST
 START_TEST(restarts_in_the_middle_of_commands_leave_nothing_behind)
 {
     static const char *const requests[] = {
-        HELLO HELLO HELLO, LONG_DUMP, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"nothing\"}\n",
+        (HELLO HELLO HELLO), LONG_DUMP, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"nothing\"}\n",
         "{\"jsonrpc\":\"2.0\",\"method\":\"heap_dump\"}\n", "{\"jsonrpc\":"};
     struct host host = host_start(HOSTS "linked");
     int descriptors = count_descriptors(host.pid);

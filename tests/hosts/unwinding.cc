@@ -1,8 +1,9 @@
 // Unwinds by an exception, by cancellation and by pthread_exit(), before and after commands.
 #include <pthread.h>
-#include <stdexcept>
+#include <unistd.h>
 
-#include "tests/hosts/host.h"
+#include <iostream>
+#include <stdexcept>
 
 namespace
 {
@@ -11,7 +12,7 @@ struct witness {
     const char *name;
     ~witness()
     {
-        host_say("unwound %s", name);
+        std::cout << "unwound " << name << std::endl;
     }
 };
 
@@ -35,7 +36,7 @@ void unwind()
         witness here{"by an exception"};
         throw std::runtime_error("caught");
     } catch (const std::exception &error) {
-        host_say("%s", error.what());
+        std::cout << error.what() << std::endl;
     }
     pthread_t thread;
     pthread_create(&thread, nullptr, leave, nullptr);
@@ -50,7 +51,7 @@ void unwind()
 int main()
 {
     unwind();
-    host_say("checkpoint");
+    std::cout << "checkpoint" << std::endl;
     while (unlink("go") != 0) {
         usleep(1000);
     }
