@@ -25,6 +25,7 @@ static struct {
     atomic_bool stop_wanted;
     /* For the thread that waits in server_start(). */
     bool announced;
+    bool has_started; /* a client may already have made it leave again */
     sem_t started;
     struct error warning;
     struct error failure;
@@ -34,6 +35,7 @@ static void announce(void)
 {
     if (!server.announced) {
         server.announced = true;
+        server.has_started = server.listening;
         sem_post(&server.started);
     }
 }
@@ -154,11 +156,11 @@ bool server_start(uint64_t idle_ms, struct error *warning, struct error *err)
     while (sem_wait(&server.started) != 0) {
     }
     *warning = server.warning;
-    if (!server.listening) {
+    if (!server.has_started) {
         guest_join(GUEST_SERVER);
         *err = server.failure;
     }
-    return server.listening;
+    return server.has_started;
 }
 
 void server_stop(void)
