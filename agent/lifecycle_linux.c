@@ -125,6 +125,22 @@ static bool may_stop_threads(struct error *err)
            error_set(err, ERROR_USAGE, "a command cannot start or stop the agent that runs it");
 }
 
+/* As a command, so that it takes its turn with the others. */
+static bool start_due_profile(struct error *err)
+{
+    if (!settings.profile_is_due) {
+        return true;
+    }
+    settings.profile_is_due = false;
+    json_t *params = json_pack("{s:I}", "interval", (json_int_t)settings.profile_interval);
+    struct call call;
+    call_start(&call, "profile_start", params);
+    json_t *result = call_finish(&call, err);
+    json_decref(result);
+    json_decref(params);
+    return result != NULL || error_set(err, ERROR_USAGE, "option 'profile': %s", err->message);
+}
+
 bool lifecycle_start(const char *options, struct error *err)
 {
     if (!may_stop_threads(err)) {
@@ -136,6 +152,8 @@ bool lifecycle_start(const char *options, struct error *err)
     if (is_change && ok) {
         idle_ms = 0;
         ok = settings_apply(options, err);
+        struct error later;
+        ok = start_due_profile(ok ? err : &later) && ok;
         struct error warning;
         struct error failure;
         bool started = start_threads(&warning, &failure);

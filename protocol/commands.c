@@ -13,6 +13,8 @@
         }                                                                                          \
     }
 
+#define PROFILE_INTERVAL "512k"
+
 #define SNAPSHOT_IMPACT                                                                            \
     "Threads wait while the page tables are copied; a child process then reads the copy."
 
@@ -35,6 +37,29 @@
 #define PATH_OPTION \
     {.name = "path", .type = OPTION_COUNT, .placeholder = "ADDRESS", .local = true, \
      .help = "Show the shortest chain of pointers from a root to the block at this address."}
+
+#define PROFILE_OPTIONS \
+    {.name = "interval", .type = OPTION_BYTES, .fallback = PROFILE_INTERVAL, .max = 1024 * GIB, \
+     .help = "The mean number of bytes between samples; 0 records every allocation."}, \
+    {.name = "frame_pointers", .type = OPTION_BOOL, \
+     .help = "Follow frame pointers, not unwind tables."}, \
+    {.name = "max_samples", .type = OPTION_COUNT, .min = 1, .max = (1 << 24) - 1, \
+     .help = "Keep at most this many live samples, at 32 bytes each. The default covers a heap " \
+             "of 128 GiB at the interval, up to 16 million samples."}
+
+#define PROFILE_FILES \
+    "FILE's ending chooses the format: .pb.gz is pprof, .folded is folded stacks, and .html " \
+    "is a flame graph."
+
+#define PROFILE_IMPACT \
+    "Each malloc and free passes a short check, and a sample records its stack. With a small " \
+    "interval, allocation is several times slower."
+
+#define PROFILE_VIEW_OPTIONS \
+    {.name = "by", .type = OPTION_TEXT, .choices = (const char *const[]){"live", "allocated", NULL}, \
+     .placeholder = "live|allocated", .fallback = "live", .local = true, \
+     .help = "Rank sites by the bytes that are still live, or by all that were allocated."}, \
+    TOP_OPTION
 
 const struct command_spec command_table[] = {
     {
@@ -154,6 +179,46 @@ const struct command_spec command_table[] = {
         .example = "hpcmd 4242 holders",
     },
     {
+        .name = "profile_start",
+        .summary = "Start recording who allocates.",
+        .details = "It sees what is allocated from now on, by malloc, new and their kin, and by "
+                   "direct calls of mmap.",
+        .impact = IMPACT_LOW,
+        .impact_note = PROFILE_IMPACT,
+        .options = OPTIONS(PROFILE_OPTIONS),
+        .example = "hpcmd 4242 profile_start",
+    },
+    {
+        .name = "profile_dump",
+        .summary = "Show or save the running profile.",
+        .details = PROFILE_FILES,
+        .impact = IMPACT_LOW,
+        .impact_note = "The agent adds up the samples while the process runs on.",
+        .file = FILE_OPTIONAL,
+        .options = OPTIONS(BASELINE_OPTIONS, PROFILE_VIEW_OPTIONS),
+        .example = "hpcmd 4242 profile_dump heap.pb.gz",
+    },
+    {
+        .name = "profile_stop",
+        .summary = "Stop recording, and discard the profile.",
+        .impact = IMPACT_LOW,
+        .impact_note = "Afterwards the process calls its allocator directly again.",
+        .example = "hpcmd 4242 profile_stop",
+    },
+    {
+        .name = "profile",
+        .summary = "Start a profile, wait, show or save it, and stop.",
+        .details = PROFILE_FILES " Ctrl-C ends the wait early.",
+        .impact = IMPACT_LOW,
+        .impact_note = PROFILE_IMPACT,
+        .file = FILE_OPTIONAL,
+        .options = OPTIONS(
+            {.name = "duration", .type = OPTION_TIME, .fallback = "30s", .local = true,
+             .help = "How long to record."},
+            PROFILE_OPTIONS, PROFILE_VIEW_OPTIONS),
+        .example = "hpcmd 4242 profile --duration 30s out.html",
+    },
+    {
         .name = "detach",
         .summary = "Make the agent's thread leave.",
         .details = "The library stays loaded, and the next command to the pid brings the thread "
@@ -210,6 +275,8 @@ const struct option_spec agent_options[] = {
      .help = "Listen on this path too, for a sidecar. %p is the pid."},
     {.name = "children", .type = OPTION_BOOL,
      .help = "Start an agent in every forked child, such as a worker or a daemon."},
+    {.name = "profile", .type = OPTION_BYTES, .bare = PROFILE_INTERVAL, .max = 1024 * GIB,
+     .help = "Profile the heap from the start, at this interval, in forked children too."},
     {.name = "log", .type = OPTION_TEXT, .placeholder = "PATH", .max = PATH_MAX - 1,
      .help = "Append the agent's messages to this file. %p is the pid."},
     {0},

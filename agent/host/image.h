@@ -29,4 +29,6 @@ struct image {
  * snapshot lacks may hold. */
 bool image_read(struct image *image, const struct host_threads *threads, struct error *err);
 const struct image_module *image_find_module(const struct image *image, uint64_t address);
+/* From a module whose range, bias and headers are filled in. */
+void image_read_build_id(struct image_module *module);
 void image_note(struct image *image, const char *format, ...) PRINTF_LIKE(2, 3);

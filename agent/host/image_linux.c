@@ -49,6 +49,15 @@ static void read_build_id(struct image_module *module, const ElfW(Phdr) * segmen
     }
 }
 
+void image_read_build_id(struct image_module *module)
+{
+    for (size_t i = 0; i < module->header_count; i++) {
+        if (module->headers[i].p_type == PT_NOTE) {
+            read_build_id(module, &module->headers[i]);
+        }
+    }
+}
+
 static bool read_module(const struct maps *maps, const struct mapping *first,
                         struct image_module *module)
 {
@@ -77,11 +86,7 @@ static bool read_module(const struct maps *maps, const struct mapping *first,
         }
         module->range.end = module->bias + segment->p_vaddr + segment->p_memsz;
     }
-    for (size_t i = 0; i < module->header_count; i++) {
-        if (module->headers[i].p_type == PT_NOTE) {
-            read_build_id(module, &module->headers[i]);
-        }
-    }
+    image_read_build_id(module);
     return module->range.end > module->range.start;
 }
 

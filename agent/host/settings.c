@@ -61,6 +61,10 @@ bool settings_apply(const char *text, struct error *err)
     if (json_object_get(values, "children") != NULL) {
         settings.children = json_get_flag(values, "children");
     }
+    if (json_object_get(values, "profile") != NULL) {
+        settings.profile = settings.profile_is_due = true;
+        settings.profile_interval = json_get_figure(values, "profile");
+    }
     json_decref(values);
     memory_free(copy);
     return ok;

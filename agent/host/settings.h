@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "common/buffer.h"
 #include "common/error.h"
@@ -11,6 +12,9 @@ struct settings {
     char socket[108];
     char log[PATH_MAX];
     bool children;
+    bool profile; /* forked children then record too */
+    bool profile_is_due;
+    uint64_t profile_interval;
 };
 
 /* Changed only while the agent's thread is not running. */

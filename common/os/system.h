@@ -7,6 +7,8 @@
 
 /* Never steps back. */
 uint64_t clock_now_ns(void);
+/* The same to within a few milliseconds, at a fraction of the cost. */
+uint64_t clock_coarse_ns(void);
 /* The time since `start_ns`, to the microsecond. */
 double clock_ms_since(uint64_t start_ns);
 uint64_t clock_after_ms(uint64_t ms);

@@ -18,6 +18,11 @@ uint64_t clock_now_ns(void)
     return read_ns(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_coarse_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC_COARSE);
+}
+
 double clock_ms_since(uint64_t start_ns)
 {
     uint64_t us = (clock_now_ns() - start_ns) / 1000;

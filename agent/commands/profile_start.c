@@ -1,0 +1,20 @@
+#include "agent/commands/handler.h"
+#include "agent/commands/sites.h"
+#include "agent/host/settings.h"
+#include "agent/track/profiler.h"
+
+static bool run(const json_t *params, json_t *result, struct error *err)
+{
+    uint64_t capacity = json_get_figure(params, "max_samples");
+    struct sampler_options options = {json_get_figure(params, "interval"),
+                                      capacity != FIGURE_UNKNOWN ? capacity : 0,
+                                      json_get_flag(params, "frame_pointers")};
+    if (!profiler_start(options, settings.children || settings.profile, err)) {
+        return false;
+    }
+    sites_put_settings(result);
+    json_put_figure(result, "max_samples", sampler_state()->options.capacity);
+    return true;
+}
+
+const struct handler handler_profile_start = {.run = run};

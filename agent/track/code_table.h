@@ -1,0 +1,24 @@
+/* The modules that stacks have passed through, kept after they are unloaded.
+ *
+ * Where a later module takes an earlier one's addresses, it gets an alias: a number in the bits
+ * above any real address, which its frames and its entry here both carry.
+ */
+#pragma once
+
+#include "agent/host/libunwind_guards.h"
+#include "common/heap/catalog.h"
+
+enum {
+    CODE_ALIAS_SHIFT = 48,
+    CODE_ALIASES = 64
+};
+
+bool code_table_open(void);
+void code_table_close(void);
+
+/* One thread at a time, which may be in a hook. Records the module that holds `pc`, and gives it
+ * and its alias. False if there is none. */
+bool code_table_find(uint64_t pc, struct dl_phdr_info *module, unsigned *alias);
+
+/* Any thread. False past the last. The strings last until code_table_close(). */
+bool code_table_get(size_t index, struct heap_module *module);

@@ -1,0 +1,239 @@
+#include "agent/track/hooks.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "agent/track/imports.h"
+#include "agent/track/sampler.h"
+#include "common/array.h"
+
+/* Every function here takes words and returns at most one. A hook hands on as many as the longest
+ * of its kind has, and the original ignores the rest. */
+typedef uintptr_t word;
+typedef word allocate_fn(word, word, word);
+typedef word remap_fn(word, word, word, word, word);
+typedef word map_fn(word, word, word, word, word, word);
+
+/* clang-format off */
+/* The name, and the size of the block in terms of the arguments a, b and c. */
+#define ALLOCATORS(X) \
+    X(malloc, a) X(calloc, a * b) X(memalign, b) X(aligned_alloc, b) X(valloc, a) X(pvalloc, a) \
+    X(mallocx, a) X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a) \
+    X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a) \
+    X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a) \
+    X(strdup, strlen(peek_pointer(a)) + 1) X(strndup, strnlen(peek_pointer(a), b) + 1)
+#define RESIZERS(X) X(realloc, b) X(reallocarray, saturated_product(b, c)) X(rallocx, b)
+#define RELEASERS(X) \
+    X(free, 0) X(dallocx, 0) X(sdallocx, 0) X(free_sized, 0) X(free_aligned_sized, 0) \
+    X(_ZdlPv, 0) X(_ZdaPv, 0) X(_ZdlPvm, 0) X(_ZdaPvm, 0) \
+    X(_ZdlPvRKSt9nothrow_t, 0) X(_ZdaPvRKSt9nothrow_t, 0) \
+    X(_ZdlPvSt11align_val_t, 0) X(_ZdaPvSt11align_val_t, 0) \
+    X(_ZdlPvmSt11align_val_t, 0) X(_ZdaPvmSt11align_val_t, 0) \
+    X(_ZdlPvSt11align_val_tRKSt9nothrow_t, 0) X(_ZdaPvSt11align_val_tRKSt9nothrow_t, 0)
+#define OF_THE_ALLOCATOR(X) ALLOCATORS(X) RESIZERS(X) RELEASERS(X) X(posix_memalign, 0)
+#define OF_THE_SYSTEM(X) X(mmap, 0) X(mmap64, 0) X(munmap, 0) X(mremap, 0) X(dlclose, 0)
+
+#define AS_NUMBER(name, size) HOOK_##name,
+enum hook { OF_THE_ALLOCATOR(AS_NUMBER) OF_THE_SYSTEM(AS_NUMBER) HOOKS, FIRST_OF_SYSTEM = HOOK_mmap };
+/* clang-format on */
+
+static union {
+    allocate_fn *allocate;
+    remap_fn *remap;
+    map_fn *map;
+    uint64_t address;
+} originals[HOOKS];
+
+static struct redirection redirections[HOOKS];
+static size_t redirection_count;
+static uint64_t spared_module;
+static struct hook_gaps known_gaps;
+
+/* The hooks jump to these, so a stack begins at the host's call. */
+#define SLOW_PATH __attribute__((noinline)) static
+#define CALLER __builtin_frame_address(0)
+
+static word saturated_product(word count, word size)
+{
+    word product = 0;
+    return __builtin_mul_overflow(count, size, &product) ? UINTPTR_MAX : product;
+}
+
+SLOW_PATH word allocate(word a, word b, word c, word size, allocate_fn *original)
+{
+    word block = original(a, b, c);
+    sampler_allocated(peek_pointer(block), size, CALLER);
+    return block;
+}
+
+SLOW_PATH word resize(word a, word b, word c, word size, allocate_fn *original)
+{
+    struct sample before = {0};
+    if (a != 0 && live_set_may_hold(peek_pointer(a))) {
+        sampler_freeing(peek_pointer(a), &before);
+    }
+    word block = original(a, b, c);
+    if (block == 0 && size != 0) {
+        sampler_restore(&before, SITE_MALLOC);
+    } else if (!sampler_passes(size)) {
+        sampler_allocated(peek_pointer(block), size, CALLER);
+    }
+    return block;
+}
+
+SLOW_PATH word release(word a, word b, word c, allocate_fn *original)
+{
+    struct sample before;
+    sampler_freeing(peek_pointer(a), &before);
+    return original(a, b, c);
+}
+
+#define ALLOCATOR_HOOK(name, size)                                                                 \
+    static word hook_##name(word a, word b, word c)                                                \
+    {                                                                                              \
+        word bytes = (size);                                                                       \
+        return sampler_passes(bytes) ? originals[HOOK_##name].allocate(a, b, c)                    \
+                                     : allocate(a, b, c, bytes, originals[HOOK_##name].allocate);  \
+    }
+
+#define RESIZER_HOOK(name, size)                                                                   \
+    static word hook_##name(word a, word b, word c)                                                \
+    {                                                                                              \
+        word bytes = (size);                                                                       \
+        return !live_set_may_hold(peek_pointer(a)) && sampler_passes(bytes)                        \
+                   ? originals[HOOK_##name].allocate(a, b, c)                                      \
+                   : resize(a, b, c, bytes, originals[HOOK_##name].allocate);                      \
+    }
+
+#define RELEASER_HOOK(name, size)                                                                  \
+    static word hook_##name(word a, word b, word c)                                                \
+    {                                                                                              \
+        return __builtin_expect(live_set_may_hold(peek_pointer(a)), 0)                             \
+                   ? release(a, b, c, originals[HOOK_##name].allocate)                             \
+                   : originals[HOOK_##name].allocate(a, b, c);                                     \
+    }
+
+ALLOCATORS(ALLOCATOR_HOOK)
+RESIZERS(RESIZER_HOOK)
+RELEASERS(RELEASER_HOOK)
+
+static word hook_posix_memalign(word out, word alignment, word size)
+{
+    word status = originals[HOOK_posix_memalign].allocate(out, alignment, size);
+    if ((int)status == 0 && !sampler_passes(size)) {
+        sampler_allocated(peek_pointer(peek_word(out)), size, CALLER);
+    }
+    return status;
+}
+
+static bool has_failed(word address)
+{
+    return address == UINTPTR_MAX;
+}
+
+/* Address space that cannot be used is a reservation, and costs nothing. */
+static void note_mapping(word address, word size, word protection, const void *frame)
+{
+    struct sample replaced;
+    if (!has_failed(address) && (int)protection == PROT_NONE) {
+        sampler_unmapping(peek_pointer(address), size, &replaced);
+    } else if (!has_failed(address)) {
+        sampler_mapped(peek_pointer(address), size, frame);
+    }
+}
+
+#define MAP_HOOK(name)                                                                             \
+    static word hook_##name(word wanted, word size, word protection, word flags, word fd,          \
+                            word offset)                                                           \
+    {                                                                                              \
+        word address = originals[HOOK_##name].map(wanted, size, protection, flags, fd, offset);    \
+        note_mapping(address, size, protection, CALLER);                                           \
+        return address;                                                                            \
+    }
+
+MAP_HOOK(mmap)
+MAP_HOOK(mmap64)
+
+static word hook_munmap(word address, word size, word unused)
+{
+    struct sample before;
+    sampler_unmapping(peek_pointer(address), size, &before);
+    word status = originals[HOOK_munmap].allocate(address, size, unused);
+    if ((int)status != 0) {
+        sampler_restore(&before, SITE_MMAP);
+    }
+    return status;
+}
+
+static word hook_mremap(word old, word old_size, word size, word flags, word wanted)
+{
+    enum {
+        KEEPS_OLD = 4
+    }; /* MREMAP_DONTUNMAP */
+    struct sample before;
+    sampler_unmapping(peek_pointer(old), (flags & KEEPS_OLD) != 0 ? 0 : old_size, &before);
+    word address = originals[HOOK_mremap].remap(old, old_size, size, flags, wanted);
+    if (has_failed(address)) {
+        sampler_restore(&before, SITE_MMAP);
+    } else {
+        sampler_mapped(peek_pointer(address), size, CALLER);
+    }
+    return address;
+}
+
+static word hook_dlclose(word library, word b, word c)
+{
+    word status = originals[HOOK_dlclose].allocate(library, b, c);
+    sampler_library_unloaded();
+    return status;
+}
+
+/* libstdc++'s new and libc's strdup() call malloc() through their imports, and would count twice.
+ */
+static bool belongs_to_allocator(enum hook hook, const struct definition *found,
+                                 const struct definition *allocator, bool allocator_is_libc)
+{
+    bool calls_malloc = hook == HOOK_strdup || hook == HOOK_strndup || hook == HOOK_reallocarray;
+    return range_holds(allocator->module, found->address) && !(allocator_is_libc && calls_malloc);
+}
+
+/* Once: a hook that the host has copied must keep its original. */
+static void find_originals(void)
+{
+#define AS_REDIRECTION(name, size) {#name, {0}, (uintptr_t)hook_##name},
+    const struct redirection all[HOOKS] = {OF_THE_ALLOCATOR(AS_REDIRECTION)
+                                               OF_THE_SYSTEM(AS_REDIRECTION)};
+    struct definition allocator = imports_find_definition("malloc");
+    bool is_libc =
+        range_holds(allocator.module, imports_find_definition("gnu_get_libc_version").address);
+    /* Another allocator's calls of itself and of mmap() are not the program's. */
+    spared_module = is_libc || allocator.is_in_program ? 0 : allocator.address;
+    known_gaps.allocator_in_program = allocator.is_in_program;
+    for (enum hook hook = 0; hook < HOOKS; hook++) {
+        struct redirection item = all[hook];
+        item.original = imports_find_definition(item.name);
+        originals[hook].address = item.original.address;
+        if (hook >= FIRST_OF_SYSTEM
+                ? item.original.address != 0
+                : belongs_to_allocator(hook, &item.original, &allocator, is_libc)) {
+            redirections[redirection_count++] = item;
+        }
+    }
+}
+
+bool hooks_install(struct hook_gaps *gaps, struct error *err)
+{
+    if (redirection_count == 0) {
+        find_originals();
+    }
+    size_t refused = 0;
+    bool ok = imports_redirect(redirections, redirection_count, spared_module, &refused, err);
+    *gaps = known_gaps;
+    gaps->refused_slots = refused > 0;
+    return ok;
+}
+
+bool hooks_remove(struct error *err)
+{
+    return imports_restore(redirections, redirection_count, err);
+}

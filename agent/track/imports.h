@@ -1,0 +1,39 @@
+/* Sends the loaded modules' calls of some functions to others, and back. One thread at a time.
+ *
+ * It rewrites the modules' tables of imports, and the defining module's exported symbol, so that
+ * a library that is loaded later binds to the hook by itself. dlopen() is left alone, since it
+ * searches by who calls it.
+ */
+#pragma once
+
+#include <link.h>
+
+#include "agent/host/peek.h"
+
+struct definition {
+    uint64_t address; /* 0 if no module exports it */
+    ElfW(Sym) * symbol;
+    uint64_t bias;
+    struct range module;
+    bool is_in_program;
+};
+
+struct redirection {
+    const char *name;
+    struct definition original;
+    uint64_t hook;
+};
+
+/* The first in the loader's order, but for the agent's own. Not while it is redirected. */
+struct definition imports_find_definition(const char *name);
+struct range imports_extent(const struct dl_phdr_info *module);
+
+/* The module that covers `spared` keeps its imports. `refused` counts the slots that could not be
+ * made writable. */
+bool imports_redirect(const struct redirection *list, size_t count, uint64_t spared,
+                      size_t *refused, struct error *err);
+bool imports_restore(const struct redirection *list, size_t count, struct error *err);
+
+/* Around fork(): a child would inherit the loader's lock held, or a page left writable. */
+void imports_before_fork(void);
+void imports_after_fork(void);

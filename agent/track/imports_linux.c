@@ -1,0 +1,288 @@
+#include "agent/track/imports.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "agent/host/libunwind_guards.h"
+#include "agent/track/relocation.h"
+#include "common/array.h"
+#include "common/os/system.h"
+
+enum {
+    ATTEMPTS = 10000
+};
+
+struct tables {
+    const struct dl_phdr_info *module;
+    struct range extent;
+    uint64_t values[DT_NUM];
+    uint64_t gnu_hash;
+};
+
+struct rewrite {
+    const struct redirection *list;
+    size_t count;
+    bool restores;
+    uint64_t spared;
+    unsigned long long loads;
+    bool is_stale;
+    size_t refused;
+};
+
+struct lookup {
+    const char *name;
+    struct definition found;
+};
+
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void imports_before_fork(void)
+{
+    pthread_mutex_lock(&fork_lock);
+}
+
+void imports_after_fork(void)
+{
+    pthread_mutex_unlock(&fork_lock);
+}
+
+/* No module comes or goes meanwhile. */
+static void each_module(module_visitor *visit, void *context)
+{
+    pthread_mutex_lock(&fork_lock);
+    dl_iterate_phdr(visit, context);
+    pthread_mutex_unlock(&fork_lock);
+}
+
+struct range imports_extent(const struct dl_phdr_info *module)
+{
+    struct range extent = {UINT64_MAX, 0};
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_LOAD) {
+            extent.start = min_u64(
+                extent.start, align_down(module->dlpi_addr + segment->p_vaddr, system_page_size()));
+            extent.end =
+                max_u64(extent.end, module->dlpi_addr + segment->p_vaddr + segment->p_memsz);
+        }
+    }
+    return extent;
+}
+
+static struct tables read_tables(const struct dl_phdr_info *module)
+{
+    struct tables tables = {.module = module, .extent = imports_extent(module)};
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+        for (const ElfW(Dyn) *entry = peek_pointer(module->dlpi_addr + segment->p_vaddr);
+             segment->p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++) {
+            if (entry->d_tag == DT_GNU_HASH) {
+                tables.gnu_hash = entry->d_un.d_ptr;
+            } else if (entry->d_tag > 0 && entry->d_tag < DT_NUM) {
+                tables.values[entry->d_tag] = entry->d_un.d_val;
+            }
+        }
+    }
+    return tables;
+}
+
+/* The loader turns these into addresses, except where the section is read-only. */
+static void *table_at(const struct tables *tables, uint64_t value)
+{
+    return value == 0 ? NULL
+                      : peek_pointer(range_holds(tables->extent, value)
+                                         ? value
+                                         : tables->module->dlpi_addr + value);
+}
+
+static const char *name_of(const struct tables *tables, size_t index)
+{
+    const ElfW(Sym) *symbols = table_at(tables, tables->values[DT_SYMTAB]);
+    return (const char *)table_at(tables, tables->values[DT_STRTAB]) + symbols[index].st_name;
+}
+
+/* The symbols that can have this name: one chain of the GNU table, or all of the old one. */
+static struct range find_candidates(const struct tables *tables, const char *name)
+{
+    const uint32_t *header = table_at(tables, tables->gnu_hash);
+    const uint32_t *old = table_at(tables, tables->values[DT_HASH]);
+    if (header == NULL || header[0] == 0) {
+        return (struct range){0, old != NULL ? old[1] : 0};
+    }
+    uint32_t hash = 5381;
+    for (; *name != '\0'; name++) {
+        hash = hash * 33 + (unsigned char)*name;
+    }
+    const uint32_t *buckets = header + 4 + header[2] * sizeof(ElfW(Addr)) / sizeof *header;
+    struct range chain = {buckets[hash % header[0]], buckets[hash % header[0]]};
+    while (chain.start >= header[1] && chain.start != 0 &&
+           (buckets[header[0] + chain.end++ - header[1]] & 1) == 0) {
+    }
+    return chain;
+}
+
+/* dlsym() would give a program's stub for a function whose address the program takes, and a hook
+ * that called the stub would call itself. */
+static int find_in_module(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    struct lookup *lookup = context;
+    struct tables tables = read_tables(module);
+    ElfW(Sym) *symbols = table_at(&tables, tables.values[DT_SYMTAB]);
+    struct range chain = symbols != NULL && !range_holds(tables.extent, (uintptr_t)&fork_lock)
+                             ? find_candidates(&tables, lookup->name)
+                             : (struct range){0};
+    for (size_t i = chain.start; i < chain.end; i++) {
+        if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
+            strcmp(name_of(&tables, i), lookup->name) == 0) {
+            lookup->found = (struct definition){module->dlpi_addr + symbols[i].st_value,
+                                                &symbols[i], module->dlpi_addr, tables.extent,
+                                                (uintptr_t)module->dlpi_phdr == getauxval(AT_PHDR)};
+            return 1;
+        }
+    }
+    return 0;
+}
+
+struct definition imports_find_definition(const char *name)
+{
+    struct lookup lookup = {.name = name};
+    each_module(find_in_module, &lookup);
+    return lookup.found;
+}
+
+static int protection_at(const struct dl_phdr_info *module, uint64_t address)
+{
+    int protection = PROT_NONE;
+    bool is_sealed = false;
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+        struct range range = {module->dlpi_addr + segment->p_vaddr,
+                              module->dlpi_addr + segment->p_vaddr + segment->p_memsz};
+        if (segment->p_type == PT_LOAD && range_holds(range, address)) {
+            protection = PROT_READ | ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
+                         ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0);
+        }
+        /* The loader protects whole pages only. */
+        range = (struct range){align_down(range.start, system_page_size()),
+                               align_down(range.end, system_page_size())};
+        is_sealed = is_sealed || (segment->p_type == PT_GNU_RELRO && range_holds(range, address));
+    }
+    return is_sealed ? PROT_READ : protection;
+}
+
+static void store(struct rewrite *rewrite, const struct dl_phdr_info *module, uint64_t address,
+                  uint64_t before, uint64_t after)
+{
+    int protection = protection_at(module, address);
+    void *page = peek_pointer(align_down(address, system_page_size()));
+    /* Also where it should be writable: a program may have protected its own data. */
+    if (address % sizeof after != 0 ||
+        mprotect(page, system_page_size(), protection | PROT_WRITE) != 0) {
+        rewrite->refused++;
+        return;
+    }
+    atomic_compare_exchange_strong((_Atomic uint64_t *)peek_pointer(address), &before, after);
+    if ((protection & PROT_WRITE) == 0) {
+        mprotect(page, system_page_size(), protection);
+    }
+}
+
+/* A slot that leads anywhere else is left alone: the program's stub, whose own slot is rewritten,
+ * or another allocator. */
+static void rewrite_slots(struct rewrite *rewrite, const struct tables *tables, uint64_t table,
+                          uint64_t bytes, bool may_be_lazy)
+{
+    const ElfW(Rela) *first = table_at(tables, table);
+    for (const ElfW(Rela) *entry = first; first != NULL && entry < first + bytes / sizeof *entry;
+         entry++) {
+        if (ELF64_R_SYM(entry->r_info) == 0 ||
+            !relocation_is_address((uint32_t)ELF64_R_TYPE(entry->r_info))) {
+            continue;
+        }
+        const char *name = name_of(tables, ELF64_R_SYM(entry->r_info));
+        uint64_t slot = tables->module->dlpi_addr + entry->r_offset;
+        for (const struct redirection *item = rewrite->list; item < rewrite->list + rewrite->count;
+             item++) {
+            if (name[0] != item->name[0] || strcmp(name, item->name) != 0 ||
+                !peek_is_readable(slot)) {
+                continue;
+            }
+            uint64_t value = peek_word(slot);
+            if (rewrite->restores ? value == item->hook
+                                  : value == item->original.address ||
+                                        (may_be_lazy && range_holds(tables->extent, value))) {
+                store(rewrite, tables->module, slot, value,
+                      rewrite->restores ? item->original.address : item->hook);
+            }
+        }
+    }
+}
+
+static int rewrite_imports(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    struct rewrite *rewrite = context;
+    rewrite->is_stale = module->dlpi_adds != rewrite->loads;
+    rewrite->loads = module->dlpi_adds;
+    struct tables tables = read_tables(module);
+    if (!rewrite->is_stale && !range_holds(tables.extent, (uintptr_t)&fork_lock) &&
+        !range_holds(tables.extent, rewrite->spared)) {
+        rewrite_slots(rewrite, &tables, tables.values[DT_RELA], tables.values[DT_RELASZ], false);
+        rewrite_slots(rewrite, &tables, tables.values[DT_JMPREL], tables.values[DT_PLTRELSZ], true);
+    }
+    return rewrite->is_stale;
+}
+
+static int rewrite_exports(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    struct rewrite *rewrite = context;
+    struct range extent = imports_extent(module);
+    rewrite->loads = module->dlpi_adds;
+    for (const struct redirection *item = rewrite->list; item < rewrite->list + rewrite->count;
+         item++) {
+        if (range_holds(extent, (uintptr_t)item->original.symbol)) {
+            uint64_t values[2] = {item->original.address - item->original.bias,
+                                  item->hook - item->original.bias};
+            store(rewrite, module, (uintptr_t)&item->original.symbol->st_value,
+                  values[rewrite->restores], values[!rewrite->restores]);
+        }
+    }
+    return 0;
+}
+
+static bool rewrite_all(struct rewrite *rewrite, struct error *err)
+{
+    each_module(rewrite_exports, rewrite);
+    /* The loader lists a module before it has relocated and protected it. dladdr() waits for a
+     * dlopen() in progress, so if nothing was added since before that, every module is finished. */
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        Dl_info ignored;
+        dladdr(&fork_lock, &ignored);
+        each_module(rewrite_imports, rewrite);
+        if (!rewrite->is_stale) {
+            return true;
+        }
+    }
+    error_set(err, ERROR_BUSY, "the process keeps loading libraries");
+    return error_hint(err, "try again in a moment");
+}
+
+bool imports_redirect(const struct redirection *list, size_t count, uint64_t spared,
+                      size_t *refused, struct error *err)
+{
+    struct rewrite rewrite = {.list = list, .count = count, .spared = spared};
+    bool ok = rewrite_all(&rewrite, err);
+    *refused = rewrite.refused;
+    return ok;
+}
+
+bool imports_restore(const struct redirection *list, size_t count, struct error *err)
+{
+    return rewrite_all(&(struct rewrite){.list = list, .count = count, .restores = true}, err);
+}

@@ -1,0 +1,179 @@
+#include "agent/track/live_set.h"
+
+#include <sys/mman.h>
+
+#include "agent/host/peek.h"
+#include "common/array.h"
+#include "common/os/system.h"
+
+enum {
+    MAX_BUCKETS = 1 << 22,
+    MIN_BUCKETS = 1 << 16,
+    STRIPES = 8
+};
+
+struct node {
+    struct sample sample;
+    _Atomic uint32_t next;
+};
+
+/* A stack of unused nodes: the top one, under a count of changes that defeats the ABA problem. */
+struct stripe {
+    _Alignas(64) _Atomic uint64_t top;
+};
+
+struct live_filter live_filter;
+static struct node *nodes; /* node 0 ends a list */
+static size_t node_capacity;
+static _Atomic uint64_t used_nodes;
+static struct stripe stripes[STRIPES];
+
+bool live_set_open(size_t capacity)
+{
+    if (live_filter.buckets == NULL) {
+        char *block = memory_alloc(MAX_BUCKETS * sizeof(latch) + system_page_size());
+        live_filter.buckets =
+            block != NULL ? peek_pointer(align_up((uintptr_t)block, system_page_size())) : NULL;
+    }
+    nodes = live_filter.buckets != NULL ? memory_alloc((capacity + 1) * sizeof *nodes) : NULL;
+    if (nodes == NULL) {
+        return false;
+    }
+    uint64_t buckets = MIN_BUCKETS;
+    while (buckets < MAX_BUCKETS && buckets * 4 < capacity) {
+        buckets *= 2;
+    }
+    live_filter.mask = buckets - 1;
+    node_capacity = capacity;
+    used_nodes = 0;
+    for (size_t i = 0; i < STRIPES; i++) {
+        stripes[i].top = 0;
+    }
+    return true;
+}
+
+void live_set_close(void)
+{
+    /* Locked memory cannot be dropped, only cleared. */
+    if (live_filter.buckets != NULL &&
+        madvise(live_filter.buckets, MAX_BUCKETS * sizeof(latch), MADV_DONTNEED) != 0) {
+        for (uint64_t i = 0; i <= live_filter.mask; i++) {
+            latch_give(&live_filter.buckets[i], 0);
+        }
+    }
+    live_filter.mask = 0;
+    memory_free(nodes);
+    nodes = NULL;
+}
+
+static uint32_t next_of(uint32_t node)
+{
+    return atomic_load_explicit(&nodes[node].next, memory_order_relaxed);
+}
+
+static void set_next(uint32_t node, uint32_t next)
+{
+    atomic_store_explicit(&nodes[node].next, next, memory_order_relaxed);
+}
+
+static uint64_t with_top(uint64_t before, uint32_t node)
+{
+    return ((before >> 32) + 1) << 32 | node;
+}
+
+/* Others' stripes come before fresh nodes, or a thread that only allocates would touch them all. */
+static uint32_t take_node(unsigned stripe)
+{
+    for (unsigned i = 0; i < STRIPES; i++) {
+        _Atomic uint64_t *top = &stripes[(stripe + i) % STRIPES].top;
+        for (uint64_t seen = *top; (uint32_t)seen != 0;) {
+            if (atomic_compare_exchange_weak(top, &seen, with_top(seen, next_of((uint32_t)seen)))) {
+                return (uint32_t)seen;
+            }
+        }
+    }
+    uint64_t fresh = atomic_fetch_add(&used_nodes, 1) + 1;
+    return fresh <= node_capacity ? (uint32_t)fresh : 0;
+}
+
+static void give_node(uint32_t node, unsigned stripe)
+{
+    _Atomic uint64_t *top = &stripes[stripe % STRIPES].top;
+    uint64_t seen = *top;
+    do {
+        set_next(node, (uint32_t)seen);
+    } while (!atomic_compare_exchange_weak(top, &seen, with_top(seen, node)));
+}
+
+static uint32_t find(uint32_t node, uint64_t address, uint32_t *previous)
+{
+    for (*previous = 0; node != 0 && nodes[node].sample.address != address; node = next_of(node)) {
+        *previous = node;
+    }
+    return node;
+}
+
+bool live_set_add(const struct sample *sample, unsigned stripe)
+{
+    latch *bucket = live_set_bucket(sample->address);
+    uint32_t head = 0;
+    uint32_t previous = 0;
+    if (!latch_take(bucket, &head)) {
+        return false;
+    }
+    uint32_t node = find(head, sample->address, &previous);
+    if (node == 0 && (node = take_node(stripe)) != 0) {
+        set_next(node, head);
+        head = node;
+    }
+    if (node != 0) {
+        nodes[node].sample = *sample;
+    }
+    latch_give(bucket, head);
+    return node != 0;
+}
+
+bool live_set_remove(uint64_t address, struct sample *removed, unsigned stripe)
+{
+    latch *bucket = live_set_bucket(address);
+    uint32_t head = 0;
+    uint32_t previous = 0;
+    if (!latch_take(bucket, &head)) {
+        return false;
+    }
+    uint32_t node = find(head, address, &previous);
+    if (node != 0) {
+        *removed = nodes[node].sample;
+        if (previous != 0) {
+            set_next(previous, next_of(node));
+        } else {
+            head = next_of(node);
+        }
+    }
+    latch_give(bucket, head);
+    if (node != 0) {
+        give_node(node, stripe);
+    }
+    return node != 0;
+}
+
+void live_set_each(void (*visit)(void *context, const struct sample *sample), void *context)
+{
+    for (uint64_t i = 0; i <= live_filter.mask; i++) {
+        uint32_t head = 0;
+        if (atomic_load_explicit(&live_filter.buckets[i], memory_order_relaxed) != 0 &&
+            latch_take(&live_filter.buckets[i], &head)) {
+            for (uint32_t node = head; node != 0; node = next_of(node)) {
+                visit(context, &nodes[node].sample);
+            }
+            latch_give(&live_filter.buckets[i], head);
+        }
+    }
+}
+
+const struct sample *live_set_find_still(uint64_t address)
+{
+    uint32_t previous = 0;
+    uint32_t node = find(*live_set_bucket(address) & LATCH_VALUE_MASK, address, &previous);
+    return node != 0 ? &nodes[node].sample : NULL;
+}

@@ -1,0 +1,49 @@
+#include "agent/track/poisson.h"
+
+#define LN_2 0.6931471805599453
+
+enum {
+    SERIES_TERMS = 12
+};
+
+/* SplitMix64. */
+static uint64_t next_random(uint64_t *state)
+{
+    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
+    return bits ^ bits >> 31;
+}
+
+uint64_t poisson_next_gap(uint64_t *state, uint64_t interval)
+{
+    /* -ln(u) for a uniform u = m / 2^(zeros + 1), with m from 1 to 2. */
+    uint64_t bits = next_random(state) | 1;
+    int zeros = __builtin_clzll(bits);
+    double mantissa = (double)(bits << zeros >> 11) * 0x1p-52;
+    double ratio = (mantissa - 1) / (mantissa + 1);
+    double sum = 0;
+    for (int term = SERIES_TERMS - 1; term >= 0; term--) {
+        sum = sum * ratio * ratio + 1.0 / (2 * term + 1);
+    }
+    double gap = ((zeros + 1) * LN_2 - 2 * ratio * sum) * (double)interval;
+    return gap > 0 ? (uint64_t)gap : 0;
+}
+
+double poisson_weight(uint64_t size, uint64_t interval)
+{
+    if (interval == 0 || size / 40 > interval) {
+        return 1;
+    }
+    /* The chance is 1 - e^-x. It is found for a small x, and doubling x turns p into p(2 - p). */
+    double x = ((double)size + 1) / (double)interval;
+    int doublings = 0;
+    for (; x > 1.0 / 64; doublings++) {
+        x /= 2;
+    }
+    double chance = x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4 * (1 - x / 5))));
+    for (; doublings > 0; doublings--) {
+        chance *= 2 - chance;
+    }
+    return 1 / chance;
+}

@@ -1,0 +1,151 @@
+#include "agent/track/profiler.h"
+
+#include <pthread.h>
+
+#include "agent/host/presence.h"
+#include "agent/track/imports.h"
+#include "agent/track/poisson.h"
+#include "agent/track/unwinder.h"
+#include "common/array.h"
+#include "common/units.h"
+
+/* Enough for this much live heap at the interval, within these bounds. */
+#define COVERED_BYTES (128 * GIB)
+enum {
+    LEAST_CAPACITY = 1 << 18
+};
+
+static struct hook_gaps gaps;
+static bool is_hooked;
+static bool is_inherited;
+
+static void before_fork(void)
+{
+    imports_before_fork();
+    unwinder_before_fork();
+}
+
+static void after_fork(void)
+{
+    unwinder_after_fork();
+    imports_after_fork();
+}
+
+/* Taking the hooks out would need the loader's lock, so in a child they only pass calls on. */
+static void after_fork_in_child(void)
+{
+    after_fork();
+    if (sampler_state() != NULL && !is_inherited) {
+        presence_release();
+    }
+    sampler_after_fork(is_inherited);
+}
+
+static void register_fork_handlers(void)
+{
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+bool profiler_start(struct sampler_options options, bool inherited, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (sampler_state() != NULL) {
+        error_set(err, ERROR_BUSY, "the profiler is already running");
+        return error_hint(err, "read it with profile_dump, or end it with profile_stop");
+    }
+    pthread_once(&once, register_fork_handlers);
+    if (options.capacity == 0) {
+        options.capacity =
+            min_u64(max_u64(COVERED_BYTES / max_u64(options.interval, 1), LEAST_CAPACITY),
+                    LIVE_SET_MAX_CAPACITY);
+    }
+    if (!sampler_open(options, err)) {
+        return false;
+    }
+    is_inherited = inherited;
+    is_hooked = true;
+    presence_hold("end the profile first, with profile_stop");
+    /* Recording begins only when every free() is seen, or a block could stay live for ever. */
+    if (hooks_install(&gaps, err)) {
+        sampler_begin();
+        return true;
+    }
+    struct error later;
+    presence_release();
+    profiler_stop(&later);
+    return false;
+}
+
+bool profiler_stop(struct error *err)
+{
+    if (!is_hooked) {
+        return profiler_running(err) != NULL;
+    }
+    if (!hooks_remove(err)) {
+        return false;
+    }
+    if (sampler_state() != NULL) {
+        presence_release();
+    }
+    is_hooked = !sampler_close(err);
+    return !is_hooked;
+}
+
+const struct sampler_state *profiler_running(struct error *err)
+{
+    if (sampler_state() == NULL) {
+        error_set(err, ERROR_FAILED, "the profiler is not running");
+        error_hint(err, "start it with profile_start, or use: profile --duration 30s");
+    }
+    return sampler_state();
+}
+
+struct hook_gaps profiler_gaps(void)
+{
+    return gaps;
+}
+
+struct adding {
+    struct site_totals *totals;
+    uint32_t count;
+    uint32_t now;
+    uint64_t interval;
+};
+
+static void add_sample(void *context, const struct sample *sample)
+{
+    const struct adding *adding = context;
+
+    int32_t age = (int32_t)(adding->now - sample->time);
+    /* A site that came after we began is left for the next time. */
+    if (sample->site >= adding->count) {
+        return;
+    }
+    struct site_totals *totals = &adding->totals[sample->site];
+    double weight = poisson_weight(sample->size, adding->interval);
+    totals->live_blocks += weight;
+    totals->live_bytes += weight * (double)sample->size;
+    totals->byte_ticks += weight * (double)sample->size * (age > 0 ? age : 0);
+    totals->oldest_ticks = (uint32_t)max_u64(totals->oldest_ticks, age > 0 ? (uint32_t)age : 0);
+    totals->samples++;
+}
+
+struct site_totals *profiler_add_up(const struct sampler_state *state, uint32_t *site_count)
+{
+    *site_count = stack_table_end(state->stacks);
+    struct adding adding = {memory_alloc(*site_count * sizeof(struct site_totals)), *site_count,
+                            sampler_now(), state->options.interval};
+    if (adding.totals == NULL) {
+        return NULL;
+    }
+    live_set_each(add_sample, &adding);
+    adding.interval = 0;
+    map_set_each(state->mappings, add_sample, &adding);
+    for (uint32_t id = 0; id < *site_count; id++) {
+        const struct site *site = stack_table_site(state->stacks, id);
+        adding.totals[id].allocated_bytes = site != NULL ? (double)site->allocated_bytes : 0;
+        adding.totals[id].allocated_blocks =
+            site != NULL ? (double)site->allocated_blocks / STACK_BLOCK_FRACTION : 0;
+    }
+    return adding.totals;
+}

@@ -1,0 +1,246 @@
+#include "agent/track/sampler.h"
+
+#include <errno.h>
+#include <poll.h>
+
+#include "agent/track/poisson.h"
+#include "agent/track/unwinder.h"
+#include "common/array.h"
+#include "common/os/system.h"
+
+enum {
+    STRIPES = 16,
+    QUIET_TIMEOUT_MS = 3000
+};
+
+_Thread_local struct sampler_thread sampler_thread __attribute__((tls_model("initial-exec")));
+_Atomic uint32_t sampler_session;
+
+static struct sampler_state state;
+static atomic_bool recording;
+static _Atomic uint32_t threads_seen;
+/* How many threads are using the tables. */
+static struct {
+    _Alignas(64) _Atomic uint32_t count;
+} visitors[STRIPES];
+
+struct visit {
+    int saved_errno;
+};
+
+static void leave(struct visit visit)
+{
+    atomic_fetch_sub_explicit(&visitors[sampler_thread.stripe % STRIPES].count, 1,
+                              memory_order_release);
+    errno = visit.saved_errno;
+    sampler_thread.is_inside = false;
+}
+
+static bool enter(struct visit *visit)
+{
+    struct sampler_thread *self = &sampler_thread;
+    if (self->is_inside) {
+        state.dropped++;
+        return false;
+    }
+    if (!atomic_load_explicit(&recording, memory_order_relaxed)) {
+        return false;
+    }
+    self->is_inside = true;
+    visit->saved_errno = errno;
+    if (self->random == 0) {
+        self->stripe = (uint16_t)threads_seen++;
+        self->random = (clock_now_ns() ^ (uintptr_t)self << 20) | 1;
+    }
+    /* In this order, and sampler_close() in the other: one of us sees the other. */
+    visitors[self->stripe % STRIPES].count++;
+    if (!recording) {
+        leave(*visit);
+        return false;
+    }
+    return true;
+}
+
+uint32_t sampler_now(void)
+{
+    return (uint32_t)((clock_coarse_ns() - state.start_ns) / (SAMPLER_TICK_MS * UINT64_C(1000000)));
+}
+
+static uint64_t next_gap(void)
+{
+    return state.options.interval > 0
+               ? poisson_next_gap(&sampler_thread.random, state.options.interval)
+               : 0;
+}
+
+static void record(uint64_t address, uint64_t size, enum site_kind kind, const void *frame)
+{
+    struct call_stack stack;
+    unwinder_capture(frame, &sampler_thread.readable_stack, &stack);
+    struct sample sample = {address, size, stack_table_intern(state.stacks, &stack, kind),
+                            sampler_now()};
+    struct site *site = stack_table_site(state.stacks, sample.site);
+    if (site != NULL) {
+        double weight = poisson_weight(size, kind == SITE_MALLOC ? state.options.interval : 0);
+        atomic_fetch_add_explicit(&site->allocated_bytes, (uint64_t)(weight * (double)size + 0.5),
+                                  memory_order_relaxed);
+        atomic_fetch_add_explicit(&site->allocated_blocks,
+                                  (uint64_t)(weight * STACK_BLOCK_FRACTION + 0.5),
+                                  memory_order_relaxed);
+    }
+    if (site == NULL || !(kind == SITE_MALLOC ? live_set_add(&sample, sampler_thread.stripe)
+                                              : map_set_add(state.mappings, &sample))) {
+        state.dropped++;
+    }
+}
+
+void sampler_allocated(const void *block, uint64_t size, const void *frame)
+{
+    struct sampler_thread *self = &sampler_thread;
+    /* Read first: a start that comes after this changes the number again. */
+    uint32_t session = sampler_session;
+    struct visit visit;
+    if (!enter(&visit)) {
+        if (!self->is_inside) {
+            self->session = session;
+            self->countdown = UINT64_MAX;
+        }
+        return;
+    }
+    if (self->session != session || self->countdown > UINT64_MAX / 2) {
+        self->session = session;
+        self->countdown = next_gap();
+    }
+    if (!sampler_passes(size)) {
+        self->countdown = next_gap();
+        if (block != NULL) {
+            record((uintptr_t)block, size, SITE_MALLOC, frame);
+        }
+    }
+    leave(visit);
+}
+
+void sampler_freeing(const void *block, struct sample *removed)
+{
+    struct visit visit;
+    removed->site = 0;
+    if (enter(&visit)) {
+        live_set_remove((uintptr_t)block, removed, sampler_thread.stripe);
+        leave(visit);
+    }
+}
+
+void sampler_mapped(const void *address, uint64_t size, const void *frame)
+{
+    struct visit visit;
+    if (enter(&visit)) {
+        record((uintptr_t)address, align_up(size, system_page_size()), SITE_MMAP, frame);
+        leave(visit);
+    }
+}
+
+void sampler_unmapping(const void *address, uint64_t size, struct sample *removed)
+{
+    struct visit visit;
+    uint64_t start = (uintptr_t)address;
+    size = align_up(size, system_page_size());
+    removed->site = 0;
+    /* The kernel will refuse any other range. */
+    if (start % system_page_size() == 0 && start + size > start && enter(&visit)) {
+        state.dropped += map_set_remove(state.mappings, start, size, removed) ? 0 : 1;
+        leave(visit);
+    }
+}
+
+void sampler_restore(const struct sample *sample, enum site_kind kind)
+{
+    struct visit visit;
+    if (sample->site != 0 && enter(&visit)) {
+        state.dropped += (kind == SITE_MALLOC ? live_set_add(sample, sampler_thread.stripe)
+                                              : map_set_add(state.mappings, sample))
+                             ? 0
+                             : 1;
+        leave(visit);
+    }
+}
+
+void sampler_library_unloaded(void)
+{
+    struct visit visit;
+    if (enter(&visit)) {
+        unwinder_forget_rules();
+        leave(visit);
+    }
+}
+
+static bool has_visitors(void)
+{
+    for (size_t i = 0; i < STRIPES; i++) {
+        if (visitors[i].count != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool sampler_close(struct error *err)
+{
+    recording = false;
+    for (uint64_t deadline_ns = clock_after_ms(QUIET_TIMEOUT_MS); has_visitors();
+         poll(NULL, 0, 1)) {
+        if (clock_now_ns() > deadline_ns) {
+            error_set(err, ERROR_BUSY,
+                      "a thread is held up inside the profiler, so its memory cannot be released");
+            return error_hint(err, "nothing is recorded any more; try again later");
+        }
+    }
+    live_set_close();
+    unwinder_close();
+    stack_table_free(state.stacks);
+    map_set_free(state.mappings);
+    state.stacks = NULL;
+    state.mappings = NULL;
+    return true;
+}
+
+bool sampler_open(struct sampler_options options, struct error *err)
+{
+    /* A forked child, or a close that failed, still has the last tables. */
+    if (!sampler_close(err)) {
+        return false;
+    }
+    state.options = options;
+    state.stacks = stack_table_new();
+    state.mappings = map_set_new();
+    state.dropped = 0;
+    if (state.stacks == NULL || state.mappings == NULL || !live_set_open(options.capacity) ||
+        !unwinder_open(options.by_frame_pointers)) {
+        sampler_close(err);
+        error_set(err, ERROR_NO_MEMORY, "there is no address space for the profiler's tables");
+        return error_hint(err, "lower --max-samples, or raise the process's limit (prlimit --as)");
+    }
+    return true;
+}
+
+void sampler_begin(void)
+{
+    state.start_ns = clock_coarse_ns();
+    recording = true;
+    sampler_session++;
+}
+
+const struct sampler_state *sampler_state(void)
+{
+    return recording ? &state : NULL;
+}
+
+void sampler_after_fork(bool goes_on)
+{
+    latch_after_fork();
+    for (size_t i = 0; i < STRIPES; i++) {
+        visitors[i].count = sampler_thread.is_inside && sampler_thread.stripe % STRIPES == i;
+    }
+    /* Or each child would sample the same allocations as its parent. */
+    sampler_thread.random += sampler_thread.random != 0 ? clock_now_ns() << 1 : 0;
+    recording = recording && goes_on;
+}
