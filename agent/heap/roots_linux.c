@@ -1,9 +1,9 @@
 #include "agent/heap/roots.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "agent/host/memory.h"
+#include "agent/host/pages.h"
 #include "common/os/system.h"
 #include "common/text.h"
 
@@ -136,8 +136,12 @@ static void claim_thread(struct division *division, const struct host_thread *th
 static void ignore_ended_stack(struct division *division, const struct mapping *mapping)
 {
     uint64_t page = system_page_size();
-    unsigned char present = 0;
-    if (mincore(peek_pointer(mapping->end - page), page, &present) != 0 || (present & 1) == 0) {
+    struct pages pages = {0};
+    pages_open(&pages, false);
+    uint64_t resident =
+        pages_count_bytes(&pages, (struct range){mapping->end - page, mapping->end});
+    pages_close(&pages);
+    if (resident == 0) {
         return;
     }
     for (uint64_t pointer = mapping->end - page; pointer < mapping->end; pointer += 64) {
