@@ -10,6 +10,10 @@
 #include "common/os/system.h"
 #include "common/version.h"
 
+enum {
+    ATTACH_ATTEMPTS = 3
+};
+
 enum exit_status execute_status_of(const struct error *err)
 {
     if (err->code == ERROR_USAGE || err->code == ERROR_UNKNOWN_COMMAND) {
@@ -46,15 +50,21 @@ static bool reach(struct session *session, const struct invocation *step, bool *
         view_find(step->name)->never_attaches) {
         return false;
     }
-    bool loaded = false;
-    if (!attach_agent(&session->process, json_get_flag(step->common, "force"), deadline_ns, &loaded,
-                      err)) {
-        return false;
+    /* The process may run another program, or be detached, before we have connected. */
+    for (int attempt = 0; attempt < ATTACH_ATTEMPTS && *absent; attempt++) {
+        bool loaded = false;
+        if (!attach_agent(&session->process, json_get_flag(step->common, "force"), deadline_ns,
+                          &loaded, err)) {
+            return false;
+        }
+        if (loaded) {
+            console_notice("attached to process %d", session->process.pid);
+        }
+        if (session_connect(session, deadline_ns, absent, err)) {
+            return true;
+        }
     }
-    if (loaded) {
-        console_notice("attached to process %d", session->process.pid);
-    }
-    return session_connect(session, deadline_ns, absent, err);
+    return *absent && error_hint(err, "the agent left again each time; try again");
 }
 
 static bool check_offered(const struct session *session, const struct invocation *step,

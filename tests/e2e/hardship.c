@@ -189,7 +189,7 @@ END_TEST
 
 START_TEST(a_damaged_free_list_link_is_located)
 {
-    expect_damage("link", 0, 1);
+    expect_damage("link", 0, 2);
 }
 END_TEST
 

@@ -36,8 +36,8 @@ static uint64_t next_fast(const struct arena *arena, uint64_t chunk)
     return fits ? revealed : plain;
 }
 
-bool bins_each_fast(const struct arena *arena, free_chunk_visitor *visit, void *context,
-                    struct error *err)
+static bool walk_fast_bins(const struct arena *arena, free_chunk_visitor *visit, void *context,
+                           struct error *err)
 {
     uint64_t bins = arena->address + arena->layout->top_offset - ARENA_FAST_BINS * sizeof(uint64_t);
     uint64_t total = 0;
@@ -103,5 +103,5 @@ bool bins_each(const struct arena *arena, free_chunk_visitor *visit, void *conte
             return false;
         }
     }
-    return bins_each_fast(arena, visit, context, err);
+    return walk_fast_bins(arena, visit, context, err);
 }

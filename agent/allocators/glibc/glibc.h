@@ -90,8 +90,7 @@ bool arena_damaged(const struct arena *arena, uint64_t address, const char *what
 
 /* bins.c: checks every link before it follows it, so that a damaged heap is an error. */
 typedef void free_chunk_visitor(void *context, uint64_t chunk, uint64_t size, bool fast);
-bool bins_each_fast(const struct arena *arena, free_chunk_visitor *visit, void *context,
-                    struct error *err);
+
 /* All free chunks but the top. */
 bool bins_each(const struct arena *arena, free_chunk_visitor *visit, void *context,
                struct error *err);

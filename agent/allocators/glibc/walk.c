@@ -224,10 +224,11 @@ static bool walk_main(struct walk *walk, const struct arena *arena, struct error
 
 static void withdraw_fast(void *context, uint64_t chunk, uint64_t size, bool fast)
 {
-    (void)fast;
     struct walk *walk = context;
-    walk->visitor->withdraw(walk->visitor->context, chunk + CHUNK_HEADER_BYTES);
-    walk->totals->in_use_bytes -= size;
+    if (fast) {
+        walk->visitor->withdraw(walk->visitor->context, chunk + CHUNK_HEADER_BYTES);
+        walk->totals->in_use_bytes -= size;
+    }
 }
 
 static bool walk_arena(const struct arena *arena, void *context, struct error *err)
@@ -248,7 +249,8 @@ static bool walk_arena(const struct arena *arena, void *context, struct error *e
 
 static bool withdraw_fast_bins(const struct arena *arena, void *context, struct error *err)
 {
-    return bins_each_fast(arena, withdraw_fast, context, err);
+    /* All bins, so that damage to any of them is found. */
+    return bins_each(arena, withdraw_fast, context, err);
 }
 
 static bool walk_mapped(struct walk *walk, const struct glibc_layout *layout, struct error *err)
