@@ -90,6 +90,21 @@ static bool enlist(struct gatherer *gatherer, size_t number, struct holder holde
     return ARRAY_PUSH(&gatherer->members, (struct member){(*position - 1) << 32 | number, shift});
 }
 
+/* The compiler adds "[abi:cxx11]" to any variable whose type involves a std::string or a list. */
+static uint32_t name_variable(struct graph *graph, const char *symbol)
+{
+    const char *tag = strstr(symbol, "[abi:");
+    const char *end = tag != NULL ? strchr(tag, ']') : NULL;
+    if (end == NULL) {
+        return graph_name(graph, symbol);
+    }
+    struct buffer name = {0};
+    buffer_printf(&name, "%.*s%s", (int)(tag - symbol), symbol, end + 1);
+    uint32_t number = name.failed ? NO_NODE : graph_name(graph, buffer_text(&name));
+    buffer_free(&name);
+    return number;
+}
+
 static bool follows_closely(const struct heap_root *before, const struct heap_root *root)
 {
     uint64_t gap = 0;
@@ -114,7 +129,7 @@ static bool gather_variables(struct gatherer *gatherer, enum root_kind kind)
             leader = i;
         }
         struct holder holder = {kind == ROOT_GLOBAL ? HOLDER_GLOBAL : HOLDER_MAPPING,
-                                graph_name(gatherer->graph, roots[leader].name), 0};
+                                name_variable(gatherer->graph, roots[leader].name), 0};
         if (!enlist(gatherer, i, holder, holder.name, shift)) {
             return false;
         }

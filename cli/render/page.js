@@ -52,7 +52,7 @@ function addTable(parent, columns, rows, whenEmpty = "None.") {
     return;
   }
   rows = [...rows];
-  const table = add(parent, "table");
+  const table = add(add(parent, "div", "", "scrolls"), "table");
   const headings = add(add(table, "thead"), "tr");
   const body = add(table, "tbody");
   const more = add(parent, "button", `Show all ${formatCount(rows.length)}`);

@@ -56,27 +56,41 @@ static bool lacks_offsets(const struct heap_catalog *catalog, const struct heap_
            catalog->pointers.items[root->first_pointer].offset == FIGURE_UNKNOWN;
 }
 
-/* The file does not say where in a large table its pointers lie, so the table cannot be split.
- * It takes the name of a variable that could hold most of it. */
-static bool name_table(struct heap_root *root, struct symbols *symbols, json_t *result)
+static bool continues(const struct heap_catalog *catalog, const struct heap_root *before,
+                      const struct heap_root *root)
 {
-    struct buffer name = {0};
-    uint64_t half = root->pointer_count / 2 * HEAP_WORD_BYTES;
-    uint64_t start = 0;
-    uint64_t size = 0;
-    if (!symbols_find(symbols, root->start + half, &name, &start, &size) || size <= half ||
-        name.failed) {
-        bool failed = name.failed;
-        buffer_free(&name);
-        return !failed;
+    return before->kind == ROOT_GLOBAL && root->kind == ROOT_GLOBAL &&
+           before->first_pointer + before->pointer_count == root->first_pointer &&
+           before->start <= root->start &&
+           catalog_find_module(catalog, before->start) == catalog_find_module(catalog, root->start);
+}
+
+/* Makes one root of each module's globals again, as they were captured. Returns how many tables
+ * stay apart because the file does not say where their pointers lie. */
+static size_t join_globals(struct heap_catalog *catalog)
+{
+    size_t kept = 0;
+    size_t tables = 0;
+    for (size_t i = 0; i < catalog->roots.count; i++) {
+        struct heap_root root = catalog->roots.items[i];
+        struct heap_root *before = &catalog->roots.items[kept > 0 ? kept - 1 : 0];
+        if (lacks_offsets(catalog, &root)) {
+            root.kind = ROOT_MAPPING;
+            root.thread = KEPT_WHOLE;
+            tables++;
+        }
+        if (kept == 0 || !continues(catalog, before, &root)) {
+            catalog->roots.items[kept++] = root;
+            continue;
+        }
+        for (size_t at = 0; at < root.pointer_count; at++) {
+            catalog->pointers.items[root.first_pointer + at].offset += root.start - before->start;
+        }
+        before->pointer_count += root.pointer_count;
+        memory_free(root.name);
     }
-    json_put_note(result,
-                  "the dump was written without symbols, so %.200s may include the pointers of "
-                  "variables next to it",
-                  buffer_text(&name));
-    memory_free(root->name);
-    root->name = name.data;
-    return true;
+    catalog->roots.count = kept;
+    return tables;
 }
 
 bool dump_relabel(struct heap_catalog *catalog, json_t *result, struct error *err)
@@ -88,21 +102,15 @@ bool dump_relabel(struct heap_catalog *catalog, json_t *result, struct error *er
     if (symbols == NULL) {
         return error_no_memory(err);
     }
-    for (size_t i = 0; i < catalog->roots.count; i++) {
-        struct heap_root *root = &catalog->roots.items[i];
-        if (lacks_offsets(catalog, root)) {
-            root->kind = ROOT_MAPPING;
-            root->thread = KEPT_WHOLE;
-        }
+    if (join_globals(catalog) > 0) {
+        json_put_note(result, "the dump was written without symbols, and large tables of pointers "
+                              "cannot be given theirs; they may include the variables beside them");
     }
     struct namer namer = symbols_namer(symbols);
     bool ok = names_resolve(catalog, &namer, err);
-    for (size_t i = 0; ok && i < catalog->roots.count; i++) {
+    for (size_t i = 0; i < catalog->roots.count; i++) {
         struct heap_root *root = &catalog->roots.items[i];
-        if (root->thread == KEPT_WHOLE) {
-            root->kind = ROOT_GLOBAL;
-            ok = name_table(root, symbols, result) || error_no_memory(err);
-        }
+        root->kind = root->thread == KEPT_WHOLE ? ROOT_GLOBAL : root->kind;
     }
     symbols_free(symbols);
     return ok;
