@@ -87,10 +87,6 @@ void attaching_run_every_command(pid_t pid, bool must_support_all)
         }
         struct outcome outcome = hpcmd("%d %s --json", pid, commands[i][1]);
         const json_t *error = json_object_get(parse(outcome.out), "error");
-        if (strstr(json_get_text(error, "message"), "has no command") != NULL) {
-            fprintf(stderr, "not run: %s\n", json_get_text(error, "message"));
-            continue;
-        }
         ck_assert_msg(outcome.status == 0 ||
                           (!must_support_all && outcome.status == 1 &&
                            strcmp(json_get_text(error, "code"), "unsupported") == 0),
