@@ -116,8 +116,15 @@ static bool read_thread(struct capture_reader *reader)
 static bool read_frame(struct capture_reader *reader)
 {
     struct heap_frame frame = {.pc = get_number(reader)};
-    reader->malformed |= reader->catalog.threads.count == 0;
-    return reader->malformed || ARRAY_PUSH(&LAST(reader->catalog.threads).frames, frame);
+    struct heap_catalog *catalog = &reader->catalog;
+    /* The types come before the threads, and the first has no frames. */
+    reader->malformed |= catalog->threads.count == 0 && catalog->types.count < 2;
+    if (reader->malformed) {
+        return true;
+    }
+    frame_list *frames =
+        catalog->threads.count > 0 ? &LAST(catalog->threads).frames : &LAST(catalog->types).frames;
+    return ARRAY_PUSH(frames, frame);
 }
 
 static bool read_root(struct capture_reader *reader)

@@ -73,6 +73,9 @@ void capture_type(struct capture_writer *writer, const struct heap_type *type)
 {
     RECORD(writer, CAPTURE_TYPE, type->small_sizes, type->has_large, length_of(type->name));
     put_bytes(writer, type->name, length_of(type->name));
+    for (size_t i = 0; i < type->frames.count; i++) {
+        capture_frame(writer, type->frames.items[i].pc);
+    }
 }
 
 void capture_thread(struct capture_writer *writer, uint64_t tid, const char *name)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/hprof/format.h"
+#include "protocol/origin.h"
 
 static bool is_group_of(const struct census_group *group, const struct heap_block *block)
 {
@@ -149,29 +150,96 @@ static void add_parts(json_t *object, const struct census_group *group)
                group->size);
 }
 
+/* The groups of one name and size, which differ in their allocation stacks. */
+struct kin {
+    const struct census_group *group;
+    const struct heap_type *type;
+};
+
+static int compare_kind(const struct kin *first, const struct kin *second)
+{
+    int order = compare_u64(first->group->size, second->group->size);
+    return order != 0 ? order : strcmp(first->type->name, second->type->name);
+}
+
+/* Within a kind, the likeliest source of leaks comes first. */
+static int compare_kin(const void *left, const void *right)
+{
+    const struct kin *first = left;
+    const struct kin *second = right;
+    int order = compare_kind(first, second);
+    order =
+        order != 0 ? order : compare_u64(leaked_blocks(second->group), leaked_blocks(first->group));
+    return order != 0
+               ? order
+               : compare_u64(second->group->blocks[REACH_LIVE], first->group->blocks[REACH_LIVE]);
+}
+
+static void put_sites(json_t *entry, const struct kin *kin, size_t count)
+{
+    uint64_t size = kin->group->size;
+    uint64_t unsampled = 0;
+    const struct heap_type *likeliest = NULL;
+    for (size_t i = 0, listed = 0; i < count; i++) {
+        uint64_t blocks = leaked_blocks(kin[i].group);
+        bool has_site = kin[i].type->frames.count > 0;
+        unsampled += has_site ? 0 : blocks;
+        likeliest = likeliest == NULL && has_site ? kin[i].type : likeliest;
+        if (has_site && blocks > 0 && listed++ < ORIGIN_LISTED_SITES) {
+            origin_add(entry, kin[i].type, blocks, blocks * size);
+        }
+    }
+    if (unsampled > 0 && likeliest != NULL) {
+        json_put_flag(origin_add(entry, likeliest, unsampled, unsampled * size), "inferred", true);
+    }
+}
+
+static void put_kind(json_t *result, const struct kin *kin, size_t count, struct census_names names)
+{
+    json_t *entry = new_entry(kin->group, names);
+    json_put_figure(entry, "size_bytes", kin->group->size);
+    json_t *examples = json_array();
+    for (const struct kin *member = kin; member < kin + count; member++) {
+        const struct census_group *group = member->group;
+        add_leaked(result, "leaked_blocks", "leaked_bytes", leaked_blocks(group), group->size);
+        add_parts(result, group);
+        add_leaked(entry, "blocks", "bytes", leaked_blocks(group), group->size);
+        add_parts(entry, group);
+        for (size_t i = 0; i < leaked_blocks(group) && i < CENSUS_EXAMPLES &&
+                           json_array_size(examples) < CENSUS_EXAMPLES;
+             i++) {
+            json_array_append_new(examples, json_sprintf("0x%" PRIx64, group->examples[i]));
+        }
+    }
+    json_object_set_new(entry, "examples", examples);
+    put_sites(entry, kin, count);
+    json_array_append_new(json_object_get(result, "groups"), entry);
+}
+
 bool census_put_leaks(const struct census *census, struct census_names names, json_t *result,
                       struct error *err)
 {
     add_leaked(result, "leaked_blocks", "leaked_bytes", 0, 0);
     add_parts(result, &(struct census_group){0});
     json_t *list = json_put_array(result, "groups");
-    for (const struct census_group *group = census->groups.items;
-         group != NULL && group < census->groups.items + census->groups.count; group++) {
-        if (leaked_blocks(group) == 0) {
-            continue;
-        }
-        add_leaked(result, "leaked_blocks", "leaked_bytes", leaked_blocks(group), group->size);
-        add_parts(result, group);
-        json_t *entry = new_entry(group, names);
-        json_put_figure(entry, "size_bytes", group->size);
-        add_leaked(entry, "blocks", "bytes", leaked_blocks(group), group->size);
-        add_parts(entry, group);
-        json_t *examples = json_put_array(entry, "examples");
-        for (size_t i = 0; i < min_u64(leaked_blocks(group), CENSUS_EXAMPLES); i++) {
-            json_array_append_new(examples, json_sprintf("0x%" PRIx64, group->examples[i]));
-        }
-        json_array_append_new(list, entry);
+    size_t count = census->groups.count;
+    struct kin *all = memory_alloc(count * sizeof *all);
+    if (all == NULL) {
+        return error_no_memory(err);
     }
+    for (size_t i = 0; i < count; i++) {
+        all[i] = (struct kin){&census->groups.items[i], &names.types[census->groups.items[i].type]};
+    }
+    array_sort(all, count, sizeof *all, compare_kin);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_kind(&all[first], &all[end]) == 0) {
+            end++;
+        }
+        if (leaked_blocks(all[first].group) > 0) {
+            put_kind(result, all + first, end - first, names);
+        }
+    }
+    memory_free(all);
     return (!census->failed && json_sort_down(list, "bytes") && cut_list(result, "groups")) ||
            error_no_memory(err);
 }

@@ -41,7 +41,9 @@ struct census_names {
 /* Adds `blocks`, `bytes` and `types`. */
 bool census_put_types(const struct census *census, struct census_names names, json_t *result,
                       struct error *err);
-/* Adds `leaked_blocks`, `leaked_bytes`, their direct and indirect parts, and `groups`. */
+/* Adds `leaked_blocks`, `leaked_bytes`, their direct and indirect parts, and `groups`. Where
+ * types have frames, a group has `sites`; its blocks without a stack get the likeliest one of their
+ * name and size, marked `inferred`. */
 bool census_put_leaks(const struct census *census, struct census_names names, json_t *result,
                       struct error *err);
 /* Adds `blocks_delta` and `bytes_delta` to the totals and to each of `types`, adds the types that

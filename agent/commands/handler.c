@@ -1,6 +1,7 @@
 #include "agent/commands/handler.h"
 
 #include "agent/allocators/allocator.h"
+#include "protocol/modules.h"
 
 void handler_put_allocator(json_t *result)
 {
@@ -9,5 +10,15 @@ void handler_put_allocator(json_t *result)
     json_put_text(object, "name", allocator->name);
     if (allocator->version != NULL) {
         json_put_text(object, "version", allocator->version());
+    }
+}
+
+void handler_put_modules(json_t *result, const struct image *image)
+{
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        modules_put(result,
+                    &(struct heap_module){module->range.start, module->range.end, module->bias,
+                                          (char *)module->path, (char *)module->build_id});
     }
 }

@@ -21,3 +21,5 @@ struct handler {
 
 /* Adds `allocator`, with the name and version of the one that serves malloc(). */
 void handler_put_allocator(json_t *result);
+/* Adds `modules`, for a result that has addresses of code in it. */
+void handler_put_modules(json_t *result, const struct image *image);

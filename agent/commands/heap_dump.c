@@ -3,6 +3,7 @@
 #include "agent/commands/handler.h"
 #include "agent/heap/channel.h"
 #include "agent/heap/dump.h"
+#include "agent/track/sampler.h"
 #include "common/hprof/writer.h"
 #include "protocol/capture.h"
 
@@ -58,6 +59,9 @@ static bool run(struct image *image, const json_t *params, json_t *result, struc
     json_put_figure(result, "cached_bytes", heap.totals.cached_bytes);
     json_put_figure(result, "file_bytes", counted.bytes);
     json_put_text(result, "coverage", "complete");
+    if (sampler_state() != NULL) {
+        handler_put_modules(result, image);
+    }
     return true;
 }
 

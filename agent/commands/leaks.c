@@ -1,5 +1,6 @@
 #include "agent/commands/handler.h"
 #include "agent/commands/tally.h"
+#include "agent/track/sampler.h"
 
 static bool run(struct image *image, const json_t *params, json_t *result, struct error *err)
 {
@@ -13,6 +14,9 @@ static bool run(struct image *image, const json_t *params, json_t *result, struc
     json_put_figure(result, "blocks", tally.heap.index.blocks);
     json_put_figure(result, "bytes", tally.heap.index.bytes);
     json_put_text(result, "coverage", "complete");
+    if (sampler_state() != NULL) {
+        handler_put_modules(result, image);
+    }
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "agent/heap/channel.h"
 #include "agent/heap/stacks.h"
 #include "agent/heap/types.h"
+#include "agent/track/sampler.h"
 #include "protocol/capture.h"
 
 enum {
@@ -18,8 +19,17 @@ struct dump {
     struct capture_writer writer;
     struct type_table types;
     bool with_contents;
+    bool is_profiled;
     struct stack stack;
 };
+
+/* Only a block of type 0 can keep its contents if it is large. */
+static uint32_t type_of(struct dump *dump, uint64_t address, uint64_t size)
+{
+    bool with_origin = dump->is_profiled && (!dump->with_contents || size <= HEAP_SMALL_BYTES);
+    return with_origin ? types_with_origin(&dump->types, address)
+                       : types_of_block(&dump->types, address);
+}
 
 static bool send_types(struct dump *dump, struct error *err)
 {
@@ -31,9 +41,9 @@ static bool send_types(struct dump *dump, struct error *err)
     struct block_ref block;
     for (uint64_t done = 1; index_next(index, &cursor, &block); done++) {
         __builtin_prefetch(peek_pointer(block.address + 2048));
-        uint32_t number = types_of_block(&dump->types, block.address);
-        struct heap_type *type = &dump->types.list.items[number];
         uint64_t size = index_size(index, block);
+        uint32_t number = type_of(dump, block.address, size);
+        struct heap_type *type = &dump->types.list.items[number];
         type->small_sizes |= size <= HEAP_SMALL_BYTES ? heap_size_bit(size) : 0;
         type->has_large = type->has_large || size > HEAP_SMALL_BYTES;
         if (done % PROGRESS_BLOCKS == 0) {
@@ -121,8 +131,8 @@ static void send_block(struct dump *dump, struct block_ref ref)
     struct heap *heap = dump->heap;
     struct heap_block block = {.address = ref.address,
                                .size = index_size(&heap->index, ref),
-                               .type = types_of_block(&dump->types, ref.address),
                                .reach = heap_reach(heap, ref)};
+    block.type = type_of(dump, block.address, block.size);
     capture_block(&dump->writer, &block);
     struct range rest = {block.address, block.address + block.size};
     struct range stretch;
@@ -182,7 +192,8 @@ static void send_blocks(struct dump *dump)
 
 bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
 {
-    struct dump dump = {.heap = heap, .with_contents = with_contents};
+    struct dump dump = {
+        .heap = heap, .with_contents = with_contents, .is_profiled = sampler_state() != NULL};
     if (!capture_begin(&dump.writer, sink, err)) {
         return false;
     }

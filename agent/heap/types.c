@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/heap/origins.h"
 #include "common/text.h"
 
 static bool is_in_module(const struct image *image, uint64_t address, uint64_t size)
@@ -87,4 +88,22 @@ uint32_t types_look_up(struct type_table *types, uint64_t first_word)
         *known = 1 + (uint64_t)(name != NULL ? intern(types, name) : 0);
     }
     return (uint32_t)(*known - 1);
+}
+
+uint32_t types_with_origin(struct type_table *types, uint64_t address)
+{
+    uint32_t plain = types_of_block(types, address);
+    uint32_t site = origins_site_of(address);
+    if (site == 0) {
+        return plain;
+    }
+    uint64_t *known = id_map_slot(&types->by_site, (uint64_t)plain << 32 | site);
+    if (known != NULL && *known == 0) {
+        struct heap_type type = {.name = types->list.items[plain].name};
+        *known = origins_add_frames(types->image, site, &type) && ARRAY_PUSH(&types->list, type)
+                     ? types->list.count
+                     : 0;
+    }
+    types->failed = types->failed || known == NULL || *known == 0;
+    return types->failed ? plain : (uint32_t)(*known - 1);
 }

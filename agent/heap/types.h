@@ -11,6 +11,7 @@ struct type_table {
     ARRAY(struct heap_type) list; /* names are mangled; entry 0 is for all other blocks */
     struct id_map by_vtable;      /* to the type plus one */
     struct id_map by_name;        /* the same, from the address of the name */
+    struct id_map by_site;        /* the same, from a type and a site */
     struct range no_module;
     uint64_t recent_word;
     uint32_t recent_type;
@@ -29,3 +30,6 @@ static inline uint32_t types_of_block(struct type_table *types, uint64_t address
     }
     return types->recent_type;
 }
+
+/* The same, but a block that the profiler has sampled gets a type with its allocation stack. */
+uint32_t types_with_origin(struct type_table *types, uint64_t address);

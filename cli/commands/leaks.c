@@ -1,11 +1,16 @@
 #include "cli/commands/view.h"
 #include "cli/render/census.h"
+#include "cli/render/origin.h"
 
 static json_t *run(struct task *task, struct error *err)
 {
     json_t *result = task_call(task, task->command, task->params, NULL, err);
     census_demangle(result, "groups");
     census_keep_top(result, "groups", task->values);
+    if (result != NULL && !origin_resolve(result, "groups", task->session->process.pid, err)) {
+        json_decref(result);
+        return NULL;
+    }
     task->failed_check =
         json_get_flag(task->values, "fail") && json_get_figure(result, "leaked_blocks") != 0;
     return result;

@@ -1,5 +1,6 @@
 #include "cli/render/census.h"
 
+#include "cli/render/origin.h"
 #include "cli/render/table.h"
 #include "cli/symbols/symbols.h"
 #include "common/array.h"
@@ -101,4 +102,11 @@ void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
     }
     table_flush(&table, out);
     append_rest(json_array_size(groups) - min_u64(rows, json_array_size(groups)), out);
+    for (size_t i = 0; i < min_u64(rows, json_array_size(groups)); i++) {
+        const json_t *group = json_array_get(groups, i);
+        if (json_object_get(group, "sites") != NULL) {
+            buffer_printf(out, "\n%s\n", json_get_text(group, "name"));
+            origin_render(group, out);
+        }
+    }
 }

@@ -1,5 +1,34 @@
 #include "common/heap/catalog.h"
 
+#include "common/text.h"
+
+static void free_frames(frame_list *frames)
+{
+    for (size_t i = 0; i < frames->count; i++) {
+        memory_free(frames->items[i].name);
+    }
+    ARRAY_FREE(frames);
+}
+
+bool catalog_copy_type(struct heap_type *copy, const struct heap_type *type)
+{
+    *copy = (struct heap_type){.name = text_copy(type->name != NULL ? type->name : "")};
+    bool ok = copy->name != NULL && ARRAY_RESERVE(&copy->frames, type->frames.count);
+    for (size_t i = 0; ok && i < type->frames.count; i++) {
+        const struct heap_frame *frame = &type->frames.items[i];
+        copy->frames.items[copy->frames.count++] =
+            (struct heap_frame){frame->pc, frame->name != NULL ? text_copy(frame->name) : NULL};
+        ok = frame->name == NULL || copy->frames.items[i].name != NULL;
+    }
+    return ok;
+}
+
+void catalog_free_type(struct heap_type *type)
+{
+    memory_free(type->name);
+    free_frames(&type->frames);
+}
+
 void catalog_free(struct heap_catalog *catalog)
 {
     for (size_t i = 0; i < catalog->modules.count; i++) {
@@ -7,15 +36,11 @@ void catalog_free(struct heap_catalog *catalog)
         memory_free(catalog->modules.items[i].build_id);
     }
     for (size_t i = 0; i < catalog->types.count; i++) {
-        memory_free(catalog->types.items[i].name);
+        catalog_free_type(&catalog->types.items[i]);
     }
     for (size_t i = 0; i < catalog->threads.count; i++) {
-        struct heap_thread *thread = &catalog->threads.items[i];
-        for (size_t frame = 0; frame < thread->frames.count; frame++) {
-            memory_free(thread->frames.items[frame].name);
-        }
-        ARRAY_FREE(&thread->frames);
-        memory_free(thread->name);
+        free_frames(&catalog->threads.items[i].frames);
+        memory_free(catalog->threads.items[i].name);
     }
     for (size_t i = 0; i < catalog->roots.count; i++) {
         memory_free(catalog->roots.items[i].name);

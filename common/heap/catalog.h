@@ -21,21 +21,25 @@ struct heap_module {
     char *build_id; /* hex digits; "" if there is none */
 };
 
-struct heap_type {
-    char *name;           /* "" for type 0, the blocks of no known type */
-    uint64_t small_sizes; /* heap_size_bit() of each size up to HEAP_SMALL_BYTES that occurs */
-    bool has_large;
-};
-
 struct heap_frame {
     uint64_t pc; /* inside the instruction that is running or calling */
     char *name;  /* NULL until names_resolve() */
 };
 
+typedef ARRAY(struct heap_frame) frame_list; /* innermost first */
+
+/* While the profiler runs, there is one for each C++ type and allocation stack. */
+struct heap_type {
+    char *name;           /* "" for blocks of no known type; type 0 has neither name nor frames */
+    uint64_t small_sizes; /* heap_size_bit() of each size up to HEAP_SMALL_BYTES that occurs */
+    bool has_large;
+    frame_list frames;
+};
+
 struct heap_thread {
     uint64_t tid;
     char *name;
-    ARRAY(struct heap_frame) frames; /* innermost first */
+    frame_list frames;
 };
 
 enum root_kind {
@@ -102,6 +106,9 @@ struct heap_consumer {
     void *context;
 };
 
+/* Copies the name and the frames. Free `copy` whatever the result. */
+bool catalog_copy_type(struct heap_type *copy, const struct heap_type *type);
+void catalog_free_type(struct heap_type *type);
 void catalog_free(struct heap_catalog *catalog);
 /* NULL if the address lies in no module. */
 const struct heap_module *catalog_find_module(const struct heap_catalog *catalog, uint64_t address);

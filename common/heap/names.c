@@ -45,6 +45,22 @@ static void name_by_offset(struct resolver *resolver, uint64_t address)
     buffer_printf(&resolver->name, "0x%" PRIx64, address - (module != NULL ? module->bias : 0));
 }
 
+static void resolve_frames(struct resolver *resolver, frame_list *frames)
+{
+    for (struct heap_frame *frame = frames->items;
+         frame != NULL && frame < frames->items + frames->count; frame++) {
+        uint64_t start = 0;
+        uint64_t size = 0;
+        /* One that was read from a file may have only its name. */
+        if (frame->pc == 0 && frame->name != NULL) {
+            buffer_printf(&resolver->name, "%s", frame->name);
+        } else if (!find_symbol(resolver, frame->pc, &start, &size)) {
+            name_by_offset(resolver, frame->pc);
+        }
+        store_name(resolver, &frame->name);
+    }
+}
+
 static void resolve_types(struct resolver *resolver)
 {
     const struct namer *namer = resolver->namer;
@@ -54,6 +70,7 @@ static void resolve_types(struct resolver *resolver)
             buffer_printf(&resolver->name, "%s", type->name);
         }
         store_name(resolver, &type->name);
+        resolve_frames(resolver, &type->frames);
     }
 }
 
@@ -61,15 +78,7 @@ static void resolve_thread(struct resolver *resolver, struct heap_thread *thread
 {
     buffer_printf(&resolver->name, "%s", thread->name);
     store_name(resolver, &thread->name);
-    for (size_t i = 0; i < thread->frames.count; i++) {
-        struct heap_frame *frame = &thread->frames.items[i];
-        uint64_t start = 0;
-        uint64_t size = 0;
-        if (!find_symbol(resolver, frame->pc, &start, &size)) {
-            name_by_offset(resolver, frame->pc);
-        }
-        store_name(resolver, &frame->name);
-    }
+    resolve_frames(resolver, &thread->frames);
 }
 
 /* How many of the `count` pointers at `pointers` belong with the first, which has no symbol. */
@@ -156,4 +165,17 @@ bool names_resolve(struct heap_catalog *catalog, const struct namer *namer, stru
     resolve_roots(&resolver);
     buffer_free(&resolver.name);
     return !resolver.failed || error_no_memory(err);
+}
+
+bool names_is_wrapper(const char *function)
+{
+    static const char *const prefixes[] = {"operator new", "std::",    "__gnu_cxx::", "void std::",
+                                           "alloc::",      "<alloc::", "__rust",      "__rdl_",
+                                           "strdup",       "strndup",  "__strdup",    "__GI_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (text_starts_with(function, prefixes[i])) {
+            return true;
+        }
+    }
+    return false;
 }

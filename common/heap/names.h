@@ -17,3 +17,6 @@ struct namer {
 /* Splits each module's global root into one root a symbol. Where `namer` knows no name, an
  * address becomes "module+0xOFFSET" and a type stays mangled. */
 bool names_resolve(struct heap_catalog *catalog, const struct namer *namer, struct error *err);
+
+/* True for a function that only passes an allocation on, such as operator new or std::vector's. */
+bool names_is_wrapper(const char *function);

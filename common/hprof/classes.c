@@ -2,6 +2,7 @@
  */
 #include <inttypes.h>
 
+#include "common/heap/names.h"
 #include "common/hprof/parts.h"
 
 enum {
@@ -20,6 +21,7 @@ struct declared_class {
     uint64_t name;
     uint64_t super;
     uint64_t size;
+    uint32_t trace;
     size_t first_field;
     size_t statics; /* these come first */
     size_t fields;
@@ -32,6 +34,7 @@ struct hprof_classes {
     uint64_t word_names[SMALL_WORDS];
     uint64_t content_names[SMALL_WORDS];
     uint64_t content_bases[SMALL_WORDS + 1]; /* by words */
+    uint32_t trace;                          /* for the classes that are added next */
     bool failed;
 };
 
@@ -73,7 +76,8 @@ static const struct {
 static void add_class(struct hprof_classes *classes, uint64_t id, uint64_t name, uint64_t super,
                       uint64_t size)
 {
-    struct declared_class class = {id, name, super, size, .first_field = classes->fields.count};
+    struct declared_class class = {id,   name,           super,
+                                   size, classes->trace, .first_field = classes->fields.count};
     classes->failed = classes->failed || !ARRAY_PUSH(&classes->list, class);
 }
 
@@ -145,17 +149,32 @@ static uint64_t base_class(struct hprof_classes *classes, size_t words)
     return classes->content_bases[words];
 }
 
-static void declare_type(struct hprof_classes *classes, const struct heap_type *type, bool untyped)
+/* Neither MAT nor VisualVM shows an object's own trace, so its site is in its class's name too. */
+static const char *site_of(const struct heap_type *type)
+{
+    size_t frame = 0;
+    while (frame + 1 < type->frames.count && names_is_wrapper(type->frames.items[frame].name)) {
+        frame++;
+    }
+    return type->frames.count > 0 ? type->frames.items[frame].name : "";
+}
+
+static void declare_type(struct hprof_classes *classes, const struct heap_type *type)
 {
     struct hprof_writer *writer = classes->writer;
+    bool untyped = type->name[0] == '\0';
+    const char *site = site_of(type);
+    const char *mark = site[0] != '\0' ? HPROF_SITE_MARK : "";
     uint64_t id = hprof_new_ids(writer, (uint64_t)__builtin_popcountll(type->small_sizes) + 1);
     classes->failed = classes->failed || !ARRAY_PUSH(&writer->type_classes, id);
     for (size_t words = 1; words <= SMALL_WORDS; words++) {
         uint64_t size = words * HEAP_WORD_BYTES;
         if ((type->small_sizes & heap_size_bit(size)) != 0) {
             uint64_t super = base_class(classes, words);
-            uint64_t name = untyped ? hprof_new_string(writer, HPROF_UNTYPED "(%" PRIu64 ")", size)
-                                    : hprof_new_string(writer, "%s", type->name);
+            uint64_t name =
+                untyped ? hprof_new_string(writer, HPROF_UNTYPED "(%" PRIu64 ")%s%.1000s", size,
+                                           mark, site)
+                        : hprof_new_string(writer, "%.7000s%s%.1000s", type->name, mark, site);
             add_class(classes, id, name, super, size);
             add_words(classes, 2, words);
             id += HPROF_ID_BYTES;
@@ -163,7 +182,8 @@ static void declare_type(struct hprof_classes *classes, const struct heap_type *
     }
     if (type->has_large) {
         add_class(classes, id,
-                  hprof_new_string(writer, "[L%.8000s;", untyped ? HPROF_UNTYPED : type->name),
+                  hprof_new_string(writer, "[L%.7000s%s%.1000s;",
+                                   untyped ? HPROF_UNTYPED : type->name, mark, site),
                   fixed_class_id(CLASS_OBJECT), 0);
     }
 }
@@ -224,6 +244,7 @@ struct hprof_classes *hprof_declare_classes(struct hprof_writer *writer)
     }
     const struct heap_catalog *catalog = writer->catalog;
     classes->writer = writer;
+    classes->trace = HPROF_EMPTY_TRACE;
     for (size_t word = 0; word < SMALL_WORDS; word++) {
         classes->word_names[word] = hprof_new_string(writer, "+0x%zx", word * HEAP_WORD_BYTES);
         if (catalog->has_contents) {
@@ -236,8 +257,10 @@ struct hprof_classes *hprof_declare_classes(struct hprof_writer *writer)
         declare_fixed(classes, which);
     }
     for (size_t i = 0; i < catalog->types.count; i++) {
-        declare_type(classes, &catalog->types.items[i], i == 0);
+        classes->trace = hprof_trace_of(catalog, (uint32_t)i);
+        declare_type(classes, &catalog->types.items[i]);
     }
+    classes->trace = HPROF_EMPTY_TRACE;
     for (size_t i = 0; i < catalog->roots.count; i++) {
         declare_root(classes, &catalog->roots.items[i]);
     }
@@ -249,7 +272,7 @@ struct hprof_classes *hprof_declare_classes(struct hprof_writer *writer)
         hprof_record(&writer->stream, HPROF_LOAD_CLASS, 24);
         hprof_put(&writer->stream, i + 1, 4);
         hprof_put_id(&writer->stream, classes->list.items[i].id);
-        hprof_put(&writer->stream, HPROF_EMPTY_TRACE, 4);
+        hprof_put(&writer->stream, classes->list.items[i].trace, 4);
         hprof_put_id(&writer->stream, classes->list.items[i].name);
     }
     return classes;

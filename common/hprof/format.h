@@ -13,6 +13,8 @@
 #define HPROF_GLOBAL_PREFIX "global/"
 #define HPROF_MAPPING_PREFIX "mapping/"
 #define HPROF_UNTYPED "malloc"
+/* Stands in a class's name between the type and the function that allocated its blocks. */
+#define HPROF_SITE_MARK " @ "
 #define HPROF_BLOCK "hpcmd/Block"
 #define HPROF_TAIL "hpcmd/ArrayTail"
 #define HPROF_LEAKED "hpcmd/Leaked"

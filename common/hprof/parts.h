@@ -91,6 +91,8 @@ uint64_t hprof_class_of(const struct hprof_writer *writer, uint32_t type, uint64
 /* Returns the string of the first frame's name; those of the others follow it. */
 uint64_t hprof_name_frames(struct hprof_writer *writer);
 void hprof_write_traces(struct hprof_writer *writer, uint64_t first_name);
+/* The serial of the trace that has the type's allocation stack. */
+uint32_t hprof_trace_of(const struct heap_catalog *catalog, uint32_t type);
 void hprof_write_roots(struct hprof_writer *writer);
 void hprof_add_leak(struct hprof_writer *writer, uint64_t address);
 void hprof_end_leaks(struct hprof_writer *writer);

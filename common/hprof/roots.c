@@ -8,14 +8,34 @@ enum {
     MAX_NAME_UNITS = 128
 };
 
+/* The threads' stacks, then the types' allocation stacks. */
+static size_t count_stacks(const struct heap_catalog *catalog)
+{
+    return catalog->threads.count + catalog->types.count;
+}
+
+static const frame_list *stack_at(const struct heap_catalog *catalog, size_t index)
+{
+    return index < catalog->threads.count
+               ? &catalog->threads.items[index].frames
+               : &catalog->types.items[index - catalog->threads.count].frames;
+}
+
+uint32_t hprof_trace_of(const struct heap_catalog *catalog, uint32_t type)
+{
+    return catalog->types.items[type].frames.count > 0
+               ? FIRST_THREAD_TRACE + (uint32_t)catalog->threads.count + type
+               : HPROF_EMPTY_TRACE;
+}
+
 uint64_t hprof_name_frames(struct hprof_writer *writer)
 {
     hprof_new_string(writer, "()V");
     uint64_t first_name = writer->next_string + 1;
-    for (size_t i = 0; i < writer->catalog->threads.count; i++) {
-        const struct heap_thread *thread = &writer->catalog->threads.items[i];
-        for (size_t frame = 0; frame < thread->frames.count; frame++) {
-            hprof_new_string(writer, "%s", thread->frames.items[frame].name);
+    for (size_t i = 0; i < count_stacks(writer->catalog); i++) {
+        const frame_list *frames = stack_at(writer->catalog, i);
+        for (size_t frame = 0; frame < frames->count; frame++) {
+            hprof_new_string(writer, "%s", frames->items[frame].name);
         }
     }
     return first_name;
@@ -39,8 +59,8 @@ void hprof_write_traces(struct hprof_writer *writer, uint64_t first_name)
     struct hprof_stream *stream = &writer->stream;
     const struct heap_catalog *catalog = writer->catalog;
     uint64_t name = first_name;
-    for (size_t i = 0; i < catalog->threads.count; i++) {
-        for (size_t frame = 0; frame < catalog->threads.items[i].frames.count; frame++, name++) {
+    for (size_t i = 0; i < count_stacks(catalog); i++) {
+        for (size_t frame = 0; frame < stack_at(catalog, i)->count; frame++, name++) {
             hprof_record(stream, HPROF_FRAME, 40);
             hprof_put_id(stream, name);
             hprof_put_id(stream, name);
@@ -55,10 +75,13 @@ void hprof_write_traces(struct hprof_writer *writer, uint64_t first_name)
         write_trace(stream, serial, 0, 0, 0);
     }
     name = first_name;
-    for (size_t i = 0; i < catalog->threads.count; i++) {
-        write_trace(stream, FIRST_THREAD_TRACE + i, i + 1, name,
-                    catalog->threads.items[i].frames.count);
-        name += catalog->threads.items[i].frames.count;
+    for (size_t i = 0; i < count_stacks(catalog); i++) {
+        bool is_thread = i < catalog->threads.count;
+        size_t depth = stack_at(catalog, i)->count;
+        if (is_thread || depth > 0) {
+            write_trace(stream, FIRST_THREAD_TRACE + i, is_thread ? i + 1 : 0, name, depth);
+        }
+        name += depth;
     }
 }
 

@@ -10,7 +10,8 @@ enum {
 
 bool hprof_stream_open(struct hprof_stream *stream, struct sink sink)
 {
-    *stream = (struct hprof_stream){.sink = sink, .data = memory_alloc(HPROF_STREAM_BYTES)};
+    *stream = (struct hprof_stream){
+        .sink = sink, .trace = HPROF_EMPTY_TRACE, .data = memory_alloc(HPROF_STREAM_BYTES)};
     return stream->data != NULL;
 }
 
@@ -96,7 +97,7 @@ void hprof_begin_instance(struct hprof_stream *stream, uint64_t id, uint64_t cla
     hprof_subrecord(stream, HPROF_INSTANCE_DUMP, 24 + field_bytes);
     uint8_t *header = hprof_take(stream, 24);
     hprof_store(header, id, HPROF_ID_BYTES);
-    hprof_store(header + 8, HPROF_EMPTY_TRACE, 4);
+    hprof_store(header + 8, stream->trace, 4);
     hprof_store(header + 12, class_id, HPROF_ID_BYTES);
     hprof_store(header + 20, field_bytes, 4);
 }
@@ -106,7 +107,7 @@ void hprof_begin_object_array(struct hprof_stream *stream, uint64_t id, uint64_t
 {
     hprof_subrecord(stream, HPROF_OBJECT_ARRAY, 24 + length * HPROF_ID_BYTES);
     hprof_put_id(stream, id);
-    hprof_put(stream, HPROF_EMPTY_TRACE, 4);
+    hprof_put(stream, stream->trace, 4);
     hprof_put(stream, length, 4);
     hprof_put_id(stream, class_id);
 }
@@ -116,7 +117,7 @@ void hprof_begin_primitive_array(struct hprof_stream *stream, uint64_t id, enum 
 {
     hprof_subrecord(stream, HPROF_PRIMITIVE_ARRAY, 17 + length * (type == HPROF_CHAR ? 2 : 1));
     hprof_put_id(stream, id);
-    hprof_put(stream, HPROF_EMPTY_TRACE, 4);
+    hprof_put(stream, stream->trace, 4);
     hprof_put(stream, length, 4);
     hprof_put(stream, type, 1);
 }

@@ -18,6 +18,7 @@ struct hprof_stream {
     uint8_t *data;
     size_t used;
     uint8_t *segment; /* the length field of the segment that is being filled, or NULL */
+    uint32_t trace;   /* for the objects that are begun next */
     bool failed;
     struct error failure;
 };

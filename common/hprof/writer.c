@@ -53,7 +53,9 @@ static bool on_block(void *context, const struct heap_block *block, struct error
     if (block->reach == REACH_LEAKED) {
         hprof_add_leak(writer, block->address);
     }
+    writer->stream.trace = hprof_trace_of(writer->catalog, block->type);
     hprof_write_block(writer, block, class_id);
+    writer->stream.trace = HPROF_EMPTY_TRACE;
     return report(writer, err);
 }
 

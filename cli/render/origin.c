@@ -1,0 +1,48 @@
+#include "cli/render/origin.h"
+
+#include "cli/render/table.h"
+#include "cli/symbols/frames.h"
+
+enum {
+    SHOWN_FRAMES = 4
+};
+
+bool origin_resolve(json_t *result, const char *key, pid_t pid, struct error *err)
+{
+    struct frames frames;
+    bool ok = frames_open(&frames, pid, result, err);
+    size_t i = 0;
+    const json_t *entry = NULL;
+    json_array_foreach (json_object_get(result, key), i, entry) {
+        const json_t *sites = json_object_get(entry, "sites");
+        for (size_t site = 0; ok && site < json_array_size(sites); site++) {
+            frames_resolve(&frames, json_array_get(sites, site));
+        }
+    }
+    frames_close(&frames);
+    return ok;
+}
+
+void origin_render(const json_t *entry, struct buffer *out)
+{
+    size_t i = 0;
+    const json_t *site = NULL;
+    json_array_foreach (json_object_get(entry, "sites"), i, site) {
+        buffer_printf(out, "  %s in %s %s\n", label_bytes(site, "bytes").text,
+                      label_count(site, "blocks").text,
+                      json_get_flag(site, "inferred")
+                          ? "blocks without a sample, probably from (inferred by type and size):"
+                          : "sampled blocks, allocated by:");
+        const json_t *frames = json_object_get(site, "frames");
+        size_t first = 0;
+        while (first + 1 < json_array_size(frames) &&
+               names_is_wrapper(json_get_text(json_array_get(frames, first), "function"))) {
+            first++;
+        }
+        for (size_t at = first; at < min_u64(first + SHOWN_FRAMES, json_array_size(frames)); at++) {
+            buffer_printf(out, "      ");
+            frames_append(json_array_get(frames, at), out);
+            buffer_printf(out, "\n");
+        }
+    }
+}

@@ -1,0 +1,12 @@
+/* The allocation stacks that leaks and holders have while the profiler runs. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/buffer.h"
+#include "protocol/json.h"
+
+/* Gives names, files and lines to the `sites` of each entry of result[key]. */
+bool origin_resolve(json_t *result, const char *key, pid_t pid, struct error *err);
+/* Appends the entry's `sites`, if it has any. */
+void origin_render(const json_t *entry, struct buffer *out);
