@@ -75,13 +75,16 @@ $(BUILD)/tests/hosts/%: tests/hosts/%.cc | $(BUILD)/libhpcmd.so
 
 test-programs: all $(TEST_PROGRAMS) $(TEST_HOSTS) $(BUILD)/tests/tools/ReadDump.class
 
-run-tests: test-programs
-	$(Q)failed=; for program in $(TEST_PROGRAMS); do \
-	    $$program </dev/null || failed="$$failed $${program#$(BUILD)/tests/}"; \
-	done; [ -z "$$failed" ] || { echo "FAILED:$$failed"; exit 1; }
+# The programs share nothing, and spend much of their time waiting, so they run side by side.
+TEST_RUNS = $(TESTS:%=run/%)
+.PHONY: $(TEST_RUNS)
+$(TEST_RUNS): run/%: test-programs
+	$(Q)$(BUILD)/tests/$* </dev/null
+
+run-tests: $(TEST_RUNS)
 
 test:
-	$(Q)$(MAKE) --no-print-directory -j$$(nproc) run-tests
+	$(Q)$(MAKE) --no-print-directory -j$$(($$(nproc) + 1)) --keep-going --output-sync run-tests
 
 -include $(wildcard $(BUILD)/obj/tests/*/*.d $(BUILD)/tests/hosts/*.d)
 -include $(SANITIZED_CLI:.o=.d) $(wildcard $(SANITIZED)/obj/tests/*/*.d)

@@ -68,8 +68,8 @@ static void note_gaps(struct image *image, const struct launch *launch, uint64_t
     }
     if (all_held && launch->mapped_bytes != FIGURE_UNKNOWN && launch->mapped_bytes > mapped_bytes) {
         image_note(image,
-                   "%s that the program marked MADV_DONTFORK is not in the snapshot; a block that "
-                   "only it holds appears leaked",
+                   "%s that the program marked MADV_DONTFORK is not in the snapshot; unless it is "
+                   "read from the process, a block that only it holds appears leaked",
                    units_bytes(launch->mapped_bytes - mapped_bytes).text);
     }
 }

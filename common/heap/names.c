@@ -7,7 +7,8 @@
 /* Without symbols, so many pointers with gaps no wider than this are taken for one table. */
 enum {
     TABLE_POINTERS = 32,
-    TABLE_GAP_BYTES = 256
+    TABLE_GAP_BYTES = 256,
+    MAX_RUN_WITH_OFFSETS = 256
 };
 
 struct resolver {
@@ -85,6 +86,8 @@ static void resolve_thread(struct resolver *resolver, struct heap_thread *thread
 static size_t count_table(struct resolver *resolver, uint64_t base,
                           const struct heap_pointer *pointers, size_t count)
 {
+    /* HPROF keeps no offsets in a longer run, and whoever has the symbols later needs them. */
+    count = resolver->namer->symbol != NULL ? count : min_u64(count, MAX_RUN_WITH_OFFSETS);
     size_t taken = 1;
     uint64_t start = 0;
     uint64_t size = 0;
