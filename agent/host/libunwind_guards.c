@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
 
 #include "agent/host/peek.h"
+#include "agent/host/sandbox.h"
 #include "common/os/cpu.h"
+#include "common/os/system.h"
 
 static module_iterator *_Atomic iterator;
 
@@ -46,3 +49,17 @@ long libunwind_syscall(long number, long first, long second, long third, long fo
     }
     return cpu_raw_syscall(number, (const long[6]){first, second, third, fourth}) < 0 ? -1 : 0;
 }
+
+/* libunwind asks this first, which some filters kill on. The test above is enough by itself. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __real_mincore(void *start, size_t size, unsigned char *present);
+
+int __wrap_mincore(void *start, size_t size, unsigned char *present)
+{
+    if (sandbox_allows(USE_MINCORE)) {
+        return __real_mincore(start, size, present);
+    }
+    memset(present, 1, (size + system_page_size() - 1) / system_page_size());
+    return 0;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -60,6 +60,21 @@ START_TEST(force_attaches_where_the_deadly_call_is_not_made)
     check_and_finish(&host);
 }
 
+START_TEST(a_service_that_dies_on_mincore_and_ptrace_still_gives_a_dump)
+{
+    attaching_needs_root();
+    struct host host = host_start(HOSTS "filtered kill %d,%d " HOSTS "watchful crowded 1",
+                                  SYS_mincore, SYS_ptrace);
+    attaching_succeeds(HPCMD, host.pid);
+    ck_assert_str_eq(host_ask(&host, ""), "0");
+    const json_t *dump = ask(host.pid, "heap_dump dump");
+    ck_assert_int_gt(figure(dump, "blocks"), 200);
+    ck_assert_int_gt(json_array_size(json_object_get(dump, "notes")), 0);
+    attaching_run_every_command(host.pid, false);
+    ck_assert_str_eq(host_ask(&host, ""), "0");
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 /* The kernel kills the host on the first call that the list lacks; its log has the number. */
 START_TEST(the_list_has_every_call_of_the_load_and_the_agent)
 {
@@ -83,5 +98,6 @@ int main(void)
                      a_filter_that_we_cannot_read_needs_force,
                      a_killing_filter_is_refused_and_even_force_starts_no_thread,
                      force_attaches_where_the_deadly_call_is_not_made,
+                     a_service_that_dies_on_mincore_and_ptrace_still_gives_a_dump,
                      the_list_has_every_call_of_the_load_and_the_agent);
 }
