@@ -178,13 +178,13 @@ static bool check_file(const struct invocation *step, size_t processes, struct e
                   step->file);
         return error_hint(err, "put %%p, which stands for the pid, into the name");
     }
-    if (strcmp(step->file, "-") == 0 && view_find(step->name)->writes_binary &&
-        isatty(STDOUT_FILENO)) {
+    const struct view *view = view_find(step->name);
+    if (strcmp(step->file, "-") == 0 && view->writes_binary && isatty(STDOUT_FILENO)) {
         error_set(err, ERROR_USAGE, "%s writes binary data, and standard output is a terminal",
                   step->name);
         return error_hint(err, "give a file's name, or redirect the output");
     }
-    return true;
+    return view->check_file == NULL || view->check_file(step->file, err);
 }
 
 static void report(const struct invocation *step, pid_t pid, const struct error *err)

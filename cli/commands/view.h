@@ -24,6 +24,8 @@ struct view {
     json_t *(*run)(struct task *task, struct error *err);
     /* Appends the result as text. Any member may be absent or of another type. */
     void (*render)(const json_t *result, const json_t *values, struct buffer *out);
+    /* Optional: refuses a FILE by its name, before any process is touched. */
+    bool (*check_file)(const char *name, struct error *err);
     /* The agent's command that this one needs, if not the one of the same name. */
     const char *needs;
     bool writes_binary;

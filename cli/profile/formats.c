@@ -1,0 +1,31 @@
+#include "cli/profile/formats.h"
+
+#include <string.h>
+
+static format_writer *find_writer(const char *name, struct error *err)
+{
+    if (output_has_ending(name, ".pb.gz")) {
+        return pprof_write;
+    }
+    if (output_has_ending(name, ".folded") || strcmp(name, "-") == 0) {
+        return folded_write;
+    }
+    if (output_has_ending(name, ".html")) {
+        return flame_write;
+    }
+    error_set(err, ERROR_USAGE, "the ending of %.300s names no format of a profile", name);
+    error_hint(err, "use .pb.gz for pprof, .folded for folded stacks, or .html for a flame graph");
+    return NULL;
+}
+
+bool formats_check_name(const char *name, struct error *err)
+{
+    return find_writer(name, err) != NULL;
+}
+
+bool formats_write(struct output *output, const json_t *result, enum measure ranking,
+                   struct error *err)
+{
+    format_writer *write = find_writer(output->path, err);
+    return write != NULL && write(result, ranking, output_sink(output), err);
+}

@@ -1,0 +1,15 @@
+/* A profile as a file. One that was compared with a baseline gives the changes. */
+#pragma once
+
+#include "cli/profile/profile.h"
+
+/* Fails unless the name's ending chooses a format. */
+bool formats_check_name(const char *name, struct error *err);
+bool formats_write(struct output *output, const json_t *result, enum measure ranking,
+                   struct error *err);
+
+typedef bool format_writer(const json_t *result, enum measure ranking, struct sink sink,
+                           struct error *err);
+format_writer pprof_write;
+format_writer folded_write;
+format_writer flame_write;

@@ -1,0 +1,90 @@
+#include "cli/profile/stack.h"
+
+#include <string.h>
+
+#include "common/array.h"
+#include "common/text.h"
+
+static bool is_agents(const json_t *frame)
+{
+    return strstr(text_base_name(json_get_text(frame, "module")), "libhpcmd") != NULL;
+}
+
+void stack_resolve(struct frames *frames, json_t *site)
+{
+    frames_resolve(frames, site);
+    json_t *kept = json_array();
+    size_t i = 0;
+    json_t *frame = NULL;
+    json_array_foreach (json_object_get(site, "frames"), i, frame) {
+        bool is_leading_new = json_array_size(kept) == 0 &&
+                              text_starts_with(json_get_text(frame, "function"), "operator new");
+        if (!is_agents(frame) && !is_leading_new) {
+            json_array_append(kept, frame);
+        }
+    }
+    json_object_set_new(site, "frames", kept);
+}
+
+/* A C++ template's name follows its return type, and a Rust method's may open with "<". */
+static const char *qualified_name(const char *function)
+{
+    const char *name = function + strspn(function, "<");
+    int depth = 0;
+    for (const char *at = function; *at != '\0' && (depth > 0 || *at != '('); at++) {
+        depth += (*at == '<') - (*at == '>');
+        if (depth == 0 && text_starts_with(at, "::operator")) {
+            break;
+        }
+        name = depth == 0 && *at == ' ' ? at + 1 : name;
+    }
+    return name;
+}
+
+static bool hides_caller(const json_t *frame)
+{
+    static const char *const prefixes[] = {
+        "std::", "__gnu_cxx::", "alloc::", "core::", "__rust", "__rdl_", "__rg_", "hashbrown::"};
+    /* An inlined function may have only its bare name. */
+    static const char *const folders[] = {"/include/c++/", "/library/alloc/src/",
+                                          "/library/core/src/", "/library/std/src/"};
+    const char *name = qualified_name(json_get_text(frame, "function"));
+    bool hides = false;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        hides = hides || text_starts_with(name, prefixes[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        hides = hides || strstr(json_get_text(frame, "file"), folders[i]) != NULL;
+    }
+    return hides;
+}
+
+size_t stack_first_telling(const json_t *frames)
+{
+    for (size_t i = 0; i < json_array_size(frames); i++) {
+        if (!hides_caller(json_array_get(frames, i))) {
+            return i;
+        }
+    }
+    return 0;
+}
+
+void stack_append_name(const json_t *frame, struct buffer *out)
+{
+    if (json_object_get(frame, "function") != NULL) {
+        buffer_printf(out, "%s", json_get_text(frame, "function"));
+    } else if (json_object_get(frame, "module") != NULL) {
+        buffer_printf(out, "%s+%s", text_base_name(json_get_text(frame, "module")),
+                      json_get_text(frame, "offset"));
+    } else {
+        buffer_printf(out, "%s", json_get_text(frame, "address"));
+    }
+}
+
+const char *stack_missing_root(const json_t *site)
+{
+    if (json_array_size(json_object_get(site, "frames")) == 0) {
+        return "[no stack]";
+    }
+    return json_get_flag(site, "complete") ? NULL : "[callers unknown]";
+}

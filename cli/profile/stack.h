@@ -1,0 +1,14 @@
+/* The stack of an allocation, as a person wants to read it. */
+#pragma once
+
+#include "cli/symbols/frames.h"
+
+/* As frames_resolve(), less the agent's frames and a leading `operator new`, so that the first
+ * frame is the code that allocated. */
+void stack_resolve(struct frames *frames, json_t *site);
+/* The index of the first frame that is not a standard library's allocator or container. */
+size_t stack_first_telling(const json_t *frames);
+/* The function, or else the module and the offset, or else the address. */
+void stack_append_name(const json_t *frame, struct buffer *out);
+/* What stands for the callers that a site lacks; NULL if its stack is whole. */
+const char *stack_missing_root(const json_t *site);

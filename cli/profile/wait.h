@@ -1,0 +1,11 @@
+/* A wait that Ctrl-C ends, in place of ending the program. */
+#pragma once
+
+#include "cli/client/session.h"
+
+/* From here to wait_release(), a request to end the program only ends wait_for(). False if an
+ * earlier wait was ended so: whoever asked for that wants no further one. */
+bool wait_hold(struct error *err);
+void wait_release(void);
+/* Shows its progress, and leaves the session disconnected. Fails if the process ends. */
+bool wait_for(struct session *session, uint64_t duration_ms, bool *interrupted, struct error *err);
