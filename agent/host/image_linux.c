@@ -8,9 +8,7 @@
 #include "common/os/system.h"
 #include "common/text.h"
 
-enum {
-    MAPPINGS_TO_CODE = 6
-};
+#define MAX_BYTES_TO_CODE GIB
 
 /* Reading the first page of just any mapped file could wait for a disk. */
 static bool may_start_module(const struct maps *maps, size_t index)
@@ -20,8 +18,13 @@ static bool may_start_module(const struct maps *maps, size_t index)
         (first->inode == 0 && strcmp(first->path, "[vdso]") != 0)) {
         return false;
     }
-    for (size_t i = index; i < min_u64(index + MAPPINGS_TO_CODE, maps->list.count); i++) {
-        if (maps->list.items[i].executable && maps->list.items[i].inode == first->inode) {
+    /* mprotect() can have split the part before the code into any number of mappings. */
+    const struct mapping *end = maps->list.items + maps->list.count;
+    for (const struct mapping *next = first;
+         next < end && next->start - first->start < MAX_BYTES_TO_CODE &&
+         (next->inode == first->inode || next->inode == 0);
+         next++) {
+        if (next->executable && next->inode == first->inode) {
             return true;
         }
     }
