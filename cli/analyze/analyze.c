@@ -51,8 +51,11 @@ static bool put_census(const struct graph *graph, json_t *result, struct error *
                                                  .reach = graph->reach.items[block]});
     }
     struct census_names names = {graph->types.items, false};
-    bool ok = census_put_types(&census, names, result, err) &&
-              census_put_leaks(&census, names, result, err);
+    bool ok = census_put_leaks(&census, names, result, err);
+    /* Both lists use this key for what they leave out. */
+    json_put_figure(result, "omitted_leaked_bytes", json_get_figure(result, "omitted_bytes"));
+    json_object_del(result, "omitted_bytes");
+    ok = ok && census_put_types(&census, names, result, err);
     census_free(&census);
     return ok;
 }
@@ -92,16 +95,13 @@ static bool compare_with_base(const struct analysis *analysis, struct error *err
     json_object_set_new(result, "leaked_bytes_delta",
                         json_integer(json_integer_value(json_object_get(result, "leaked_bytes")) -
                                      json_integer_value(json_object_get(base, "leaked_bytes"))));
+    size_t i = 0;
+    const json_t *note = NULL;
+    json_array_foreach (json_object_get(base, "notes"), i, note) {
+        json_put_note(result, "in the base, %s", json_string_value(note));
+    }
     json_decref(base);
     return ok;
-}
-
-static void cut_list(json_t *result, const char *key, size_t kept)
-{
-    json_t *list = json_object_get(result, key);
-    for (size_t count = json_array_size(list); count > kept; count--) {
-        json_array_remove(list, count - 1);
-    }
 }
 
 static bool write_page(const struct analysis *analysis, struct output *output, struct error *err)
@@ -154,9 +154,6 @@ static bool perform(const struct analysis *analysis, struct output *output, bool
                  analysis->wants_page ? analysis->page_data : NULL, err) ||
         (analysis->base != NULL && !compare_with_base(analysis, err))) {
         return false;
-    }
-    if (json_object_get(analysis->values, "top") == NULL) {
-        cut_list(analysis->result, "holders", CENSUS_MAX_ENTRIES);
     }
     if (!analysis->wants_page) {
         return print(analysis, stdout, as_json, err);

@@ -39,7 +39,7 @@ static uint32_t find_place(struct folder *folder, uint32_t parent, uint32_t name
     }
     parent = places[parent].depth < MAX_DEPTH ? parent : places[parent].parent;
     struct place fresh = {.parent = parent, .name = name, .depth = places[parent].depth + 1};
-    uint64_t *position = id_map_slot(&folder->by_key, (uint64_t)parent << 32 | name);
+    uint64_t *position = id_map_slot(&folder->by_key, parent * (UINT64_C(1) << 32) + name);
     if (position == NULL || (*position == 0 && !ARRAY_PUSH(&folder->places, fresh))) {
         return NO_NODE;
     }

@@ -3,7 +3,6 @@
 #include "cli/analyze/report.h"
 #include "cli/commands/view.h"
 #include "cli/render/census.h"
-#include "protocol/census.h"
 
 static bool answer(struct graph *graph, uint64_t address, const json_t *values, json_t *result,
                    struct error *err)
@@ -12,8 +11,7 @@ static bool answer(struct graph *graph, uint64_t address, const json_t *values, 
     if (address != FIGURE_UNKNOWN) {
         return path_put(graph, address, result, err);
     }
-    uint64_t top = json_get_figure(values, "top");
-    return holders_put(graph, top != FIGURE_UNKNOWN ? top : CENSUS_MAX_ENTRIES, result, err);
+    return holders_put(graph, min_u64(json_get_figure(values, "top"), SIZE_MAX), result, err);
 }
 
 static json_t *run(struct task *task, struct error *err)

@@ -5,16 +5,18 @@
  * by adding 1000 sessions and emptying `table`.
  */
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 #include <list>
 #include <malloc.h>
 #include <map>
 #include <new>
 #include <pthread.h>
 #include <semaphore.h>
+#include <unistd.h>
 #include <unordered_map>
 #include <vector>
-
-#include "tests/hosts/host.h"
 
 #define NOINLINE __attribute__((noinline))
 
@@ -28,6 +30,13 @@ static account accounts[] = {{"session_cache", 0, 0}, {"by_id", 0, 0},  {"backlo
                              {"table", 0, 0},         {"shared", 0, 0}, {"worker", 0, 0},
                              {"leaked", 0, 0},        {"other", 0, 0}};
 static account *paying = &accounts[7];
+
+/* Keeps the compiler from removing a block or the stores to it. */
+static void *keep(void *block)
+{
+    __asm__ volatile("" : "+r"(block) : : "memory");
+    return block;
+}
 
 /* Removes stale copies of pointers from the stack and from the registers that a call may change. */
 __attribute__((noinline, zero_call_used_regs("all"))) static void scrub()
@@ -46,8 +55,8 @@ static void charge(const char *name)
 NOINLINE void *operator new(size_t size)
 {
     /* All of it is cleared, since a stale word would be a pointer. */
-    void *block = host_keep(malloc(size));
-    host_keep(memset(block, 0, malloc_usable_size(block)));
+    void *block = keep(malloc(size));
+    keep(memset(block, 0, malloc_usable_size(block)));
     paying->bytes += malloc_usable_size(block);
     paying->blocks++;
     return block;
@@ -111,7 +120,7 @@ static void add_sessions(size_t count)
 static Link *new_links(size_t count, Link *last)
 {
     for (; count > 0; count--) {
-        last = static_cast<Link *>(host_keep(new Link{{}, last}));
+        last = static_cast<Link *>(keep(new Link{{}, last}));
     }
     return last;
 }
@@ -158,7 +167,7 @@ static NOINLINE void answer(const char *line)
 {
     for (const account &each : accounts) {
         if (strcmp(each.name, line) == 0) {
-            host_say("%zu %zu", each.bytes, each.blocks);
+            printf("%zu %zu\n", each.bytes, each.blocks);
             return;
         }
     }
@@ -169,17 +178,20 @@ static NOINLINE void answer(const char *line)
             operator delete(slot);
             slot = nullptr;
         }
-        host_say("done");
+        printf("done\n");
         return;
     }
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it was hidden from the scan
     Link *first = strcmp(line, "lost") == 0 ? reinterpret_cast<Link *>(~hidden_leak) : chain[2];
-    host_say("%p %p %p", static_cast<void *>(first), static_cast<void *>(first->next),
-             static_cast<void *>(first->next->next));
+    printf("%p %p %p\n", static_cast<void *>(first), static_cast<void *>(first->next),
+           static_cast<void *>(first->next->next));
 }
 
 int main(int argc, char **argv)
 {
+    /* Unbuffered, so that talking allocates nothing. */
+    setvbuf(stdin, nullptr, _IONBF, 0);
+    setvbuf(stdout, nullptr, _IONBF, 0);
     fill(argc > 1 ? strtoul(argv[1], nullptr, 10) : 3000);
     scrub();
     pthread_t worker;
@@ -187,8 +199,8 @@ int main(int argc, char **argv)
     pthread_create(&worker, nullptr, work, nullptr);
     sem_wait(&started);
     void *volatile cursor = &*session_cache.find(7);
-    host_say("ready");
-    for (const char *line = nullptr; cursor != nullptr && (line = host_listen()) != nullptr;) {
+    printf("ready\n");
+    for (char line[64]; cursor != nullptr && scanf("%63s", line) == 1;) {
         answer(line);
         scrub();
     }

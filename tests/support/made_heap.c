@@ -17,7 +17,7 @@ static void must(bool ok)
 uint64_t seeded_below(uint64_t *seed, uint64_t limit)
 {
     *seed = *seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (*seed >> 24) % limit;
+    return (*seed >> 32) * limit >> 32;
 }
 
 struct made_heap made_heap_new(void)

@@ -10,6 +10,7 @@ struct made_heap {
     ARRAY(struct heap_pointer) pointers; /* the blocks' */
 };
 
+/* `limit` is at most 2^32. */
 uint64_t seeded_below(uint64_t *seed, uint64_t limit);
 
 /* Type 1 is "Widget". */
