@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "agent/host/ended.h"
 #include "agent/host/memory.h"
-#include "agent/host/pages.h"
-#include "common/os/system.h"
+#include "common/os/proc.h"
 #include "common/text.h"
 
 /* The kind of a range that is no root. */
@@ -82,15 +82,6 @@ static uint64_t sum_tls(const struct image *image)
     return bytes;
 }
 
-static bool find_stack(const struct image *image, uint64_t pointer, struct range *stack)
-{
-    const struct mapping *mapping = maps_find(&image->maps, pointer);
-    return mapping != NULL && pointer % HEAP_WORD_BYTES == 0 &&
-           threads_find_stack(pointer, peek_pointer(pointer),
-                              min_u64(THREAD_BLOCK_BYTES, mapping->end - pointer) / HEAP_WORD_BYTES,
-                              stack);
-}
-
 static struct range main_stack(const struct image *image)
 {
     for (size_t i = image->maps.list.count; i > 0; i--) {
@@ -113,7 +104,7 @@ static void claim_thread(struct division *division, const struct host_thread *th
                             min_u64(division->tls_bytes, thread->pointer - mapping->start),
                         min_u64(thread->pointer + THREAD_BLOCK_BYTES, mapping->end)};
     uint64_t sp = cpu_sp(&thread->registers);
-    if (find_stack(division->image, thread->pointer, &stack)) {
+    if (ended_find_stack(division->image, thread->pointer, &stack)) {
         tls = (struct range){max_u64(tls.start, stack.start), stack.end};
     } else if (thread->tid == division->image->threads->pid) {
         stack = main_stack(division->image);
@@ -131,26 +122,10 @@ static void claim_thread(struct division *division, const struct host_thread *th
     claim(division, (struct root_range){stack, ROOT_FRAME, thread, NULL});
 }
 
-/* glibc keeps the stacks of ended threads for new ones. Only their control blocks still hold
- * anything, and each begins with its own address. */
-static void ignore_ended_stack(struct division *division, const struct mapping *mapping)
+/* Only its control block still holds anything, such as a result that waits to be joined. */
+static void ignore_ended_stack(void *context, const struct ended_thread *thread)
 {
-    uint64_t page = system_page_size();
-    struct pages pages = {0};
-    pages_open(&pages, false);
-    uint64_t resident =
-        pages_count_bytes(&pages, (struct range){mapping->end - page, mapping->end});
-    pages_close(&pages);
-    if (resident == 0) {
-        return;
-    }
-    for (uint64_t pointer = mapping->end - page; pointer < mapping->end; pointer += 64) {
-        struct range stack;
-        if (peek_word(pointer) == pointer && find_stack(division->image, pointer, &stack) &&
-            threads_has_ended(division->image->threads, pointer)) {
-            ignore(division, stack.start, pointer);
-        }
-    }
+    ignore(context, thread->stack.start, thread->pointer);
 }
 
 static void claim_mapping(struct division *division, const struct mapping *mapping)
@@ -162,9 +137,6 @@ static void claim_mapping(struct division *division, const struct mapping *mappi
         mapping->writable && (mapping->shared ? mapping_is_shared_memory(mapping) : !is_device);
     if (!mapping->readable || (!anonymous && !written)) {
         return;
-    }
-    if (anonymous) {
-        ignore_ended_stack(division, mapping);
     }
     const char *name = mapping->shared ? "shared memory"
                        : mapping->path[0] == '\0' || strcmp(mapping->path, "[heap]") == 0
@@ -187,6 +159,20 @@ static bool add_registers(const struct host_thread *thread, root_list *roots)
                           {general, vectors + thread->vector_bytes}, ROOT_REGISTERS, thread, NULL});
 }
 
+/* The image's map also has what the agent has unmapped since, and may map again. A reading is free
+ * of that only if its own buffers did not grow. */
+static bool read_present_maps(struct maps *maps, struct error *err)
+{
+    size_t room = 0;
+    do {
+        room = maps->text.capacity + maps->list.capacity;
+        if (!maps_read(maps, PROC_SELF, "maps", err)) {
+            return false;
+        }
+    } while (room != maps->text.capacity + maps->list.capacity);
+    return true;
+}
+
 bool roots_find(const struct image *image, const struct block_index *index, root_list *roots,
                 struct error *err)
 {
@@ -199,6 +185,11 @@ bool roots_find(const struct image *image, const struct block_index *index, root
     division.failed =
         division.failed ||
         !ARRAY_RESERVE(&division.claims, 2 * (division.claims.count + memory_mapping_bound()));
+    struct maps present = {0}; /* never freed, since the roots' names are in it */
+    if (!read_present_maps(&present, err)) {
+        ARRAY_FREE(&division.claims);
+        return false;
+    }
     memory_each_mapping(ignore, &division);
     for (size_t i = 0; i < threads->list.count; i++) {
         if (is_host_thread(&threads->list.items[i])) {
@@ -206,8 +197,9 @@ bool roots_find(const struct image *image, const struct block_index *index, root
         }
     }
     claim_modules(&division);
-    for (size_t i = 0; i < image->maps.list.count; i++) {
-        claim_mapping(&division, &image->maps.list.items[i]);
+    ended_each(image, ignore_ended_stack, &division);
+    for (size_t i = 0; i < present.list.count; i++) {
+        claim_mapping(&division, &present.list.items[i]);
     }
 
     for (size_t i = 0; i < division.claims.count && !division.failed; i++) {

@@ -1,4 +1,5 @@
 #include "agent/allocators/glibc/glibc.h"
+#include "agent/host/ended.h"
 #include "common/os/system.h"
 
 enum {
@@ -87,33 +88,49 @@ static uint64_t withdraw_cache(const struct cache *cache)
     return bytes;
 }
 
+struct sweep {
+    const struct glibc_layout *layout;
+    const struct image *image;
+    const struct heap_visitor *visitor;
+    uint64_t bytes;
+};
+
+static bool withdraw_cache_of(struct sweep *sweep, uint64_t pointer)
+{
+    uint64_t tls = pointer + sweep->layout->tls.start;
+    uint64_t tls_bytes = sweep->layout->tls.end - sweep->layout->tls.start;
+    if (pointer == 0 || !maps_cover(&sweep->image->maps, tls, tls_bytes)) {
+        return false;
+    }
+    /* The cache's address is one of libc's few thread-local words. */
+    for (uint64_t at = align_up(tls, 8); at + 8 <= tls + tls_bytes; at += 8) {
+        struct cache cache = {.visitor = sweep->visitor, .address = peek_word(at)};
+        sweep->bytes += is_cache(&cache) ? withdraw_cache(&cache) : 0;
+    }
+    return true;
+}
+
+/* A thread that ends frees its cache, but one that a fork left behind never does. */
+static void withdraw_abandoned_cache(void *context, const struct ended_thread *thread)
+{
+    withdraw_cache_of(context, thread->pointer);
+}
+
 uint64_t cache_withdraw_all(const struct glibc_layout *layout, struct image *image,
                             const struct heap_visitor *visitor)
 {
-    uint64_t bytes = 0;
+    struct sweep sweep = {layout, image, visitor, 0};
     size_t unknown = 0;
     for (size_t i = 0; i < image->threads->list.count; i++) {
         const struct host_thread *thread = &image->threads->list.items[i];
-        if (thread->is_gone) {
-            continue;
-        }
-        uint64_t tls = thread->pointer + layout->tls.start;
-        uint64_t tls_bytes = layout->tls.end - layout->tls.start;
-        if (thread->pointer == 0 || !maps_cover(&image->maps, tls, tls_bytes)) {
-            unknown++;
-            continue;
-        }
-        /* The cache's address is one of libc's few thread-local words. */
-        for (uint64_t at = align_up(tls, 8); at + 8 <= tls + tls_bytes; at += 8) {
-            struct cache cache = {.visitor = visitor, .address = peek_word(at)};
-            bytes += is_cache(&cache) ? withdraw_cache(&cache) : 0;
-        }
+        unknown += thread->is_gone || withdraw_cache_of(&sweep, thread->pointer) ? 0 : 1;
     }
+    ended_each(image, withdraw_abandoned_cache, &sweep);
     if (unknown > 0) {
         image_note(image,
                    "the caches of %zu threads were not found, so a few freed blocks may appear to "
                    "be in use",
                    unknown);
     }
-    return bytes;
+    return sweep.bytes;
 }

@@ -1,0 +1,16 @@
+/* What threads that no longer run have left in a snapshot: glibc keeps their stacks for new ones,
+ * and a forked child inherits those of all its parent's threads.
+ */
+#pragma once
+
+#include "agent/host/image.h"
+
+struct ended_thread {
+    uint64_t pointer; /* the address of its control block */
+    struct range stack;
+};
+
+void ended_each(const struct image *image,
+                void (*visit)(void *context, const struct ended_thread *thread), void *context);
+/* threads_find_stack() for the control block at `pointer`, which may be any address. */
+bool ended_find_stack(const struct image *image, uint64_t pointer, struct range *stack);

@@ -1,0 +1,68 @@
+#include "agent/host/ended.h"
+
+#include "agent/host/pages.h"
+#include "common/os/system.h"
+
+#define MOST_GUARD_BYTES (64 * KIB)
+#define MOST_STACK_BYTES (64 * MIB)
+
+enum {
+    BLOCK_ALIGNMENT = 64
+};
+
+bool ended_find_stack(const struct image *image, uint64_t pointer, struct range *stack)
+{
+    const struct mapping *mapping = maps_find(&image->maps, pointer);
+    return mapping != NULL && pointer % HEAP_WORD_BYTES == 0 &&
+           threads_find_stack(pointer, peek_pointer(pointer),
+                              min_u64(THREAD_BLOCK_BYTES, mapping->end - pointer) / HEAP_WORD_BYTES,
+                              stack);
+}
+
+/* A control block begins with its own address. */
+static bool search(const struct image *image, struct pages *pages, struct range rest,
+                   struct ended_thread *thread)
+{
+    struct range run;
+    while (pages_next_run(pages, &rest, 1, &run)) {
+        for (uint64_t at = run.start; at < run.end; at += BLOCK_ALIGNMENT) {
+            if (peek_word(at) == at && ended_find_stack(image, at, &thread->stack)) {
+                thread->pointer = at;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool is_guard_of(const struct mapping *below, const struct mapping *mapping)
+{
+    return below->end == mapping->start && !below->readable &&
+           below->end - below->start <= MOST_GUARD_BYTES;
+}
+
+void ended_each(const struct image *image,
+                void (*visit)(void *context, const struct ended_thread *thread), void *context)
+{
+    struct pages pages;
+    pages_open(&pages, true);
+    for (size_t i = 0; i < image->maps.list.count; i++) {
+        const struct mapping *mapping = &image->maps.list.items[i];
+        if (!mapping_is_anonymous(mapping) || !mapping->readable || !mapping->writable) {
+            continue;
+        }
+        /* The block is in a stack's last page, but the kernel merges a stack with what lies above.
+         */
+        struct range last_page = {mapping->end - system_page_size(), mapping->end};
+        struct range above_guard = {mapping->start,
+                                    min_u64(mapping->end, mapping->start + MOST_STACK_BYTES)};
+        struct ended_thread thread;
+        bool found = search(image, &pages, last_page, &thread) ||
+                     (i > 0 && is_guard_of(mapping - 1, mapping) &&
+                      search(image, &pages, above_guard, &thread));
+        if (found && threads_has_ended(image->threads, thread.pointer)) {
+            visit(context, &thread);
+        }
+    }
+    pages_close(&pages);
+}
