@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "common/text.h"
 
@@ -120,4 +121,15 @@ int files_open_debug(pid_t pid, const struct heap_module *module, const char *li
     return fd >= 0 || (pid != 0 && module->build_id[0] == '\0')
                ? fd
                : open_debug_under("", module, link);
+}
+
+bool files_has_checksum(int fd, uint32_t checksum)
+{
+    unsigned char bytes[1 << 16];
+    uLong sum = 0;
+    ssize_t got = 0;
+    for (off_t at = 0; (got = pread(fd, bytes, sizeof bytes, at)) > 0; at += got) {
+        sum = crc32(sum, bytes, (uInt)got);
+    }
+    return got == 0 && sum == checksum;
 }

@@ -98,13 +98,18 @@ static int find_debug_file(Dwfl_Module *file, void **context, const char *name, 
     (void)name;
     (void)base;
     (void)path;
-    (void)checksum;
     (void)found_path;
     /* With the debug file open, libdw is asking for dwz's shared file, which it can find itself. */
     Dwarf_Addr debug_bias = 0;
     dwfl_module_info(file, NULL, NULL, NULL, &debug_bias, NULL, NULL, NULL);
     const struct module_symbols *entry = *context;
-    return debug_bias == (Dwarf_Addr)-1 ? files_open_debug(entry->pid, &entry->module, link) : -1;
+    int fd = debug_bias == (Dwarf_Addr)-1 ? files_open_debug(entry->pid, &entry->module, link) : -1;
+    /* Without a build id, only the link's checksum shows that the file is of another build. */
+    if (fd >= 0 && entry->module.build_id[0] == '\0' && !files_has_checksum(fd, checksum)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
 }
 
 /* Of several names for one address, the public one comes last and is the one found. */
