@@ -8,7 +8,8 @@
 
 enum {
     HOLDERS = 3,
-    INDENT = 4
+    SIZE_COLUMNS = 10,
+    INDENT = SIZE_COLUMNS + 2
 };
 
 static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct error *err)
@@ -35,15 +36,22 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     return ok;
 }
 
+/* Near a limit a process most needs a verdict, so it gets what can be said without a snapshot. A
+ * damaged heap, or a process that no longer answers, is a failure. */
+static bool leaves_a_partial_verdict(const struct error *err)
+{
+    return err->code == ERROR_UNSUPPORTED || err->code == ERROR_NO_MEMORY ||
+           err->code == ERROR_BUSY || err->code == ERROR_FAILED;
+}
+
 static json_t *run(struct task *task, struct error *err)
 {
     json_t *stats = task_call(task, "native_stats", NULL, NULL, err);
     json_t *blocks = json_object();
     bool ok = stats != NULL && read_blocks(task, stats, blocks, err);
-    /* Near its limit a process most needs a verdict, so it gets what can be said without a
-     * snapshot. */
-    if (!ok && stats != NULL && (err->code == ERROR_UNSUPPORTED || err->code == ERROR_NO_MEMORY)) {
-        json_put_note(stats, "leaks and holders were not looked for: %s", err->message);
+    if (!ok && stats != NULL && leaves_a_partial_verdict(err)) {
+        json_put_note(stats, "leaks and holders were not looked for: %s%s%s", err->message,
+                      err->hint[0] != '\0' ? "; " : "", err->hint);
         json_object_clear(blocks);
         ok = true;
     }
@@ -53,6 +61,25 @@ static json_t *run(struct task *task, struct error *err)
         json_decref(stats);
     }
     return ok ? stats : NULL;
+}
+
+/* The size stands in the margin of the first line. */
+static void append_finding(const json_t *finding, struct buffer *out)
+{
+    const char *kind = json_get_text(finding, "kind");
+    struct buffer line = {0};
+    struct buffer wrapped = {0};
+    buffer_printf(&line, "%s: %s", kind, json_get_text(finding, "summary"));
+    table_wrap(&wrapped, INDENT, buffer_text(&line));
+    line.size = 0;
+    buffer_printf(&line, "-> %s", json_get_text(finding, "advice"));
+    table_wrap(&wrapped, INDENT, buffer_text(&line));
+    buffer_printf(out, "\n%*s%s", SIZE_COLUMNS,
+                  strcmp(kind, "healthy") != 0 ? label_bytes(finding, "bytes").text : "",
+                  buffer_text(&wrapped) + min_u64(wrapped.size, SIZE_COLUMNS));
+    out->failed = out->failed || line.failed || wrapped.failed;
+    buffer_free(&line);
+    buffer_free(&wrapped);
 }
 
 static void render(const json_t *result, const json_t *values, struct buffer *out)
@@ -68,16 +95,10 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
     size_t i = 0;
     json_t *finding = NULL;
     json_array_foreach (json_object_get(result, "findings"), i, finding) {
-        struct buffer line = {0};
-        buffer_printf(out, "\n%s", json_get_text(finding, "kind"));
-        if (strcmp(json_get_text(finding, "kind"), "healthy") != 0) {
-            buffer_printf(out, ": %s", label_bytes(finding, "bytes").text);
-        }
-        buffer_printf(out, "\n");
-        table_wrap(out, INDENT, json_get_text(finding, "summary"));
-        buffer_printf(&line, "Next: %s", json_get_text(finding, "advice"));
-        table_wrap(out, INDENT, buffer_text(&line));
-        buffer_free(&line);
+        append_finding(finding, out);
+    }
+    if (json_array_size(json_object_get(result, "findings")) == 0) {
+        buffer_printf(out, "\nNo verdict: nothing stands out in the part that could be examined\n");
     }
 }
 

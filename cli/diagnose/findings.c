@@ -37,6 +37,15 @@ static uint64_t part(const struct verdict *verdict, const char *group, const cha
     return known(json_object_get(verdict->stats, group), key);
 }
 
+static struct label blocks_text(const json_t *object, const char *key)
+{
+    struct label label = label_count(object, key);
+    size_t length = strlen(label.text);
+    snprintf(label.text + length, sizeof label.text - length, " block%s",
+             known(object, key) == 1 ? "" : "s");
+    return label;
+}
+
 static void put_formatted(json_t *object, const char *key, const char *format, va_list arguments)
 {
     char text[1024];
@@ -74,88 +83,97 @@ static void find_leak(const struct verdict *verdict)
     const json_t *largest = json_array_get(json_object_get(leaks, "groups"), 0);
     if (known(leaks, "leaked_bytes") >=
         max_u64(LEAST_LEAK_BYTES, verdict->rss_bytes / LEAK_SHARE_DIVISOR)) {
-        json_t *finding = add(verdict, "leak", known(leaks, "leaked_bytes"),
-                              "nothing points to %s blocks; %.200s has the most, %s",
-                              label_count(leaks, "leaked_blocks").text,
-                              json_get_text(largest, "name"), label_bytes(largest, "bytes").text);
+        json_t *finding = add(
+            verdict, "leak", known(leaks, "leaked_bytes"), "nothing leads to %s, above all %.200s",
+            blocks_text(leaks, "leaked_blocks").text, json_get_text(largest, "name"));
         advise(finding, "hpcmd %d leaks lists them by type", verdict->pid);
     }
+}
+
+static void add_holder(const struct verdict *verdict, const json_t *holder)
+{
+    const char *name = json_get_text(holder, "name");
+    const char *kind = json_get_text(holder, "kind");
+    char subject[256];
+    if (strcmp(kind, "thread") == 0) {
+        snprintf(subject, sizeof subject, "thread \"%.200s\"", name);
+    } else {
+        snprintf(subject, sizeof subject, "%.200s%s", name,
+                 strcmp(kind, "shared") == 0 ? ", which several roots share," : "");
+    }
+    /* A block's size counts whether or not its pages were ever written. */
+    uint64_t bytes = known(holder, "retained_bytes");
+    json_t *finding =
+        add(verdict, "holder", bytes, "%s retains %s, above all %.200s%s", subject,
+            blocks_text(holder, "retained_blocks").text,
+            json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"),
+            bytes / 2 > verdict->rss_bytes ? "; most of it is not resident" : "");
+    json_put_text(finding, "name", name);
+    advise(finding, "hpcmd %d holders; to see it grow, heap_histogram --baseline", verdict->pid);
 }
 
 static void find_holders(const struct verdict *verdict)
 {
     const json_t *holders = json_object_get(verdict->blocks, "holders");
     for (size_t i = 0; i < min_u64(MAX_HOLDERS, json_array_size(holders)); i++) {
-        const json_t *holder = json_array_get(holders, i);
-        if (known(holder, "retained_bytes") >= verdict->notable_bytes) {
-            json_t *finding =
-                add(verdict, "holder", known(holder, "retained_bytes"),
-                    "%.200s retains %s blocks, most of it as %.200s", json_get_text(holder, "name"),
-                    label_count(holder, "retained_blocks").text,
-                    json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"));
-            json_put_text(finding, "name", json_get_text(holder, "name"));
-            advise(finding,
-                   "hpcmd %d holders shows what is under it; heap_histogram --baseline, and --diff "
-                   "later, show whether it grows",
-                   verdict->pid);
+        if (known(json_array_get(holders, i), "retained_bytes") >= verdict->notable_bytes) {
+            add_holder(verdict, json_array_get(holders, i));
         }
     }
 }
 
-static void find_free_memory(const struct verdict *verdict)
+static void find_fragmentation(const struct verdict *verdict)
 {
-    uint64_t reclaimable = part(verdict, "heap_resident", "reclaimable_bytes");
-    if (reclaimable >= verdict->notable_bytes) {
-        advise(add(verdict, "reclaimable", reclaimable, "the allocator keeps whole free pages"),
-               "hpcmd %d trim gives them back", verdict->pid);
-    }
     uint64_t pinned = part(verdict, "heap_resident", "pinned_bytes");
     json_t *survivors = json_object_get(verdict->blocks, "survivors");
     const json_t *worst = json_array_get(survivors, 0);
-    if (pinned >= verdict->notable_bytes) {
-        json_t *finding =
-            worst != NULL
-                ? add(verdict, "fragmentation", pinned,
-                      "free memory shares its pages with live blocks, above all %s of %.200s",
-                      label_count(worst, "blocks").text, json_get_text(worst, "name"))
-                : add(verdict, "fragmentation", pinned,
-                      "free memory shares its pages with live blocks");
-        json_object_set(finding, "survivors", survivors);
-        advise(finding,
-               "a trim cannot release it; allocate those survivors apart from short-lived blocks "
-               "(hpcmd %d holders shows who keeps them)",
-               verdict->pid);
+    if (pinned < verdict->notable_bytes) {
+        return;
     }
+    json_t *finding =
+        worst != NULL
+            ? add(verdict, "fragmentation", pinned, "free, but pinned above all by %s of %.200s",
+                  blocks_text(worst, "blocks").text, json_get_text(worst, "name"))
+            : add(verdict, "fragmentation", pinned,
+                  "free, but pinned by live blocks on the same pages");
+    json_object_set(finding, "survivors", survivors);
+    advise(finding,
+           "no trim releases it: allocate these apart from short-lived blocks; hpcmd %d holders "
+           "shows who keeps them",
+           verdict->pid);
 }
 
-static void find_arenas(const struct verdict *verdict)
+/* With many arenas, what a trim gives back there soon returns, and the cause is their number. No
+ * byte is in both findings. */
+static void find_free_pages(const struct verdict *verdict)
 {
     uint64_t arenas = known(verdict->stats, "arenas");
     uint64_t tops = part(verdict, "heap_resident", "arena_tops_bytes");
-    /* With many arenas, what a trim gives back there soon returns, and the cause is their number.
-     */
+    uint64_t reclaimable = part(verdict, "heap_resident", "reclaimable_bytes");
     uint64_t scattered =
-        arenas >= MANY_ARENAS ? known(verdict->stats, "secondary_reclaimable_bytes") : 0;
+        arenas >= MANY_ARENAS
+            ? min_u64(reclaimable, known(verdict->stats, "secondary_reclaimable_bytes"))
+            : 0;
     if (tops + scattered >= verdict->notable_bytes) {
-        json_t *finding =
-            add(verdict, "arenas", tops + scattered,
-                "free memory lies in the threads' arenas (%s in all); a trim cannot reach %s of it",
-                units_count(arenas).text, units_bytes(tops).text);
-        advise(finding,
-               "start the program with MALLOC_ARENA_MAX=%d, or with MALLOC_TRIM_THRESHOLD_=131072",
-               arenas > 2 ? 2 : 1);
+        reclaimable -= scattered;
+        json_t *finding = add(verdict, "arenas", tops + scattered,
+                              "free in %s arenas; a trim would release %s of it",
+                              units_count(arenas).text, units_bytes(scattered).text);
+        advise(finding, "start the program with MALLOC_ARENA_MAX=%d%s", arenas > 2 ? 2 : 1,
+               tops > scattered ? " or MALLOC_TRIM_THRESHOLD_=131072" : "; until then, trim");
+    }
+    if (reclaimable >= verdict->notable_bytes) {
+        advise(add(verdict, "reclaimable", reclaimable, "the allocator keeps whole free pages"),
+               "hpcmd %d trim gives them back", verdict->pid);
     }
 }
 
 static void find_outside(const struct verdict *verdict)
 {
-    static const char *const parts[][3] = {
-        {"anonymous_bytes",
-         "memory that did not come from malloc: the program's own mappings, a runtime's heap, "
-         "globals",
-         "maps"},
-        {"shared_bytes", "shared memory", "maps"},
-        {"stacks_bytes", "the threads' stacks", "threads"},
+    static const char *const parts[][2] = {
+        {"anonymous_bytes", "the program's mappings, a runtime's heap, or globals"},
+        {"shared_bytes", "shared memory"},
+        {"stacks_bytes", "the threads' stacks"},
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         uint64_t bytes = part(verdict, "resident", parts[i][0]);
@@ -163,7 +181,7 @@ static void find_outside(const struct verdict *verdict)
         if (bytes >= verdict->notable_bytes &&
             (i > 0 || json_object_get(verdict->stats, "heap_resident") != NULL)) {
             advise(add(verdict, "outside_heap", bytes, "%s", parts[i][1]),
-                   "hpcmd %d %s shows them one by one", verdict->pid, parts[i][2]);
+                   "hpcmd %d maps shows each region", verdict->pid);
         }
     }
 }
@@ -179,8 +197,8 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
                               pid};
     find_leak(&verdict);
     find_holders(&verdict);
-    find_free_memory(&verdict);
-    find_arenas(&verdict);
+    find_fragmentation(&verdict);
+    find_free_pages(&verdict);
     find_outside(&verdict);
     const json_t *leaks = json_object_get(blocks, "leaks");
     if (json_array_size(verdict.findings) == 0 && leaks != NULL &&
@@ -190,8 +208,7 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
                 ? add(&verdict, "healthy", 0, "nothing stands out; only %s has leaked",
                       label_bytes(leaks, "leaked_bytes").text)
                 : add(&verdict, "healthy", 0, "nothing has leaked, and nothing stands out");
-        advise(finding, "if it still grows: hpcmd %d native_stats --baseline, and --diff later",
-               pid);
+        advise(finding, "if it grows: hpcmd %d native_stats --baseline, later --diff", pid);
     }
     return verdict.findings != NULL && json_sort_down(verdict.findings, "bytes");
 }

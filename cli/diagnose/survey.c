@@ -62,7 +62,9 @@ static bool put_survivors(const struct block_survey *survey)
         census_append_name(&name, survey->catalog->types.items, group->type, group->size);
         json_t *item = json_push_object(list);
         json_put_text(item, "name", buffer_text(&name));
-        json_put_figure(item, "blocks", group->blocks[REACH_LIVE]);
+        json_put_figure(item, "blocks",
+                        group->blocks[REACH_LIVE] + group->blocks[REACH_LEAKED] +
+                            group->blocks[REACH_LEAKED_INDIRECTLY]);
         json_put_figure(item, "pinned_bytes", survey->pinned_bytes.items[i]);
         buffer_free(&name);
     }
