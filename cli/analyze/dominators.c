@@ -4,6 +4,7 @@
  * Past search(), nodes go by their depth-first numbers.
  */
 #include "cli/analyze/parts.h"
+#include "cli/analyze/spread.h"
 
 struct solver {
     const struct graph *graph;
@@ -22,7 +23,7 @@ struct solver {
 
 static uint32_t *new_numbers(size_t count)
 {
-    return memory_alloc(count * sizeof(uint32_t));
+    return spread_alloc(count, sizeof(uint32_t));
 }
 
 static void search(struct solver *solver)

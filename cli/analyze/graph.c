@@ -2,12 +2,14 @@
 #include <string.h>
 
 #include "cli/analyze/parts.h"
+#include "cli/analyze/spread.h"
 #include "common/text.h"
 #include "protocol/census.h"
 
 enum {
     /* Every so-manieth address is kept a second time, in an array that fits the cache. */
     LANDMARK_BLOCKS = 32,
+    BATCH = 32,
     /* Leaves the numbers above it to the holders. */
     MAX_BLOCKS = 2000000000,
 };
@@ -30,37 +32,43 @@ uint32_t graph_name(struct graph *graph, const char *text)
     return (uint32_t)number;
 }
 
-/* The last item up to `key`, or the first. It has no branch to mispredict. */
-static size_t search(const uint64_t *items, size_t count, uint64_t key)
+/* Narrows each `found`, which starts a range of `count` items, to the last item up to its key, or
+ * the first. The searches advance in step and without a branch, so their cache misses overlap. */
+static inline void search(const uint64_t *items, size_t last, size_t count, const uint64_t *keys,
+                          size_t *found, size_t searches)
 {
-    size_t low = 0;
     for (; count > 1; count -= count / 2) {
-        low += items[low + count / 2] <= key ? count / 2 : 0;
+        for (size_t i = 0; i < searches; i++) {
+            size_t middle = min_u64(found[i] + count / 2, last);
+            found[i] += (middle - found[i]) * (items[middle] <= keys[i]);
+        }
     }
-    return low;
 }
 
-static uint32_t search_from_landmark(const struct graph *graph, size_t landmark, uint64_t address)
+/* For each address, the last block that starts at or below it, or the first block. */
+static inline void find_blocks(const struct graph *graph, const uint64_t *addresses, size_t *found,
+                               size_t count)
 {
-    size_t first = landmark * LANDMARK_BLOCKS;
-    return (uint32_t)(first + search(graph->addresses.items + first,
-                                     min_u64(LANDMARK_BLOCKS, graph->addresses.count - first),
-                                     address));
-}
-
-static size_t find_landmark(const struct graph *graph, uint64_t address)
-{
-    return search(graph->landmarks.items, graph->landmarks.count, address);
+    memset(found, 0, count * sizeof *found);
+    search(graph->landmarks.items, graph->landmarks.count - 1, graph->landmarks.count, addresses,
+           found, count);
+    for (size_t i = 0; i < count; i++) {
+        found[i] *= LANDMARK_BLOCKS;
+    }
+    search(graph->addresses.items, graph->addresses.count - 1, LANDMARK_BLOCKS, addresses, found,
+           count);
 }
 
 uint32_t graph_block_around(const struct graph *graph, uint64_t address)
 {
+    size_t block = 0;
     if (graph_blocks(graph) == 0) {
         return NO_NODE;
     }
-    uint32_t block = search_from_landmark(graph, find_landmark(graph, address), address);
-    return address - graph->addresses.items[block] < graph_shape(graph, block)->size ? block
-                                                                                     : NO_NODE;
+    find_blocks(graph, &address, &block, 1);
+    return address - graph->addresses.items[block] < graph_shape(graph, (uint32_t)block)->size
+               ? (uint32_t)block
+               : NO_NODE;
 }
 
 uint32_t graph_block_at(const struct graph *graph, uint64_t address)
@@ -161,29 +169,32 @@ static bool on_block(void *context, const struct heap_block *block, struct error
            error_no_memory(err);
 }
 
+/* Leaves room for `more` items, so that the holders do not move the array again. */
+#define SPREAD(array, more)                                                                        \
+    spread_move(&(array)->items, &(array)->capacity, (array)->count, more, sizeof *(array)->items)
+
 /* The edges take the place of the targets, which are twice their size. */
 static bool resolve_targets(struct graph *graph)
 {
     char *room = (char *)graph->targets.items;
     size_t count = graph->targets.count;
-    const uint64_t *landmarks = graph->landmarks.items;
-    size_t near = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t target = graph->targets.items[i];
-        if (target < landmarks[near] ||
-            (near + 1 < graph->landmarks.count && target >= landmarks[near + 1])) {
-            near = find_landmark(graph, target);
+    SPREAD(&graph->addresses, 0);
+    for (size_t done = 0; done < count; done += BATCH) {
+        size_t batch = min_u64(count - done, BATCH);
+        size_t found[BATCH];
+        find_blocks(graph, &graph->targets.items[done], found, batch);
+        for (size_t i = 0; i < batch; i++) {
+            uint32_t block = (uint32_t)found[i];
+            if (graph->addresses.items[block] != graph->targets.items[done + i]) {
+                return false;
+            }
+            memcpy(room + (done + i) * sizeof block, &block, sizeof block);
         }
-        uint32_t block = search_from_landmark(graph, near, target);
-        if (graph->addresses.items[block] != target) {
-            return false;
-        }
-        memcpy(room + i * sizeof block, &block, sizeof block);
     }
-    void *smaller = count > 0 ? memory_resize(room, count * sizeof(uint32_t)) : NULL;
-    graph->edges.items = smaller != NULL ? smaller : (void *)room;
+    graph->edges.items = (void *)room;
     graph->edges.count = graph->edges.capacity = count;
     graph->targets.items = NULL;
+    SPREAD(&graph->edges, graph->catalog->pointers.count + graph->catalog->roots.count);
     return true;
 }
 
@@ -209,9 +220,12 @@ static bool on_end(void *context, struct error *err)
     if (!resolve_targets(graph) || !roots_lead_to_blocks(graph)) {
         return error_set(err, ERROR_PROTOCOL, "a reference leads to no block");
     }
-    return (ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->edges.count) &&
-            roots_attach(graph, catalog)) ||
-           error_no_memory(err);
+    if (!ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->edges.count)) {
+        return error_no_memory(err);
+    }
+    SPREAD(&graph->first_edge, catalog->roots.count + 1);
+    SPREAD(&graph->shape_of, 0);
+    return roots_attach(graph, catalog) || error_no_memory(err);
 }
 
 struct graph *graph_new(void)

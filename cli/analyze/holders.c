@@ -18,7 +18,7 @@ struct listing {
 struct visit {
     uint32_t last_holder; /* plus one */
     uint32_t account;     /* plus one, for the topmost block of a shared part */
-    uint32_t size_kib;    /* of that part, as a weight */
+    uint32_t size_kib;    /* what a shared block retains, as a weight; else 0 */
     uint32_t holders;
 };
 
@@ -112,19 +112,20 @@ static void weigh_shared_parts(const struct listing *listing, struct visit *visi
     }
 }
 
-/* A block lets only the first few holders pass, so that all the searches together are linear. */
-static bool search_from(struct sharing *sharing, uint32_t holder)
+/* Follows the pointers from a node that `holder` retains into the shared blocks. Each of those lets
+ * only the first few holders pass, so that all the searches together are linear. */
+static bool search_from(struct sharing *sharing, uint32_t node, uint32_t holder)
 {
     const struct graph *graph = sharing->graph;
     size_t depth = 0;
-    sharing->stack[depth++] = graph_blocks(graph) + holder;
+    sharing->stack[depth++] = node;
     while (depth > 0) {
         const uint32_t *first = &graph->first_edge.items[sharing->stack[--depth]];
         for (uint32_t edge = first[0]; edge < first[1]; edge++) {
             uint32_t target = graph->edges.items[edge];
             struct visit *visit = &sharing->visits[target & ~EDGE_BORROWED];
-            if ((target & EDGE_BORROWED) != 0 || visit->last_holder == holder + 1 ||
-                visit->holders == LISTED_SHARERS) {
+            if ((target & EDGE_BORROWED) != 0 || visit->size_kib == 0 ||
+                visit->last_holder == holder + 1 || visit->holders == LISTED_SHARERS) {
                 continue;
             }
             visit->last_holder = holder + 1;
@@ -152,8 +153,11 @@ static bool list_sharers(const struct listing *listing)
     if (ok) {
         weigh_shared_parts(listing, sharing.visits);
     }
-    for (uint32_t holder = 0; ok && holder < graph->holders.count; holder++) {
-        ok = search_from(&sharing, holder);
+    /* In this order, the nodes of one holder come before any of the next. */
+    for (uint32_t at = 1; ok && at < graph->dominators.count; at++) {
+        uint32_t account = listing->accounts.of[at];
+        ok = account >= graph->holders.count ||
+             search_from(&sharing, graph->dominators.node[at], account);
     }
     tallies_sort(&sharing.tallies);
     for (size_t i = 0; i < sharing.tallies.list.count; i++) {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/analyze/parts.h"
+#include "cli/analyze/spread.h"
 #include "cli/analyze/unnamed.h"
 
 enum {
@@ -257,7 +258,7 @@ bool roots_attach(struct graph *graph, const struct heap_catalog *catalog)
 {
     struct gatherer gatherer = {.graph = graph,
                                 .catalog = catalog,
-                                .marks = memory_alloc(graph_blocks(graph) * sizeof(uint32_t)),
+                                .marks = spread_alloc(graph_blocks(graph), sizeof(uint32_t)),
                                 .stack = memory_alloc(graph_blocks(graph) * sizeof(uint32_t))};
     bool ok = gatherer.marks != NULL && gatherer.stack != NULL &&
               gather_variables(&gatherer, ROOT_GLOBAL) &&
