@@ -1,7 +1,6 @@
 const HUES = {global: 212, thread: 145, mapping: 42, shared: 275, leaked: 4};
 const CAPTION_HEIGHT = 20;
 const PADDING = 3;
-const DRAWN_DEPTH = 3;
 
 function labelOf(node) {
   return node.kind && node.kind !== "global" && node.kind !== "leaked"
@@ -64,16 +63,16 @@ function drawTile(parent, {node, x, y, width, height}, depth) {
   Object.assign(tile.style,
     {left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px`});
   tile.style.setProperty("--hue", node.hue);
-  tile.style.setProperty("--depth", depth);
+  tile.style.setProperty("--depth", Math.min(depth, 4));
   tile.node = node;
-  if (width > 44 && height > CAPTION_HEIGHT) {
+  if (width > 64 && height > CAPTION_HEIGHT) {
     const caption = add(tile, "div", "", "caption");
     add(caption, "b", labelOf(node));
     add(caption, "span", formatBytes(node.bytes));
   }
   const inner = {x: PADDING, y: CAPTION_HEIGHT, width: width - 2 * PADDING - 2,
                  height: height - CAPTION_HEIGHT - PADDING - 2};
-  if (node.children.length > 0 && depth < DRAWN_DEPTH && inner.width > 80 && inner.height > 24) {
+  if (node.children.length > 0 && inner.width > 140 && inner.height > 24) {
     drawTiles(tile, node.children, inner, depth + 1);
   } else {
     tile.classList.add("leaf");
@@ -140,6 +139,7 @@ function showTables() {
   const name = (title) => text(title, (row) => row.name);
   const growth = (key) => data.base ? [number("Growth", key, signed(formatBytes))] : [];
   const names = (list) => (list ?? []).map(labelOf).join(", ");
+  const sharers = (row) => names(row.held_by) + (row.held_by_others ? " and others" : "");
   const holder = [name("Holder"), text("Kind", (row) => row.kind),
                   ...growth("retained_bytes_delta"),
                   number("Retains", "retained_bytes", formatBytes), share("retained_bytes"),
@@ -149,7 +149,7 @@ function showTables() {
     addTable(byId("growth"), holder, data.holder_growth, "No holder has grown or shrunk.");
   }
   addTable(byId("holders"), [...holder, text("Mostly", (row) => names(row.types.slice(0, 2))),
-                             text("Shared by", (row) => names(row.held_by))], data.holders);
+                             text("Shared by", (row) => sharers(row))], data.holders);
   addTable(byId("types"), [name("Type"), ...growth("bytes_delta"),
                            number("Bytes", "bytes", formatBytes), share("bytes"),
                            number("Blocks", "blocks", formatCount)], data.types);

@@ -4,7 +4,7 @@
 
 enum {
     LISTED_TYPES = 5,
-    LISTED_SHARERS = 4,
+    LISTED_SHARERS = 3,
 };
 
 struct listing {
@@ -125,7 +125,7 @@ static bool search_from(struct sharing *sharing, uint32_t node, uint32_t holder)
             uint32_t target = graph->edges.items[edge];
             struct visit *visit = &sharing->visits[target & ~EDGE_BORROWED];
             if ((target & EDGE_BORROWED) != 0 || visit->size_kib == 0 ||
-                visit->last_holder == holder + 1 || visit->holders == LISTED_SHARERS) {
+                visit->last_holder == holder + 1 || visit->holders > LISTED_SHARERS) {
                 continue;
             }
             visit->last_holder = holder + 1;
@@ -165,6 +165,8 @@ static bool list_sharers(const struct listing *listing)
         json_t *held_by = json_object_get(listing->entries[tally->owner], "held_by");
         if (json_array_size(held_by) < LISTED_SHARERS) {
             holder_describe(graph, &graph->holders.items[tally->item], json_push_object(held_by));
+        } else {
+            json_put_flag(listing->entries[tally->owner], "held_by_others", true);
         }
     }
     memory_free(sharing.visits);

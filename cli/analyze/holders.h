@@ -9,6 +9,6 @@
  * A global or a mapping retains the blocks that no other global or mapping leads to, and a thread
  * those that nothing else leads to. The rest of what can be reached is listed with the kind
  * `shared`, under the type of its topmost blocks, and `held_by` has the `name` and `kind` of a few
- * holders that reach it. `held_bytes` and `held_blocks` sum all `holder_count` holders, listed or
- * not; with the leaks they make the whole heap. */
+ * holders that reach it; `held_by_others` says that there are more. `held_bytes` and `held_blocks`
+ * sum all `holder_count` holders, listed or not; with the leaks they make the whole heap. */
 bool holders_put(struct graph *graph, size_t top, json_t *result, struct error *err);

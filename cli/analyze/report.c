@@ -28,12 +28,16 @@ void report_holder_name(const json_t *holder, struct buffer *out)
 {
     const json_t *held_by = json_object_get(holder, "held_by");
     size_t count = json_array_size(held_by);
+    bool has_others = json_get_flag(holder, "held_by_others");
     append_root(holder, out);
     for (size_t i = 0; i < count; i++) {
-        buffer_printf(out, "%s", i == 0 ? ", shared by " : i + 1 < count ? ", " : " and ");
+        buffer_printf(out, "%s",
+                      i == 0                        ? ", shared by "
+                      : i + 1 < count || has_others ? ", "
+                                                    : " and ");
         append_root(json_array_get(held_by, i), out);
     }
-    buffer_printf(out, "%s", count > 0 ? "," : "");
+    buffer_printf(out, "%s", has_others ? " and others," : count > 0 ? "," : "");
 }
 
 static void append_holder(const json_t *holder, uint64_t whole, struct buffer *out)

@@ -162,6 +162,21 @@ START_TEST(a_long_list_whose_payloads_an_index_shares_takes_linear_time)
 }
 END_TEST
 
+START_TEST(a_list_of_sharers_says_when_it_is_not_complete)
+{
+    struct made_heap heap = made_heap_new();
+    uint64_t address = made_block(&heap, 16, 1, REACH_LIVE);
+    for (size_t count = 1; count < 7; count++) {
+        made_global(&heap, text("g%zu", count), address);
+        json_t *holder =
+            json_array_get(json_object_get(holders_of(made_graph(&heap)), "holders"), 0);
+        size_t listed = json_array_size(json_object_get(holder, "held_by"));
+        ck_assert_uint_eq(listed, count == 1 ? 0 : min_u64(count, 3));
+        ck_assert_int_eq(json_get_flag(holder, "held_by_others"), count > 3);
+    }
+}
+END_TEST
+
 START_TEST(a_huge_block_is_read_back_as_one_with_its_pointers)
 {
     const uint64_t size = GIB + 4096;
@@ -230,6 +245,7 @@ int main(void)
                      a_block_retains_what_its_removal_would_lose,
                      a_doubly_linked_list_of_ten_million_overflows_no_stack,
                      a_long_list_whose_payloads_an_index_shares_takes_linear_time,
+                     a_list_of_sharers_says_when_it_is_not_complete,
                      a_huge_block_is_read_back_as_one_with_its_pointers,
                      an_offset_that_the_file_lost_is_absent,
                      leaks_in_several_linked_lists_are_all_read,
