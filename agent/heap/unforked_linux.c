@@ -149,8 +149,8 @@ bool unforked_add_root(struct image *image, struct block_index *index, root_list
     }
     if (reader.unread_bytes < reader.marked_bytes) {
         image_note(image,
-                   "%s that is marked MADV_DONTFORK was read from the running process instead, so "
-                   "only a block that it let go of or moved meanwhile can wrongly appear leaked",
+                   "%s marked MADV_DONTFORK was read from the running process; a pointer that left "
+                   "it since the snapshot is missed",
                    units_bytes(reader.marked_bytes - reader.unread_bytes).text);
     }
     uint64_t start = (uintptr_t)reader.blocks.items;

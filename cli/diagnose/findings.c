@@ -95,16 +95,18 @@ static void add_holder(const struct verdict *verdict, const json_t *holder)
     const char *name = json_get_text(holder, "name");
     const char *kind = json_get_text(holder, "kind");
     char subject[256];
-    if (strcmp(kind, "thread") == 0) {
-        snprintf(subject, sizeof subject, "thread \"%.200s\"", name);
+    if (strcmp(kind, "shared") == 0) {
+        snprintf(subject, sizeof subject, "%.200s and other roots share",
+                 json_get_text(json_array_get(json_object_get(holder, "held_by"), 0), "name"));
+    } else if (strcmp(kind, "thread") == 0) {
+        snprintf(subject, sizeof subject, "thread \"%.200s\" retains", name);
     } else {
-        snprintf(subject, sizeof subject, "%.200s%s", name,
-                 strcmp(kind, "shared") == 0 ? ", which several roots share," : "");
+        snprintf(subject, sizeof subject, "%.200s retains", name);
     }
     /* A block's size counts whether or not its pages were ever written. */
     uint64_t bytes = known(holder, "retained_bytes");
     json_t *finding =
-        add(verdict, "holder", bytes, "%s retains %s, above all %.200s%s", subject,
+        add(verdict, "holder", bytes, "%s %s, above all %.200s%s", subject,
             blocks_text(holder, "retained_blocks").text,
             json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"),
             bytes / 2 > verdict->rss_bytes ? "; most of it is not resident" : "");

@@ -49,6 +49,21 @@ START_TEST(a_cache_in_a_c_global_is_named)
 }
 END_TEST
 
+START_TEST(a_holder_says_when_it_is_shared_or_not_resident)
+{
+    struct host host = host_start(HOSTS "faults");
+    host_ask(&host, "reserve 500000000");
+    assert_contains(json_get_text(only_finding(host.pid, "holder"), "summary"),
+                    "session_cache retains 1 block,");
+    assert_contains(json_get_text(only_finding(host.pid, "holder"), "summary"), "not resident");
+    host_ask(&host, "alias");
+    const char *summary = json_get_text(only_finding(host.pid, "holder"), "summary");
+    ck_assert_msg(strstr(summary, "session_cache and other roots share") == summary ||
+                      strstr(summary, "survivors and other roots share") == summary,
+                  "%s", summary);
+}
+END_TEST
+
 START_TEST(a_cache_in_an_unordered_map_is_named_with_its_type)
 {
     struct host host = host_start(HOSTS "sessions");
@@ -185,7 +200,8 @@ int main(void)
 {
     return RUN_TESTS(
         a_host_without_a_fault_is_healthy, a_leak_is_found_with_its_size,
-        a_cache_in_a_c_global_is_named, a_cache_in_an_unordered_map_is_named_with_its_type,
+        a_cache_in_a_c_global_is_named, a_holder_says_when_it_is_shared_or_not_resident,
+        a_cache_in_an_unordered_map_is_named_with_its_type,
         reclaimable_is_what_the_advised_trim_releases, fragmentation_names_the_survivors,
         the_tops_of_many_arenas_are_found_and_the_advice_works,
         free_pages_in_many_arenas_are_counted_once, growth_outside_malloc_is_found,

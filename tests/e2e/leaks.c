@@ -122,6 +122,17 @@ START_TEST(ended_threads_hide_no_leak_and_leave_none)
 }
 END_TEST
 
+START_TEST(threads_that_never_stop_allocating_show_no_leak)
+{
+    struct host host = host_start(HOSTS "six_threads");
+    host_ask(&host, "start");
+    for (int i = 0; i < 30; i++) {
+        expect_leaks(host.pid, 0, 0);
+    }
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+END_TEST
+
 START_TEST(fail_exits_1_only_on_a_leak)
 {
     struct host host = host_start(HOSTS "losses");
@@ -196,8 +207,8 @@ int main(void)
         random_graphs_leak_what_valgrind_says, no_hidden_block_is_a_leak_until_it_is_forgotten,
         the_allocators_pointers_to_the_top_and_to_free_chunks_hide_no_leak,
         free_memory_hides_no_leak, dead_stack_hides_no_leak,
-        ended_threads_hide_no_leak_and_leave_none, fail_exits_1_only_on_a_leak,
-        attaching_and_detaching_leak_nothing, memory_that_the_agent_has_let_go_of_is_no_root,
-        the_agent_leaves_no_leak_in_a_forked_child,
+        ended_threads_hide_no_leak_and_leave_none, threads_that_never_stop_allocating_show_no_leak,
+        fail_exits_1_only_on_a_leak, attaching_and_detaching_leak_nothing,
+        memory_that_the_agent_has_let_go_of_is_no_root, the_agent_leaves_no_leak_in_a_forked_child,
         the_caches_of_threads_that_a_fork_left_behind_are_no_leaks);
 }

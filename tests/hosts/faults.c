@@ -59,6 +59,20 @@ static size_t cache(const size_t *values)
     return bytes;
 }
 
+/* BYTES: one block that is never written. */
+static size_t reserve(const size_t *values)
+{
+    session_cache = malloc(values[0]);
+    return malloc_usable_size(session_cache);
+}
+
+/* A second global points to the cache. */
+static size_t alias(const size_t *values)
+{
+    survivors = session_cache;
+    return values[0];
+}
+
 /* COUNT SIZE: frees that many blocks, each of which has a small survivor behind it. */
 static size_t interleave(const size_t *values)
 {
@@ -158,10 +172,10 @@ static size_t obey(const char *line)
     static const struct {
         const char *name;
         size_t (*run)(const size_t *values);
-    } ways[] = {{"leak", leak},       {"cache", cache},   {"interleave", interleave},
-                {"scatter", scatter}, {"burst", burst},   {"map", map},
-                {"share", share},     {"global", global}, {"file", file},
-                {"stack", stack}};
+    } ways[] = {{"leak", leak},       {"cache", cache},     {"interleave", interleave},
+                {"scatter", scatter}, {"burst", burst},     {"map", map},
+                {"share", share},     {"global", global},   {"file", file},
+                {"stack", stack},     {"reserve", reserve}, {"alias", alias}};
     bool on_thread = strncmp(line, "thread ", 7) == 0;
     char name[16] = "";
     struct job job = {0};

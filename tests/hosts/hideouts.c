@@ -52,7 +52,8 @@ __attribute__((noinline)) static void wipe_stack(void)
 __attribute__((noinline)) static void fill(place *where, size_t eighths)
 {
     size_t size = next_size();
-    *where = (char *)calloc(1, size) + (size - 1) * eighths / 8;
+    char *block = calloc(1, size);
+    *where = block + (size - 1) * eighths / 8;
     places[place_count++] = ~(uintptr_t)where;
 }
 

@@ -3,11 +3,10 @@
  */
 #include <malloc.h>
 
+#include <cstdio>
 #include <memory>
 #include <unordered_map>
 #include <vector>
-
-#include "tests/hosts/host.h"
 
 struct Object {
     virtual ~Object() = default;
@@ -73,8 +72,9 @@ static long in_use()
 
 int main()
 {
-    host_say("ready");
-    for (const char *line = nullptr; (line = host_listen()) != nullptr;) {
+    setlinebuf(stdout);
+    puts("ready");
+    for (char line[64]; fgets(line, sizeof line, stdin) != nullptr;) {
         long before = in_use();
         long count = 0;
         if (sscanf(line, "sessions %ld", &count) == 1) {
@@ -91,7 +91,7 @@ int main()
             objects.clear();
             listeners.clear();
         }
-        host_say("%ld", in_use() - before);
+        printf("%ld\n", in_use() - before);
     }
     return 0;
 }
