@@ -1,5 +1,4 @@
 /* Every host here is attached by the command itself. */
-/* also: sanitized */
 #include "common/units.h"
 #include "tests/support/results.h"
 

@@ -1,4 +1,3 @@
-/* also: sanitized */
 #include <stdlib.h>
 
 #include "common/text.h"
