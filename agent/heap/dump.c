@@ -140,8 +140,10 @@ static void send_block(struct dump *dump, struct block_ref ref)
         for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
             struct block_ref target;
             /* An edge from a lost block would distort what the live ones retain. */
-            if (index_find(&heap->index, peek_word(at), &target) &&
-                (block.reach == REACH_LIVE || !heap_is_live(heap, target))) {
+            uint64_t word = peek_word(at);
+            if (index_find(&heap->index, word, &target) &&
+                (block.reach == REACH_LIVE ? !heap_is_stale_link(heap, target, word)
+                                           : !heap_is_live(heap, target))) {
                 capture_pointer(&dump->writer, at - block.address, target.address);
                 block.pointer_count++;
             }

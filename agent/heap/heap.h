@@ -14,7 +14,8 @@ struct heap {
     struct walk_totals totals;
     root_list roots;
     struct pages pages;
-    uint64_t *leaders; /* a bit for each granule */
+    uint64_t *leaders;       /* a bit for each granule */
+    uint64_t *held_by_links; /* likewise; see heap_is_stale_link() */
 };
 
 /* Fails unless the active allocator can be walked. Call it before the snapshot is taken. */
@@ -35,6 +36,16 @@ static inline enum reach heap_reach(const struct heap *heap, struct block_ref bl
     return (heap->leaders[block.bit / CELL_GRANULES] & index_mask(block.bit)) != 0
                ? REACH_LEAKED
                : REACH_LEAKED_INDIRECTLY;
+}
+
+/* A recycled block often still has a free list's link in it, which points at the last word of some
+ * unrelated block. One such word would make all that follows that block look shared. So a word of
+ * a live block that looks like this counts only where its target would otherwise be lost. */
+static inline bool heap_is_stale_link(const struct heap *heap, struct block_ref target,
+                                      uint64_t word)
+{
+    return index_is_next_header(&heap->index, target, word) &&
+           (heap->held_by_links[target.bit / CELL_GRANULES] & index_mask(target.bit)) == 0;
 }
 
 /* Takes the next stretch that is worth reading off `rest`. */

@@ -130,6 +130,18 @@ static inline uint64_t index_size(const struct block_index *index, struct block_
     return ((last - block.bit) << block.region->shift) + block.region->last_granule_bytes;
 }
 
+/* For an address that index_find() has placed in `block`: whether it is where the allocator's own
+ * links to the next block point. glibc lends that word to the block before. */
+static inline bool index_is_next_header(const struct block_index *index, struct block_ref block,
+                                        uint64_t address)
+{
+    const struct index_region *region = block.region;
+    uint64_t bit = block.bit + ((address - block.address) >> region->shift);
+    return bit != block.bit && region->last_granule_bytes == HEAP_WORD_BYTES &&
+           (index->cells.items[bit / CELL_GRANULES].ends & index_mask(bit)) != 0 &&
+           address % HEAP_WORD_BYTES == 0;
+}
+
 static inline size_t index_end_cell(const struct index_region *region)
 {
     return region->first_cell +

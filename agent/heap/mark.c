@@ -23,6 +23,7 @@ struct marker {
     uint64_t postponed_count;
     size_t postponed_cell;
     uint64_t marked;
+    bool follows_links;
 };
 
 static inline bool take(struct marker *marker, struct block_ref block)
@@ -80,6 +81,20 @@ static inline struct range pop_step(struct marker *marker)
     return step;
 }
 
+/* See heap_is_stale_link(). Until all else is marked, such a target is only noted. */
+static bool take_by_link(struct marker *marker, struct block_ref block, uint64_t source)
+{
+    struct block_ref holder;
+    if (marker->seen != NULL || !index_find(&marker->heap->index, source, &holder)) {
+        return take(marker, block);
+    }
+    bool taken = marker->follows_links && take(marker, block);
+    if (taken || (!marker->follows_links && !heap_is_live(marker->heap, block))) {
+        marker->heap->held_by_links[block.bit / CELL_GRANULES] |= index_mask(block.bit);
+    }
+    return taken;
+}
+
 static void drain_stack(struct marker *marker)
 {
     struct block_index *index = &marker->heap->index;
@@ -98,7 +113,10 @@ static void drain_stack(struct marker *marker)
         struct range step = window[done % WINDOW];
         for (uint64_t at = step.start; at < step.end; at += HEAP_WORD_BYTES) {
             struct block_ref block;
-            if (index_find(index, peek_word(at), &block) && take(marker, block)) {
+            uint64_t word = peek_word(at);
+            if (index_find(index, word, &block) &&
+                (index_is_next_header(index, block, word) ? take_by_link(marker, block, at)
+                                                          : take(marker, block))) {
                 push_block(marker, block);
             }
         }
@@ -133,6 +151,24 @@ static bool flood_from(struct marker *marker, struct block_ref block)
     push_block(marker, block);
     drain(marker);
     return true;
+}
+
+static void follow_links(struct marker *marker)
+{
+    struct block_index *index = &marker->heap->index;
+    uint64_t *noted = marker->heap->held_by_links;
+    for (size_t cell = 0; cell < index->cells.count; cell++) {
+        if (noted[cell] != 0) {
+            noted[cell] &= ~index->cells.items[cell].live;
+        }
+    }
+    marker->follows_links = true;
+    for (size_t cell = 0; cell < index->cells.count; cell++) {
+        for (uint64_t left = noted[cell]; left != 0; left &= left - 1) {
+            flood_from(marker, index_block_at(index, cell * CELL_GRANULES +
+                                                         (uint64_t)__builtin_ctzll(left)));
+        }
+    }
 }
 
 /* A lost block that no earlier one reaches is a candidate. Only a later candidate can reach it,
@@ -175,11 +211,15 @@ bool heap_mark(struct heap *heap, struct error *err)
                             .postponed = memory_alloc(bitmap_bytes)};
     uint64_t *seen = memory_alloc(bitmap_bytes);
     heap->leaders = memory_alloc(bitmap_bytes);
-    bool ok =
-        marker.stack != NULL && marker.postponed != NULL && seen != NULL && heap->leaders != NULL;
+    heap->held_by_links = memory_alloc(bitmap_bytes);
+    bool ok = marker.stack != NULL && marker.postponed != NULL && seen != NULL &&
+              heap->leaders != NULL && heap->held_by_links != NULL;
     for (size_t i = 0; ok && i < heap->roots.count; i++) {
         marker.stack[marker.depth++] = heap->roots.items[i].range;
         drain(&marker);
+    }
+    if (ok) {
+        follow_links(&marker);
     }
     if (ok && marker.marked < heap->index.blocks) {
         marker.seen = seen;

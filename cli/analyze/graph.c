@@ -3,7 +3,6 @@
 
 #include "cli/analyze/parts.h"
 #include "cli/analyze/spread.h"
-#include "common/text.h"
 #include "protocol/census.h"
 
 enum {
@@ -117,10 +116,10 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
     struct graph *graph = context;
     graph->catalog = catalog;
     for (size_t i = 0; i < catalog->types.count; i++) {
-        const char *name = catalog->types.items[i].name;
-        struct heap_type copy = {.name = text_copy(name != NULL ? name : "")};
-        if (copy.name == NULL || !ARRAY_PUSH(&graph->types, copy)) {
-            memory_free(copy.name);
+        struct heap_type copy;
+        if (!catalog_copy_type(&copy, &catalog->types.items[i]) ||
+            !ARRAY_PUSH(&graph->types, copy)) {
+            catalog_free_type(&copy);
             return error_no_memory(err);
         }
     }
@@ -253,7 +252,7 @@ void graph_free(struct graph *graph)
         return;
     }
     for (size_t i = 0; i < graph->types.count; i++) {
-        memory_free(graph->types.items[i].name);
+        catalog_free_type(&graph->types.items[i]);
     }
     void *owned[] = {
         graph->addresses.items,  graph->shape_of.items,      graph->reach.items,

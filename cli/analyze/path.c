@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/analyze/parts.h"
+#include "protocol/origin.h"
 
 enum {
     END_STEPS = 50 /* are kept at each end of a long chain */
@@ -86,6 +87,10 @@ static void put_steps(const struct graph *graph, const uint32_t *chain, size_t l
         json_put_figure(step, "size_bytes", graph_shape(graph, block)->size);
         json_put_figure(step, "retained_bytes",
                         retained[block] != 0 ? retained[block] : FIGURE_UNKNOWN);
+        const struct heap_type *type = &graph->types.items[graph_shape(graph, block)->type];
+        if (type->frames.count > 0) {
+            origin_add(step, type, 1, graph_shape(graph, block)->size);
+        }
         uint32_t word =
             left > 0 ? graph->offsets.items[find_edge(graph, block, chain[left - 1])] : NO_OFFSET;
         json_put_figure(step, "offset_bytes",

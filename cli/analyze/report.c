@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cli/render/origin.h"
 #include "cli/render/table.h"
 #include "common/array.h"
 
@@ -53,6 +54,7 @@ static void append_holder(const json_t *holder, uint64_t whole, struct buffer *o
         buffer_printf(out, "  %10s %11s  %s\n", label_bytes(type, "bytes").text,
                       label_count(type, "blocks").text, json_get_text(type, "name"));
     }
+    origin_render(holder, out);
 }
 
 void report_holders(const json_t *result, size_t rows, struct buffer *out)
@@ -121,6 +123,7 @@ void report_path(const json_t *result, struct buffer *out)
         before = step;
     }
     table_flush(&table, out);
+    origin_render(before, out);
 }
 
 void report_growth(const json_t *result, size_t rows, struct buffer *out)

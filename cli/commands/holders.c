@@ -3,6 +3,7 @@
 #include "cli/analyze/report.h"
 #include "cli/commands/view.h"
 #include "cli/render/census.h"
+#include "cli/render/origin.h"
 
 static bool answer(struct graph *graph, uint64_t address, const json_t *values, json_t *result,
                    struct error *err)
@@ -12,6 +13,14 @@ static bool answer(struct graph *graph, uint64_t address, const json_t *values, 
         return path_put(graph, address, result, err);
     }
     return holders_put(graph, min_u64(json_get_figure(values, "top"), SIZE_MAX), result, err);
+}
+
+static bool resolve_sites(json_t *result, pid_t pid, struct error *err)
+{
+    const json_t *path = json_object_get(result, "path");
+    return origin_resolve(
+        result, path != NULL ? json_object_get(path, "steps") : json_object_get(result, "holders"),
+        pid, err);
 }
 
 static json_t *run(struct task *task, struct error *err)
@@ -27,7 +36,8 @@ static json_t *run(struct task *task, struct error *err)
     }
     json_put_text(task->params, "format", "capture");
     json_t *result = task_capture(task, "heap_dump", task->params, graph_consumer(graph), err);
-    if (result != NULL && !answer(graph, address, task->values, result, err)) {
+    if (result != NULL && !(answer(graph, address, task->values, result, err) &&
+                            resolve_sites(result, task->session->process.pid, err))) {
         json_decref(result);
         result = NULL;
     }

@@ -7,7 +7,8 @@ static json_t *run(struct task *task, struct error *err)
     json_t *result = task_call(task, task->command, task->params, NULL, err);
     census_demangle(result, "groups");
     census_keep_top(result, "groups", task->values);
-    if (result != NULL && !origin_resolve(result, "groups", task->session->process.pid, err)) {
+    if (result != NULL && !origin_resolve(result, json_object_get(result, "groups"),
+                                          task->session->process.pid, err)) {
         json_decref(result);
         return NULL;
     }

@@ -7,13 +7,13 @@ enum {
     SHOWN_FRAMES = 4
 };
 
-bool origin_resolve(json_t *result, const char *key, pid_t pid, struct error *err)
+bool origin_resolve(const json_t *result, const json_t *entries, pid_t pid, struct error *err)
 {
     struct frames frames;
     bool ok = frames_open(&frames, pid, result, err);
     size_t i = 0;
     const json_t *entry = NULL;
-    json_array_foreach (json_object_get(result, key), i, entry) {
+    json_array_foreach (entries, i, entry) {
         const json_t *sites = json_object_get(entry, "sites");
         for (size_t site = 0; ok && site < json_array_size(sites); site++) {
             frames_resolve(&frames, json_array_get(sites, site));
@@ -32,7 +32,8 @@ void origin_render(const json_t *entry, struct buffer *out)
                       label_count(site, "blocks").text,
                       json_get_flag(site, "inferred")
                           ? "blocks without a sample, probably from (inferred by type and size):"
-                          : "sampled blocks, allocated by:");
+                      : json_get_figure(site, "blocks") == 1 ? "sampled block, allocated by:"
+                                                             : "sampled blocks, allocated by:");
         const json_t *frames = json_object_get(site, "frames");
         size_t first = 0;
         while (first + 1 < json_array_size(frames) &&

@@ -6,7 +6,7 @@
 #include "common/buffer.h"
 #include "protocol/json.h"
 
-/* Gives names, files and lines to the `sites` of each entry of result[key]. */
-bool origin_resolve(json_t *result, const char *key, pid_t pid, struct error *err);
+/* Gives names, files and lines to the `sites` of each of `entries`, by the result's `modules`. */
+bool origin_resolve(const json_t *result, const json_t *entries, pid_t pid, struct error *err);
 /* Appends the entry's `sites`, if it has any. */
 void origin_render(const json_t *entry, struct buffer *out);

@@ -91,8 +91,10 @@ void dump_read_string(struct dump_reader *reader, uint64_t size)
 
 void dump_read_load_class(struct dump_reader *reader)
 {
-    uint64_t id = input_decode(input_take(&reader->input, 16) + 4, HPROF_ID_BYTES);
-    struct dump_class class = {.name = read_fresh_name(reader, &reader->last_class_name)};
+    const uint8_t *header = input_take(&reader->input, 16);
+    uint64_t id = input_decode(header + 4, HPROF_ID_BYTES);
+    struct dump_class class = {.trace = input_decode(header + 12, 4)};
+    class.name = read_fresh_name(reader, &reader->last_class_name);
     if (id == 0 || id_map_get(&reader->class_by_id, id) != 0) {
         input_damaged(&reader->input, "a class is declared twice");
         return;
@@ -105,25 +107,43 @@ void dump_read_load_class(struct dump_reader *reader)
     *position = reader->classes.count;
 }
 
-/* A frame's id is that of its name. */
+static frame_list *add_thread(struct dump_reader *reader, uint64_t serial)
+{
+    if (serial != reader->catalog.threads.count + 1) {
+        input_damaged(&reader->input, "threads are out of order");
+    } else if (!ARRAY_PUSH(&reader->catalog.threads, (struct heap_thread){0}) ||
+               (LAST(reader->catalog.threads).name = text_copy("")) == NULL) {
+        input_no_memory(&reader->input);
+    }
+    return reader->input.failed ? NULL : &LAST(reader->catalog.threads).frames;
+}
+
+static frame_list *add_traced_type(struct dump_reader *reader, uint64_t trace)
+{
+    uint64_t *type = id_map_slot(&reader->type_by_trace, trace + 1);
+    if (type == NULL || !ARRAY_PUSH(&reader->catalog.types, (struct heap_type){0}) ||
+        (LAST(reader->catalog.types).name = text_copy("")) == NULL) {
+        input_no_memory(&reader->input);
+        return NULL;
+    }
+    *type = reader->catalog.types.count - 1;
+    return &LAST(reader->catalog.types).frames;
+}
+
+/* A frame's id is that of its name. A trace of no thread is an allocation stack. */
 void dump_read_trace(struct dump_reader *reader)
 {
     struct input *input = &reader->input;
     const uint8_t *header = input_take(input, 12);
+    uint64_t trace = input_decode(header, 4);
     uint64_t thread = input_decode(header + 4, 4);
     uint64_t depth = input_decode(header + 8, 4);
-    if (thread == 0) {
-        return;
-    }
-    if (thread != reader->catalog.threads.count + 1) {
-        input_damaged(input, "threads are out of order");
-    } else if (!ARRAY_PUSH(&reader->catalog.threads, (struct heap_thread){0}) ||
-               (LAST(reader->catalog.threads).name = text_copy("")) == NULL) {
-        input_no_memory(input);
-    }
-    for (; depth > 0 && !input->failed; depth--) {
+    frame_list *frames = thread != 0 ? add_thread(reader, thread)
+                         : depth > 0 ? add_traced_type(reader, trace)
+                                     : NULL;
+    for (; frames != NULL && depth > 0 && !input->failed; depth--) {
         struct heap_frame frame = {.name = text_copy(read_fresh_name(reader, &reader->last_frame))};
-        if (frame.name == NULL || !ARRAY_PUSH(&LAST(reader->catalog.threads).frames, frame)) {
+        if (frame.name == NULL || !ARRAY_PUSH(frames, frame)) {
             memory_free(frame.name);
             input_no_memory(input);
         }
@@ -148,15 +168,34 @@ static uint32_t find_type(struct dump_reader *reader, const char *name, size_t l
     return (uint32_t)number;
 }
 
+/* `name` is the class's, less what marks an array. */
+static uint32_t type_of(struct dump_reader *reader, const struct dump_class *class,
+                        const char *name, size_t length, const char *untyped)
+{
+    uint64_t traced = id_map_get(&reader->type_by_trace, class->trace + 1);
+    const char *site =
+        traced != 0 ? memmem(name, length, HPROF_SITE_MARK, strlen(HPROF_SITE_MARK)) : NULL;
+    length = site != NULL ? (size_t)(site - name) : length;
+    length = length == strlen(untyped) && memcmp(name, untyped, length) == 0 ? 0 : length;
+    if (traced == 0) {
+        return length > 0 ? find_type(reader, name, length) : 0;
+    }
+    char *copy = text_copy_bytes(name, length);
+    if (copy == NULL) {
+        return input_no_memory(&reader->input);
+    }
+    memory_free(reader->catalog.types.items[traced].name);
+    reader->catalog.types.items[traced].name = copy;
+    return (uint32_t)traced;
+}
+
 static void describe_blocks(struct dump_reader *reader, struct dump_class *class, uint64_t super)
 {
     const char *name = class->name;
     if (super == fixed_class_id(CLASS_OBJECT)) {
         if (text_starts_with(name, "[L") && text_ends_with(name, ";")) {
             class->role = ROLE_LARGE_BLOCK;
-            class->type = strcmp(name, "[L" HPROF_UNTYPED ";") != 0
-                              ? find_type(reader, name + 2, strlen(name) - 3)
-                              : 0;
+            class->type = type_of(reader, class, name + 2, strlen(name) - 3, HPROF_UNTYPED);
         }
     } else if (class->size == 0 || class->size > HEAP_SMALL_BYTES ||
                class->size % HEAP_WORD_BYTES != 0) {
@@ -165,7 +204,7 @@ static void describe_blocks(struct dump_reader *reader, struct dump_class *class
         struct label untyped;
         snprintf(untyped.text, sizeof untyped.text, HPROF_UNTYPED "(%" PRIu64 ")", class->size);
         class->role = ROLE_SMALL_BLOCK;
-        class->type = strcmp(name, untyped.text) != 0 ? find_type(reader, name, strlen(name)) : 0;
+        class->type = type_of(reader, class, name, strlen(name), untyped.text);
     }
 }
 

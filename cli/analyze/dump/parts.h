@@ -18,6 +18,7 @@ enum class_role {
 
 struct dump_class {
     const char *name;
+    uint64_t trace; /* the serial of its blocks' allocation stack */
     enum class_role role;
     uint32_t type;
     uint64_t size;
@@ -48,6 +49,7 @@ struct dump_reader {
     ARRAY(struct dump_class) classes;
     struct id_map class_by_id;
     json_t *type_by_name;
+    struct id_map type_by_trace; /* to the type, which has no name until its first class comes */
     uint64_t last_class_name;
     uint64_t last_frame;
     struct id_map root_by_array;

@@ -243,5 +243,6 @@ bool dump_read(const char *path, struct graph *graph, json_t *result, struct err
     id_map_free(&reader.root_by_array);
     buffer_free(&reader.thread_name);
     json_decref(reader.type_by_name);
+    id_map_free(&reader.type_by_trace);
     return !reader.input.failed;
 }

@@ -43,6 +43,15 @@ static bool recover_addresses(struct heap_catalog *catalog)
                               &thread->frames.items[frame].pc);
         }
     }
+    for (size_t i = 0; ok && i < catalog->types.count; i++) {
+        const frame_list *frames = &catalog->types.items[i].frames;
+        /* One in a module that was unloaded keeps its name. */
+        for (size_t frame = 0; frame < frames->count; frame++) {
+            uint64_t pc = 0;
+            frames->items[frame].pc =
+                find_address(catalog, frames->items[frame].name, &pc) ? pc : 0;
+        }
+    }
     for (size_t i = 0; ok && i < catalog->roots.count; i++) {
         struct heap_root *root = &catalog->roots.items[i];
         ok = root->kind != ROOT_GLOBAL || find_address(catalog, root->name, &root->start);

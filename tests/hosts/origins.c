@@ -1,0 +1,70 @@
+/* Keeps and loses blocks in named functions. Each line of input makes it do so once more. */
+#include "tests/hosts/host.h"
+
+enum {
+    ROUND = 100
+};
+
+struct node {
+    struct node *next;
+    char payload[32];
+};
+
+struct node *cache;
+void **bystander;
+
+__attribute__((noinline)) static void remember(void)
+{
+    struct node *node = calloc(1, sizeof *node);
+    node->next = cache;
+    cache = host_keep(node);
+}
+
+__attribute__((noinline)) static void lose(void)
+{
+    memset(host_keep(malloc(200)), 0, 200);
+}
+
+__attribute__((noinline)) static void lose_large(void)
+{
+    memset(host_keep(malloc(5000)), 0, 5000);
+}
+
+__attribute__((noinline)) static void wipe_stack(void)
+{
+    char area[16384];
+    explicit_bzero(area, sizeof area);
+}
+
+__attribute__((noinline)) static void work(void)
+{
+    for (int i = 0; i < ROUND; i++) {
+        lose_large();
+        lose();
+        remember();
+    }
+    host_keep(NULL);
+}
+
+/* The bystander has what a free list leaves behind: the address of the chunk after a block. It
+ * also has the only pointer to another block, which happens to look the same. */
+__attribute__((noinline)) static void plant_links(void)
+{
+    bystander = calloc(1, 72);
+    bystander[0] = (char *)cache + 32;
+    bystander[1] = (char *)calloc(1, 88) + 80;
+}
+
+int main(void)
+{
+    work();
+    plant_links();
+    wipe_stack();
+    host_say("ready");
+    while (host_listen() != NULL) {
+        work();
+        wipe_stack();
+        host_say("%p", (void *)cache);
+    }
+    return 0;
+}
