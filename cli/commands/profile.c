@@ -1,11 +1,13 @@
+#include <string.h>
+
 #include "cli/profile/formats.h"
 #include "cli/profile/text.h"
 #include "cli/profile/wait.h"
 #include "common/os/system.h"
 
 enum {
-    /* The agent's clock is coarser than ours. */
-    CLOCK_SLACK_MS = 50,
+    /* The agent's clock is coarser than ours, and lags on a busy virtual machine. */
+    CLOCK_SLACK_MS = 200,
     /* The profiler is to be stopped even when --timeout has run out. */
     STOP_GRACE_MS = 5000
 };
@@ -29,6 +31,11 @@ static json_t *call(struct task *task, const char *method, uint64_t deadline_ns,
                   task->session->process.pid);
     }
     return result;
+}
+
+static bool says_none_runs(const struct error *err)
+{
+    return err->code == ERROR_FAILED && strstr(err->message, "not running") != NULL;
 }
 
 static bool stop(struct task *task, uint64_t deadline_ns, struct error *err)
@@ -57,7 +64,7 @@ static void undo_late_start(struct task *task, uint64_t asked_ns, struct error *
     json_t *dump = call(task, "profile_dump", clock_after_ms(STOP_GRACE_MS), &later);
     bool is_ours = dump != NULL && (double)json_get_figure(dump, "profiled_ms") <=
                                        clock_ms_since(asked_ns) + CLOCK_SLACK_MS;
-    if (dump == NULL ? later.code != ERROR_FAILED : is_ours && !stop(task, 1, &later)) {
+    if (dump == NULL ? !says_none_runs(&later) : is_ours && !stop(task, clock_now_ns(), &later)) {
         warn_of_leftover(task, err);
     }
     json_decref(dump);
@@ -81,8 +88,7 @@ static json_t *dump_and_stop(struct task *task, double waited_ms, uint64_t deadl
     struct error later;
     json_t *dump = call(task, "profile_dump", deadline_ns, err);
     if (dump == NULL) {
-        /* ERROR_FAILED is the agent's answer when no profile runs. */
-        if (err->code == ERROR_FAILED) {
+        if (says_none_runs(err)) {
             error_hint(err, "someone else has stopped it meanwhile");
         } else if (!stop(task, deadline_ns, &later)) {
             warn_of_leftover(task, err);

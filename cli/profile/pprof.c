@@ -18,8 +18,8 @@ enum field {
     TYPE_NAME = 1, TYPE_UNIT = 2,
     SAMPLE_LOCATIONS = 1, SAMPLE_VALUES = 2, SAMPLE_LABEL = 3,
     LABEL_KEY = 1, LABEL_TEXT = 2,
-    MAPPING_ID = 1, MAPPING_START = 2, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID = 6,
-    MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_FILES = 8, MAPPING_HAS_LINES = 9,
+    MAPPING_ID = 1, MAPPING_START = 2, MAPPING_LIMIT = 3, MAPPING_OFFSET = 4, MAPPING_FILE = 5,
+    MAPPING_BUILD_ID = 6, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_FILES = 8, MAPPING_HAS_LINES = 9,
     MAPPING_HAS_INLINED = 10,
     LOCATION_ID = 1, LOCATION_MAPPING = 2, LOCATION_ADDRESS = 3, LOCATION_LINE = 4,
     LINE_FUNCTION = 1, LINE_NUMBER = 2,
@@ -38,8 +38,9 @@ static const char *const type_names[MEASURE_COUNT] = {"alloc_objects", "alloc_sp
 static const char *const type_units[MEASURE_COUNT] = {"count", "bytes", "count", "bytes"};
 
 /* Its id is its index and one. */
-struct mapping {
+struct module_use {
     struct heap_module module;
+    const json_t *code; /* NULL if unknown, or if a frame lies outside it */
     bool has_functions;
     bool has_lines;
 };
@@ -49,7 +50,7 @@ struct encoder {
     json_t *strings;         /* to their index */
     struct id_map functions; /* by the indexes of name and file */
     struct id_map locations; /* by the innermost frame's object */
-    ARRAY(struct mapping) mappings;
+    ARRAY(struct module_use) mappings;
 };
 
 static void put_varint(struct buffer *out, uint64_t value)
@@ -141,11 +142,15 @@ static void put_mapping_of(struct encoder *encoder, struct buffer *location, con
     uint64_t address = json_get_address(frame, "address");
     put_number(location, LOCATION_ADDRESS, address);
     for (size_t i = 0; i < encoder->mappings.count; i++) {
-        struct mapping *mapping = &encoder->mappings.items[i];
+        struct module_use *mapping = &encoder->mappings.items[i];
         if (mapping->module.start <= address && address < mapping->module.end) {
             put_number(location, LOCATION_MAPPING, i + 1);
             mapping->has_functions |= json_object_get(frame, "function") != NULL;
             mapping->has_lines |= json_object_get(frame, "line") != NULL;
+            if (address < json_get_address(mapping->code, "start") ||
+                address >= json_get_address(mapping->code, "end")) {
+                mapping->code = NULL;
+            }
             return;
         }
     }
@@ -193,9 +198,11 @@ static void put_sample(struct encoder *encoder, const json_t *site)
 /* pprof takes the first mapping for the program, so libraries come last. */
 static void read_mappings(struct encoder *encoder, const json_t *result, bool libraries)
 {
-    struct mapping mapping = {0};
+    struct module_use mapping = {0};
     for (size_t i = 0; modules_get(result, i, &mapping.module); i++) {
         const char *name = text_base_name(mapping.module.path);
+        mapping.code =
+            json_object_get(json_array_get(json_object_get(result, "modules"), i), "code");
         if ((strstr(name, ".so") != NULL) == libraries &&
             !ARRAY_PUSH(&encoder->mappings, mapping)) {
             encoder->out.failed = true;
@@ -203,15 +210,20 @@ static void read_mappings(struct encoder *encoder, const json_t *result, bool li
     }
 }
 
-/* A reader looks for the symbols of a mapping that has no functions, by its build id. */
+/* A reader looks for the symbols of a mapping that has no functions, by its build id. It
+ * expects the mapping of the code, not that of the whole module. */
 static void put_mappings(struct encoder *encoder)
 {
     for (size_t i = 0; i < encoder->mappings.count; i++) {
-        const struct mapping *mapping = &encoder->mappings.items[i];
+        const struct module_use *mapping = &encoder->mappings.items[i];
         struct buffer message = {0};
         put_number(&message, MAPPING_ID, i + 1);
-        put_number(&message, MAPPING_START, mapping->module.start);
-        put_number(&message, MAPPING_LIMIT, mapping->module.end);
+        const json_t *code = mapping->code;
+        put_number(&message, MAPPING_START,
+                   code != NULL ? json_get_address(code, "start") : mapping->module.start);
+        put_number(&message, MAPPING_LIMIT,
+                   code != NULL ? json_get_address(code, "end") : mapping->module.end);
+        put_number(&message, MAPPING_OFFSET, json_get_address(code, "file_offset"));
         put_number(&message, MAPPING_FILE, string_index(encoder, mapping->module.path));
         put_number(&message, MAPPING_BUILD_ID, string_index(encoder, mapping->module.build_id));
         put_number(&message, MAPPING_HAS_FUNCTIONS, mapping->has_functions);

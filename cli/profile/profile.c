@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "cli/profile/formats.h"
+#include "cli/profile/layout.h"
+#include "cli/profile/merge.h"
 #include "cli/profile/stack.h"
 #include "cli/render/census.h"
 #include "common/text.h"
@@ -72,11 +74,12 @@ static bool check_sites(const json_t *result, struct error *err)
     return ok || error_set(err, ERROR_PROTOCOL, "the agent sent a malformed profile");
 }
 
-static bool resolve_sites(json_t *result, pid_t pid, struct error *err)
+static bool resolve_sites(json_t *result, const struct process *process, struct error *err)
 {
+    layout_complete_modules(result, process);
     const json_t *sites = json_object_get(result, "sites");
     struct frames frames;
-    bool ok = frames_open(&frames, pid, result, err);
+    bool ok = frames_open(&frames, process->pid, result, err);
     for (size_t i = 0; ok && i < json_array_size(sites); i++) {
         stack_resolve(&frames, json_array_get(sites, i));
     }
@@ -101,7 +104,7 @@ json_t *profile_finish(struct task *task, json_t *reply, struct error *err)
 {
     enum measure ranking = profile_ranking(task->values);
     bool ok = reply != NULL && check_sites(reply, err) &&
-              resolve_sites(reply, task->session->process.pid, err) &&
+              resolve_sites(reply, &task->session->process, err) && merge_sites(reply, err) &&
               (json_sort_down(json_object_get(reply, "sites"), key_of(reply, ranking)) ||
                error_no_memory(err));
     if (ok) {

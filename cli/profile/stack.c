@@ -41,17 +41,20 @@ static const char *qualified_name(const char *function)
     return name;
 }
 
-static bool hides_caller(const json_t *frame)
+bool stack_hides_caller(const json_t *frame)
 {
-    static const char *const prefixes[] = {
-        "std::", "__gnu_cxx::", "alloc::", "core::", "__rust", "__rdl_", "__rg_", "hashbrown::"};
+    static const char *const rust_prefixes[] = {
+        "alloc::", "core::", "hashbrown::", "__rust", "__rdl_", "__rg_"};
     /* An inlined function may have only its bare name. */
     static const char *const folders[] = {"/include/c++/", "/library/alloc/src/",
                                           "/library/core/src/", "/library/std/src/"};
     const char *name = qualified_name(json_get_text(frame, "function"));
-    bool hides = false;
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        hides = hides || text_starts_with(name, prefixes[i]);
+    /* In C++, whose names end in their parameters, "core" is anybody's namespace. */
+    bool is_cxx =
+        text_ends_with(name, ")") || text_ends_with(name, "const") || text_ends_with(name, "]");
+    bool hides = text_starts_with(name, "std::") || text_starts_with(name, "__gnu_cxx::");
+    for (size_t i = 0; !is_cxx && i < COUNT_OF(rust_prefixes); i++) {
+        hides = hides || text_starts_with(name, rust_prefixes[i]);
     }
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         hides = hides || strstr(json_get_text(frame, "file"), folders[i]) != NULL;
@@ -62,7 +65,7 @@ static bool hides_caller(const json_t *frame)
 size_t stack_first_telling(const json_t *frames)
 {
     for (size_t i = 0; i < json_array_size(frames); i++) {
-        if (!hides_caller(json_array_get(frames, i))) {
+        if (!stack_hides_caller(json_array_get(frames, i))) {
             return i;
         }
     }

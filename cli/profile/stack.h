@@ -6,7 +6,9 @@
 /* As frames_resolve(), less the agent's frames and a leading `operator new`, so that the first
  * frame is the code that allocated. */
 void stack_resolve(struct frames *frames, json_t *site);
-/* The index of the first frame that is not a standard library's allocator or container. */
+/* True for the C++ and Rust standard libraries, such as their allocators and containers. */
+bool stack_hides_caller(const json_t *frame);
+/* The index of the first frame that does not hide its caller; 0 if all do. */
 size_t stack_first_telling(const json_t *frames);
 /* The function, or else the module and the offset, or else the address. */
 void stack_append_name(const json_t *frame, struct buffer *out);

@@ -85,19 +85,23 @@ static void append_frame(const json_t *frame, struct buffer *row)
 static void add_site(struct table *table, const json_t *site)
 {
     const json_t *frames = json_object_get(site, "frames");
-    size_t first = stack_first_telling(frames);
-    size_t end = min_u64(first + SHOWN_FRAMES, json_array_size(frames));
+    bool all_hide = stack_hides_caller(json_array_get(frames, stack_first_telling(frames)));
+    size_t shown = 0;
     struct buffer row = {0};
     append_amounts(site, "", profile_is_diff(site), &row);
     buffer_printf(&row, "\t%s\t%s", label_time(site, "mean_age_ms").text,
                   profile_is_mmap(site) ? "[mmap] " : "");
-    for (size_t i = first; i < end; i++) {
+    for (size_t i = 0; i < json_array_size(frames) && shown < SHOWN_FRAMES; i++) {
+        if (!all_hide && stack_hides_caller(json_array_get(frames, i))) {
+            continue;
+        }
+        shown++;
         append_frame(json_array_get(frames, i), &row);
         table_row(table, "%s", buffer_text(&row));
         buffer_free(&row);
         buffer_printf(&row, "\t\t\t\t\t  ");
     }
-    if (end == json_array_size(frames) && stack_missing_root(site) != NULL) {
+    if (shown < SHOWN_FRAMES && stack_missing_root(site) != NULL) {
         table_row(table, "%s%s", buffer_text(&row), stack_missing_root(site));
     }
     buffer_free(&row);
