@@ -1,0 +1,105 @@
+/* The flame graph, as Chromium draws it. */
+#include "tests/support/known_sites.h"
+
+#define HOSTILE "</script><script>document.write(6*7+'pwned')</script><!--"
+
+static const char helpers[] =
+    "const boxes = () => [...document.querySelectorAll('.frame')];"
+    "const box = (name) => boxes().find((each) => each.textContent === name);"
+    "const width = (element) => element?.getBoundingClientRect().width ?? 0;"
+    "const permille = (name) => Math.round(1000 * width(box(name)) / width(byId('graph')));"
+    "const type = (text) => {"
+    "  byId('search').value = text;"
+    "  byId('search').dispatchEvent(new Event('input'));"
+    "};"
+    "const seen = {};";
+
+/* `visitor` does what a reader would, and writes down in `seen` what it then sees. */
+static json_t *visit(const char *visitor)
+{
+    FILE *page = fopen("page.html", "a");
+    fprintf(page, "<script>%s%s add(document.body, 'output', JSON.stringify(seen));</script>",
+            helpers, visitor);
+    ck_assert_int_eq(fclose(page), 0);
+    struct outcome outcome =
+        shell("HOME=$PWD unshare -n chromium --headless --no-sandbox --disable-gpu "
+              "--disable-dev-shm-usage --user-data-dir=$PWD/profile --window-size=1300,900 "
+              "--dump-dom file://$PWD/page.html");
+    ck_assert_msg(outcome.status == 0, "this test needs root and Chromium: %.2000s", outcome.err);
+    ck_assert_ptr_null(strstr(outcome.out, "42pwned"));
+    assert_contains(outcome.out, "<output>");
+    *strstr(outcome.out, "</output>") = '\0';
+    return parse(strstr(outcome.out, "<output>") + strlen("<output>"));
+}
+
+START_TEST(the_graph_draws_zooms_searches_and_switches)
+{
+    ask(known_sites_renamed("<script>").pid, "profile_dump page.html");
+    json_t *seen =
+        visit("seen.tables = permille('keep_tables');"
+              "seen.script = permille('<script>');"
+              "box('<script>').dispatchEvent(new MouseEvent('mousemove', {bubbles: true}));"
+              "seen.tooltip = byId('tooltip').innerText;"
+              "box('outer').click();"
+              "seen.zoomed = permille('inner');"
+              "seen.sibling = permille('keep_tables');"
+              "seen.caller = permille('main');"
+              "document.dispatchEvent(new KeyboardEvent('keydown', {key: 'Escape'}));"
+              "seen.back = permille('inner');"
+              "type('<SCRIPT');"
+              "seen.matched = byId('matched').textContent;"
+              "seen.marked = [...document.querySelectorAll('.match')].map((e) => e.innerText) + '';"
+              "type('_start');"
+              "seen.nested = byId('matched').textContent;"
+              "byId('allocated').click();"
+              "seen.churn = permille('churn');"
+              "byId('up').click();"
+              "seen.inverted = box('outer').offsetTop - box('inner').offsetTop;"
+              "byId('mmap').click();"
+              "seen.mapped = permille('map_region');"
+              "seen.scripts = document.scripts.length;"
+              "seen.loaded = performance.getEntriesByType('resource').length;");
+    assert_near(figure(seen, "tables"), 1000LL * 1000000 / KNOWN_LIVE_BYTES, 2);
+    assert_near(figure(seen, "script"), 1000LL * 400000 / KNOWN_LIVE_BYTES, 2);
+    assert_contains(json_get_text(seen, "tooltip"),
+                    "&lt;script&gt;\n390.6 KiB in 1 block, 20.8% of all");
+    assert_contains(json_get_text(seen, "tooltip"), "known_sites.cc:");
+    ck_assert_int_eq(figure(seen, "zoomed"), 1000);
+    ck_assert_int_eq(figure(seen, "sibling"), 0);
+    ck_assert_int_eq(figure(seen, "caller"), 1000);
+    assert_near(figure(seen, "back"), 1000LL * 300000 / KNOWN_LIVE_BYTES, 2);
+    ck_assert_str_eq(json_get_text(seen, "matched"), "Matched 390.6 KiB, 20.8%");
+    ck_assert_str_eq(json_get_text(seen, "marked"), "&lt;script&gt;");
+    ck_assert_str_eq(json_get_text(seen, "nested"), "Matched 1.8 MiB, 100.0%");
+    assert_near(figure(seen, "churn"),
+                1000LL * KNOWN_CHURN_BYTES / (KNOWN_CHURN_BYTES + KNOWN_LIVE_BYTES), 2);
+    ck_assert_int_gt(figure(seen, "inverted"), 0);
+    ck_assert_int_eq(figure(seen, "mapped"), 1000);
+    ck_assert_int_eq(figure(seen, "scripts"), 3);
+    ck_assert_int_eq(figure(seen, "loaded"), 0);
+}
+END_TEST
+
+START_TEST(growth_and_shrinkage_are_drawn_apart_and_no_name_ends_the_script)
+{
+    struct host host = known_sites_renamed(HOSTILE);
+    ask(host.pid, "profile_dump --baseline");
+    host_ask(&host, "change");
+    ask(host.pid, "profile_dump --diff page.html");
+    json_t *seen = visit("seen.grown = permille('inner');"
+                         "byId('shrunk').click();"
+                         "seen.shrunk = permille('keep_tables');"
+                         "seen.net = document.querySelector('dd').textContent;"
+                         "seen.name = data.frames.find(({name}) => name.includes('pwned')).name;");
+    ck_assert_int_eq(figure(seen, "grown"), 1000);
+    ck_assert_int_eq(figure(seen, "shrunk"), 1000);
+    ck_assert_str_eq(json_get_text(seen, "net"), "-195.3 KiB");
+    assert_contains(json_get_text(seen, "name"), "&lt;/script&gt;&lt;!--");
+}
+END_TEST
+
+int main(void)
+{
+    return RUN_TESTS(the_graph_draws_zooms_searches_and_switches,
+                     growth_and_shrinkage_are_drawn_apart_and_no_name_ends_the_script);
+}
