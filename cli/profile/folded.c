@@ -33,9 +33,9 @@ static bool add_site(json_t *sums, const json_t *site, int64_t amount)
     struct buffer line = {0};
     append_stack(site, &line);
     uint64_t sum = (uint64_t)json_integer_value(json_object_get(sums, buffer_text(&line)));
-    bool ok = !line.failed &&
-              json_object_set_new_nocheck(sums, buffer_text(&line),
-                                          json_integer((json_int_t)(sum + (uint64_t)amount))) == 0;
+    sum += (uint64_t)amount;
+    bool ok = !line.failed && json_object_set_new_nocheck(sums, buffer_text(&line),
+                                                          json_integer((json_int_t)sum)) == 0;
     buffer_free(&line);
     return ok;
 }

@@ -72,8 +72,9 @@ static void add_site(json_t *sum, json_t *site)
     json_object_foreach (site, key, value) {
         if (text_starts_with(key, "live_") || text_starts_with(key, "allocated_")) {
             json_t *total = json_object_get(sum, key);
-            json_integer_set(total, (json_int_t)((uint64_t)json_integer_value(total) +
-                                                 (uint64_t)json_integer_value(value)));
+            uint64_t both =
+                (uint64_t)json_integer_value(total) + (uint64_t)json_integer_value(value);
+            json_integer_set(total, (json_int_t)both);
         }
     }
 }
