@@ -9,6 +9,7 @@
 
 /* In all of these, a figure that the allocator does not tell is FIGURE_UNKNOWN. */
 struct arena_stats {
+    uint64_t number; /* may be left 0 where the numbers have no gaps */
     uint64_t system_bytes;
     uint64_t in_use_bytes;
     uint64_t free_bytes;
@@ -21,12 +22,35 @@ enum {
     FREE_SIZE_CLASSES = 64
 };
 
+struct size_class_stats {
+    uint64_t size_bytes;
+    uint64_t blocks;
+    uint64_t free_bytes; /* in the pages that are set aside for the class */
+};
+
+/* A figure that only one allocator has, under that allocator's own name for it. */
+struct own_figure {
+    const char *key;
+    uint64_t value;
+};
+
+enum {
+    MAX_OWN_FIGURES = 8
+};
+
 struct heap_stats {
     uint64_t system_bytes;
     uint64_t in_use_bytes;
     uint64_t free_bytes;
     uint64_t mapped_blocks; /* blocks that have a mapping each; they are part of the totals */
     uint64_t mapped_bytes;
+    /* Of the free bytes, by the allocator's own count, resident or not: what a trim would release,
+     * and what shares its pages with live blocks. An allocator with a `survey` tells it there. */
+    uint64_t reclaimable_bytes;
+    uint64_t pinned_bytes;
+    struct own_figure own[MAX_OWN_FIGURES]; /* up to the first without a key */
+    const char *note;                       /* NULL, or what the figures leave out */
+    ARRAY(struct size_class_stats) size_classes;
     ARRAY(struct arena_stats) arenas;
     /* Class i holds the free chunks of 2^i up to 2^(i+1) - 1 bytes. */
     struct {
@@ -86,6 +110,8 @@ struct allocator {
     /* True if this allocator serves the host's malloc(); being loaded is not enough. */
     bool (*is_active)(void);
     /* Optional from here on: given NULL, the command answers ERROR_UNSUPPORTED. */
+    /* True if the program can call it by name, whoever serves malloc(). */
+    bool (*is_loaded)(void);
     /* Once, on a thread of the host, before the agent's starts. */
     void (*prepare)(void);
     const char *(*version)(void);
@@ -93,6 +119,7 @@ struct allocator {
     /* The allocator's own report. */
     bool (*write_report)(struct buffer *out, struct error *err);
     bool (*trim)(struct error *err);
+    const char *trim_note; /* what a trim does not reach */
     /* In the running host. Without `maps` it only predicts a trim: `areas` is then partial, and
      * swapped pages count as resident. */
     bool (*survey)(const struct maps *maps, struct heap_survey *survey, struct error *err);
@@ -105,12 +132,23 @@ struct allocator {
 };
 
 extern const struct allocator allocator_glibc;
+extern const struct allocator allocator_jemalloc;
+extern const struct allocator allocator_jemalloc_je;
+extern const struct allocator allocator_jemalloc_rjem;
+extern const struct allocator allocator_tcmalloc;
+extern const struct allocator allocator_mimalloc;
 
 /* Once, on a thread of the host. */
 void allocator_prepare(void);
 /* The one that serves malloc(). Never NULL; one that we do not know can do nothing. */
 const struct allocator *allocator_active(void);
+/* The others in the process, from index 0 up to a NULL. */
+const struct allocator *allocator_other(size_t index);
+/* For `is_active`: whether the module that defines malloc() exports this function too. */
+bool allocator_exports_with_malloc(const char *function);
 /* Always fails. `what` is a verb phrase, such as "trim". */
 bool allocator_unsupported(const struct allocator *allocator, const char *what, struct error *err);
-/* Fills `stats` from the active allocator. Free stats->arenas whatever the result. */
-bool allocator_read_stats(struct heap_stats *stats, struct error *err);
+/* Call allocator_free_stats() whatever the result. */
+bool allocator_read_stats(const struct allocator *allocator, struct heap_stats *stats,
+                          struct error *err);
+void allocator_free_stats(struct heap_stats *stats);

@@ -3,14 +3,27 @@
 #include "agent/allocators/allocator.h"
 #include "protocol/modules.h"
 
-void handler_put_allocator(json_t *result)
+static void put_name(json_t *result, const struct allocator *allocator)
 {
-    const struct allocator *allocator = allocator_active();
     json_t *object = json_put_object(result, "allocator");
     json_put_text(object, "name", allocator->name);
     if (allocator->version != NULL) {
         json_put_text(object, "version", allocator->version());
     }
+}
+
+void handler_put_allocator(json_t *result)
+{
+    put_name(result, allocator_active());
+}
+
+json_t *handler_add_other_allocator(json_t *result, const struct allocator *allocator)
+{
+    json_t *list = json_object_get(result, "other_allocators");
+    json_t *part =
+        json_push_object(list != NULL ? list : json_put_array(result, "other_allocators"));
+    put_name(part, allocator);
+    return part;
 }
 
 void handler_put_modules(json_t *result, const struct image *image)

@@ -9,6 +9,8 @@
 #include "agent/host/image.h"
 #include "protocol/json.h"
 
+struct allocator;
+
 struct handler {
     /* One of these two. */
     bool (*run)(const json_t *params, json_t *result, struct error *err);
@@ -21,5 +23,7 @@ struct handler {
 
 /* Adds `allocator`, with the name and version of the one that serves malloc(). */
 void handler_put_allocator(json_t *result);
+/* Adds an entry to `other_allocators` and returns it. */
+json_t *handler_add_other_allocator(json_t *result, const struct allocator *allocator);
 /* Adds `modules`, for a result that has addresses of code in it. */
 void handler_put_modules(json_t *result, const struct image *image);

@@ -4,8 +4,6 @@
 #include "common/units.h"
 #include "tests/support/harness.h"
 
-#define JEMALLOC "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"
-
 static int64_t sum(const json_t *result, const char *list, const char *key)
 {
     int64_t total = 0;
@@ -85,26 +83,6 @@ START_TEST(commands_add_no_arena_and_no_bytes_to_the_host)
 }
 END_TEST
 
-START_TEST(another_allocator_is_named_and_no_zeros_are_printed)
-{
-    ck_assert_msg(access(JEMALLOC, R_OK) == 0, "this test needs libjemalloc2");
-    struct host host = host_start("LD_PRELOAD=" JEMALLOC ":" AGENT " " HOSTS "figures");
-    host_ask(&host, "grow 1000 1000");
-    static const char *const commands[] = {"malloc_info", "malloc_info --raw", "trim",
-                                           "heap_dump out.hprof"};
-    for (size_t i = 0; i < 4; i++) {
-        struct outcome outcome = hpcmd("%d %s", host.pid, commands[i]);
-        ck_assert_int_eq(outcome.status, 1);
-        assert_contains(outcome.err, "jemalloc");
-        ck_assert_str_eq(outcome.out, "");
-    }
-    json_t *stats = ask(host.pid, "native_stats");
-    ck_assert_str_eq(json_get_text(json_object_get(stats, "allocator"), "name"), "jemalloc");
-    ck_assert_ptr_null(json_object_get(stats, "heap_in_use_bytes"));
-    ck_assert_int_gt(figure(stats, "rss_bytes"), MIB);
-}
-END_TEST
-
 START_TEST(trim_reports_what_the_kernel_took_back)
 {
     struct host host = host_start(PRELOAD HOSTS "figures");
@@ -144,6 +122,5 @@ int main(void)
 {
     return RUN_TESTS(malloc_info_equals_mallinfo2, raw_is_the_xml_of_glibc,
                      commands_add_no_arena_and_no_bytes_to_the_host,
-                     another_allocator_is_named_and_no_zeros_are_printed,
                      trim_reports_what_the_kernel_took_back, native_stats_agrees_with_the_kernel);
 }

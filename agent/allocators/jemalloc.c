@@ -1,0 +1,241 @@
+/* jemalloc, through mallctl(). A process may have several copies, each under its own prefix. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "agent/allocators/allocator.h"
+#include "agent/host/guest.h"
+
+typedef int control_fn(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
+typedef void print_fn(void (*write)(void *, const char *), void *context, const char *options);
+
+struct jemalloc {
+    control_fn *control;
+    print_fn *print;
+};
+
+enum {
+    ALL_ARENAS = 4096,
+    NAME_BYTES = 80
+};
+
+/* The value is an integer or a pointer, of `size` bytes. */
+static uint64_t get(const struct jemalloc *copy, size_t size, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+static uint64_t get(const struct jemalloc *copy, size_t size, const char *format, ...)
+{
+    char name[NAME_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name, sizeof name, format, arguments);
+    va_end(arguments);
+    union {
+        uint32_t narrow;
+        uint64_t wide;
+    } value = {.wide = 0};
+    if (copy->control(name, &value, &size, NULL, 0) != 0) {
+        return FIGURE_UNKNOWN;
+    }
+    return size == sizeof value.narrow ? value.narrow : value.wide;
+}
+
+#define GET_SIZE(copy, ...) get(copy, sizeof(size_t), __VA_ARGS__)
+#define GET_COUNT(copy, ...) get(copy, sizeof(unsigned), __VA_ARGS__)
+
+static uint64_t or_zero(uint64_t figure)
+{
+    return figure != FIGURE_UNKNOWN ? figure : 0;
+}
+
+/* A thread's first call gets it a cache and an arena, maybe a new one. Ours gives both up, so that
+ * the arena goes to the host's next thread. A thread of the application keeps its own. */
+static void enter(const struct jemalloc *copy)
+{
+    if (guest_is(GUEST_SERVER)) {
+        copy->control("thread.tcache.enabled", NULL, NULL, &(bool){false}, sizeof(bool));
+        copy->control("thread.arena", NULL, NULL, &(unsigned){0}, sizeof(unsigned));
+    }
+}
+
+/* Without this, the statistics and the list of arenas are those of the last time. */
+static bool refresh(const struct jemalloc *copy, struct error *err)
+{
+    enter(copy);
+    return copy->control("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0 ||
+           error_set(err, ERROR_FAILED, "jemalloc cannot refresh its statistics");
+}
+
+/* Hooks that the program gave an arena may use its descriptors, which our thread does not have. */
+static bool may_purge(const struct jemalloc *copy, unsigned arena)
+{
+    return get(copy, sizeof(void *), "arena.%u.extent_hooks", arena) ==
+           get(copy, sizeof(void *), "arena.0.extent_hooks");
+}
+
+struct pages_at_rest {
+    uint64_t dirty_bytes;
+    uint64_t muzzy_bytes;
+};
+
+static bool read_arena(const struct jemalloc *copy, unsigned number, struct heap_stats *stats,
+                       struct pages_at_rest *sums)
+{
+    uint64_t active_pages = GET_SIZE(copy, "stats.arenas.%u.pactive", number);
+    if (active_pages == FIGURE_UNKNOWN) {
+        return true; /* never used */
+    }
+    uint64_t page = GET_SIZE(copy, "arenas.page");
+    uint64_t dirty = page * or_zero(GET_SIZE(copy, "stats.arenas.%u.pdirty", number));
+    uint64_t muzzy = page * or_zero(GET_SIZE(copy, "stats.arenas.%u.pmuzzy", number));
+    uint64_t in_use = or_zero(GET_SIZE(copy, "stats.arenas.%u.small.allocated", number)) +
+                      or_zero(GET_SIZE(copy, "stats.arenas.%u.large.allocated", number));
+    /* An arena's counters are not all read at one moment. */
+    uint64_t system = max_u64(active_pages * page, in_use) + dirty + muzzy;
+    sums->dirty_bytes += dirty;
+    sums->muzzy_bytes += muzzy;
+    stats->reclaimable_bytes += may_purge(copy, number) ? dirty + muzzy : 0;
+    return ARRAY_PUSH(&stats->arenas, (struct arena_stats){.number = number,
+                                                           .system_bytes = system,
+                                                           .in_use_bytes = in_use,
+                                                           .free_bytes = system - in_use,
+                                                           .free_chunks = FIGURE_UNKNOWN,
+                                                           .fast_bytes = FIGURE_UNKNOWN,
+                                                           .top_bytes = FIGURE_UNKNOWN});
+}
+
+static bool read_size_classes(const struct jemalloc *copy, struct heap_stats *stats)
+{
+    bool ok = true;
+    uint64_t bins = or_zero(GET_COUNT(copy, "arenas.nbins"));
+    for (unsigned i = 0; ok && i < bins; i++) {
+        uint64_t size = GET_SIZE(copy, "arenas.bin.%u.size", i);
+        uint64_t blocks = or_zero(GET_SIZE(copy, "stats.arenas.%d.bins.%u.curregs", ALL_ARENAS, i));
+        uint64_t places =
+            GET_COUNT(copy, "arenas.bin.%u.nregs", i) *
+            or_zero(GET_SIZE(copy, "stats.arenas.%d.bins.%u.curslabs", ALL_ARENAS, i));
+        ok = places == 0 ||
+             ARRAY_PUSH(&stats->size_classes,
+                        (struct size_class_stats){size, blocks,
+                                                  (places - min_u64(places, blocks)) * size});
+    }
+    uint64_t large = or_zero(GET_COUNT(copy, "arenas.nlextents"));
+    for (unsigned i = 0; ok && i < large; i++) {
+        uint64_t blocks =
+            or_zero(GET_SIZE(copy, "stats.arenas.%d.lextents.%u.curlextents", ALL_ARENAS, i));
+        ok = blocks == 0 || ARRAY_PUSH(&stats->size_classes,
+                                       (struct size_class_stats){
+                                           GET_SIZE(copy, "arenas.lextent.%u.size", i), blocks, 0});
+    }
+    return ok;
+}
+
+static bool read_stats(const struct jemalloc *copy, struct heap_stats *stats, struct error *err)
+{
+    if (!refresh(copy, err)) {
+        return false;
+    }
+    uint64_t allocated = GET_SIZE(copy, "stats.allocated");
+    uint64_t active = GET_SIZE(copy, "stats.active");
+    if (allocated == FIGURE_UNKNOWN || active == FIGURE_UNKNOWN) {
+        return error_set(err, ERROR_UNSUPPORTED, "this jemalloc was built without statistics");
+    }
+    struct pages_at_rest sums = {0};
+    stats->reclaimable_bytes = 0;
+    uint64_t arenas = or_zero(GET_COUNT(copy, "arenas.narenas"));
+    for (unsigned i = 0; i < arenas; i++) {
+        if (!read_arena(copy, i, stats, &sums)) {
+            return error_no_memory(err);
+        }
+    }
+    stats->in_use_bytes = allocated;
+    stats->pinned_bytes = active - min_u64(active, allocated);
+    stats->free_bytes = stats->pinned_bytes + sums.dirty_bytes + sums.muzzy_bytes;
+    stats->system_bytes = allocated + stats->free_bytes;
+    stats->own[0] = (struct own_figure){"active_bytes", active};
+    stats->own[1] = (struct own_figure){"resident_bytes", GET_SIZE(copy, "stats.resident")};
+    stats->own[2] = (struct own_figure){"dirty_bytes", sums.dirty_bytes};
+    stats->own[3] = (struct own_figure){"muzzy_bytes", sums.muzzy_bytes};
+    stats->own[4] = (struct own_figure){"retained_bytes", GET_SIZE(copy, "stats.retained")};
+    stats->own[5] = (struct own_figure){"metadata_bytes", GET_SIZE(copy, "stats.metadata")};
+    return read_size_classes(copy, stats) || error_no_memory(err);
+}
+
+static void append_text(void *out, const char *text)
+{
+    buffer_printf(out, "%s", text);
+}
+
+static bool write_report(const struct jemalloc *copy, struct buffer *out, struct error *err)
+{
+    if (copy->print == NULL) {
+        return error_set(err, ERROR_UNSUPPORTED, "jemalloc's malloc_stats_print() is not exported");
+    }
+    /* If its own refresh failed, it would write to descriptor 2, and maybe abort. */
+    if (!refresh(copy, err)) {
+        return false;
+    }
+    copy->print(append_text, out, NULL);
+    return !out->failed || error_no_memory(err);
+}
+
+static bool purge(const struct jemalloc *copy, struct error *err)
+{
+    if (!refresh(copy, err)) {
+        return false;
+    }
+    uint64_t arenas = or_zero(GET_COUNT(copy, "arenas.narenas"));
+    for (unsigned i = 0; i < arenas; i++) {
+        char name[NAME_BYTES];
+        snprintf(name, sizeof name, "arena.%u.purge", i);
+        if (may_purge(copy, i) && copy->control(name, NULL, NULL, NULL, 0) != 0) {
+            return error_set(err, ERROR_FAILED, "jemalloc refused to purge arena %u", i);
+        }
+    }
+    return true;
+}
+
+static const char *version(const struct jemalloc *copy)
+{
+    enter(copy);
+    uint64_t text = get(copy, sizeof(char *), "version");
+    return text != FIGURE_UNKNOWN ? peek_pointer(text) : "";
+}
+
+#define DEFINE_COPY(table, prefix)                                                                 \
+    extern control_fn table##_control __asm__(prefix "mallctl") __attribute__((weak));             \
+    extern print_fn table##_print __asm__(prefix "malloc_stats_print") __attribute__((weak));      \
+    static const struct jemalloc table##_copy = {table##_control, table##_print};                  \
+    static bool table##_is_loaded(void)                                                            \
+    {                                                                                              \
+        return table##_control != NULL;                                                            \
+    }                                                                                              \
+    static bool table##_is_active(void)                                                            \
+    {                                                                                              \
+        return table##_is_loaded() && allocator_exports_with_malloc(prefix "mallctl");             \
+    }                                                                                              \
+    static const char *table##_version(void)                                                       \
+    {                                                                                              \
+        return version(&table##_copy);                                                             \
+    }                                                                                              \
+    static bool table##_read_stats(struct heap_stats *stats, struct error *err)                    \
+    {                                                                                              \
+        return read_stats(&table##_copy, stats, err);                                              \
+    }                                                                                              \
+    static bool table##_write_report(struct buffer *out, struct error *err)                        \
+    {                                                                                              \
+        return write_report(&table##_copy, out, err);                                              \
+    }                                                                                              \
+    static bool table##_trim(struct error *err)                                                    \
+    {                                                                                              \
+        return purge(&table##_copy, err);                                                          \
+    }                                                                                              \
+    const struct allocator table = {.name = "jemalloc",                                            \
+                                    .is_active = table##_is_active,                                \
+                                    .is_loaded = table##_is_loaded,                                \
+                                    .version = table##_version,                                    \
+                                    .read_stats = table##_read_stats,                              \
+                                    .write_report = table##_write_report,                          \
+                                    .trim = table##_trim}
+
+DEFINE_COPY(allocator_jemalloc, "");
+DEFINE_COPY(allocator_jemalloc_je, "je_");
+DEFINE_COPY(allocator_jemalloc_rjem, "_rjem_");

@@ -1,0 +1,97 @@
+/* gperftools' tcmalloc, through its C interface. None of these calls makes a thread cache. */
+#include <string.h>
+
+#include "agent/allocators/allocator.h"
+
+extern const char *tc_version(int *major, int *minor, const char **patch) __attribute__((weak));
+extern int MallocExtension_GetNumericProperty(const char *, size_t *) __attribute__((weak));
+extern void MallocExtension_GetStats(char *text, int size) __attribute__((weak));
+extern void MallocExtension_ReleaseFreeMemory(void) __attribute__((weak));
+
+enum {
+    REPORT_BYTES = 128 * 1024 /* a line for each size class and each length of span */
+};
+
+static bool tcmalloc_is_loaded(void)
+{
+    return tc_version != NULL && MallocExtension_GetNumericProperty != NULL &&
+           MallocExtension_GetStats != NULL && MallocExtension_ReleaseFreeMemory != NULL;
+}
+
+static bool tcmalloc_is_active(void)
+{
+    return tcmalloc_is_loaded() && allocator_exports_with_malloc("tc_version");
+}
+
+static const char *tcmalloc_version(void)
+{
+    const char *text = tc_version(NULL, NULL, NULL); /* "gperftools 2.10" */
+    const char *space = strrchr(text, ' ');
+    return space != NULL ? space + 1 : text;
+}
+
+static bool get(const char *name, uint64_t *figure, struct error *err)
+{
+    size_t value = 0;
+    bool known = MallocExtension_GetNumericProperty(name, &value) != 0;
+    /* A difference of counters that were not read at one moment may fall below zero. */
+    *figure = value <= PTRDIFF_MAX ? value : 0;
+    return known || error_set(err, ERROR_UNSUPPORTED, "this tcmalloc does not tell %s", name);
+}
+
+static bool tcmalloc_read_stats(struct heap_stats *stats, struct error *err)
+{
+    uint64_t pages = 0;
+    uint64_t central = 0;
+    uint64_t transfer = 0;
+    uint64_t threads = 0;
+    uint64_t unmapped = 0;
+    if (!get("generic.current_allocated_bytes", &stats->in_use_bytes, err) ||
+        !get("tcmalloc.pageheap_free_bytes", &pages, err) ||
+        !get("tcmalloc.central_cache_free_bytes", &central, err) ||
+        !get("tcmalloc.transfer_cache_free_bytes", &transfer, err) ||
+        !get("tcmalloc.thread_cache_free_bytes", &threads, err) ||
+        !get("tcmalloc.pageheap_unmapped_bytes", &unmapped, err)) {
+        return false;
+    }
+    stats->reclaimable_bytes = pages;
+    /* A span leaves the central cache when its last block is freed. */
+    stats->pinned_bytes = central;
+    stats->free_bytes = pages + central + transfer + threads;
+    stats->system_bytes = stats->in_use_bytes + stats->free_bytes;
+    stats->own[0] = (struct own_figure){"pageheap_free_bytes", pages};
+    stats->own[1] = (struct own_figure){"central_cache_free_bytes", central};
+    stats->own[2] = (struct own_figure){"transfer_cache_free_bytes", transfer};
+    stats->own[3] = (struct own_figure){"thread_cache_free_bytes", threads};
+    stats->own[4] = (struct own_figure){"pageheap_unmapped_bytes", unmapped};
+    return true;
+}
+
+static bool tcmalloc_write_report(struct buffer *out, struct error *err)
+{
+    char *text = buffer_reserve(out, REPORT_BYTES);
+    if (text == NULL) {
+        return error_no_memory(err);
+    }
+    text[0] = '\0';
+    MallocExtension_GetStats(text, REPORT_BYTES);
+    buffer_commit(out, strnlen(text, REPORT_BYTES));
+    return true;
+}
+
+static bool tcmalloc_trim(struct error *err)
+{
+    (void)err;
+    MallocExtension_ReleaseFreeMemory();
+    return true;
+}
+
+const struct allocator allocator_tcmalloc = {
+    .name = "tcmalloc",
+    .is_active = tcmalloc_is_active,
+    .is_loaded = tcmalloc_is_loaded,
+    .version = tcmalloc_version,
+    .read_stats = tcmalloc_read_stats,
+    .write_report = tcmalloc_write_report,
+    .trim = tcmalloc_trim,
+};

@@ -1,0 +1,317 @@
+/* One contract for every allocator, against its own figures as the host reads them, and the
+ * kernel's.
+ */
+#include <stdlib.h>
+
+#include "common/array.h"
+#include "tests/support/services.h"
+
+#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+/* Left alone, they would give free pages back while a test looks at them. */
+#define NO_DECAY                                                                                   \
+    "MALLOC_CONF=dirty_decay_ms:-1 TCMALLOC_RELEASE_RATE=0 MIMALLOC_DECOMMIT_DELAY=600000 "        \
+    "MIMALLOC_SEGMENT_DECOMMIT_DELAY=600000 "
+
+static const struct subject {
+    const char *name;
+    const char *library;
+    const char *package;
+    const char *report; /* words in its own report */
+    bool counts_blocks;
+} subjects[] = {
+    {"glibc", "", "libc6", "<malloc version=", true},
+    {"jemalloc", "libjemalloc.so.2", "libjemalloc2", "End jemalloc statistics", true},
+    {"tcmalloc", "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4", "Bytes in use by app", true},
+    {"mimalloc", "libmimalloc.so.2", "libmimalloc2.0", "heap stats:", false},
+};
+static const struct subject *const jemalloc = &subjects[1];
+#define END (subjects + COUNT_OF(subjects))
+
+static struct host start(const struct subject *subject)
+{
+    return host_start(NO_DECAY "LD_PRELOAD=%s:" AGENT " " HOSTS "any_malloc", subject->library);
+}
+
+static const char *about(const json_t *result, const char *key)
+{
+    return json_get_text(json_object_get(result, "allocator"), key);
+}
+
+static const char *notes(const json_t *result)
+{
+    const json_t *list = json_object_get(result, "notes");
+    return list != NULL ? json_dumps(list, 0) : "";
+}
+
+static int64_t rss(pid_t pid)
+{
+    return kernel_figure(pid, "smaps_rollup", "Rss");
+}
+
+static void assert_unsupported(pid_t pid, const char *command, const char *name)
+{
+    struct outcome outcome = hpcmd("%d %s", pid, command);
+    ck_assert_msg(outcome.status == 1, "%s on %s: %d", command, name, outcome.status);
+    assert_contains(outcome.err, text("malloc is served by %s", name));
+    ck_assert_str_eq(outcome.out, "");
+}
+
+/* Builds any_malloc.c in another way, as ./host. */
+static void build_host(const char *flags)
+{
+    struct outcome outcome = shell("cc -O1 -D_GNU_SOURCE -I" SOURCE_DIR " " SOURCE_DIR
+                                   "/tests/hosts/any_malloc.c %s -pthread -lm -o host",
+                                   flags);
+    ck_assert_msg(outcome.status == 0, "%s", outcome.err);
+}
+
+/* Debian's jemalloc as prefixed.a, with the names that --with-jemalloc-prefix would give it. */
+static void build_prefixed_jemalloc(const char *prefix)
+{
+    struct outcome outcome = shell("nm -D --defined-only " LIBRARIES "libjemalloc.so.2 | "
+                                   "awk '$3 != \"malloc_conf\" { print $3, \"%s\" $3 }' >names && "
+                                   "objcopy --strip-debug --redefine-syms=names " LIBRARIES
+                                   "libjemalloc_pic.a prefixed.a",
+                                   prefix);
+    ck_assert_msg(outcome.status == 0, "%s", outcome.err);
+}
+
+START_TEST(figures_are_the_allocators_own)
+{
+    for (const struct subject *subject = subjects; subject < END; subject++) {
+        struct host host = start(subject);
+        json_t *before = ask(host.pid, "malloc_info");
+        host_ask(&host, "fill");
+        host_ask(&host, "drop");
+        json_t *info = ask(host.pid, "malloc_info");
+        json_t *truth = parse(host_ask(&host, "figures"));
+        ck_assert_str_eq(about(info, "name"), subject->name);
+        const char *packaged = shell("dpkg-query -Wf '${Version}' %s:amd64", subject->package).out;
+        ck_assert_uint_ge(strcspn(about(info, "version"), "-"), 3);
+        assert_contains(packaged, text("%.*s", (int)strcspn(about(info, "version"), "-"),
+                                       about(info, "version")));
+        const char *key = NULL;
+        json_t *value = NULL;
+        json_object_foreach (truth, key, value) {
+            json_t *group = json_object_get(info, key) ? info : json_object_get(info, "own");
+            assert_near(figure(group, key), json_integer_value(value), 64 * KIB);
+        }
+        if (subject->counts_blocks) {
+            assert_near(figure(info, "in_use_bytes") - figure(before, "in_use_bytes"), 8 * MIB,
+                        MIB / 2);
+            ck_assert_int_eq(figure(info, "system_bytes"),
+                             figure(info, "in_use_bytes") + figure(info, "free_bytes"));
+        } else {
+            ck_assert_ptr_null(json_object_get(info, "in_use_bytes"));
+            ck_assert_ptr_null(json_object_get(info, "free_bytes"));
+            assert_contains(notes(info), "tells no thread");
+        }
+        assert_contains(hpcmd("%d malloc_info", host.pid).out, subject->name);
+        assert_contains(hpcmd("%d malloc_info --raw", host.pid).out, subject->report);
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
+static int64_t sum(const json_t *result, const char *list, const char *key)
+{
+    int64_t total = 0;
+    for (size_t i = 0; i < json_array_size(json_object_get(result, list)); i++) {
+        total += figure(json_array_get(json_object_get(result, list), i), key);
+    }
+    return total;
+}
+
+START_TEST(jemallocs_arenas_and_size_classes_add_up)
+{
+    struct host host = start(jemalloc);
+    host_ask(&host, "thin");
+    json_t *info = ask(host.pid, "malloc_info");
+    ck_assert_int_eq(sum(info, "arenas", "in_use_bytes"), figure(info, "in_use_bytes"));
+    ck_assert_int_eq(sum(info, "arenas", "free_bytes"), figure(info, "free_bytes"));
+    ck_assert_int_eq(sum(info, "size_classes", "in_use_bytes"), figure(info, "in_use_bytes"));
+    assert_near(sum(info, "size_classes", "free_bytes"), 48 * MIB, MIB);
+    assert_near(sum(info, "size_classes", "blocks"), 16 * MIB / 512, 2000);
+}
+
+/* What an ended thread left is all that mimalloc lets us reach, and jemalloc purges it unasked. */
+static void free_pages(struct host *host, const struct subject *subject)
+{
+    host_ask(host, subject->counts_blocks ? "fill" : "visit");
+    host_ask(host, subject->counts_blocks ? "drop" : "figures");
+}
+
+START_TEST(trim_lowers_rss_by_what_it_says)
+{
+    for (const struct subject *subject = subjects; subject < END; subject++) {
+        struct host host = start(subject);
+        free_pages(&host, subject);
+        ask(host.pid, "malloc_info");
+        int64_t before = rss(host.pid);
+        json_t *result = ask(host.pid, "trim");
+        int64_t released = before - rss(host.pid);
+        ck_assert_msg(released > (int64_t)(24 * MIB), "%s: %ld", subject->name, released);
+        assert_near(figure(result, "released_bytes"), released, 2 * MIB);
+        host_ask(&host, "fill");
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
+START_TEST(the_agents_coming_and_going_costs_the_heap_nothing)
+{
+    for (const struct subject *subject = subjects; subject < END; subject++) {
+        struct host host = host_start("LD_PRELOAD=%s " HOSTS "any_malloc", subject->library);
+        int64_t first = 0;
+        size_t arenas = 0;
+        for (int visit = 0; visit < 8; visit++) {
+            ask(host.pid, "malloc_info --raw");
+            ask(host.pid, "trim");
+            json_t *info = ask(host.pid, "malloc_info");
+            ck_assert_str_eq(about(info, "name"), subject->name);
+            ask(host.pid, "detach");
+            int64_t anonymous = kernel_figure(host.pid, "smaps_rollup", "Anonymous");
+            if (visit <= 1) {
+                first = anonymous;
+                arenas = json_array_size(json_object_get(info, "arenas"));
+            }
+            ck_assert_int_le(anonymous, first + MIB);
+            ck_assert_uint_eq(json_array_size(json_object_get(info, "arenas")), arenas);
+        }
+        host_ask(&host, "visit");
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
+START_TEST(only_glibcs_heap_can_be_walked)
+{
+    static const char *const commands[] = {"heap_dump out", "heap_histogram", "leaks", "holders"};
+    for (size_t i = 1; i < COUNT_OF(subjects); i++) {
+        struct host host = start(&subjects[i]);
+        for (size_t j = 0; j < COUNT_OF(commands); j++) {
+            assert_unsupported(host.pid, commands[j], subjects[i].name);
+        }
+    }
+}
+
+START_TEST(an_unknown_allocator_is_named_and_no_zeros_are_printed)
+{
+    static const char *const commands[] = {"malloc_info", "malloc_info --raw", "trim",
+                                           "trim --dry-run", "heap_dump out"};
+    build_host(LIBRARIES "libjemalloc_pic.a"); /* which exports malloc(), but not mallctl() */
+    struct host host = host_start(PRELOAD "./host");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        assert_unsupported(host.pid, commands[i], "host");
+    }
+    json_t *stats = ask(host.pid, "native_stats");
+    ck_assert_ptr_null(json_object_get(stats, "heap_in_use_bytes"));
+    ck_assert_int_gt(figure(stats, "rss_bytes"), MIB);
+}
+
+static void assert_serves(const char *preloaded, const char *name)
+{
+    struct host host = host_start("LD_PRELOAD=%s:" AGENT " ./host", preloaded);
+    host_ask(&host, "fill");
+    json_t *info = ask(host.pid, "malloc_info");
+    ck_assert_str_eq(about(info, "name"), name);
+    assert_near(figure(info, "in_use_bytes"), 64 * MIB, MIB);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
+START_TEST(the_allocator_is_found_however_it_came_in)
+{
+    build_host("-ltcmalloc_minimal");
+    assert_serves("", "tcmalloc");
+    assert_serves("libjemalloc.so.2", "jemalloc");
+    build_host("-rdynamic " LIBRARIES "libjemalloc_pic.a");
+    assert_serves("", "jemalloc");
+    build_prefixed_jemalloc("je_");
+    build_host("-rdynamic -Wl,-u,je_malloc prefixed.a "
+               "-Wl,--defsym=malloc=je_malloc,--defsym=free=je_free,"
+               "--defsym=calloc=je_calloc,--defsym=realloc=je_realloc");
+    assert_serves("", "jemalloc");
+}
+
+START_TEST(a_programs_stub_for_malloc_misleads_nobody)
+{
+    build_host("-fno-pie -no-pie");
+    ck_assert_int_eq(
+        shell("readelf -W --dyn-syms host | grep -E ': 0*[1-9a-f][0-9a-f]* .* UND malloc@'").status,
+        0);
+    assert_serves("", "glibc");
+    assert_serves("libtcmalloc_minimal.so.4:libjemalloc.so.2", "tcmalloc");
+    assert_serves("libjemalloc.so.2:libtcmalloc_minimal.so.4", "jemalloc");
+    assert_serves("libc.so.6:libjemalloc.so.2", "glibc");
+}
+
+START_TEST(two_allocators_are_both_reported)
+{
+    build_prefixed_jemalloc("_rjem_");
+    build_host("-rdynamic -Wl,-u,_rjem_malloc prefixed.a");
+    for (size_t i = 0; i < 2; i++) {
+        struct host host = host_start(NO_DECAY "SECOND_MALLOC=_rjem_malloc SECOND_FREE=_rjem_free "
+                                               "LD_PRELOAD=%s:" AGENT " ./host",
+                                      subjects[i].library);
+        host_ask(&host, "second");
+        host_ask(&host, "fill");
+        json_t *info = ask(host.pid, "malloc_info");
+        json_t *others = json_object_get(info, "other_allocators");
+        ck_assert_str_eq(about(info, "name"), subjects[i].name);
+        assert_near(figure(info, "in_use_bytes"), 64 * MIB, MIB);
+        ck_assert_uint_eq(json_array_size(others), 1);
+        ck_assert_str_eq(about(json_array_get(others, 0), "name"), "jemalloc");
+        assert_near(figure(json_array_get(others, 0), "in_use_bytes"), 8 * MIB, MIB);
+        assert_contains(hpcmd("%d malloc_info", host.pid).out, "Also in the process: jemalloc");
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
+static int64_t redis_figure(const char *key)
+{
+    return atoll(shell("redis-cli -s socket info memory | sed -n 's/^%s://p'", key).out);
+}
+
+static bool agrees_with_redis(pid_t pid)
+{
+    json_t *info = ask(pid, "malloc_info");
+    json_t *own = json_object_get(info, "own");
+    const int64_t pairs[][2] = {
+        {figure(info, "in_use_bytes"), redis_figure("allocator_allocated")},
+        {figure(own, "active_bytes"), redis_figure("allocator_active")},
+        {figure(own, "resident_bytes"), redis_figure("allocator_resident")},
+    };
+    bool agrees = true;
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        agrees = agrees && llabs(pairs[i][0] - pairs[i][1]) <= pairs[i][1] / 50;
+    }
+    return agrees;
+}
+
+START_TEST(redis_agrees_and_shrinks)
+{
+    setenv("MALLOC_CONF", "dirty_decay_ms:-1", 1);
+    struct service redis = service_start_redis();
+    ck_assert_int_eq(shell("redis-cli -s socket eval \"for i = 1, 50000 do redis.call('setrange', "
+                           "'k' .. i, 3000, 'x') end for i = 10001, 50000 do "
+                           "redis.call('del', 'k' .. i) end\" 0")
+                         .status,
+                     0);
+    /* redis refreshes these figures ten times a second. */
+    eventually(agrees_with_redis(redis.pid));
+    ck_assert_int_gt(redis_figure("allocator_allocated"), 28 * MIB);
+    int64_t before = rss(redis.pid);
+    json_t *result = ask(redis.pid, "trim");
+    ck_assert_int_gt(before - rss(redis.pid), 100 * MIB);
+    assert_near(figure(result, "released_bytes"), before - rss(redis.pid), 2 * MIB);
+    eventually(agrees_with_redis(redis.pid));
+    ck_assert_int_eq(shell("%s", redis.request).status, 0);
+    service_stop(&redis);
+}
+
+int main(void)
+{
+    return RUN_TESTS(
+        figures_are_the_allocators_own, jemallocs_arenas_and_size_classes_add_up,
+        trim_lowers_rss_by_what_it_says, the_agents_coming_and_going_costs_the_heap_nothing,
+        only_glibcs_heap_can_be_walked, an_unknown_allocator_is_named_and_no_zeros_are_printed,
+        the_allocator_is_found_however_it_came_in, a_programs_stub_for_malloc_misleads_nobody,
+        two_allocators_are_both_reported, redis_agrees_and_shrinks);
+}
