@@ -110,6 +110,23 @@ static bool read_custom_options(const word_list *words, json_t *values, struct e
     return true;
 }
 
+static void translate_jcmd_words(const struct command_spec *spec, word_list *words)
+{
+    size_t kept = 1;
+    for (size_t i = 1; i < words->count; i++) {
+        const char *const *pair = spec->jcmd_words;
+        while (pair != NULL && pair[0] != NULL && !text_same_name(pair[0], words->items[i])) {
+            pair += 2;
+        }
+        if (pair == NULL || pair[0] == NULL) {
+            words->items[kept++] = words->items[i];
+        } else if (pair[1][0] != '\0') {
+            words->items[kept++] = (char *)pair[1];
+        }
+    }
+    words->count = kept;
+}
+
 bool arguments_read_invocation(word_list *words, const json_t *common,
                                struct invocation *invocation, struct error *err)
 {
@@ -130,6 +147,7 @@ bool arguments_read_invocation(word_list *words, const json_t *common,
     if (spec == NULL) {
         return read_custom_options(words, invocation->given, err);
     }
+    translate_jcmd_words(spec, words);
     if (!arguments_parse(words->items + 1, words->count - 1, spec->options, spec->name,
                          invocation->given, &invocation->file, spec->file != FILE_NONE ? 1 : 0,
                          err)) {

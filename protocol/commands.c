@@ -13,6 +13,8 @@
         }                                                                                          \
     }
 
+#define WORDS(...) (const char *const[]) { __VA_ARGS__, NULL }
+
 #define PROFILE_INTERVAL "512k"
 
 #define SNAPSHOT_IMPACT                                                                            \
@@ -56,7 +58,7 @@
     "interval, allocation is several times slower."
 
 #define PROFILE_VIEW_OPTIONS \
-    {.name = "by", .type = OPTION_TEXT, .choices = (const char *const[]){"live", "allocated", NULL}, \
+    {.name = "by", .type = OPTION_TEXT, .choices = WORDS("live", "allocated"), \
      .placeholder = "live|allocated", .fallback = "live", .local = true, \
      .help = "Rank sites by the bytes that are still live, or by all that were allocated."}, \
     TOP_OPTION
@@ -100,6 +102,8 @@ const struct command_spec command_table[] = {
     {
         .name = "native_stats",
         .jcmd_name = "VM.native_memory",
+        .jcmd_words = WORDS("summary", "", "detail", "",
+                            "summary.diff", "--diff", "detail.diff", "--diff"),
         .summary = "Show how the process's resident memory divides.",
         .details = "The parts add up to RSS, and those of the heap to the heap. The count of "
                    "threads is the kernel's, so it has the agent's in it.",
@@ -128,6 +132,7 @@ const struct command_spec command_table[] = {
     {
         .name = "heap_dump",
         .jcmd_name = "GC.heap_dump",
+        .jcmd_words = WORDS("-all", ""),
         .summary = "Write the live heap blocks as an HPROF file.",
         .details = "Eclipse MAT and VisualVM open the file. A name that ends in .gz compresses it.",
         .impact = IMPACT_MEDIUM,
@@ -138,7 +143,7 @@ const struct command_spec command_table[] = {
              .help = "Include the blocks' bytes, which may hold secrets. A block over 512 bytes "
                      "has them only if it holds no pointers."},
             FORCE_OPTION,
-            {.name = "format", .type = OPTION_TEXT, .choices = (const char *const[]){"hprof", "capture", NULL},
+            {.name = "format", .type = OPTION_TEXT, .choices = WORDS("hprof", "capture"),
              .placeholder = "hprof|capture", .fallback = "hprof",
              .help = "What to write: HPROF, or the agent's compact stream without symbol names."}),
         .example = "hpcmd 4242 heap_dump out.hprof",
@@ -146,6 +151,7 @@ const struct command_spec command_table[] = {
     {
         .name = "heap_histogram",
         .jcmd_name = "GC.class_histogram",
+        .jcmd_words = WORDS("-all", ""),
         .summary = "Count the heap's blocks and bytes by type.",
         .details = "An object with a vtable has its C++ type; other blocks go by their usable "
                    "size.",

@@ -18,6 +18,9 @@ enum file_use {
 struct command_spec {
     const char *name;
     const char *jcmd_name; /* NULL if jcmd has no such command */
+    /* Pairs of a word that jcmd's command takes and our option for it, or "" if we always do that.
+     */
+    const char *const *jcmd_words;
     const char *summary;
     const char *details; /* may be NULL */
     enum impact impact;

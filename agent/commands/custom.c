@@ -42,7 +42,7 @@ static _Atomic size_t command_count;
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t queue_changed = PTHREAD_COND_INITIALIZER;
 static struct custom_run *queue;
-static bool stopping;
+static atomic_bool stopping;
 
 static const struct custom_command *find(const char *name)
 {
@@ -147,16 +147,24 @@ static void serve_queue(void)
 
 bool custom_start_runner(struct error *err)
 {
+    if (stopping) {
+        custom_stop_runner();
+    }
     return command_count == 0 || guest_tid(GUEST_RUNNER) != 0 ||
            guest_start(GUEST_RUNNER, serve_queue, err);
 }
 
-void custom_stop_runner(void)
+void custom_dismiss_runner(void)
 {
     pthread_mutex_lock(&queue_lock);
     stopping = true;
     pthread_cond_signal(&queue_changed);
     pthread_mutex_unlock(&queue_lock);
+}
+
+void custom_stop_runner(void)
+{
+    custom_dismiss_runner();
     guest_join(GUEST_RUNNER);
     stopping = false;
 }

@@ -14,6 +14,8 @@ bool custom_register(const char *name, const char *summary, hpcmd_command_fn *ru
                      struct error *err);
 bool custom_start_runner(struct error *err);
 void custom_stop_runner(void);
+/* From the server's thread as it leaves. It may not join the runner, which would call free(). */
+void custom_dismiss_runner(void);
 /* In a forked child. */
 void custom_forget_runner(void);
 

@@ -2,6 +2,7 @@
 
 #include <semaphore.h>
 
+#include "agent/commands/custom.h"
 #include "agent/host/guest.h"
 #include "agent/host/presence.h"
 #include "agent/host/sandbox.h"
@@ -135,6 +136,7 @@ static void server_main(void)
             }
         }
         server.listening = false;
+        custom_dismiss_runner();
         listener_unlink();
         guest_close_all_but(-1);
     }

@@ -128,6 +128,9 @@ START_TEST(the_spellings_of_jcmd_work)
     figure(ask(host.pid, "System.native_heap_info"), "in_use_bytes");
     figure(ask(host.pid, "System.trim_native_heap"), "released_bytes");
     figure(ask(host.pid, "VM.native_memory timeout=10s"), "rss_bytes");
+    ask(host.pid, "VM.native_memory baseline");
+    figure(json_object_get(ask(host.pid, "VM.native_memory summary.diff"), "diff"), "rss_bytes");
+    figure(ask(host.pid, "GC.class_histogram -all"), "blocks");
     figure(ask(host.pid, "malloc-info --no_attach"), "in_use_bytes");
     assert_contains(json_get_text(ask(host.pid, "malloc_info raw=true"), "raw"), "<malloc");
     ask(host.pid, "GC.heap_dump filename=a.hprof");

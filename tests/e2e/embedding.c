@@ -49,6 +49,10 @@ START_TEST(a_registered_command_is_listed_and_answers)
     ck_assert_int_eq(outcome.status, 1);
     assert_contains(outcome.err, "as you wish");
     ck_assert_int_eq(hpcmd("%d echo --garble", host.pid).status, 1);
+    ask(host.pid, "detach");
+    eventually(kernel_figure(host.pid, "status", "Threads") == 1);
+    ask(host.pid, "trim");
+    ck_assert_str_eq(json_get_text(ask(host.pid, "echo"), "context"), "mine");
     ck_assert_str_eq(host_ask(&host, "stop"), "ok");
     ck_assert_int_eq(kernel_figure(host.pid, "status", "Threads"), 1);
 }

@@ -5,7 +5,7 @@
 
 static struct host start_profiled(void)
 {
-    struct host host = host_start(PRELOAD HOSTS "origins");
+    struct host host = host_start(HOSTS "origins");
     ask(host.pid, "profile_start --interval 0");
     host_ask(&host, "more");
     return host;
