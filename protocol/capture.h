@@ -22,6 +22,7 @@ enum capture_tag {
     CAPTURE_THREAD = 'H',
     CAPTURE_FRAME = 'F',
     CAPTURE_ROOT = 'R',
+    CAPTURE_NOTE = 'N',
     CAPTURE_SUMMARY = 'S',
     CAPTURE_BLOCK = 'B',
     CAPTURE_POINTER = 'P',
@@ -50,6 +51,8 @@ void capture_type(struct capture_writer *writer, const struct heap_type *type);
 void capture_thread(struct capture_writer *writer, uint64_t tid, const char *name);
 void capture_frame(struct capture_writer *writer, uint64_t pc);
 void capture_root(struct capture_writer *writer, const struct heap_root *root, const char *name);
+/* Anywhere before the summary. */
+void capture_note(struct capture_writer *writer, const char *text, size_t length);
 /* Reads the catalog's totals, bounds and flags. */
 void capture_summary(struct capture_writer *writer, const struct heap_catalog *totals);
 /* Does not read the block's pointers. */

@@ -164,6 +164,12 @@ static bool read_root_pointer(struct capture_reader *reader)
     return ARRAY_PUSH(&reader->catalog.pointers, pointer);
 }
 
+static bool read_note(struct capture_reader *reader)
+{
+    return ARRAY_PUSH(&reader->catalog.notes, NULL) &&
+           get_text(reader, get_length(reader), &LAST(reader->catalog.notes));
+}
+
 static bool read_summary(struct capture_reader *reader, struct error *err)
 {
     struct heap_catalog *catalog = &reader->catalog;
@@ -193,6 +199,8 @@ static bool read_catalog_record(struct capture_reader *reader, uint8_t tag, stru
         return read_root(reader) || error_no_memory(err);
     case CAPTURE_POINTER:
         return read_root_pointer(reader) || error_no_memory(err);
+    case CAPTURE_NOTE:
+        return read_note(reader) || error_no_memory(err);
     case CAPTURE_SUMMARY:
         return read_summary(reader, err);
     default:

@@ -97,6 +97,13 @@ void capture_root(struct capture_writer *writer, const struct heap_root *root, c
     writer->offset = 0;
 }
 
+void capture_note(struct capture_writer *writer, const char *text, size_t length)
+{
+    length = min_u64(length, CAPTURE_MAX_TEXT_BYTES);
+    RECORD(writer, CAPTURE_NOTE, length);
+    put_bytes(writer, text, length);
+}
+
 void capture_summary(struct capture_writer *writer, const struct heap_catalog *totals)
 {
     RECORD(writer, CAPTURE_SUMMARY, totals->blocks, totals->bytes, totals->lowest, totals->highest,

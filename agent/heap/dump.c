@@ -192,6 +192,15 @@ static void send_blocks(struct dump *dump)
     }
 }
 
+/* So that the file says what the command's result says. */
+static void send_notes(struct dump *dump)
+{
+    for (const char *note = buffer_text(&dump->heap->image->notes); strchr(note, '\n') != NULL;
+         note = strchr(note, '\n') + 1) {
+        capture_note(&dump->writer, note, strcspn(note, "\n"));
+    }
+}
+
 bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
 {
     struct dump dump = {
@@ -208,6 +217,7 @@ bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struc
         return false;
     }
     send_threads_and_roots(&dump);
+    send_notes(&dump);
     send_blocks(&dump);
     return capture_end(&dump.writer, err);
 }

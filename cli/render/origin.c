@@ -1,7 +1,7 @@
 #include "cli/render/origin.h"
 
+#include "cli/profile/stack.h"
 #include "cli/render/table.h"
-#include "cli/symbols/frames.h"
 
 enum {
     SHOWN_FRAMES = 4
@@ -16,7 +16,7 @@ bool origin_resolve(const json_t *result, const json_t *entries, pid_t pid, stru
     json_array_foreach (entries, i, entry) {
         const json_t *sites = json_object_get(entry, "sites");
         for (size_t site = 0; ok && site < json_array_size(sites); site++) {
-            frames_resolve(&frames, json_array_get(sites, site));
+            stack_resolve(&frames, json_array_get(sites, site));
         }
     }
     frames_close(&frames);
@@ -35,11 +35,7 @@ void origin_render(const json_t *entry, struct buffer *out)
                       : json_get_figure(site, "blocks") == 1 ? "sampled block, allocated by:"
                                                              : "sampled blocks, allocated by:");
         const json_t *frames = json_object_get(site, "frames");
-        size_t first = 0;
-        while (first + 1 < json_array_size(frames) &&
-               names_is_wrapper(json_get_text(json_array_get(frames, first), "function"))) {
-            first++;
-        }
+        size_t first = stack_first_telling(frames);
         for (size_t at = first; at < min_u64(first + SHOWN_FRAMES, json_array_size(frames)); at++) {
             buffer_printf(out, "      ");
             frames_append(json_array_get(frames, at), out);

@@ -45,6 +45,10 @@ void catalog_free(struct heap_catalog *catalog)
     for (size_t i = 0; i < catalog->roots.count; i++) {
         memory_free(catalog->roots.items[i].name);
     }
+    for (size_t i = 0; i < catalog->notes.count; i++) {
+        memory_free(catalog->notes.items[i]);
+    }
+    ARRAY_FREE(&catalog->notes);
     ARRAY_FREE(&catalog->modules);
     ARRAY_FREE(&catalog->types);
     ARRAY_FREE(&catalog->threads);

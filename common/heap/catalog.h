@@ -73,6 +73,7 @@ struct heap_catalog {
     ARRAY(struct heap_thread) threads;
     ARRAY(struct heap_root) roots;
     ARRAY(struct heap_pointer) pointers;
+    ARRAY(char *) notes; /* in what ways the capture is partial */
     uint64_t blocks;
     uint64_t bytes;
     uint64_t lowest; /* no block starts below this, or ends above `highest` */

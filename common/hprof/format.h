@@ -10,6 +10,9 @@
 #define HPROF_VERSION_STRING "hpcmd/format 1"
 #define HPROF_MODULE_PREFIX "hpcmd/module "
 
+/* After those, one for each way in which the dump is partial. */
+#define HPROF_NOTE_PREFIX "hpcmd/note "
+
 #define HPROF_GLOBAL_PREFIX "global/"
 #define HPROF_MAPPING_PREFIX "mapping/"
 #define HPROF_UNTYPED "malloc"

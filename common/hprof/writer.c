@@ -32,6 +32,9 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
                          module->start, module->end, module->bias,
                          module->build_id[0] != '\0' ? module->build_id : "-", module->path);
     }
+    for (size_t i = 0; i < catalog->notes.count; i++) {
+        hprof_new_string(writer, HPROF_NOTE_PREFIX "%s", catalog->notes.items[i]);
+    }
     uint64_t first_frame_name = hprof_name_frames(writer);
     struct hprof_classes *classes = hprof_declare_classes(writer);
     if (classes == NULL) {

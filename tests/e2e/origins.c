@@ -88,6 +88,14 @@ START_TEST(a_dump_keeps_the_stacks)
 }
 END_TEST
 
+START_TEST(a_dump_keeps_its_notes)
+{
+    struct host host = host_start(PRELOAD HOSTS "origins unforked");
+    assert_contains(hpcmd("%d heap_dump out.hprof", host.pid).out, "MADV_DONTFORK");
+    assert_contains(hpcmd("analyze out.hprof").out, "MADV_DONTFORK");
+}
+END_TEST
+
 START_TEST(without_the_profiler_there_are_no_stacks)
 {
     struct host host = start_profiled();
@@ -110,6 +118,7 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(leaks_and_holders_show_who_allocated, a_path_ends_with_the_stack_of_its_block,
-                     a_dump_keeps_the_stacks, without_the_profiler_there_are_no_stacks,
+                     a_dump_keeps_the_stacks, a_dump_keeps_its_notes,
+                     without_the_profiler_there_are_no_stacks,
                      a_stale_link_of_a_free_list_shares_nothing_and_loses_nothing);
 }

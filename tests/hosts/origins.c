@@ -1,4 +1,6 @@
 /* Keeps and loses blocks in named functions. Each line of input makes it do so once more. */
+#include <sys/mman.h>
+
 #include "tests/hosts/host.h"
 
 enum {
@@ -55,8 +57,12 @@ __attribute__((noinline)) static void plant_links(void)
     bystander[1] = (char *)calloc(1, 88) + 80;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "unforked") == 0) {
+        madvise(mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                1 << 20, MADV_DONTFORK);
+    }
     work();
     plant_links();
     wipe_stack();

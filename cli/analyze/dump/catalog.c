@@ -10,6 +10,7 @@
 #define LAST(array) ((array).items[(array).count - 1])
 
 enum {
+    MAX_NOTES = 32,
     MAX_NAME_UNITS = 1024,
     FIELD_BYTES = HPROF_ID_BYTES + 1,
 };
@@ -85,6 +86,9 @@ void dump_read_string(struct dump_reader *reader, uint64_t size)
     } else if (reader->catalog.modules.count + 2 == reader->strings.count &&
                text_starts_with(raw, HPROF_MODULE_PREFIX)) {
         add_module(reader, raw + strlen(HPROF_MODULE_PREFIX));
+    } else if (reader->strings.count <= reader->catalog.modules.count + 1 + MAX_NOTES &&
+               text_starts_with(raw, HPROF_NOTE_PREFIX)) {
+        json_put_note(reader->result, "%s", text + strlen(HPROF_NOTE_PREFIX));
     }
     memory_free(raw);
 }
