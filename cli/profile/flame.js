@@ -30,7 +30,7 @@ const view = {
 
 function newNode(frame, parent) {
   return {frame, parent, depth: parent ? parent.depth + 1 : 0, bytes: 0, blocks: 0, ownBytes: 0,
-          lines: new Set(), children: new Map()};
+          lines: null, children: new Map()};
 }
 
 function framesOf(site) {
@@ -42,11 +42,11 @@ function framesOf(site) {
 }
 
 function childOf(node, frame) {
-  const key = `${frame.name}\n${frame.module}`;
-  if (!node.children.has(key)) {
-    node.children.set(key, newNode(frame, node));
+  frame.key ??= `${frame.name}\n${frame.module}`;
+  if (!node.children.has(frame.key)) {
+    node.children.set(frame.key, newNode(frame, node));
   }
-  return node.children.get(key);
+  return node.children.get(frame.key);
 }
 
 function buildTree() {
@@ -60,7 +60,7 @@ function buildTree() {
     for (const frame of framesOf(site)) {
       node = childOf(node, frame);
       if (frame.line && frame.file === node.frame.file) {
-        node.lines.add(frame.line);
+        (node.lines ??= new Set()).add(frame.line);
       }
     }
     for (node.ownBytes += bytes; node; node = node.parent) {
@@ -191,7 +191,7 @@ function showTooltip({target, clientX, clientY}) {
   if (view.direction.id === "down" && node.ownBytes > 0) {
     add(tooltip, "div", `${formatBytes(node.ownBytes)} allocated right here`);
   }
-  const lines = [...node.lines].sort((a, b) => a - b).join(", ");
+  const lines = [...node.lines ?? []].sort((a, b) => a - b).join(", ");
   add(tooltip, "div", [file, lines].filter(Boolean).join(":"), "hint");
   add(tooltip, "div", [module, inlined && "inlined"].filter(Boolean).join(", "), "hint");
   // At the right edge it would be squeezed, and measured wrongly.

@@ -85,7 +85,9 @@ START_TEST(no_stack_shows_the_agent_whether_preloaded_or_attached)
     static const char *const hosts[] = {PRELOAD KNOWN_SITES, KNOWN_SITES};
     for (size_t i = 0; i < sizeof hosts / sizeof *hosts; i++) {
         struct host host = host_start("%s", hosts[i]);
-        ask(host.pid, "profile_start --interval 0");
+        /* A sanitized CLI cannot attach: the code that it injects would call the sanitizer. */
+        ck_assert_int_eq(shell(BUILD_DIR "/hpcmd %d profile_start --interval 0", host.pid).status,
+                         0);
         host_ask(&host, "unload");
         json_t *result = ask(host.pid, "profile_dump");
         assert_function(result, 7777, 0, "bye");
@@ -232,17 +234,17 @@ END_TEST
 
 START_TEST(a_stripped_program_can_be_given_its_names_later)
 {
-    ck_assert_int_eq(shell("strip -o known_sites " KNOWN_SITES).status, 0);
-    json_t *result = ask(known_sites_profiled("./known_sites", NULL).pid, "profile_dump out.pb.gz");
+    ck_assert_int_eq(shell("strip -o one_site " HOSTS "one_site").status, 0);
+    json_t *result = ask(known_sites_profiled("./one_site", NULL).pid, "profile_dump out.pb.gz");
     json_t *frame = frame_of(result, 400000, 0);
     ck_assert_ptr_null(json_object_get(frame, "function"));
-    ck_assert_str_eq(json_get_text(frame, "module"), realpath("known_sites", NULL));
-    assert_contains(shell("readelf -n known_sites").out,
+    ck_assert_str_eq(json_get_text(frame, "module"), realpath("one_site", NULL));
+    assert_contains(shell("readelf -n one_site").out,
                     text("Build ID: %s\n", json_get_text(frame, "build_id")));
-    assert_contains(shell("addr2line -fe " KNOWN_SITES " %s", json_get_text(frame, "offset")).out,
-                    "renamed\n");
-    assert_flat("-unit=B", text("known_sites+%s", json_get_text(frame, "offset")), "400000B");
-    assert_flat("-unit=B " KNOWN_SITES, "renamed", "400000B");
+    assert_contains(shell("addr2line -fe " HOSTS "one_site %s", json_get_text(frame, "offset")).out,
+                    "keep_block\n");
+    assert_flat("-unit=B", text("one_site+%s", json_get_text(frame, "offset")), "400000B");
+    assert_flat("-unit=B " HOSTS "one_site", "keep_block", "400000B");
 }
 END_TEST
 

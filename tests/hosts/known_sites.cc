@@ -2,15 +2,23 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 #include <vector>
-
-#include "tests/hosts/host.h"
 
 #define SITE __attribute__((noipa))
 
 static int inner_line;
 static int outer_line;
 static void *tables[100];
+
+/* Keeps the compiler from removing a block. */
+static void *keep(void *block)
+{
+    __asm__ volatile("" : "+r"(block) : : "memory");
+    return block;
+}
 
 extern "C" {
 SITE void keep_tables(void)
@@ -31,18 +39,18 @@ SITE void free_half_the_tables(void)
 SITE void churn(void)
 {
     for (int i = 0; i < 1000; i++) {
-        free(host_keep(malloc(5000)));
+        free(keep(malloc(5000)));
     }
 }
 
 SITE void map_region(void)
 {
-    host_keep(mmap(nullptr, 1 << 21, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    keep(mmap(nullptr, 1 << 21, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 __attribute__((always_inline)) static inline void inner(void)
 {
-    inner_line = __LINE__, host_keep(malloc(300000));
+    inner_line = __LINE__, keep(malloc(300000));
 }
 
 SITE void outer(void)
@@ -53,19 +61,19 @@ SITE void outer(void)
 /* A test gives this one another name. */
 SITE void renamed(void)
 {
-    host_keep(malloc(400000));
+    keep(malloc(400000));
 }
 
 void rust_legacy(void) __asm__("_ZN5store5cache4fill17h0123456789abcdefE");
 SITE void rust_legacy(void)
 {
-    host_keep(malloc(7001));
+    keep(malloc(7001));
 }
 
 void rust_v0(void) __asm__("_RNvNtCs1234_5store5index4grow");
 SITE void rust_v0(void)
 {
-    host_keep(malloc(7002));
+    keep(malloc(7002));
 }
 }
 
@@ -76,22 +84,25 @@ struct Basket {
     SITE void fill(int count)
     {
         items.resize(count);
-        host_keep(items.data());
+        keep(items.data());
     }
 };
 
 SITE void make_label(size_t size)
 {
-    host_keep(new char[size]);
+    keep(new char[size]);
 }
 } // namespace shop
 
 int main()
 {
     static shop::Basket basket;
-    host_say("ready");
-    for (const char *line = host_listen(); line != nullptr; line = host_listen()) {
-        if (strcmp(line, "allocate") == 0) {
+    /* Without buffers, stdio allocates nothing. */
+    setvbuf(stdin, nullptr, _IONBF, 0);
+    setvbuf(stdout, nullptr, _IONBF, 0);
+    printf("ready\n");
+    for (char line[64]; fgets(line, sizeof line, stdin) != nullptr;) {
+        if (strcmp(line, "allocate\n") == 0) {
             keep_tables();
             churn();
             map_region();
@@ -101,13 +112,13 @@ int main()
             rust_v0();
             basket.fill(25000);
             shop::make_label(7003);
-        } else if (strcmp(line, "unload") == 0) {
+        } else if (strcmp(line, "unload\n") == 0) {
             dlclose(dlopen("./plugin.so", RTLD_NOW));
         } else {
             free_half_the_tables();
             outer();
         }
-        host_say("{\"inner\": %d, \"outer\": %d}", inner_line, outer_line);
+        printf("{\"inner\": %d, \"outer\": %d}\n", inner_line, outer_line);
     }
     return 0;
 }
