@@ -18,13 +18,6 @@ struct row {
     struct site_totals before;
 };
 
-static struct {
-    struct site_totals *totals;
-    uint32_t count;
-    uint32_t session;
-    uint64_t taken_ns;
-} baseline;
-
 static json_int_t rounded(double value)
 {
     return (json_int_t)(value + 0.5);
@@ -143,11 +136,12 @@ static void put_rows(json_t *result, const struct row *rows, size_t count, bool 
 static bool put_sites(json_t *result, const struct sampler_state *state,
                       const struct site_totals *totals, uint32_t count, bool with_delta)
 {
+    const struct profile_baseline *baseline = profiler_baseline();
     ARRAY(struct row) rows = {0};
     bool ok = true;
     for (uint32_t id = 0; ok && id < count; id++) {
         struct row row = {.site = stack_table_site(state->stacks, id), .now = totals[id]};
-        row.before = with_delta && id < baseline.count ? baseline.totals[id] : row.before;
+        row.before = with_delta && id < baseline->count ? baseline->totals[id] : row.before;
         row.weight = __builtin_fabs(row.now.live_bytes - row.before.live_bytes);
         ok = row.site == NULL || row.now.allocated_blocks == 0 || ARRAY_PUSH(&rows, row);
     }
@@ -177,8 +171,9 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     if (state == NULL) {
         return false;
     }
+    struct profile_baseline *baseline = profiler_baseline();
     bool with_delta = json_get_flag(params, "diff");
-    if (with_delta && (baseline.totals == NULL || baseline.session != sampler_session)) {
+    if (with_delta && baseline->totals == NULL) {
         error_set(err, ERROR_FAILED, "this profile has no baseline to compare with");
         return error_hint(err, "take one first: hpcmd PID profile_dump --baseline");
     }
@@ -187,14 +182,13 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     put_summary(result, state);
     bool ok = totals != NULL && put_sites(result, state, totals, count, with_delta);
     if (with_delta) {
-        json_put_real(result, "baseline_age_ms", clock_ms_since(baseline.taken_ns));
+        json_put_real(result, "baseline_age_ms", clock_ms_since(baseline->taken_ns));
     }
     if (ok && json_get_flag(params, "baseline")) {
-        struct site_totals *replaced = baseline.totals;
-        baseline.totals = totals;
-        baseline.count = count;
-        baseline.session = sampler_session;
-        baseline.taken_ns = clock_now_ns();
+        struct site_totals *replaced = baseline->totals;
+        baseline->totals = totals;
+        baseline->count = count;
+        baseline->taken_ns = clock_now_ns();
         totals = replaced;
         json_put_flag(result, "baseline_taken", true);
     }

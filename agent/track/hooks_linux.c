@@ -21,7 +21,7 @@ typedef word map_fn(word, word, word, word, word, word);
     X(mallocx, a) X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a) \
     X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a) \
     X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a) \
-    X(strdup, strlen(peek_pointer(a)) + 1) X(strndup, strnlen(peek_pointer(a), b) + 1)
+    X(strdup, copy_size(a, PTRDIFF_MAX)) X(strndup, copy_size(a, b))
 #define RESIZERS(X) X(realloc, b) X(reallocarray, saturated_product(b, c)) X(rallocx, b)
 #define RELEASERS(X) \
     X(free, 0) X(dallocx, 0) X(sdallocx, 0) X(free_sized, 0) X(free_aligned_sized, 0) \
@@ -57,6 +57,12 @@ static word saturated_product(word count, word size)
 {
     word product = 0;
     return __builtin_mul_overflow(count, size, &product) ? UINTPTR_MAX : product;
+}
+
+/* mimalloc's strdup() accepts NULL. */
+static word copy_size(word string, word limit)
+{
+    return string != 0 ? strnlen(peek_pointer(string), limit) + 1 : 0;
 }
 
 SLOW_PATH word allocate(word a, word b, word c, word size, allocate_fn *original)
@@ -135,9 +141,12 @@ static bool has_failed(word address)
 static void note_mapping(word address, word size, word protection, const void *frame)
 {
     struct sample replaced;
-    if (!has_failed(address) && (int)protection == PROT_NONE) {
+    if (has_failed(address)) {
+        return;
+    }
+    if ((int)protection == PROT_NONE) {
         sampler_unmapping(peek_pointer(address), size, &replaced);
-    } else if (!has_failed(address)) {
+    } else {
         sampler_mapped(peek_pointer(address), size, frame);
     }
 }
@@ -189,12 +198,12 @@ static word hook_dlclose(word library, word b, word c)
 }
 
 /* libstdc++'s new and libc's strdup() call malloc() through their imports, and would count twice.
- */
-static bool belongs_to_allocator(enum hook hook, const struct definition *found,
-                                 const struct definition *allocator, bool allocator_is_libc)
+ * A library that wraps malloc() may leave free() to libc. */
+static bool belongs_to_allocator(enum hook hook, uint64_t address, struct range allocator,
+                                 struct range libc)
 {
     bool calls_malloc = hook == HOOK_strdup || hook == HOOK_strndup || hook == HOOK_reallocarray;
-    return range_holds(allocator->module, found->address) && !(allocator_is_libc && calls_malloc);
+    return range_holds(libc, address) ? !calls_malloc : range_holds(allocator, address);
 }
 
 /* Once: a hook that the host has copied must keep its original. */
@@ -204,10 +213,11 @@ static void find_originals(void)
     const struct redirection all[HOOKS] = {OF_THE_ALLOCATOR(AS_REDIRECTION)
                                                OF_THE_SYSTEM(AS_REDIRECTION)};
     struct definition allocator = imports_find_definition("malloc");
-    bool is_libc =
-        range_holds(allocator.module, imports_find_definition("gnu_get_libc_version").address);
+    struct range libc = imports_find_definition("gnu_get_libc_version").module;
     /* Another allocator's calls of itself and of mmap() are not the program's. */
-    spared_module = is_libc || allocator.is_in_program ? 0 : allocator.address;
+    if (!range_holds(libc, allocator.address) && !allocator.is_in_program) {
+        spared_module = allocator.address;
+    }
     known_gaps.allocator_in_program = allocator.is_in_program;
     for (enum hook hook = 0; hook < HOOKS; hook++) {
         struct redirection item = all[hook];
@@ -215,7 +225,7 @@ static void find_originals(void)
         originals[hook].address = item.original.address;
         if (hook >= FIRST_OF_SYSTEM
                 ? item.original.address != 0
-                : belongs_to_allocator(hook, &item.original, &allocator, is_libc)) {
+                : belongs_to_allocator(hook, item.original.address, allocator.module, libc)) {
             redirections[redirection_count++] = item;
         }
     }

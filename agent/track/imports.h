@@ -12,8 +12,6 @@
 
 struct definition {
     uint64_t address; /* 0 if no module exports it */
-    ElfW(Sym) * symbol;
-    uint64_t bias;
     struct range module;
     bool is_in_program;
 };

@@ -139,9 +139,9 @@ static int find_in_module(struct dl_phdr_info *module, size_t size, void *contex
     for (size_t i = chain.start; i < chain.end; i++) {
         if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
             strcmp(name_of(&tables, i), lookup->name) == 0) {
-            lookup->found = (struct definition){module->dlpi_addr + symbols[i].st_value,
-                                                &symbols[i], module->dlpi_addr, tables.extent,
-                                                (uintptr_t)module->dlpi_phdr == getauxval(AT_PHDR)};
+            lookup->found =
+                (struct definition){module->dlpi_addr + symbols[i].st_value, tables.extent,
+                                    (uintptr_t)module->dlpi_phdr == getauxval(AT_PHDR)};
             return 1;
         }
     }
@@ -192,10 +192,12 @@ static void store(struct rewrite *rewrite, const struct dl_phdr_info *module, ui
     }
 }
 
-/* A slot that leads anywhere else is left alone: the program's stub, whose own slot is rewritten,
- * or another allocator. */
+/* A slot that leads anywhere else is left alone: to the program's stub, whose own slot is
+ * rewritten, or to another allocator. So is a lazy one: only the loader knows which definition it
+ * will get, and if that is ours, it finds the hook in the exported symbol. The spared module must
+ * not, so its lazy slots are bound here. */
 static void rewrite_slots(struct rewrite *rewrite, const struct tables *tables, uint64_t table,
-                          uint64_t bytes, bool may_be_lazy)
+                          uint64_t bytes)
 {
     const ElfW(Rela) *first = table_at(tables, table);
     for (const ElfW(Rela) *entry = first; first != NULL && entry < first + bytes / sizeof *entry;
@@ -213,9 +215,12 @@ static void rewrite_slots(struct rewrite *rewrite, const struct tables *tables, 
                 continue;
             }
             uint64_t value = peek_word(slot);
-            if (rewrite->restores ? value == item->hook
-                                  : value == item->original.address ||
-                                        (may_be_lazy && range_holds(tables->extent, value))) {
+            if (range_holds(tables->extent, rewrite->spared)) {
+                if (value != item->original.address &&
+                    (value == item->hook || range_holds(tables->extent, value))) {
+                    store(rewrite, tables->module, slot, value, item->original.address);
+                }
+            } else if (value == (rewrite->restores ? item->hook : item->original.address)) {
                 store(rewrite, tables->module, slot, value,
                       rewrite->restores ? item->original.address : item->hook);
             }
@@ -230,10 +235,9 @@ static int rewrite_imports(struct dl_phdr_info *module, size_t size, void *conte
     rewrite->is_stale = module->dlpi_adds != rewrite->loads;
     rewrite->loads = module->dlpi_adds;
     struct tables tables = read_tables(module);
-    if (!rewrite->is_stale && !range_holds(tables.extent, (uintptr_t)&fork_lock) &&
-        !range_holds(tables.extent, rewrite->spared)) {
-        rewrite_slots(rewrite, &tables, tables.values[DT_RELA], tables.values[DT_RELASZ], false);
-        rewrite_slots(rewrite, &tables, tables.values[DT_JMPREL], tables.values[DT_PLTRELSZ], true);
+    if (!rewrite->is_stale && !range_holds(tables.extent, (uintptr_t)&fork_lock)) {
+        rewrite_slots(rewrite, &tables, tables.values[DT_RELA], tables.values[DT_RELASZ]);
+        rewrite_slots(rewrite, &tables, tables.values[DT_JMPREL], tables.values[DT_PLTRELSZ]);
     }
     return rewrite->is_stale;
 }
@@ -242,15 +246,23 @@ static int rewrite_exports(struct dl_phdr_info *module, size_t size, void *conte
 {
     (void)size;
     struct rewrite *rewrite = context;
-    struct range extent = imports_extent(module);
+    struct tables tables = read_tables(module);
+    ElfW(Sym) *symbols = table_at(&tables, tables.values[DT_SYMTAB]);
     rewrite->loads = module->dlpi_adds;
     for (const struct redirection *item = rewrite->list; item < rewrite->list + rewrite->count;
          item++) {
-        if (range_holds(extent, (uintptr_t)item->original.symbol)) {
-            uint64_t values[2] = {item->original.address - item->original.bias,
-                                  item->hook - item->original.bias};
-            store(rewrite, module, (uintptr_t)&item->original.symbol->st_value,
-                  values[rewrite->restores], values[!rewrite->restores]);
+        uint64_t values[2] = {item->original.address - module->dlpi_addr,
+                              item->hook - module->dlpi_addr};
+        struct range chain = range_holds(tables.extent, item->original.address)
+                                 ? find_candidates(&tables, item->name)
+                                 : (struct range){0};
+        /* A name has a symbol for each of its versions, as dlclose() does since glibc 2.34. */
+        for (size_t i = chain.start; i < chain.end; i++) {
+            if (symbols[i].st_value == values[rewrite->restores] &&
+                strcmp(name_of(&tables, i), item->name) == 0) {
+                store(rewrite, module, (uintptr_t)&symbols[i].st_value, values[rewrite->restores],
+                      values[!rewrite->restores]);
+            }
         }
     }
     return 0;

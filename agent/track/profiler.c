@@ -18,6 +18,18 @@ enum {
 static struct hook_gaps gaps;
 static bool is_hooked;
 static bool is_inherited;
+static struct profile_baseline baseline;
+
+struct profile_baseline *profiler_baseline(void)
+{
+    return &baseline;
+}
+
+static void forget_baseline(void)
+{
+    memory_free(baseline.totals);
+    baseline = (struct profile_baseline){0};
+}
 
 static void before_fork(void)
 {
@@ -62,6 +74,7 @@ bool profiler_start(struct sampler_options options, bool inherited, struct error
     if (!sampler_open(options, err)) {
         return false;
     }
+    forget_baseline(); /* a forked child has its parent's */
     is_inherited = inherited;
     is_hooked = true;
     presence_hold("end the profile first, with profile_stop");
@@ -87,6 +100,7 @@ bool profiler_stop(struct error *err)
     if (sampler_state() != NULL) {
         presence_release();
     }
+    forget_baseline();
     is_hooked = !sampler_close(err);
     return !is_hooked;
 }
@@ -115,7 +129,6 @@ struct adding {
 static void add_sample(void *context, const struct sample *sample)
 {
     const struct adding *adding = context;
-
     int32_t age = (int32_t)(adding->now - sample->time);
     /* A site that came after we began is left for the next time. */
     if (sample->site >= adding->count) {

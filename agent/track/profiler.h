@@ -22,5 +22,14 @@ struct site_totals {
     uint32_t oldest_ticks;
 };
 
+/* What --diff compares with. It is freed and zeroed when the profile ends. */
+struct profile_baseline {
+    struct site_totals *totals;
+    uint32_t count;
+    uint64_t taken_ns;
+};
+
+struct profile_baseline *profiler_baseline(void);
+
 /* By site, for memory_free(); NULL when out of memory. */
 struct site_totals *profiler_add_up(const struct sampler_state *state, uint32_t *site_count);

@@ -3,6 +3,7 @@
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 #include <string.h>
+#include <ucontext.h>
 
 #include "agent/track/code_table.h"
 #include "agent/track/latch.h"
@@ -17,7 +18,7 @@ enum {
 
 enum rule_kind {
     RULE_FROM_SP, /* the caller's sp is `words` above ours */
-    RULE_FROM_FP, /* the usual frame with a frame pointer */
+    RULE_FROM_FP, /* the usual frame with a frame pointer; `words` is 0 if that is a guess */
     RULE_ASK,     /* a signal frame or a realigned stack: libunwind has to step it each time */
     RULE_END,     /* the thread's first function */
 };
@@ -50,7 +51,13 @@ struct step {
 static _Atomic uint64_t *rules;
 static bool follows_frame_pointers;
 static latch lock;
-static bool locked_for_fork;
+static atomic_bool is_locked_for_fork;
+static _Thread_local bool is_forking __attribute__((tls_model("initial-exec")));
+static uint64_t coroutine_root;
+/* libunwind follows a rule's expression without checking the address, so each register that we do
+ * not know, or do not trust, points into this, and so does each of its words. Zeros would pass for
+ * the end of the stack. */
+static uint64_t decoy[1024];
 /* Under the lock. */
 static struct dl_phdr_info current_module;
 static bool has_tables;
@@ -60,8 +67,37 @@ static int give_current_module(module_visitor *visit, void *context)
     return has_tables ? visit(&current_module, sizeof current_module, context) : 0;
 }
 
+/* Other libraries' fork handlers run while the lock is held for a fork. They may allocate, or wait
+ * for a thread that does, so nobody waits for it then. */
+static bool take_lock(void)
+{
+    uint32_t unused = 0;
+    return is_forking || (!is_locked_for_fork && latch_take(&lock, &unused));
+}
+
+static void give_lock(void)
+{
+    if (!is_forking) {
+        latch_give(&lock, 0);
+    }
+}
+
+/* Where a function that makecontext() started returns to. Its tables do not say that it is the
+ * first, and libc does not export it. */
+static uint64_t find_coroutine_root(void)
+{
+    uint64_t stack[32];
+    ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+    makecontext(&context, unwinder_close, 0);
+    return peek_word((uint64_t)context.uc_mcontext.gregs[REG_RSP]);
+}
+
 bool unwinder_open(bool by_frame_pointers)
 {
+    for (size_t i = 0; i < COUNT_OF(decoy); i++) {
+        decoy[i] = (uintptr_t)&decoy[COUNT_OF(decoy) / 2];
+    }
+    coroutine_root = find_coroutine_root();
     follows_frame_pointers = by_frame_pointers;
     libunwind_use_modules(give_current_module);
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_NONE);
@@ -91,12 +127,9 @@ static unsigned select_module(uint64_t pc)
 
 static struct step ask_libunwind(struct position at, bool *has_entry)
 {
-    /* libunwind follows a rule's expression without checking the address, so each register that we
-     * do not know, or do not trust, points into zeros. */
-    static uint64_t zeros[1024];
     unw_context_t context = {0};
     for (size_t i = 0; i < NGREG; i++) {
-        context.uc_mcontext.gregs[i] = (greg_t)&zeros[COUNT_OF(zeros) / 2];
+        context.uc_mcontext.gregs[i] = (greg_t)decoy[0];
     }
     context.uc_mcontext.gregs[REG_RIP] = (greg_t)at.pc;
     context.uc_mcontext.gregs[REG_RSP] = (greg_t)at.sp;
@@ -112,12 +145,12 @@ static struct step ask_libunwind(struct position at, bool *has_entry)
         step.status = unw_step(&cursor);
     }
     unw_save_loc_t place = {0};
-    if (step.status > 0 && (unw_get_reg(&cursor, UNW_REG_IP, &step.caller.pc) != 0 ||
-                            unw_get_reg(&cursor, UNW_REG_SP, &step.caller.sp) != 0)) {
+    if (step.status > 0 &&
+        (unw_get_reg(&cursor, UNW_REG_IP, &step.caller.pc) != 0 ||
+         unw_get_reg(&cursor, UNW_REG_SP, &step.caller.sp) != 0 || step.caller.pc == decoy[0])) {
         step.status = -1;
     }
     if (step.status > 0) {
-
         unw_get_save_loc(&cursor, UNW_X86_64_RBP, &place);
         step.fp_address = place.type == UNW_SLT_MEMORY &&
                                   place.u.addr != (uintptr_t)&context.uc_mcontext.gregs[REG_RBP]
@@ -136,8 +169,11 @@ static struct step ask_libunwind(struct position at, bool *has_entry)
 static union rule derive_rule(struct position at)
 {
     union rule rule = {.is = {.kind = RULE_ASK, .alias = select_module(at.pc) % CODE_ALIASES}};
+    if (at.pc + 1 == coroutine_root) {
+        rule.is.kind = RULE_END;
+        return rule;
+    }
     bool has_entry = false;
-
     struct step step = ask_libunwind((struct position){at.pc, at.sp, 0}, &has_entry);
     uint64_t words = (step.caller.sp - at.sp) / 8;
     uint64_t saved_fp = step.fp_address != 0 ? (step.caller.sp - step.fp_address) / 8 : 0;
@@ -154,6 +190,7 @@ static union rule derive_rule(struct position at)
         bool has_frame =
             step.status > 0 && step.caller.sp == at.fp + 16 && step.fp_address == at.fp;
         rule.is.kind = has_frame ? RULE_FROM_FP : step.status == 0 ? RULE_END : RULE_ASK;
+        rule.is.words = has_frame;
     }
     return rule;
 }
@@ -165,15 +202,14 @@ static _Atomic uint64_t *set_of(uint64_t pc)
 
 __attribute__((noinline)) static union rule learn_rule(struct position at)
 {
-    uint32_t unused = 0;
-    if (!latch_take(&lock, &unused)) {
+    if (!take_lock()) {
         return (union rule){.is = {.kind = RULE_ASK, .alias = CODE_ALIASES - 1}};
     }
     union rule rule = derive_rule(at);
     rule.is.tag = at.pc >> SET_BITS & ((UINT64_C(1) << 34) - 1);
     _Atomic uint64_t *set = set_of(at.pc);
     set[1] = atomic_exchange(&set[0], rule.bits);
-    latch_give(&lock, 0);
+    give_lock();
     return rule;
 }
 
@@ -191,14 +227,13 @@ static inline union rule find_rule(struct position at)
 
 __attribute__((noinline)) static bool step_slowly(struct position *at)
 {
-    uint32_t unused = 0;
-    if (!latch_take(&lock, &unused)) {
+    if (!take_lock()) {
         return false;
     }
     bool has_entry = false;
     select_module(at->pc);
     struct step step = ask_libunwind(*at, &has_entry);
-    latch_give(&lock, 0);
+    give_lock();
     *at = step.caller;
     at->pc -= step.is_signal_frame ? 0 : 1;
     return step.status > 0;
@@ -241,17 +276,28 @@ static bool is_code_address(uint64_t pc)
     return pc >> SET_BITS != 0 && pc >> CODE_ALIAS_SHIFT == 0;
 }
 
+static bool is_guess(union rule rule)
+{
+    return rule.is.kind == RULE_FROM_FP ? rule.is.words == 0 : follows_frame_pointers;
+}
+
 void unwinder_capture(const void *frame, struct range *readable, struct call_stack *stack)
 {
     const uint64_t *saved = frame;
     struct position at = {saved[1] - 1, (uintptr_t)(saved + 2), saved[0]};
     uint64_t hash = 0;
     uint32_t depth = 0;
+    struct range readable_now;
     stack->complete = false;
     while (depth < STACK_MAX_DEPTH && is_code_address(at.pc)) {
         union rule rule = find_rule(at);
         stack->frames[depth++] = at.pc | (uint64_t)rule.is.alias << CODE_ALIAS_SHIFT;
         hash = (hash + at.pc) * 0x9e3779b97f4a7c15U;
+        /* A guess may lead off the stack, into memory that will be gone by the next time. */
+        if (is_guess(rule) && readable != &readable_now) {
+            readable_now = *readable;
+            readable = &readable_now;
+        }
         if (rule.is.kind == RULE_END || !step(rule, &at, readable)) {
             stack->complete = rule.is.kind == RULE_END;
             break;
@@ -263,15 +309,14 @@ void unwinder_capture(const void *frame, struct range *readable, struct call_sta
 
 void unwinder_forget_rules(void)
 {
-    uint32_t unused = 0;
-    bool locked = latch_take(&lock, &unused);
+    bool locked = take_lock();
     for (size_t i = 0; i < WAYS << SET_BITS; i++) {
         if (atomic_load_explicit(&rules[i], memory_order_relaxed) != 0) {
             atomic_store_explicit(&rules[i], 0, memory_order_relaxed);
         }
     }
     if (locked) {
-        latch_give(&lock, 0);
+        give_lock();
     }
 }
 
@@ -279,14 +324,14 @@ void unwinder_before_fork(void)
 {
     uint32_t unused = 0;
     if (latch_take(&lock, &unused)) {
-        locked_for_fork = true;
+        is_locked_for_fork = is_forking = true;
     }
 }
 
 void unwinder_after_fork(void)
 {
-    if (locked_for_fork) {
-        locked_for_fork = false;
+    if (is_forking) {
+        is_locked_for_fork = is_forking = false;
         latch_give(&lock, 0);
     }
 }
