@@ -125,7 +125,9 @@ static void claim_thread(struct division *division, const struct host_thread *th
 /* Only its control block still holds anything, such as a result that waits to be joined. */
 static void ignore_ended_stack(void *context, const struct ended_thread *thread)
 {
-    ignore(context, thread->stack.start, thread->pointer);
+    if (thread->is_kept_by_libc) {
+        ignore(context, thread->stack.start, thread->pointer);
+    }
 }
 
 static void claim_mapping(struct division *division, const struct mapping *mapping)

@@ -8,6 +8,8 @@
 struct ended_thread {
     uint64_t pointer; /* the address of its control block */
     struct range stack;
+    /* If not, the stack was the program's own, and it may have put the memory to another use. */
+    bool is_kept_by_libc;
 };
 
 void ended_each(const struct image *image,

@@ -19,6 +19,28 @@ bool ended_find_stack(const struct image *image, uint64_t pointer, struct range 
                               stack);
 }
 
+static bool holds_word(const struct image *image, uint64_t address, uint64_t word)
+{
+    const struct mapping *mapping = maps_find(&image->maps, address);
+    return mapping != NULL && mapping->readable && mapping->writable && !mapping->shared &&
+           address % HEAP_WORD_BYTES == 0 && peek_word(address) == word;
+}
+
+/* glibc links the control blocks that it keeps in rings. The links' offset differs between
+ * versions, so any two words count whose targets lie elsewhere and point back. */
+static bool is_linked(const struct image *image, const struct ended_thread *thread)
+{
+    for (uint64_t at = thread->pointer; at + 2 * (uint64_t)HEAP_WORD_BYTES <= thread->stack.end;
+         at += HEAP_WORD_BYTES) {
+        uint64_t next = peek_word(at);
+        if (!range_holds(thread->stack, next) && holds_word(image, next + HEAP_WORD_BYTES, at) &&
+            holds_word(image, peek_word(at + HEAP_WORD_BYTES), at)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A control block begins with its own address. */
 static bool search(const struct image *image, struct pages *pages, struct range rest,
                    struct ended_thread *thread)
@@ -61,6 +83,8 @@ void ended_each(const struct image *image,
                      (i > 0 && is_guard_of(mapping - 1, mapping) &&
                       search(image, &pages, above_guard, &thread));
         if (found && threads_has_ended(image->threads, thread.pointer)) {
+            thread.stack.end = min_u64(thread.stack.end, mapping->end);
+            thread.is_kept_by_libc = is_linked(image, &thread);
             visit(context, &thread);
         }
     }

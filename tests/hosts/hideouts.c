@@ -27,6 +27,7 @@ static size_t reserved_count;
 static atomic_size_t place_count;
 static atomic_size_t block_count;
 static atomic_bool forgetting;
+static atomic_bool is_in_register;
 static sem_t done;
 static void **(*plugin_slot)(void);
 static pthread_key_t keys[40]; /* glibc allocates room for all but the first 32 */
@@ -118,7 +119,7 @@ static void *keep_in_register(void *unused)
     __asm__ volatile("" : "+r"(block));
     wipe_stack();
     sem_post(&done);
-    for (block = ~block; !forgetting;) {
+    for (block = ~block; !forgetting; is_in_register = true) {
         __asm__ volatile("" : "+r"(block));
     }
     __asm__ volatile("" : "=r"(block) : "0"(0));
@@ -193,8 +194,29 @@ static pthread_t start(void *(*run)(void *))
     return thread;
 }
 
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+/* The ended thread's control block is still at its top. */
+static place *map_former_stack(void)
+{
+    char *guard = mmap(NULL, PAGE_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(guard, PAGE_BYTES, PROT_NONE);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, guard + PAGE_BYTES, STACK_BYTES);
+    pthread_t thread;
+    pthread_create(&thread, &attributes, do_nothing, NULL);
+    pthread_join(thread, NULL);
+    return (place *)(guard + PAGE_BYTES);
+}
+
 __attribute__((noinline)) static place *hide_in_mappings(void)
 {
+    hide(map_former_stack());
     hide(map_page(MAP_PRIVATE | MAP_ANONYMOUS, -1));
     hide(map_page(MAP_SHARED | MAP_ANONYMOUS, -1));
     hide(map_page(MAP_PRIVATE, open("/proc/self/exe", O_RDONLY)));
@@ -220,6 +242,9 @@ __attribute__((noinline)) static void hide_elsewhere(void)
                     keep_and_yield);
     pthread_detach(start(keep_in_thread_data));
     start(keep_in_register);
+    while (!is_in_register) {
+        usleep(1000);
+    }
     start(keep_under_coroutine);
     start(keep_under_signal);
     hide(reserved[0]);
