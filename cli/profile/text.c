@@ -95,7 +95,9 @@ static void add_site(struct table *table, const json_t *site)
         if (!all_hide && stack_hides_caller(json_array_get(frames, i))) {
             continue;
         }
-        shown++;
+        /* What calls main() is the same in every program. */
+        bool is_main = strcmp(json_get_text(json_array_get(frames, i), "function"), "main") == 0;
+        shown = is_main ? SHOWN_FRAMES : shown + 1;
         append_frame(json_array_get(frames, i), &row);
         table_row(table, "%s", buffer_text(&row));
         buffer_free(&row);

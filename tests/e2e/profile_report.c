@@ -85,9 +85,7 @@ START_TEST(no_stack_shows_the_agent_whether_preloaded_or_attached)
     static const char *const hosts[] = {PRELOAD KNOWN_SITES, KNOWN_SITES};
     for (size_t i = 0; i < sizeof hosts / sizeof *hosts; i++) {
         struct host host = host_start("%s", hosts[i]);
-        /* A sanitized CLI cannot attach: the code that it injects would call the sanitizer. */
-        ck_assert_int_eq(shell(BUILD_DIR "/hpcmd %d profile_start --interval 0", host.pid).status,
-                         0);
+        ask(host.pid, "profile_start --interval 0");
         host_ask(&host, "unload");
         json_t *result = ask(host.pid, "profile_dump");
         assert_function(result, 7777, 0, "bye");
@@ -122,6 +120,7 @@ START_TEST(the_table_ranks_sites_and_begins_each_at_the_programs_own_code)
     assert_contains(all, "s [mmap] map_region at known_sites.cc:");
     assert_contains(all, "s shop::Basket::fill(int) at known_sites.cc:");
     ck_assert_ptr_null(strstr(all, "std::"));
+    ck_assert_ptr_null(strstr(all, "_start"));
     ck_assert(strstr(all, "keep_tables") < strstr(all, "renamed"));
 
     char *top = dump_text(&host, "--by allocated --top 1");
