@@ -1,4 +1,5 @@
 /* Every host here is attached by the command itself. */
+/* also: sanitized */
 #include "common/units.h"
 #include "tests/support/results.h"
 

@@ -1,3 +1,4 @@
+/* also: sanitized */
 #include <stdlib.h>
 
 #include "common/text.h"
