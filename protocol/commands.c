@@ -13,7 +13,11 @@
         }                                                                                          \
     }
 
-#define WORDS(...) (const char *const[]) { __VA_ARGS__, NULL }
+#define WORDS(...)                                                                                 \
+    (const char *const[])                                                                          \
+    {                                                                                              \
+        __VA_ARGS__, NULL                                                                          \
+    }
 
 #define PROFILE_INTERVAL "512k"
 
