@@ -59,6 +59,39 @@ static void put_heap(json_t *result, const struct heap_survey *survey, uint64_t 
     }
 }
 
+/* For an allocator that does not tell where its memory is, and so not what of it is resident. */
+static void put_counted_heap(const struct allocator *allocator, json_t *part, json_t *result)
+{
+    struct heap_stats stats;
+    struct error failure;
+    if (allocator_read_stats(allocator, &stats, &failure)) {
+        json_put_figure(part, "heap_in_use_bytes", stats.in_use_bytes);
+        json_put_figure(part, "heap_free_bytes", stats.free_bytes);
+        json_put_figure(part, "heap_reclaimable_bytes", stats.reclaimable_bytes);
+        json_put_figure(part, "heap_pinned_bytes", stats.pinned_bytes);
+        if (stats.note != NULL) {
+            json_put_note(result, "%s", stats.note);
+        }
+    } else {
+        json_put_note(result, "%s", failure.message);
+    }
+    allocator_free_stats(&stats);
+}
+
+static void put_counted_heaps(json_t *result)
+{
+    const struct allocator *active = allocator_active();
+    if (active->survey == NULL && active->read_stats != NULL) {
+        put_counted_heap(active, result, result);
+    }
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        const struct allocator *other = allocator_other(i);
+        json_put_note(result, "%s is in the process too; its heap counts as other anonymous memory",
+                      other->name);
+        put_counted_heap(other, handler_add_other_allocator(result, other), result);
+    }
+}
+
 static void put_figures(json_t *result, const struct usage *usage, const struct regions *regions)
 {
     struct residence sums = add_up(regions);
@@ -86,6 +119,7 @@ static void put_figures(json_t *result, const struct usage *usage, const struct 
         json_put_note(result, "the heap counts as other anonymous memory: %s",
                       regions->survey_failure.message);
     }
+    put_counted_heaps(result);
 }
 
 static void put_changes(json_t *changes, const json_t *now, const json_t *before)

@@ -8,16 +8,82 @@ static uint64_t held_bytes(const struct usage *usage)
     return usage->rss_bytes + (usage->swap_bytes != FIGURE_UNKNOWN ? usage->swap_bytes : 0);
 }
 
-static bool predict(const struct allocator *allocator, json_t *result, struct error *err)
+struct prediction {
+    uint64_t reclaimable_bytes;
+    uint64_t free_bytes;
+};
+
+static bool add_surveyed(const struct allocator *allocator, struct prediction *sums,
+                         struct error *err)
 {
     struct heap_survey survey = {0};
-    bool ok = allocator->survey != NULL
-                  ? allocator->survey(NULL, &survey, err)
-                  : allocator_unsupported(allocator, "predict a trim of", err);
-    json_put_figure(result, "reclaimable_bytes", survey.reclaimable_bytes);
-    json_put_figure(result, "free_bytes", survey.free_bytes);
+    bool ok = allocator->survey(NULL, &survey, err);
+    sums->reclaimable_bytes += ok ? survey.reclaimable_bytes : 0;
+    sums->free_bytes += ok ? survey.free_bytes : 0;
     ARRAY_FREE(&survey.areas);
     return ok;
+}
+
+static bool add_prediction(const struct allocator *allocator, struct prediction *sums,
+                           json_t *result, struct error *err)
+{
+    if (allocator->survey != NULL) {
+        return add_surveyed(allocator, sums, err);
+    }
+    struct heap_stats stats;
+    bool ok = allocator_read_stats(allocator, &stats, err) &&
+              (stats.reclaimable_bytes != FIGURE_UNKNOWN ||
+               allocator_unsupported(allocator, "predict a trim of", err));
+    if (ok) {
+        sums->reclaimable_bytes += stats.reclaimable_bytes;
+        sums->free_bytes += stats.free_bytes;
+        json_put_note(
+            result,
+            "%s counts free pages that were never written to as well, so a trim may release less",
+            allocator->name);
+    }
+    allocator_free_stats(&stats);
+    return ok;
+}
+
+static bool predict(const struct allocator *allocator, json_t *result, struct error *err)
+{
+    struct prediction sums = {0};
+    if (!add_prediction(allocator, &sums, result, err)) {
+        return false;
+    }
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        struct error failure;
+        if (add_prediction(allocator_other(i), &sums, result, &failure)) {
+            handler_add_other_allocator(result, allocator_other(i));
+        } else {
+            json_put_note(result, "%s", failure.message);
+        }
+    }
+    json_put_figure(result, "reclaimable_bytes", sums.reclaimable_bytes);
+    json_put_figure(result, "free_bytes", sums.free_bytes);
+    return true;
+}
+
+static bool trim_one(const struct allocator *allocator, json_t *result, struct error *err)
+{
+    if (allocator->trim_note != NULL) {
+        json_put_note(result, "%s", allocator->trim_note);
+    }
+    return allocator->trim != NULL ? allocator->trim(err)
+                                   : allocator_unsupported(allocator, "trim", err);
+}
+
+static void trim_others(json_t *result)
+{
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        struct error failure;
+        if (trim_one(allocator_other(i), result, &failure)) {
+            handler_add_other_allocator(result, allocator_other(i));
+        } else {
+            json_put_note(result, "%s", failure.message);
+        }
+    }
 }
 
 static bool run(const json_t *params, json_t *result, struct error *err)
@@ -26,18 +92,16 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     if (json_get_flag(params, "dry_run")) {
         return predict(allocator, result, err);
     }
-    if (allocator->trim == NULL) {
-        return allocator_unsupported(allocator, "trim", err);
-    }
     struct usage before;
     struct usage after;
     if (!usage_read(&before, err)) {
         return false;
     }
     uint64_t start_ns = clock_now_ns();
-    if (!allocator->trim(err)) {
+    if (!trim_one(allocator, result, err)) {
         return false;
     }
+    trim_others(result);
     double duration_ms = clock_ms_since(start_ns);
     if (!usage_read(&after, err)) {
         return false;

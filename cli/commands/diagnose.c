@@ -90,6 +90,10 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
     if (json_get_figure(result, "swap_bytes") != 0) {
         table_bytes(&table, "Swap", result, "swap_bytes");
     }
+    if (json_object_get(result, "heap_resident") == NULL) {
+        table_bytes(&table, "Allocated from malloc", result, "heap_in_use_bytes");
+        table_bytes(&table, "Free in malloc", result, "heap_free_bytes");
+    }
     table_bytes(&table, "Memory limit", result, "limit_bytes");
     table_flush(&table, out);
     size_t i = 0;

@@ -12,6 +12,8 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
         {"Memory limit", "limit_bytes"},
         {"Allocated from malloc", "heap_in_use_bytes"},
         {"Free in malloc", "heap_free_bytes"},
+        {"  reclaimable by trim", "heap_reclaimable_bytes"},
+        {"  pinned by live blocks", "heap_pinned_bytes"},
         {"Arenas", "arenas"},
         {"Threads", "threads"},
         {"Minor faults", "minor_faults"},

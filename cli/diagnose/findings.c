@@ -170,7 +170,41 @@ static void find_free_pages(const struct verdict *verdict)
     }
 }
 
-static void find_outside(const struct verdict *verdict)
+/* These are the allocator's counts, of pages that may never have been written to. They are held to
+ * `rest`, the anonymous memory that no finding has claimed yet. */
+static void find_in_counted_heap(const struct verdict *verdict, const json_t *heap, uint64_t *rest)
+{
+    const char *name = json_get_text(json_object_get(heap, "allocator"), "name");
+    uint64_t reclaimable = min_u64(*rest, known(heap, "heap_reclaimable_bytes"));
+    if (reclaimable >= verdict->notable_bytes) {
+        *rest -= reclaimable;
+        advise(add(verdict, "reclaimable", reclaimable,
+                   "%.60s keeps whole free pages, by its own count", name),
+               "hpcmd %d trim gives them back", verdict->pid);
+    }
+    uint64_t pinned = min_u64(*rest, known(heap, "heap_pinned_bytes"));
+    if (pinned >= verdict->notable_bytes) {
+        *rest -= pinned;
+        advise(add(verdict, "fragmentation", pinned, "free among live blocks, by %.60s's own count",
+                   name),
+               "a trim cannot release it; hpcmd %d malloc_info --raw shows the size classes",
+               verdict->pid);
+    }
+}
+
+/* Returns the anonymous memory that is left to explain. */
+static uint64_t find_in_counted_heaps(const struct verdict *verdict)
+{
+    uint64_t rest = part(verdict, "resident", "anonymous_bytes");
+    const json_t *others = json_object_get(verdict->stats, "other_allocators");
+    find_in_counted_heap(verdict, verdict->stats, &rest);
+    for (size_t i = 0; i < json_array_size(others); i++) {
+        find_in_counted_heap(verdict, json_array_get(others, i), &rest);
+    }
+    return rest;
+}
+
+static void find_outside(const struct verdict *verdict, uint64_t anonymous_bytes)
 {
     static const char *const parts[][2] = {
         {"anonymous_bytes", "the program's mappings, a runtime's heap, or globals"},
@@ -178,7 +212,7 @@ static void find_outside(const struct verdict *verdict)
         {"stacks_bytes", "the threads' stacks"},
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint64_t bytes = part(verdict, "resident", parts[i][0]);
+        uint64_t bytes = i == 0 ? anonymous_bytes : part(verdict, "resident", parts[i][0]);
         /* Where the heap cannot be told apart, it is among the anonymous memory. */
         if (bytes >= verdict->notable_bytes &&
             (i > 0 || json_object_get(verdict->stats, "heap_resident") != NULL)) {
@@ -201,10 +235,11 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
     find_holders(&verdict);
     find_fragmentation(&verdict);
     find_free_pages(&verdict);
-    find_outside(&verdict);
+    find_outside(&verdict, find_in_counted_heaps(&verdict));
     const json_t *leaks = json_object_get(blocks, "leaks");
     if (json_array_size(verdict.findings) == 0 && leaks != NULL &&
-        json_object_get(stats, "heap_resident") != NULL) {
+        json_object_get(stats, "heap_resident") != NULL &&
+        json_object_get(stats, "other_allocators") == NULL) {
         json_t *finding =
             known(leaks, "leaked_bytes") > 0
                 ? add(&verdict, "healthy", 0, "nothing stands out; only %s has leaked",

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/array.h"
+#include "tests/support/results.h"
 #include "tests/support/services.h"
 
 #define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
@@ -140,19 +141,82 @@ static void free_pages(struct host *host, const struct subject *subject)
     host_ask(host, subject->counts_blocks ? "drop" : "figures");
 }
 
-START_TEST(trim_lowers_rss_by_what_it_says)
+START_TEST(trim_lowers_rss_by_what_it_says_and_predicts)
 {
     for (const struct subject *subject = subjects; subject < END; subject++) {
         struct host host = start(subject);
         free_pages(&host, subject);
         ask(host.pid, "malloc_info");
+        json_t *plan = subject->counts_blocks ? ask(host.pid, "trim --dry-run") : NULL;
         int64_t before = rss(host.pid);
         json_t *result = ask(host.pid, "trim");
         int64_t released = before - rss(host.pid);
         ck_assert_msg(released > (int64_t)(24 * MIB), "%s: %ld", subject->name, released);
         assert_near(figure(result, "released_bytes"), released, 2 * MIB);
+        if (plan != NULL) {
+            assert_near(figure(plan, "reclaimable_bytes"), released, 3 * MIB);
+            ck_assert_int_lt(figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes"), MIB);
+        } else {
+            assert_unsupported(host.pid, "trim --dry-run", subject->name);
+            assert_contains(notes(result), "running thread");
+        }
         host_ask(&host, "fill");
         ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
+START_TEST(native_stats_has_the_allocators_figures_and_adds_up)
+{
+    for (const struct subject *subject = subjects; subject < END; subject++) {
+        struct host host = start(subject);
+        free_pages(&host, subject);
+        json_t *stats = ask(host.pid, "native_stats");
+        json_t *truth = parse(host_ask(&host, "figures"));
+        int64_t total = 0;
+        const char *key = NULL;
+        json_t *value = NULL;
+        json_object_foreach (json_object_get(stats, "resident"), key, value) {
+            total += json_integer_value(value);
+        }
+        ck_assert_int_eq(total, figure(stats, "rss_bytes"));
+        assert_near(total, rss(host.pid), 2 * MIB);
+        if (subject->counts_blocks) {
+            assert_near(figure(stats, "heap_in_use_bytes"), figure(truth, "in_use_bytes"),
+                        64 * KIB);
+            assert_near(figure(stats, "heap_free_bytes"), figure(truth, "free_bytes"), 64 * KIB);
+        } else {
+            ck_assert_ptr_null(json_object_get(stats, "heap_in_use_bytes"));
+            assert_contains(notes(stats), "tells no thread");
+        }
+        if (subject != subjects) {
+            ck_assert_ptr_null(json_object_get(json_object_get(stats, "resident"), "heap_bytes"));
+            assert_contains(notes(stats), "counts as other anonymous memory");
+        }
+    }
+}
+
+static void assert_finding(pid_t pid, const char *kind, int64_t bytes)
+{
+    json_t *result = ask(pid, "diagnose");
+    json_t *finding = find_entry(result, "findings", "kind", kind);
+    ck_assert_msg(finding != NULL, "no %s in %s", kind, shown(result));
+    assert_near(figure(finding, "bytes"), bytes, 7 * MIB); /* tcmalloc's caches keep up to 5 */
+}
+
+START_TEST(diagnose_tells_free_pages_from_fragmentation)
+{
+    for (const struct subject *subject = subjects; subject < END; subject++) {
+        struct host host = start(subject);
+        json_t *idle = ask(host.pid, "diagnose");
+        ck_assert_int_eq(find_entry(idle, "findings", "kind", "healthy") != NULL,
+                         subject == subjects);
+        if (subject->counts_blocks) {
+            free_pages(&host, subject);
+            assert_finding(host.pid, "reclaimable", 56 * MIB);
+            host = start(subject);
+            host_ask(&host, "thin");
+            assert_finding(host.pid, "fragmentation", 48 * MIB);
+        }
     }
 }
 
@@ -242,7 +306,7 @@ START_TEST(a_programs_stub_for_malloc_misleads_nobody)
     assert_serves("libc.so.6:libjemalloc.so.2", "glibc");
 }
 
-START_TEST(two_allocators_are_both_reported)
+START_TEST(two_allocators_are_both_reported_and_trimmed)
 {
     build_prefixed_jemalloc("_rjem_");
     build_host("-rdynamic -Wl,-u,_rjem_malloc prefixed.a");
@@ -260,6 +324,13 @@ START_TEST(two_allocators_are_both_reported)
         ck_assert_str_eq(about(json_array_get(others, 0), "name"), "jemalloc");
         assert_near(figure(json_array_get(others, 0), "in_use_bytes"), 8 * MIB, MIB);
         assert_contains(hpcmd("%d malloc_info", host.pid).out, "Also in the process: jemalloc");
+        assert_finding(host.pid, "reclaimable", 56 * MIB);
+        host_ask(&host, "drop");
+        assert_near(figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes"), 112 * MIB,
+                    4 * MIB);
+        int64_t before = rss(host.pid);
+        ask(host.pid, "trim");
+        assert_near(before - rss(host.pid), 112 * MIB, 4 * MIB);
         ck_assert_int_eq(host_finish(&host), 0);
     }
 }
@@ -297,9 +368,11 @@ START_TEST(redis_agrees_and_shrinks)
     /* redis refreshes these figures ten times a second. */
     eventually(agrees_with_redis(redis.pid));
     ck_assert_int_gt(redis_figure("allocator_allocated"), 28 * MIB);
+    json_t *plan = ask(redis.pid, "trim --dry-run");
     int64_t before = rss(redis.pid);
     json_t *result = ask(redis.pid, "trim");
     ck_assert_int_gt(before - rss(redis.pid), 100 * MIB);
+    assert_near(figure(plan, "reclaimable_bytes"), before - rss(redis.pid), 4 * MIB);
     assert_near(figure(result, "released_bytes"), before - rss(redis.pid), 2 * MIB);
     eventually(agrees_with_redis(redis.pid));
     ck_assert_int_eq(shell("%s", redis.request).status, 0);
@@ -310,8 +383,11 @@ int main(void)
 {
     return RUN_TESTS(
         figures_are_the_allocators_own, jemallocs_arenas_and_size_classes_add_up,
-        trim_lowers_rss_by_what_it_says, the_agents_coming_and_going_costs_the_heap_nothing,
-        only_glibcs_heap_can_be_walked, an_unknown_allocator_is_named_and_no_zeros_are_printed,
+        trim_lowers_rss_by_what_it_says_and_predicts,
+        native_stats_has_the_allocators_figures_and_adds_up,
+        diagnose_tells_free_pages_from_fragmentation,
+        the_agents_coming_and_going_costs_the_heap_nothing, only_glibcs_heap_can_be_walked,
+        an_unknown_allocator_is_named_and_no_zeros_are_printed,
         the_allocator_is_found_however_it_came_in, a_programs_stub_for_malloc_misleads_nobody,
-        two_allocators_are_both_reported, redis_agrees_and_shrinks);
+        two_allocators_are_both_reported_and_trimmed, redis_agrees_and_shrinks);
 }
