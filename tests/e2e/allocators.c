@@ -245,6 +245,22 @@ START_TEST(the_agents_coming_and_going_costs_the_heap_nothing)
     }
 }
 
+START_TEST(a_host_that_allocates_without_pause_is_unharmed)
+{
+    for (const struct subject *subject = jemalloc; subject < END; subject++) {
+        struct host host = host_start("MALLOC_CONF=background_thread:true LD_PRELOAD=%s:" AGENT
+                                      " " HOSTS "watchful allocating 2",
+                                      subject->library);
+        shell("for i in $(seq 20); do printf 'malloc_info\\nmalloc_info --raw\\ntrim\\n'; done "
+              ">batch");
+        struct outcome outcome = hpcmd("%d -f batch --json >answers && wc -l <answers", host.pid);
+        ck_assert_msg(outcome.status == 0, "%s: %s", subject->name, outcome.err);
+        ck_assert_int_eq(atoi(outcome.out), 60);
+        ck_assert_str_eq(host_ask(&host, ""), "0");
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
 START_TEST(only_glibcs_heap_can_be_walked)
 {
     static const char *const commands[] = {"heap_dump out", "heap_histogram", "leaks", "holders"};
@@ -258,8 +274,9 @@ START_TEST(only_glibcs_heap_can_be_walked)
 
 START_TEST(an_unknown_allocator_is_named_and_no_zeros_are_printed)
 {
-    static const char *const commands[] = {"malloc_info", "malloc_info --raw", "trim",
-                                           "trim --dry-run", "heap_dump out"};
+    static const char *const commands[] = {
+        "malloc_info",   "malloc_info --raw", "trim",  "trim --dry-run",
+        "heap_dump out", "heap_histogram",    "leaks", "holders"};
     build_host(LIBRARIES "libjemalloc_pic.a"); /* which exports malloc(), but not mallctl() */
     struct host host = host_start(PRELOAD "./host");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -268,6 +285,7 @@ START_TEST(an_unknown_allocator_is_named_and_no_zeros_are_printed)
     json_t *stats = ask(host.pid, "native_stats");
     ck_assert_ptr_null(json_object_get(stats, "heap_in_use_bytes"));
     ck_assert_int_gt(figure(stats, "rss_bytes"), MIB);
+    ck_assert_uint_eq(json_array_size(json_object_get(ask(host.pid, "diagnose"), "findings")), 0);
 }
 
 static void assert_serves(const char *preloaded, const char *name)
@@ -386,7 +404,8 @@ int main(void)
         trim_lowers_rss_by_what_it_says_and_predicts,
         native_stats_has_the_allocators_figures_and_adds_up,
         diagnose_tells_free_pages_from_fragmentation,
-        the_agents_coming_and_going_costs_the_heap_nothing, only_glibcs_heap_can_be_walked,
+        the_agents_coming_and_going_costs_the_heap_nothing,
+        a_host_that_allocates_without_pause_is_unharmed, only_glibcs_heap_can_be_walked,
         an_unknown_allocator_is_named_and_no_zeros_are_printed,
         the_allocator_is_found_however_it_came_in, a_programs_stub_for_malloc_misleads_nobody,
         two_allocators_are_both_reported_and_trimmed, redis_agrees_and_shrinks);
