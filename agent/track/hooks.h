@@ -11,5 +11,6 @@ struct hook_gaps {
     bool refused_slots;
 };
 
+/* After sampler_open(), and not while they are installed. */
 bool hooks_install(struct hook_gaps *gaps, struct error *err);
 bool hooks_remove(struct error *err);

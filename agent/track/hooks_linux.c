@@ -45,6 +45,7 @@ static union {
 } originals[HOOKS];
 
 static struct redirection redirections[HOOKS];
+static enum hook redirected_hooks[HOOKS];
 static size_t redirection_count;
 static uint64_t spared_module;
 static struct hook_gaps known_gaps;
@@ -65,20 +66,20 @@ static word copy_size(word string, word limit)
     return string != 0 ? strnlen(peek_pointer(string), limit) + 1 : 0;
 }
 
-SLOW_PATH word allocate(word a, word b, word c, word size, allocate_fn *original)
+SLOW_PATH word allocate(word a, word b, word c, word size, enum hook hook)
 {
-    word block = original(a, b, c);
+    word block = originals[hook].allocate(a, b, c);
     sampler_allocated(peek_pointer(block), size, CALLER);
     return block;
 }
 
-SLOW_PATH word resize(word a, word b, word c, word size, allocate_fn *original)
+SLOW_PATH word resize(word a, word b, word c, word size, enum hook hook)
 {
     struct sample before = {0};
     if (a != 0 && live_set_may_hold(peek_pointer(a))) {
         sampler_freeing(peek_pointer(a), &before);
     }
-    word block = original(a, b, c);
+    word block = originals[hook].allocate(a, b, c);
     if (block == 0 && size != 0) {
         sampler_restore(&before, SITE_MALLOC);
     } else if (!sampler_passes(size)) {
@@ -87,36 +88,42 @@ SLOW_PATH word resize(word a, word b, word c, word size, allocate_fn *original)
     return block;
 }
 
-SLOW_PATH word release(word a, word b, word c, allocate_fn *original)
+SLOW_PATH word release(word a, word b, word c, enum hook hook)
 {
     struct sample before;
     sampler_freeing(peek_pointer(a), &before);
-    return original(a, b, c);
+    return originals[hook].allocate(a, b, c);
 }
 
-#define ALLOCATOR_HOOK(name, size)                                                                 \
-    static word hook_##name(word a, word b, word c)                                                \
+/* Each begins a cache line, so that its fast path lies in one. */
+#define FAST_PATH __attribute__((aligned(64))) static
+
+#define ALLOCATOR_VARIANT(function, hook, size, passes)                                            \
+    FAST_PATH word function(word a, word b, word c)                                                \
     {                                                                                              \
         word bytes = (size);                                                                       \
-        return sampler_passes(bytes) ? originals[HOOK_##name].allocate(a, b, c)                    \
-                                     : allocate(a, b, c, bytes, originals[HOOK_##name].allocate);  \
+        return passes(bytes) ? originals[hook].allocate(a, b, c) : allocate(a, b, c, bytes, hook); \
     }
 
+/* The quick one does without a check that is a fifth of the cost of sampling. */
+#define ALLOCATOR_HOOK(name, size)                                                                 \
+    ALLOCATOR_VARIANT(hook_##name, HOOK_##name, size, sampler_passes)                              \
+    ALLOCATOR_VARIANT(quick_##name, HOOK_##name, size, sampler_counts_down)
+
 #define RESIZER_HOOK(name, size)                                                                   \
-    static word hook_##name(word a, word b, word c)                                                \
+    FAST_PATH word hook_##name(word a, word b, word c)                                             \
     {                                                                                              \
         word bytes = (size);                                                                       \
         return !live_set_may_hold(peek_pointer(a)) && sampler_passes(bytes)                        \
                    ? originals[HOOK_##name].allocate(a, b, c)                                      \
-                   : resize(a, b, c, bytes, originals[HOOK_##name].allocate);                      \
+                   : resize(a, b, c, bytes, HOOK_##name);                                          \
     }
 
 #define RELEASER_HOOK(name, size)                                                                  \
-    static word hook_##name(word a, word b, word c)                                                \
+    FAST_PATH word hook_##name(word a, word b, word c)                                             \
     {                                                                                              \
-        return __builtin_expect(live_set_may_hold(peek_pointer(a)), 0)                             \
-                   ? release(a, b, c, originals[HOOK_##name].allocate)                             \
-                   : originals[HOOK_##name].allocate(a, b, c);                                     \
+        return live_set_may_hold(peek_pointer(a)) ? release(a, b, c, HOOK_##name)                  \
+                                                  : originals[HOOK_##name].allocate(a, b, c);      \
     }
 
 ALLOCATORS(ALLOCATOR_HOOK)
@@ -226,8 +233,19 @@ static void find_originals(void)
         if (hook >= FIRST_OF_SYSTEM
                 ? item.original.address != 0
                 : belongs_to_allocator(hook, item.original.address, allocator.module, libc)) {
+            redirected_hooks[redirection_count] = hook;
             redirections[redirection_count++] = item;
         }
+    }
+}
+
+static void choose_variants(void)
+{
+#define AS_VARIANTS(name, size) [HOOK_##name] = {hook_##name, quick_##name},
+    static allocate_fn *const variants[HOOKS][2] = {ALLOCATORS(AS_VARIANTS)};
+    for (size_t i = 0; i < redirection_count; i++) {
+        allocate_fn *variant = variants[redirected_hooks[i]][sampler_session == 1];
+        redirections[i].hook = variant != NULL ? (uintptr_t)variant : redirections[i].hook;
     }
 }
 
@@ -236,6 +254,7 @@ bool hooks_install(struct hook_gaps *gaps, struct error *err)
     if (redirection_count == 0) {
         find_originals();
     }
+    choose_variants();
     size_t refused = 0;
     bool ok = imports_redirect(redirections, redirection_count, spared_module, &refused, err);
     *gaps = known_gaps;

@@ -22,28 +22,51 @@ struct stripe {
     _Alignas(64) _Atomic uint64_t top;
 };
 
-struct live_filter live_filter;
+_Atomic uint8_t live_filter[UINT16_MAX + 1];
+static latch *buckets; /* never unmapped, since a free() looks at its own with no lock */
+static _Atomic uint64_t bucket_mask;
 static struct node *nodes; /* node 0 ends a list */
 static size_t node_capacity;
 static _Atomic uint64_t used_nodes;
 static struct stripe stripes[STRIPES];
 
+static latch *bucket_of(uint64_t address)
+{
+    /* Neighbouring blocks have neighbouring buckets, which keeps those in the cache. */
+    return &buckets[(address >> 4 ^ address >> 21) &
+                    atomic_load_explicit(&bucket_mask, memory_order_relaxed)];
+}
+
+bool live_set_likely_holds(uint64_t address)
+{
+    return atomic_load_explicit(bucket_of(address), memory_order_relaxed) != 0;
+}
+
+static void count_in_filter(uint64_t address, int change)
+{
+    _Atomic uint8_t *count = live_set_count(address);
+    uint8_t seen = atomic_load_explicit(count, memory_order_relaxed);
+    while (seen != UINT8_MAX &&
+           !atomic_compare_exchange_weak(count, &seen, (uint8_t)(seen + change))) {
+    }
+}
+
 bool live_set_open(size_t capacity)
 {
-    if (live_filter.buckets == NULL) {
+    if (buckets == NULL) {
         char *block = memory_alloc(MAX_BUCKETS * sizeof(latch) + system_page_size());
-        live_filter.buckets =
+        buckets =
             block != NULL ? peek_pointer(align_up((uintptr_t)block, system_page_size())) : NULL;
     }
-    nodes = live_filter.buckets != NULL ? memory_alloc((capacity + 1) * sizeof *nodes) : NULL;
+    nodes = buckets != NULL ? memory_alloc((capacity + 1) * sizeof *nodes) : NULL;
     if (nodes == NULL) {
         return false;
     }
-    uint64_t buckets = MIN_BUCKETS;
-    while (buckets < MAX_BUCKETS && buckets * 4 < capacity) {
-        buckets *= 2;
+    uint64_t count = MIN_BUCKETS;
+    while (count < MAX_BUCKETS && count * 4 < capacity) {
+        count *= 2;
     }
-    live_filter.mask = buckets - 1;
+    bucket_mask = count - 1;
     node_capacity = capacity;
     used_nodes = 0;
     for (size_t i = 0; i < STRIPES; i++) {
@@ -55,13 +78,17 @@ bool live_set_open(size_t capacity)
 void live_set_close(void)
 {
     /* Locked memory cannot be dropped, only cleared. */
-    if (live_filter.buckets != NULL &&
-        madvise(live_filter.buckets, MAX_BUCKETS * sizeof(latch), MADV_DONTNEED) != 0) {
-        for (uint64_t i = 0; i <= live_filter.mask; i++) {
-            latch_give(&live_filter.buckets[i], 0);
+    if (buckets != NULL && madvise(buckets, MAX_BUCKETS * sizeof(latch), MADV_DONTNEED) != 0) {
+        for (uint64_t i = 0; i <= bucket_mask; i++) {
+            latch_give(&buckets[i], 0);
         }
     }
-    live_filter.mask = 0;
+    for (size_t i = 0; i < COUNT_OF(live_filter); i++) {
+        if (live_filter[i] != 0) {
+            atomic_store_explicit(&live_filter[i], 0, memory_order_relaxed);
+        }
+    }
+    bucket_mask = 0;
     memory_free(nodes);
     nodes = NULL;
 }
@@ -115,7 +142,7 @@ static uint32_t find(uint32_t node, uint64_t address, uint32_t *previous)
 
 bool live_set_add(const struct sample *sample, unsigned stripe)
 {
-    latch *bucket = live_set_bucket(sample->address);
+    latch *bucket = bucket_of(sample->address);
     uint32_t head = 0;
     uint32_t previous = 0;
     if (!latch_take(bucket, &head)) {
@@ -123,6 +150,7 @@ bool live_set_add(const struct sample *sample, unsigned stripe)
     }
     uint32_t node = find(head, sample->address, &previous);
     if (node == 0 && (node = take_node(stripe)) != 0) {
+        count_in_filter(sample->address, 1);
         set_next(node, head);
         head = node;
     }
@@ -135,7 +163,7 @@ bool live_set_add(const struct sample *sample, unsigned stripe)
 
 bool live_set_remove(uint64_t address, struct sample *removed, unsigned stripe)
 {
-    latch *bucket = live_set_bucket(address);
+    latch *bucket = bucket_of(address);
     uint32_t head = 0;
     uint32_t previous = 0;
     if (!latch_take(bucket, &head)) {
@@ -152,6 +180,7 @@ bool live_set_remove(uint64_t address, struct sample *removed, unsigned stripe)
     }
     latch_give(bucket, head);
     if (node != 0) {
+        count_in_filter(address, -1);
         give_node(node, stripe);
     }
     return node != 0;
@@ -159,14 +188,14 @@ bool live_set_remove(uint64_t address, struct sample *removed, unsigned stripe)
 
 void live_set_each(void (*visit)(void *context, const struct sample *sample), void *context)
 {
-    for (uint64_t i = 0; i <= live_filter.mask; i++) {
+    for (uint64_t i = 0; i <= bucket_mask; i++) {
         uint32_t head = 0;
-        if (atomic_load_explicit(&live_filter.buckets[i], memory_order_relaxed) != 0 &&
-            latch_take(&live_filter.buckets[i], &head)) {
+        if (atomic_load_explicit(&buckets[i], memory_order_relaxed) != 0 &&
+            latch_take(&buckets[i], &head)) {
             for (uint32_t node = head; node != 0; node = next_of(node)) {
                 visit(context, &nodes[node].sample);
             }
-            latch_give(&live_filter.buckets[i], head);
+            latch_give(&buckets[i], head);
         }
     }
 }
@@ -174,6 +203,6 @@ void live_set_each(void (*visit)(void *context, const struct sample *sample), vo
 const struct sample *live_set_find_still(uint64_t address)
 {
     uint32_t previous = 0;
-    uint32_t node = find(*live_set_bucket(address) & LATCH_VALUE_MASK, address, &previous);
+    uint32_t node = find(*bucket_of(address) & LATCH_VALUE_MASK, address, &previous);
     return node != 0 ? &nodes[node].sample : NULL;
 }

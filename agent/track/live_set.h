@@ -18,26 +18,27 @@ struct sample {
     uint32_t time; /* see sampler_now() */
 };
 
-/* Each free() looks at its bucket with no lock, so the buckets are never unmapped. */
-struct live_filter {
-    latch *buckets;
-    _Atomic uint64_t mask;
-};
+/* How many samples have each hash. A count that reaches the maximum stays there. Its place and its
+ * size are fixed, since reading those would double the cost of a free(). */
+extern _Atomic uint8_t live_filter[UINT16_MAX + 1] __attribute__((visibility("hidden")));
 
-extern struct live_filter live_filter;
-
-static inline latch *live_set_bucket(uint64_t address)
+static inline _Atomic uint8_t *live_set_count(uint64_t address)
 {
-    /* Neighbouring blocks have neighbouring buckets, which keeps those in the cache. */
-    return &live_filter.buckets[(address >> 4 ^ address >> 21) &
-                                atomic_load_explicit(&live_filter.mask, memory_order_relaxed)];
+    /* About (address >> 4) + (address >> 13): neighbouring blocks share a cache line here, and
+     * aligned ones still spread. */
+    return &live_filter[(uint32_t)address * 4107U >> 16];
 }
 
-/* From the first live_set_open() on, at any time. */
+/* The whole cost of most frees. At any time. */
 static inline bool live_set_may_hold(const void *block)
 {
-    return atomic_load_explicit(live_set_bucket((uintptr_t)block), memory_order_relaxed) != 0;
+    /* Not an atomic load, which gcc will not fold into the comparison. */
+    return __builtin_expect(*(const uint8_t *)live_set_count((uintptr_t)block) != 0, 0);
 }
+
+/* A closer look, for a set so large that the filter lets most addresses by. From the first
+ * live_set_open() on, at any time. */
+bool live_set_likely_holds(uint64_t address);
 
 bool live_set_open(size_t capacity);
 void live_set_close(void);

@@ -65,6 +65,10 @@ bool profiler_start(struct sampler_options options, bool inherited, struct error
         error_set(err, ERROR_BUSY, "the profiler is already running");
         return error_hint(err, "read it with profile_dump, or end it with profile_stop");
     }
+    /* A forked child still has its parent's hooks and tables. */
+    if (is_hooked && !profiler_stop(err)) {
+        return false;
+    }
     pthread_once(&once, register_fork_handlers);
     if (options.capacity == 0) {
         options.capacity =
@@ -74,7 +78,6 @@ bool profiler_start(struct sampler_options options, bool inherited, struct error
     if (!sampler_open(options, err)) {
         return false;
     }
-    forget_baseline(); /* a forked child has its parent's */
     is_inherited = inherited;
     is_hooked = true;
     presence_hold("end the profile first, with profile_stop");

@@ -14,7 +14,7 @@ enum {
 };
 
 _Thread_local struct sampler_thread sampler_thread __attribute__((tls_model("initial-exec")));
-_Atomic uint32_t sampler_session;
+uint32_t sampler_session;
 
 static struct sampler_state state;
 static atomic_bool recording;
@@ -36,6 +36,17 @@ static void leave(struct visit visit)
     sampler_thread.is_inside = false;
 }
 
+static void greet_thread(void)
+{
+    struct sampler_thread *self = &sampler_thread;
+    if (self->random == 0) {
+        /* Before the clock is read: a library that fakes the time may allocate. */
+        self->random = (uintptr_t)self << 16;
+        self->stripe = (uint16_t)threads_seen++;
+        self->random += clock_now_ns();
+    }
+}
+
 static bool enter(struct visit *visit)
 {
     struct sampler_thread *self = &sampler_thread;
@@ -48,10 +59,7 @@ static bool enter(struct visit *visit)
     }
     self->is_inside = true;
     visit->saved_errno = errno;
-    if (self->random == 0) {
-        self->stripe = (uint16_t)threads_seen++;
-        self->random = (clock_now_ns() ^ (uintptr_t)self << 20) | 1;
-    }
+    greet_thread();
     /* In this order, and sampler_close() in the other: one of us sees the other. */
     visitors[self->stripe % STRIPES].count++;
     if (!recording) {
@@ -68,6 +76,7 @@ uint32_t sampler_now(void)
 
 static uint64_t next_gap(void)
 {
+    greet_thread();
     return state.options.interval > 0
                ? poisson_next_gap(&sampler_thread.random, state.options.interval)
                : 0;
@@ -97,34 +106,28 @@ static void record(uint64_t address, uint64_t size, enum site_kind kind, const v
 void sampler_allocated(const void *block, uint64_t size, const void *frame)
 {
     struct sampler_thread *self = &sampler_thread;
-    /* Read first: a start that comes after this changes the number again. */
-    uint32_t session = sampler_session;
-    struct visit visit;
-    if (!enter(&visit)) {
-        if (!self->is_inside) {
-            self->session = session;
-            self->countdown = UINT64_MAX;
-        }
-        return;
-    }
-    if (self->session != session || self->countdown > UINT64_MAX / 2) {
+    /* Read first: an interval that comes after this changes the number again. */
+    uint32_t session = __atomic_load_n(&sampler_session, __ATOMIC_SEQ_CST);
+    if (self->session != session) {
         self->session = session;
         self->countdown = next_gap();
     }
-    if (!sampler_passes(size)) {
-        self->countdown = next_gap();
-        if (block != NULL) {
-            record((uintptr_t)block, size, SITE_MALLOC, frame);
-        }
+    if (sampler_counts_down(size)) {
+        return;
     }
-    leave(visit);
+    self->countdown = next_gap();
+    struct visit visit;
+    if (block != NULL && enter(&visit)) {
+        record((uintptr_t)block, size, SITE_MALLOC, frame);
+        leave(visit);
+    }
 }
 
 void sampler_freeing(const void *block, struct sample *removed)
 {
     struct visit visit;
     removed->site = 0;
-    if (enter(&visit)) {
+    if (live_set_likely_holds((uintptr_t)block) && enter(&visit)) {
         live_set_remove((uintptr_t)block, removed, sampler_thread.stripe);
         leave(visit);
     }
@@ -205,11 +208,9 @@ bool sampler_close(struct error *err)
 
 bool sampler_open(struct sampler_options options, struct error *err)
 {
-    /* A forked child, or a close that failed, still has the last tables. */
-    if (!sampler_close(err)) {
-        return false;
-    }
+    bool is_new_interval = sampler_session == 0 || options.interval != state.options.interval;
     state.options = options;
+    __atomic_add_fetch(&sampler_session, is_new_interval, __ATOMIC_SEQ_CST);
     state.stacks = stack_table_new();
     state.mappings = map_set_new();
     state.dropped = 0;
@@ -226,7 +227,6 @@ void sampler_begin(void)
 {
     state.start_ns = clock_coarse_ns();
     recording = true;
-    sampler_session++;
 }
 
 const struct sampler_state *sampler_state(void)

@@ -23,20 +23,27 @@ struct sampler_thread {
 /* Initial-exec, because any other model costs a call, and may call malloc(). */
 extern _Thread_local struct sampler_thread sampler_thread
     __attribute__((tls_model("initial-exec")));
-/* Changes at each start, so that no thread keeps a countdown from an earlier one. */
-extern _Atomic uint32_t sampler_session;
+/* Counts the changes of interval, from 1. A thread's countdown has no memory, so it stays good from
+ * one profile to the next until this changes. */
+extern uint32_t sampler_session __attribute__((visibility("hidden")));
 
-/* The whole cost of an allocation that is not sampled. */
+/* The whole cost of an allocation that is not sampled, as long as sampler_session is 1. Written so
+ * that it subtracts in place and tests the carry, which is the fewest instructions. */
+static inline bool sampler_counts_down(uint64_t size)
+{
+    if (__builtin_expect(
+            __builtin_add_overflow(sampler_thread.countdown, ~size, &sampler_thread.countdown),
+            1)) {
+        return true;
+    }
+    *(volatile uint64_t *)&sampler_thread.countdown += size + 1;
+    return false;
+}
+
 static inline bool sampler_passes(uint64_t size)
 {
-    if (__builtin_expect(size >= sampler_thread.countdown ||
-                             sampler_thread.session !=
-                                 atomic_load_explicit(&sampler_session, memory_order_relaxed),
-                         0)) {
-        return false;
-    }
-    sampler_thread.countdown -= size + 1;
-    return true;
+    return __builtin_expect(sampler_thread.session == sampler_session, 1) &&
+           sampler_counts_down(size);
 }
 
 /* After sampler_passes() said no. `block` may be NULL. `frame` is as for unwinder_capture(). */

@@ -128,6 +128,9 @@ START_TEST(small_large_and_mixed_sizes_are_estimated_within_the_sampling_error)
 {
     struct host host = host_start(PRELOAD HOSTS "allocating");
     ask(host.pid, "profile_start --interval 16k");
+    profiling_step(&host, "forms");
+    ask(host.pid, "profile_stop");
+    ask(host.pid, "profile_start --interval 16k");
     const json_t *dump = dump_after(&host, "crowd");
     assert_estimate(dump, 24, 1000000);
     assert_estimate(dump, 16384 - 2000, 4000);
@@ -196,7 +199,7 @@ START_TEST(the_option_profiles_from_the_start_and_in_forked_children)
 START_TEST(a_child_of_an_attached_host_records_nothing_until_it_is_asked)
 {
     struct host host = host_start(HOSTS "allocating");
-    ask(host.pid, "profile_start --interval 0");
+    ask(host.pid, "profile_start --interval 100G");
     profiling_step(&host, "forms");
     host.pid = fork_host(&host);
     assert_contains(hpcmd("%d profile_dump", host.pid).err, "not running");
