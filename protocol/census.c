@@ -80,10 +80,17 @@ static json_t *new_entry(const struct census_group *group, struct census_names n
     return entry;
 }
 
-static void add_to(json_t *object, const char *key, json_int_t amount)
+static void add_to(json_t *object, const char *key, uint64_t amount)
 {
-    json_object_set_new(object, key,
-                        json_integer(json_integer_value(json_object_get(object, key)) + amount));
+    json_put_figure(object, key,
+                    (uint64_t)json_integer_value(json_object_get(object, key)) + amount);
+}
+
+static void add_blocks(json_t *object, const char *blocks_key, const char *bytes_key,
+                       uint64_t blocks, uint64_t size)
+{
+    add_to(object, blocks_key, blocks);
+    add_to(object, bytes_key, blocks * size);
 }
 
 static uint64_t leaked_blocks(const struct census_group *group)
@@ -96,8 +103,7 @@ static bool cut_list(json_t *result, const char *key)
     json_t *list = json_object_get(result, key);
     size_t count = json_array_size(list);
     for (size_t i = count; i > CENSUS_MAX_ENTRIES; i--) {
-        add_to(result, "omitted_bytes",
-               (json_int_t)json_get_figure(json_array_get(list, i - 1), "bytes"));
+        add_to(result, "omitted_bytes", json_get_figure(json_array_get(list, i - 1), "bytes"));
         json_array_remove(list, i - 1);
     }
     if (count > CENSUS_MAX_ENTRIES) {
@@ -127,8 +133,7 @@ bool census_put_types(const struct census *census, struct census_names names, js
         uint64_t blocks = group->blocks[REACH_LIVE] + leaked_blocks(group);
         json_t *sums[] = {entry, result};
         for (size_t i = 0; i < COUNT_OF(sums); i++) {
-            add_to(sums[i], "blocks", (json_int_t)blocks);
-            add_to(sums[i], "bytes", (json_int_t)(blocks * group->size));
+            add_blocks(sums[i], "blocks", "bytes", blocks, group->size);
         }
     }
     json_decref(by_name);
@@ -136,17 +141,10 @@ bool census_put_types(const struct census *census, struct census_names names, js
            error_no_memory(err);
 }
 
-static void add_leaked(json_t *object, const char *blocks_key, const char *bytes_key,
-                       uint64_t blocks, uint64_t size)
-{
-    add_to(object, blocks_key, (json_int_t)blocks);
-    add_to(object, bytes_key, (json_int_t)(blocks * size));
-}
-
 static void add_parts(json_t *object, const struct census_group *group)
 {
-    add_leaked(object, "direct_blocks", "direct_bytes", group->blocks[REACH_LEAKED], group->size);
-    add_leaked(object, "indirect_blocks", "indirect_bytes", group->blocks[REACH_LEAKED_INDIRECTLY],
+    add_blocks(object, "direct_blocks", "direct_bytes", group->blocks[REACH_LEAKED], group->size);
+    add_blocks(object, "indirect_blocks", "indirect_bytes", group->blocks[REACH_LEAKED_INDIRECTLY],
                group->size);
 }
 
@@ -201,9 +199,9 @@ static void put_kind(json_t *result, const struct kin *kin, size_t count, struct
     json_t *examples = json_array();
     for (const struct kin *member = kin; member < kin + count; member++) {
         const struct census_group *group = member->group;
-        add_leaked(result, "leaked_blocks", "leaked_bytes", leaked_blocks(group), group->size);
+        add_blocks(result, "leaked_blocks", "leaked_bytes", leaked_blocks(group), group->size);
         add_parts(result, group);
-        add_leaked(entry, "blocks", "bytes", leaked_blocks(group), group->size);
+        add_blocks(entry, "blocks", "bytes", leaked_blocks(group), group->size);
         add_parts(entry, group);
         for (size_t i = 0; i < leaked_blocks(group) && i < CENSUS_EXAMPLES &&
                            json_array_size(examples) < CENSUS_EXAMPLES;
@@ -219,7 +217,7 @@ static void put_kind(json_t *result, const struct kin *kin, size_t count, struct
 bool census_put_leaks(const struct census *census, struct census_names names, json_t *result,
                       struct error *err)
 {
-    add_leaked(result, "leaked_blocks", "leaked_bytes", 0, 0);
+    add_blocks(result, "leaked_blocks", "leaked_bytes", 0, 0);
     add_parts(result, &(struct census_group){0});
     json_t *list = json_put_array(result, "groups");
     size_t count = census->groups.count;

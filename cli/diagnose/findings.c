@@ -86,7 +86,8 @@ static void find_leak(const struct verdict *verdict)
         json_t *finding = add(
             verdict, "leak", known(leaks, "leaked_bytes"), "nothing leads to %s, above all %.200s",
             blocks_text(leaks, "leaked_blocks").text, json_get_text(largest, "name"));
-        advise(finding, "hpcmd %d leaks lists them by type", verdict->pid);
+        advise(finding, "hpcmd %d leaks; after profile_start it shows who allocates them",
+               verdict->pid);
     }
 }
 
@@ -111,7 +112,8 @@ static void add_holder(const struct verdict *verdict, const json_t *holder)
             json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"),
             bytes / 2 > verdict->rss_bytes ? "; most of it is not resident" : "");
     json_put_text(finding, "name", name);
-    advise(finding, "hpcmd %d holders; to see it grow, heap_histogram --baseline", verdict->pid);
+    advise(finding, "hpcmd %d holders; to see who adds to it, profile --duration 30s",
+           verdict->pid);
 }
 
 static void find_holders(const struct verdict *verdict)
@@ -217,7 +219,7 @@ static void find_outside(const struct verdict *verdict, uint64_t anonymous_bytes
         if (bytes >= verdict->notable_bytes &&
             (i > 0 || json_object_get(verdict->stats, "heap_resident") != NULL)) {
             advise(add(verdict, "outside_heap", bytes, "%s", parts[i][1]),
-                   "hpcmd %d maps shows each region", verdict->pid);
+                   "hpcmd %d maps shows each region, and profile who maps more", verdict->pid);
         }
     }
 }

@@ -54,7 +54,8 @@ __attribute__((noinline)) static void plant_links(void)
 {
     bystander = calloc(1, 72);
     bystander[0] = (char *)cache + 32;
-    bystander[1] = (char *)calloc(1, 88) + 80;
+    char *held = calloc(1, 88);
+    bystander[1] = held + 80;
 }
 
 int main(int argc, char **argv)
