@@ -120,7 +120,7 @@ static void assert_estimate(const json_t *dump, int64_t size, int64_t count)
         int64_t bytes = figure(site, "live_bytes");
         estimate += llabs(bytes / figure(site, "live_blocks") - size) <= size / 100 + 1 ? bytes : 0;
     }
-    double chance = 1 - exp(-(double)size / figure(dump, "interval_bytes"));
+    double chance = 1 - exp(-(double)size / (double)figure(dump, "interval_bytes"));
     assert_near(estimate, size * count, 6 * size * sqrt(count * (1 - chance) / chance));
 }
 

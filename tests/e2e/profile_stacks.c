@@ -134,7 +134,8 @@ START_TEST(under_load_and_snapshots_every_free_is_seen)
             ck_assert_int_eq(figure(site, "live_bytes"), 0);
         }
     }
-    ck_assert_int_gt(blocks, 5000);
+    /* Two threads, at least two whole turns for each progress, and 200 blocks a turn. */
+    ck_assert_int_ge(blocks, 2 * 2 * 3 * 200);
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
