@@ -206,3 +206,12 @@ const struct sample *live_set_find_still(uint64_t address)
     uint32_t node = find(*bucket_of(address) & LATCH_VALUE_MASK, address, &previous);
     return node != 0 ? &nodes[node].sample : NULL;
 }
+
+void live_set_each_still(void (*visit)(void *context, const struct sample *sample), void *context)
+{
+    for (uint64_t i = 0; i <= bucket_mask; i++) {
+        for (uint32_t node = buckets[i] & LATCH_VALUE_MASK; node != 0; node = next_of(node)) {
+            visit(context, &nodes[node].sample);
+        }
+    }
+}
