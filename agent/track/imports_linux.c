@@ -13,7 +13,8 @@
 #include "common/os/system.h"
 
 enum {
-    ATTEMPTS = 10000
+    ATTEMPTS = 10000,
+    PREFIXES = 1024
 };
 
 struct tables {
@@ -31,6 +32,7 @@ struct rewrite {
     unsigned long long loads;
     bool is_stale;
     size_t refused;
+    bool is_listed[PREFIXES]; /* spares most names the search, which holds up dlopen() */
 };
 
 struct lookup {
@@ -196,6 +198,29 @@ static void store(struct rewrite *rewrite, const struct dl_phdr_info *module, ui
  * rewritten, or to another allocator. So is a lazy one: only the loader knows which definition it
  * will get, and if that is ours, it finds the hook in the exported symbol. The spared module must
  * not, so its lazy slots are bound here. */
+static void rewrite_slot(struct rewrite *rewrite, const struct tables *tables, uint64_t slot,
+                         const struct redirection *item)
+{
+    uint64_t value = peek_word(slot);
+    uint64_t original = item->original.address;
+    if (range_holds(tables->extent, rewrite->spared)) {
+        if (value != original && (value == item->hook || range_holds(tables->extent, value))) {
+            store(rewrite, tables->module, slot, value, original);
+        }
+    } else if (value == (rewrite->restores ? item->hook : original)) {
+        store(rewrite, tables->module, slot, value, rewrite->restores ? original : item->hook);
+    }
+}
+
+static size_t prefix_of(const char *name)
+{
+    size_t hash = 0;
+    for (size_t i = 0; i < 4 && name[i] != '\0'; i++) {
+        hash = hash * 33 + (unsigned char)name[i];
+    }
+    return hash % PREFIXES;
+}
+
 static void rewrite_slots(struct rewrite *rewrite, const struct tables *tables, uint64_t table,
                           uint64_t bytes)
 {
@@ -208,21 +233,10 @@ static void rewrite_slots(struct rewrite *rewrite, const struct tables *tables, 
         }
         const char *name = name_of(tables, ELF64_R_SYM(entry->r_info));
         uint64_t slot = tables->module->dlpi_addr + entry->r_offset;
-        for (const struct redirection *item = rewrite->list; item < rewrite->list + rewrite->count;
-             item++) {
-            if (name[0] != item->name[0] || strcmp(name, item->name) != 0 ||
-                !peek_is_readable(slot)) {
-                continue;
-            }
-            uint64_t value = peek_word(slot);
-            if (range_holds(tables->extent, rewrite->spared)) {
-                if (value != item->original.address &&
-                    (value == item->hook || range_holds(tables->extent, value))) {
-                    store(rewrite, tables->module, slot, value, item->original.address);
-                }
-            } else if (value == (rewrite->restores ? item->hook : item->original.address)) {
-                store(rewrite, tables->module, slot, value,
-                      rewrite->restores ? item->original.address : item->hook);
+        size_t count = rewrite->is_listed[prefix_of(name)] ? rewrite->count : 0;
+        for (size_t i = 0; i < count; i++) {
+            if (strcmp(name, rewrite->list[i].name) == 0 && peek_is_readable(slot)) {
+                rewrite_slot(rewrite, tables, slot, &rewrite->list[i]);
             }
         }
     }
@@ -270,6 +284,9 @@ static int rewrite_exports(struct dl_phdr_info *module, size_t size, void *conte
 
 static bool rewrite_all(struct rewrite *rewrite, struct error *err)
 {
+    for (size_t i = 0; i < rewrite->count; i++) {
+        rewrite->is_listed[prefix_of(rewrite->list[i].name)] = true;
+    }
     each_module(rewrite_exports, rewrite);
     /* The loader lists a module before it has relocated and protected it. dladdr() waits for a
      * dlopen() in progress, so if nothing was added since before that, every module is finished. */
