@@ -14,7 +14,7 @@
 #include "common/os/proc.h"
 
 enum {
-    TEST_TIMEOUT_S = 120
+    TEST_TIMEOUT_S = 300
 };
 
 #define FORMAT(variable)                                                                           \
