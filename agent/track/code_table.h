@@ -20,5 +20,8 @@ void code_table_close(void);
  * and its alias. False if there is none. */
 bool code_table_find(uint64_t pc, struct dl_phdr_info *module, unsigned *alias);
 
+/* Any thread, after a library was unloaded. */
+void code_table_note_unload(void);
+
 /* Any thread. False past the last. The strings last until code_table_close(). */
 bool code_table_get(size_t index, struct heap_module *module);

@@ -19,6 +19,7 @@ enum {
 struct entry {
     struct image_module module; /* its path and headers are not kept */
     unsigned alias;
+    uint64_t unloads; /* as of when it was last seen */
     char path[PATH_BYTES];
 };
 
@@ -38,6 +39,7 @@ struct search {
 
 static struct entry *entries;
 static _Atomic size_t count;
+static _Atomic uint64_t unloads;
 static char program_path[PATH_BYTES];
 static int (*find_object)(void *address, struct found_object *found);
 
@@ -92,15 +94,29 @@ static bool locate(uint64_t pc, struct dl_phdr_info *module)
     return true;
 }
 
-static unsigned record(const struct image_module *module, const char *path)
+static bool is_same_place(const struct entry *entry, const struct image_module *module,
+                          const char *path)
 {
-    uint64_t taken = 0;
+    return entry->module.bias == module->bias && strncmp(entry->path, path, PATH_BYTES - 1) == 0;
+}
+
+static unsigned record(struct image_module *module, const char *path)
+{
+    /* Only after an unload can another build have the same path, and its id is slow to read. */
+    uint64_t now = unloads;
     for (const struct entry *entry = entries; entry < entries + count; entry++) {
+        if (entry->unloads == now && is_same_place(entry, module, path)) {
+            return entry->alias;
+        }
+    }
+    image_read_build_id(module);
+    uint64_t taken = 0;
+    for (struct entry *entry = entries; entry < entries + count; entry++) {
         if (entry->module.range.start < module->range.end &&
             module->range.start < entry->module.range.end) {
-            if (entry->module.bias == module->bias &&
-                strncmp(entry->path, path, PATH_BYTES - 1) == 0 &&
+            if (is_same_place(entry, module, path) &&
                 strcmp(entry->module.build_id, module->build_id) == 0) {
+                entry->unloads = now;
                 return entry->alias;
             }
             taken |= UINT64_C(1) << entry->alias;
@@ -113,6 +129,7 @@ static unsigned record(const struct image_module *module, const char *path)
     }
     entries[count].module = *module;
     entries[count].alias = alias;
+    entries[count].unloads = now;
     memcpy(entries[count].path, path, strnlen(path, PATH_BYTES - 1));
     count++;
     return alias;
@@ -125,9 +142,13 @@ bool code_table_find(uint64_t pc, struct dl_phdr_info *module, unsigned *alias)
     }
     struct image_module found = {imports_extent(module), module->dlpi_addr,
                                  .headers = module->dlpi_phdr, .header_count = module->dlpi_phnum};
-    image_read_build_id(&found);
     *alias = record(&found, module->dlpi_name[0] != '\0' ? module->dlpi_name : program_path);
     return true;
+}
+
+void code_table_note_unload(void)
+{
+    unloads++;
 }
 
 bool code_table_get(size_t index, struct heap_module *module)

@@ -310,6 +310,7 @@ void unwinder_capture(const void *frame, struct range *readable, struct call_sta
 void unwinder_forget_rules(void)
 {
     bool locked = take_lock();
+    code_table_note_unload();
     for (size_t i = 0; i < WAYS << SET_BITS; i++) {
         if (atomic_load_explicit(&rules[i], memory_order_relaxed) != 0) {
             atomic_store_explicit(&rules[i], 0, memory_order_relaxed);

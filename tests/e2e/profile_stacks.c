@@ -78,6 +78,27 @@ START_TEST(a_later_library_is_seen_and_keeps_its_names_when_another_takes_its_pl
     assert_stack(dump, 3012, "plugin_starts plugins main _start ", true);
 }
 
+START_TEST(a_library_that_is_rebuilt_under_its_name_is_another_module)
+{
+    profiling_build("profiled/plugin.c", "libfirst.so", "-shared -fPIC");
+    profiling_build("profiled/plugin.c", "rebuilt", "-shared -fPIC -DNAME=other -DSIZE=3011");
+    ck_assert_int_eq(shell("cp libfirst.so libsecond.so").status, 0);
+    struct host host = host_start("LD_LIBRARY_PATH=$PWD " PRELOAD HOSTS "allocating");
+    ask(host.pid, "profile_start --interval 0");
+    profiling_step(&host, "plugins");
+    ck_assert_int_eq(shell("mv rebuilt libsecond.so").status, 0);
+    profiling_step(&host, "plugins");
+    const json_t *dump = ask(host.pid, "profile_dump");
+    assert_stack(dump, 3011, "other plugins main _start ", true);
+    int builds = 0;
+    const json_t *modules = json_object_get(dump, "modules");
+    for (size_t i = 0; i < json_array_size(modules); i++) {
+        const char *path = json_string_value(json_object_get(json_array_get(modules, i), "path"));
+        builds += strstr(path, "libsecond.so") != NULL;
+    }
+    ck_assert_int_eq(builds, 2);
+}
+
 START_TEST(fork_handlers_that_are_older_than_the_profile_may_allocate)
 {
     profiling_build("profiled/fork_handlers.c", "handlers.so", "-shared -fPIC");
@@ -145,6 +166,7 @@ int main(void)
                      frame_pointers_lead_through_code_without_unwind_tables, a_cut_stack_says_so,
                      a_false_frame_pointer_ends_the_stack_and_not_the_host,
                      a_later_library_is_seen_and_keeps_its_names_when_another_takes_its_place,
+                     a_library_that_is_rebuilt_under_its_name_is_another_module,
                      fork_handlers_that_are_older_than_the_profile_may_allocate,
                      starting_and_stopping_under_load_harms_nothing,
                      under_load_and_snapshots_every_free_is_seen);
