@@ -37,8 +37,8 @@ $(DEPS)/lib/libjansson.a:
 	$(Q)cp $(DEPS)/jansson/lib/libjansson.a $@
 
 # The renamed calls land in agent/host/libunwind_guards.c.
-UNWIND_RENAMES := $(foreach call,pipe2 read syscall dl_iterate_phdr, \
-    --redefine-sym $(call)=libunwind_$(call))
+UNWIND_RENAMES := $(foreach call,pipe2 read syscall dl_iterate_phdr pthread_mutex_lock \
+    pthread_mutex_unlock,--redefine-sym $(call)=libunwind_$(call))
 
 $(DEPS)/lib/libunwind.a:
 	@echo "  BUILD   libunwind"

@@ -63,3 +63,17 @@ int __wrap_mincore(void *start, size_t size, unsigned char *present)
     return 0;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* The profiler lets one thread at a time into libunwind, and a snapshot has one thread. A real lock
+ * could be held by a thread that the snapshot lacks. */
+int libunwind_pthread_mutex_lock(void *mutex)
+{
+    (void)mutex;
+    return 0;
+}
+
+int libunwind_pthread_mutex_unlock(void *mutex)
+{
+    (void)mutex;
+    return 0;
+}

@@ -86,8 +86,7 @@ static void find_leak(const struct verdict *verdict)
         json_t *finding = add(
             verdict, "leak", known(leaks, "leaked_bytes"), "nothing leads to %s, above all %.200s",
             blocks_text(leaks, "leaked_blocks").text, json_get_text(largest, "name"));
-        advise(finding, "hpcmd %d leaks; after profile_start it shows who allocates them",
-               verdict->pid);
+        advise(finding, "hpcmd %d leaks; after profile_start, with their stacks", verdict->pid);
     }
 }
 
@@ -112,8 +111,7 @@ static void add_holder(const struct verdict *verdict, const json_t *holder)
             json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"),
             bytes / 2 > verdict->rss_bytes ? "; most of it is not resident" : "");
     json_put_text(finding, "name", name);
-    advise(finding, "hpcmd %d holders; to see who adds to it, profile --duration 30s",
-           verdict->pid);
+    advise(finding, "hpcmd %d holders; profile shows who adds to it", verdict->pid);
 }
 
 static void find_holders(const struct verdict *verdict)
