@@ -83,11 +83,29 @@ static int compare_rows(const void *left, const void *right)
 {
     const struct row *first = left;
     const struct row *second = right;
-    if (first->weight != second->weight) {
-        return first->weight < second->weight ? 1 : -1;
+    return (first->weight < second->weight) - (first->weight > second->weight);
+}
+
+static double live_change(const struct row *row)
+{
+    return __builtin_fabs(row->now.live_bytes - row->before.live_bytes);
+}
+
+/* A site is worth its place by either view, so it goes by the larger of its two shares. */
+static void weigh_rows(struct row *rows, size_t count)
+{
+    double live[SITE_MMAP + 1] = {1, 1};
+    double allocated[SITE_MMAP + 1] = {1, 1};
+    for (const struct row *row = rows; count > 0 && row < rows + count; row++) {
+        live[row->site->kind] += live_change(row);
+        allocated[row->site->kind] += row->now.allocated_bytes - row->before.allocated_bytes;
     }
-    return (first->now.allocated_bytes < second->now.allocated_bytes) -
-           (first->now.allocated_bytes > second->now.allocated_bytes);
+    for (struct row *row = rows; count > 0 && row < rows + count; row++) {
+        double live_share = live_change(row) / live[row->site->kind];
+        double allocated_share =
+            (row->now.allocated_bytes - row->before.allocated_bytes) / allocated[row->site->kind];
+        row->weight = live_share > allocated_share ? live_share : allocated_share;
+    }
 }
 
 static void put_rows(json_t *result, const struct row *rows, size_t count, bool with_delta)
@@ -123,10 +141,13 @@ static void put_rows(json_t *result, const struct row *rows, size_t count, bool 
                       count - MAX_SITES);
     }
     if (cut_bytes > 0) {
-        json_put_note(
-            result, "the stacks of %.1f%% of the allocated bytes end early: %s, or after %d frames",
+        double percent =
             100 * cut_bytes /
-                (totals[SITE_MALLOC].now.allocated_bytes + totals[SITE_MMAP].now.allocated_bytes),
+            (totals[SITE_MALLOC].now.allocated_bytes + totals[SITE_MMAP].now.allocated_bytes);
+        json_put_note(
+            result,
+            "the stacks of %s%.1f%% of the allocated bytes end early: %s, or after %d frames",
+            percent < 0.1 ? "under " : "", percent < 0.1 ? 0.1 : percent,
             sampler_state()->options.by_frame_pointers ? "in code without frame pointers"
                                                        : "in code without unwind tables",
             STACK_MAX_DEPTH);
@@ -142,9 +163,10 @@ static bool put_sites(json_t *result, const struct sampler_state *state,
     for (uint32_t id = 0; ok && id < count; id++) {
         struct row row = {.site = stack_table_site(state->stacks, id), .now = totals[id]};
         row.before = with_delta && id < baseline->count ? baseline->totals[id] : row.before;
-        row.weight = __builtin_fabs(row.now.live_bytes - row.before.live_bytes);
+
         ok = row.site == NULL || row.now.allocated_blocks == 0 || ARRAY_PUSH(&rows, row);
     }
+    weigh_rows(rows.items, rows.count);
     ARRAY_SORT(&rows, compare_rows);
     put_rows(result, rows.items, rows.count, with_delta);
     ARRAY_FREE(&rows);
