@@ -6,12 +6,12 @@ enum {
     SMALL_BINS = 64
 };
 
-/* The usable size of a thread's cache tells its form. */
+/* The usable size of a thread's cache tells its form. 2.43 may round the request up twice. */
 static const struct cache_form {
     uint64_t size;
     uint64_t bins;
     uint64_t counter_bytes;
-} forms[] = {{584, 64, 1}, {648, 64, 2}, {760, 76, 2}};
+} forms[] = {{584, 64, 1}, {648, 64, 2}, {760, 76, 2}, {776, 76, 2}};
 
 struct cache {
     const struct heap_visitor *visitor;
@@ -48,12 +48,12 @@ static int count_filled_bins(const struct cache *cache, int allowed_misfits)
     return filled;
 }
 
-static bool is_cache(struct cache *cache)
+static bool is_cache(const struct glibc_layout *layout, struct cache *cache)
 {
     uint64_t size = cache->visitor->size_at(cache->visitor->context, cache->address);
     /* Under a low mmap threshold the cache has a page to itself, and only its bins tell its form.
      */
-    bool is_mapped = size == system_page_size() - CHUNK_HEADER_BYTES;
+    bool is_mapped = size == mapped_usable_bytes(layout, system_page_size());
     int most_filled = -1;
     for (const struct cache_form *form = forms; form < forms + COUNT_OF(forms); form++) {
         /* malloc() does not split off a remainder that is too small for a chunk. */
@@ -105,7 +105,7 @@ static bool withdraw_cache_of(struct sweep *sweep, uint64_t pointer)
     /* The cache's address is one of libc's few thread-local words. */
     for (uint64_t at = align_up(tls, 8); at + 8 <= tls + tls_bytes; at += 8) {
         struct cache cache = {.visitor = sweep->visitor, .address = peek_word(at)};
-        sweep->bytes += is_cache(&cache) ? withdraw_cache(&cache) : 0;
+        sweep->bytes += is_cache(sweep->layout, &cache) ? withdraw_cache(&cache) : 0;
     }
     return true;
 }

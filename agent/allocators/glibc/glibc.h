@@ -38,6 +38,9 @@ struct glibc_layout {
     uint64_t system_offset;
     uint64_t arena_bytes;
     bool has_fast_bins;
+    /* From 2.43 on, a mapped chunk ends a header short of its mapping. mremap_chunk() overlooks
+     * that, so mmapped_mem gains 16 bytes for good with each block that it resizes. */
+    uint64_t mapped_tail_bytes;
     struct range parameters; /* glibc's mp_, from n_mmaps to sbrk_base */
     uint64_t mapped_bytes;   /* the address of mmapped_mem */
     struct range tls;        /* libc's thread-local data, as offsets from a thread's pointer */
@@ -99,6 +102,7 @@ bool bins_each(const struct arena *arena, free_chunk_visitor *visit, void *conte
 struct mapped_block {
     struct range owned;
     uint64_t address;
+    uint64_t size;
 };
 
 typedef ARRAY(struct mapped_block) mapped_list;
@@ -108,6 +112,10 @@ typedef ARRAY(struct range) range_list;
 bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
                  const range_list *skipped, mapped_list *found, struct error *err);
 bool mapped_is_complete(const struct glibc_layout *layout, const mapped_list *found);
+/* The bytes of all mapped blocks: those that were found if they are all, else glibc's count. */
+uint64_t mapped_total_bytes(const struct glibc_layout *layout, const mapped_list *found);
+/* The usable size of a block whose mapping goes on for `bytes` from the block's header. */
+uint64_t mapped_usable_bytes(const struct glibc_layout *layout, uint64_t bytes);
 
 /* cache.c: withdraws each thread's cache and the chunks in it. Returns their bytes. */
 uint64_t cache_withdraw_all(const struct glibc_layout *layout, struct image *image,

@@ -114,6 +114,7 @@ static bool find_main_arena(struct glibc_layout *layout)
                     layout->top_offset + AFTER_NEXT_FREE_OFFSET + (is_size ? 0 : 8);
                 layout->arena_bytes = layout->system_offset + 16;
                 layout->has_fast_bins = layout->top_offset > 8;
+                layout->mapped_tail_bytes = layout->has_fast_bins ? 0 : CHUNK_HEADER_BYTES;
                 return true;
             }
         }
@@ -121,22 +122,24 @@ static bool find_main_arena(struct glibc_layout *layout)
     return false;
 }
 
-static bool has_plausible_counts(uint64_t counts, uint64_t bytes)
+static bool has_plausible_counts(const struct glibc_layout *layout, uint64_t counts, uint64_t bytes)
 {
     /* Threads change these without a lock, so a maximum may lag a little. */
     enum {
-        LAG = 16
+        LAG = 16,
+        DEFAULT_COUNT_LIMIT = 65536 /* to change it also fixes the threshold */
     };
-    uint64_t page = system_page_size();
+    bool drifts = layout->mapped_tail_bytes != 0;
+    uint64_t unit = drifts ? layout->mapped_tail_bytes : system_page_size();
     uint32_t fixed_threshold = peek_int(counts + FIXED_THRESHOLD_OFFSET);
     uint64_t count = peek_int(counts);
     uint64_t most_count = peek_int(counts + MOST_COUNT_OFFSET);
     return fixed_threshold <= 1 &&
-           (peek_int(counts + COUNT_LIMIT_OFFSET) != 0 || fixed_threshold == 1) &&
+           (peek_int(counts + COUNT_LIMIT_OFFSET) == DEFAULT_COUNT_LIMIT || fixed_threshold == 1) &&
            most_count <= INT32_MAX && count <= most_count + LAG &&
-           (count == 0) == (peek_word(bytes) == 0) &&
-           (most_count == 0) == (peek_word(bytes + 8) == 0) && peek_word(bytes) % page == 0 &&
-           peek_word(bytes + 8) % page == 0;
+           ((count == 0) == (peek_word(bytes) == 0) || (drifts && count == 0)) &&
+           (most_count == 0) == (peek_word(bytes + 8) == 0) && peek_word(bytes) % unit == 0 &&
+           peek_word(bytes + 8) % unit == 0;
 }
 
 static bool is_plausible_base(const struct glibc_layout *layout, uint64_t base, uint64_t bytes)
@@ -160,7 +163,7 @@ static bool find_parameters(struct glibc_layout *layout)
             uint64_t counts = bytes - form->counts_before_bytes;
             uint64_t base = bytes + form->base_after_bytes;
             if (base - layout->main_arena >= layout->arena_bytes &&
-                has_plausible_counts(counts, bytes) &&
+                has_plausible_counts(layout, counts, bytes) &&
                 is_plausible_base(layout, peek_word(base), bytes)) {
                 layout->parameters = (struct range){counts, base + 8};
                 layout->mapped_bytes = bytes;
@@ -191,7 +194,7 @@ uint64_t glibc_mapped_blocks(const struct glibc_layout *layout)
 
 uint64_t glibc_mapped_bytes(const struct glibc_layout *layout)
 {
-    return peek_word(layout->mapped_bytes);
+    return glibc_mapped_blocks(layout) == 0 ? 0 : peek_word(layout->mapped_bytes);
 }
 
 uint64_t glibc_first_chunk(const struct glibc_layout *layout)

@@ -13,6 +13,7 @@ enum {
 };
 
 struct search {
+    const struct glibc_layout *layout;
     const range_list *skipped;
     mapped_list *found;
     bool takes_small;
@@ -25,15 +26,27 @@ struct search {
     bool failed;
 };
 
+/* The first word of a header. From 2.43 on, its lowest bit marks reserved huge pages. */
+static uint64_t lead_of(const struct search *search, const uint64_t *header)
+{
+    return search->layout->mapped_tail_bytes != 0 ? align_down(header[0], 2) : header[0];
+}
+
+/* What a header says is mapped from itself on, if it is that of a mapped chunk. */
+static uint64_t extent_of(const struct search *search, const uint64_t *header)
+{
+    return header[1] - CHUNK_MAPPED + search->layout->mapped_tail_bytes;
+}
+
 /* The bytes that are mapped for the chunk `lead` bytes into `base`, or 0 if there is none. */
 static uint64_t mapped_size(const struct search *search, uint64_t base, uint64_t lead, uint64_t end)
 {
     uint64_t header[2];
-    if (!peek_pipe_read(&search->pipe, base + lead, header, sizeof header) || header[0] != lead ||
-        (header[1] & 15) != CHUNK_MAPPED) {
+    if (!peek_pipe_read(&search->pipe, base + lead, header, sizeof header) ||
+        lead_of(search, header) != lead || (header[1] & 15) != CHUNK_MAPPED) {
         return 0;
     }
-    uint64_t size = lead + header[1] - CHUNK_MAPPED;
+    uint64_t size = lead + extent_of(search, header);
     return size > lead && size % system_page_size() == 0 && size <= end - base &&
                    size <= search->most_bytes
                ? size
@@ -44,7 +57,9 @@ static bool read_at(const struct search *search, uint64_t base, uint64_t lead, u
                     struct mapped_block *block)
 {
     uint64_t size = mapped_size(search, base, lead, end);
-    *block = (struct mapped_block){{base, base + size}, base + lead + CHUNK_HEADER_BYTES};
+    *block = (struct mapped_block){{base, base + size},
+                                   base + lead + CHUNK_HEADER_BYTES,
+                                   mapped_usable_bytes(search->layout, size - lead)};
     return size != 0;
 }
 
@@ -53,9 +68,12 @@ static bool read_at(const struct search *search, uint64_t base, uint64_t lead, u
 static bool read_aligned(struct search *search, uint64_t base, uint64_t first_size, uint64_t end,
                          struct mapped_block *block)
 {
+    /* Before 2.43 it skips a whole chunk at least. */
+    uint64_t least_lead =
+        search->layout->mapped_tail_bytes != 0 ? CHUNK_HEADER_BYTES : CHUNK_MIN_BYTES;
     for (uint64_t alignment = CHUNK_MIN_BYTES; alignment < first_size; alignment *= 2) {
-        uint64_t lead = align_up(base + CHUNK_HEADER_BYTES + CHUNK_MIN_BYTES, alignment) -
-                        CHUNK_HEADER_BYTES - base;
+        uint64_t lead =
+            align_up(base + CHUNK_HEADER_BYTES + least_lead, alignment) - CHUNK_HEADER_BYTES - base;
         if (lead >= end - base) {
             break;
         }
@@ -79,11 +97,11 @@ static bool read_block(struct search *search, uint64_t base, uint64_t end,
                        struct mapped_block *block)
 {
     uint64_t header[2];
-    if (!peek_pipe_read(&search->pipe, base, header, sizeof header) || header[0] != 0 ||
-        header[1] % system_page_size() != CHUNK_MAPPED) {
+    if (!peek_pipe_read(&search->pipe, base, header, sizeof header) ||
+        lead_of(search, header) != 0 || extent_of(search, header) % system_page_size() != 0) {
         return false;
     }
-    return read_aligned(search, base, header[1] - CHUNK_MAPPED, end, block) ||
+    return read_aligned(search, base, extent_of(search, header), end, block) ||
            (read_at(search, base, 0, end, block) &&
             (block->owned.end - base >= USUAL_LEAST_BYTES ||
              (search->takes_small && search->missing_bytes > 0)));
@@ -107,6 +125,10 @@ static void search_range(struct search *search, struct range rest)
             search->failed = search->failed || !ARRAY_PUSH(search->found, block);
             search->missing_bytes -=
                 min_u64(search->missing_bytes, block.owned.end - block.owned.start);
+            if (search->layout->mapped_tail_bytes != 0 &&
+                search->found->count >= glibc_mapped_blocks(search->layout)) {
+                search->missing_bytes = 0; /* the rest is the drift of glibc's total */
+            }
             rest.start = block.owned.end;
         }
     }
@@ -140,8 +162,10 @@ static void search_all(struct search *search, const struct maps *maps)
 bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
                  const range_list *skipped, mapped_list *found, struct error *err)
 {
-    struct search search = {
-        .skipped = skipped, .found = found, .most_bytes = glibc_mapped_bytes(layout)};
+    struct search search = {.layout = layout,
+                            .skipped = skipped,
+                            .found = found,
+                            .most_bytes = glibc_mapped_bytes(layout)};
     if (search.most_bytes == 0) {
         return true;
     }
@@ -163,11 +187,30 @@ bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
     return !search.failed || error_no_memory(err);
 }
 
-bool mapped_is_complete(const struct glibc_layout *layout, const mapped_list *found)
+static uint64_t sum_bytes(const mapped_list *found)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < found->count; i++) {
         bytes += found->items[i].owned.end - found->items[i].owned.start;
     }
-    return bytes == glibc_mapped_bytes(layout) && found->count == glibc_mapped_blocks(layout);
+    return bytes;
+}
+
+bool mapped_is_complete(const struct glibc_layout *layout, const mapped_list *found)
+{
+    uint64_t bytes = sum_bytes(found);
+    uint64_t counted = glibc_mapped_bytes(layout);
+    return found->count == glibc_mapped_blocks(layout) &&
+           (bytes == counted || (bytes < counted && layout->mapped_tail_bytes != 0));
+}
+
+uint64_t mapped_total_bytes(const struct glibc_layout *layout, const mapped_list *found)
+{
+    return mapped_is_complete(layout, found) ? sum_bytes(found) : glibc_mapped_bytes(layout);
+}
+
+uint64_t mapped_usable_bytes(const struct glibc_layout *layout, uint64_t bytes)
+{
+    /* With a tail, a block reaches into it as any other does into the next chunk. */
+    return bytes - CHUNK_HEADER_BYTES - (layout->mapped_tail_bytes != 0 ? CHUNK_SLACK_BYTES : 0);
 }

@@ -166,7 +166,6 @@ static bool add_mapped(struct surveyor *surveyor, struct error *err)
 {
     const struct glibc_layout *layout = glibc_layout(err);
     struct heap_survey *survey = surveyor->survey;
-    survey->system_bytes += glibc_mapped_bytes(layout);
     range_list skipped = {0};
     mapped_list found = {0};
     bool ok = true;
@@ -175,6 +174,7 @@ static bool add_mapped(struct surveyor *surveyor, struct error *err)
     }
     ok = ok &&
          (surveyor->maps == NULL || mapped_find(layout, surveyor->maps, &skipped, &found, err));
+    survey->system_bytes += mapped_total_bytes(layout, &found);
     for (size_t i = 0; i < found.count; i++) {
         add_area(surveyor, found.items[i].owned, AREA_OF_ONE_BLOCK);
     }

@@ -23,18 +23,24 @@ struct trail {
     uint64_t previous; /* the chunk before a bad one */
     uint64_t free_bytes;
     bool reached_top;
+    bool is_guess; /* it may lead into memory of ours that has gone since the maps were read */
 };
+
+static bool can_step(const struct trail *trail, uint64_t next)
+{
+    return !trail->is_guess || (trail->chunk ^ next) < system_page_size() || peek_is_readable(next);
+}
 
 static bool end_at_fence(struct trail *trail, uint64_t limit)
 {
     uint64_t first = trail->chunk;
     uint64_t end = first;
     while (limit - end >= FENCE_BYTES && end - first < 3 * (uint64_t)FENCE_BYTES &&
-           chunk_size(end) == FENCE_BYTES) {
+           can_step(trail, end) && chunk_size(end) == FENCE_BYTES) {
         end += FENCE_BYTES;
     }
     /* A secondary heap's last header has size 0. */
-    if (limit - end == FENCE_BYTES && chunk_size(end) == 0) {
+    if (limit - end == FENCE_BYTES && can_step(trail, end) && chunk_size(end) == 0) {
         end = limit;
     }
     trail->chunk = end - first >= 2 * (uint64_t)FENCE_BYTES ? end : first;
@@ -62,7 +68,7 @@ static bool follow(const struct arena *arena, struct trail *trail, uint64_t limi
             return end_at_fence(trail, limit);
         }
         uint64_t next = chunk + size;
-        if (limit - next < CHUNK_HEADER_BYTES) {
+        if (limit - next < CHUNK_HEADER_BYTES || !can_step(trail, next)) {
             return false;
         }
         __builtin_prefetch(peek_pointer(next + 1024));
@@ -147,9 +153,12 @@ static bool search_segments(struct walk *walk, const struct arena *arena, struct
     bool ok = true;
     struct range run;
     while (ok && *found_bytes < arena->system_bytes && pages_next_run(&pages, &rest, 1, &run)) {
+        if (!peek_is_readable(run.start)) {
+            continue;
+        }
         for (uint64_t chunk = align_up(run.start, step); chunk + CHUNK_HEADER_BYTES <= run.end;
              chunk += step) {
-            struct trail trail = {.chunk = chunk};
+            struct trail trail = {.chunk = chunk, .is_guess = true};
             if ((chunk_head(chunk) & CHUNK_FLAGS) != CHUNK_PREVIOUS_IN_USE ||
                 chunk_size(chunk) < CHUNK_MIN_BYTES ||
                 !follow(arena, &trail, end_of_run(&walk->image->maps, chunk), NULL) ||
@@ -206,7 +215,7 @@ static bool walk_main(struct walk *walk, const struct arena *arena, struct error
     struct heap_segment first = {{base, base + arena->system_bytes},
                                  align_up(base, CHUNK_HEADER_BYTES),
                                  base + arena->system_bytes};
-    struct trail trail = {.chunk = first.first_chunk};
+    struct trail trail = {.chunk = first.first_chunk, .is_guess = arena->scattered};
     /* A first pass finds the segment's end: what lies beyond it may be the program's own. */
     if (arena->scattered) {
         first.range.end = end_of_run(&walk->image->maps, base);
@@ -263,7 +272,7 @@ static bool walk_mapped(struct walk *walk, const struct glibc_layout *layout, st
     for (size_t i = 0; i < found.count; i++) {
         const struct mapped_block *block = &found.items[i];
         walk->visitor->lone_block(walk->visitor->context, block->owned, block->address,
-                                  block->owned.end - block->address);
+                                  block->size);
     }
     if (!mapped_is_complete(layout, &found)) {
         image_note(
@@ -272,7 +281,7 @@ static bool walk_mapped(struct walk *walk, const struct glibc_layout *layout, st
             "that; one may have been changing, or be marked MADV_DONTFORK",
             glibc_mapped_blocks(layout), units_bytes(glibc_mapped_bytes(layout)).text, found.count);
     }
-    walk->totals->in_use_bytes += glibc_mapped_bytes(layout);
+    walk->totals->in_use_bytes += mapped_total_bytes(layout, &found);
     ARRAY_FREE(&found);
     return true;
 }
