@@ -22,7 +22,7 @@ BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS)
 .PHONY: all clean demo FORCE
 
 include mk/deps.mk mk/product.mk mk/assets.mk mk/install.mk
--include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk
+-include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/libcs.mk
 
 all: $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS)
 
