@@ -126,7 +126,7 @@ struct allocator {
     /* Keeps the heap from changing, for a snapshot. `thaw` returns false if it changed anyway. */
     bool (*freeze)(struct error *err);
     bool (*thaw)(void);
-    /* In a snapshot that was taken while frozen. */
+    /* In a snapshot that was taken while frozen. Without it, the profiler's record serves. */
     bool (*walk)(struct image *image, const struct heap_visitor *visitor,
                  struct walk_totals *totals, struct error *err);
 };

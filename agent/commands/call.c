@@ -98,14 +98,15 @@ static bool work_in_snapshot(struct image *image, void *context, struct error *e
 
 static bool start_snapshot(struct call *call, struct error *err)
 {
-    if (call->handler->walks_heap && !heap_check_walkable(err)) {
+    if (call->handler->walks_heap && !heap_prepare(err)) {
         return false;
     }
     if (atomic_exchange(&snapshot_taken, true)) {
         error_set(err, ERROR_BUSY, "another command is reading a snapshot of this process");
         return error_hint(err, "try again when it has finished");
     }
-    const struct allocator *allocator = call->handler->walks_heap ? allocator_active() : NULL;
+    const struct allocator *allocator =
+        call->handler->walks_heap && allocator_active()->freeze != NULL ? allocator_active() : NULL;
     snapshot_taken =
         snapshot_start(&call->snapshot, allocator, json_get_flag(call->params, "force"),
                        work_in_snapshot, call, err);

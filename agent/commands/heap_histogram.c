@@ -8,10 +8,12 @@ static bool run(struct image *image, const json_t *params, json_t *result, struc
 {
     struct tally tally;
     struct census_names names;
-    json_put_text(result, "coverage", "complete");
-    return baseline_check(&baseline, params, "heap_histogram", err) &&
-           tally_take(&tally, image, false, &names, err) &&
-           census_put_types(&tally.census, names, result, err);
+    if (!baseline_check(&baseline, params, "heap_histogram", err) ||
+        !tally_take(&tally, image, false, &names, err)) {
+        return false;
+    }
+    heap_put_coverage(&tally.heap, result);
+    return census_put_types(&tally.census, names, result, err);
 }
 
 static bool conclude(const json_t *params, json_t *result, struct error *err)

@@ -13,7 +13,7 @@ static bool run(struct image *image, const json_t *params, json_t *result, struc
     }
     json_put_figure(result, "blocks", tally.heap.index.blocks);
     json_put_figure(result, "bytes", tally.heap.index.bytes);
-    json_put_text(result, "coverage", "complete");
+    heap_put_coverage(&tally.heap, result);
     if (sampler_state() != NULL) {
         handler_put_modules(result, image);
     }

@@ -56,13 +56,26 @@ static bool send_types(struct dump *dump, struct error *err)
     return !dump->types.failed || error_no_memory(err);
 }
 
+/* Goes on with `part`, and when that is used up, with the next part of `rest`. */
+static bool next_root_stretch(struct heap *heap, struct range *rest, struct range *part,
+                              struct range *stretch)
+{
+    while (!heap_next_stretch(heap, part, stretch)) {
+        if (!heap_next_root_part(heap, rest, part)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* A root without pointers is left out. */
 static void send_root(struct dump *dump, struct heap_root root, struct range rest, const char *name)
 {
     bool announced = false;
+    struct range part = {0};
     struct range stretch;
     root.start = rest.start;
-    while (heap_next_stretch(dump->heap, &rest, &stretch)) {
+    while (next_root_stretch(dump->heap, &rest, &part, &stretch)) {
         for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
             struct block_ref target;
             if (!index_find(&dump->heap->index, peek_word(at), &target)) {

@@ -3,7 +3,9 @@
 
 #include "agent/heap/index.h"
 #include "agent/heap/roots.h"
+#include "agent/heap/tracked.h"
 #include "agent/host/pages.h"
+#include "protocol/json.h"
 
 /* Pages are asked about before they are read, in any range longer than this. */
 #define HEAP_DENSE_BYTES (128 * KIB)
@@ -13,15 +15,20 @@ struct heap {
     struct block_index index;
     struct walk_totals totals;
     root_list roots;
+    range_list tracked; /* the profiler's blocks, which lie within the roots' ranges */
     struct pages pages;
     uint64_t *leaders;       /* a bit for each granule */
     uint64_t *held_by_links; /* likewise; see heap_is_stale_link() */
 };
 
-/* Fails unless the active allocator can be walked. Call it before the snapshot is taken. */
-bool heap_check_walkable(struct error *err);
+/* Fails unless the blocks can be listed. Call it just before the snapshot is taken. */
+bool heap_prepare(struct error *err);
 bool heap_load(struct heap *heap, struct image *image, struct error *err);
 bool heap_mark(struct heap *heap, struct error *err);
+/* Adds `coverage` and, for a partial heap, what is known of its share. */
+void heap_put_coverage(const struct heap *heap, json_t *result);
+/* Takes the next part that is in no block off `rest`, which is of a root's range. */
+bool heap_next_root_part(const struct heap *heap, struct range *rest, struct range *part);
 
 static inline bool heap_is_live(const struct heap *heap, struct block_ref block)
 {

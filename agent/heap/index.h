@@ -1,4 +1,4 @@
-/* Which block, if any, an address points into. It costs under 3% of the heap: a few bits for
+/* Which block, if any, an address points into. It costs under 3% of glibc's heap: a few bits for
  * each granule, where a block may start. It lives in a snapshot and is never freed.
  */
 #pragma once
@@ -7,7 +7,8 @@
 #include "agent/host/peek.h"
 
 enum {
-    CELL_GRANULES = 64
+    CELL_GRANULES = 64,
+    INDEX_WORD_SHIFT = 3 /* of a region whose granules are words */
 };
 
 /* Packed, and together, so that a lookup misses the cache once. */
@@ -137,7 +138,8 @@ static inline bool index_is_next_header(const struct block_index *index, struct 
 {
     const struct index_region *region = block.region;
     uint64_t bit = block.bit + ((address - block.address) >> region->shift);
-    return bit != block.bit && region->last_granule_bytes == HEAP_WORD_BYTES &&
+    return bit != block.bit && region->shift != INDEX_WORD_SHIFT &&
+           region->last_granule_bytes == HEAP_WORD_BYTES &&
            (index->cells.items[bit / CELL_GRANULES].ends & index_mask(bit)) != 0 &&
            address % HEAP_WORD_BYTES == 0;
 }

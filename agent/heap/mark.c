@@ -215,8 +215,12 @@ bool heap_mark(struct heap *heap, struct error *err)
     bool ok = marker.stack != NULL && marker.postponed != NULL && seen != NULL &&
               heap->leaders != NULL && heap->held_by_links != NULL;
     for (size_t i = 0; ok && i < heap->roots.count; i++) {
-        marker.stack[marker.depth++] = heap->roots.items[i].range;
-        drain(&marker);
+        struct range rest = heap->roots.items[i].range;
+        struct range part;
+        while (heap_next_root_part(heap, &rest, &part)) {
+            marker.stack[marker.depth++] = part;
+            drain(&marker);
+        }
     }
     if (ok) {
         follow_links(&marker);

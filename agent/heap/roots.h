@@ -1,7 +1,8 @@
 /* Divides a snapshot's memory into what can keep a block alive and what cannot.
  *
  * All that the program can write is a root, but for the allocator's memory, the agent's, and the
- * part of each stack that lies beyond its pointer.
+ * part of each stack that lies beyond its pointer. Where the blocks come from the profiler, the
+ * allocator's memory is a root too, and heap_next_root_part() leaves out the blocks in it.
  */
 #pragma once
 

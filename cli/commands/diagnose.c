@@ -29,6 +29,7 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
         json_put_note(stats, "%s", json_is_string(note) ? json_string_value(note) : "");
     }
     json_object_set(stats, "coverage", json_object_get(dump, "coverage"));
+    json_object_set(stats, "coverage_percent", json_object_get(dump, "coverage_percent"));
     json_object_set(stats, "pause_ms", json_object_get(dump, "pause_ms"));
     json_decref(dump);
     block_survey_free(&survey);

@@ -4,6 +4,7 @@
 #include "cli/render/table.h"
 #include "cli/symbols/symbols.h"
 #include "common/array.h"
+#include "protocol/coverage.h"
 
 void census_demangle(json_t *result, const char *key)
 {
@@ -82,7 +83,10 @@ void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
 {
     const json_t *groups = json_object_get(result, "groups");
     if (json_get_figure(result, "leaked_blocks") == 0) {
-        buffer_printf(out, "No leaks: every block can be reached\n");
+        buffer_printf(out, "%s\n",
+                      coverage_is_partial(result)
+                          ? "No leaks found in the part of the heap that was seen"
+                          : "No leaks: every block can be reached");
         return;
     }
     buffer_printf(

@@ -1,0 +1,19 @@
+/* A dump file has no field for its coverage, so a partial one is known by a note. */
+#pragma once
+
+#include "common/text.h"
+#include "protocol/json.h"
+
+#define COVERAGE_NOTE "coverage is "
+
+static inline bool coverage_is_partial(const json_t *result)
+{
+    const json_t *notes = json_object_get(result, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        const char *note = json_string_value(json_array_get(notes, i));
+        if (note != NULL && text_starts_with(note, COVERAGE_NOTE)) {
+            return true;
+        }
+    }
+    return false;
+}
