@@ -158,7 +158,7 @@ function showTables() {
                            number("Direct", "direct_blocks", formatCount),
                            number("Indirect", "indirect_blocks", formatCount),
                            text("For example", (row) => row.examples[0])],
-           data.groups, "No leaks: every block can be reached.");
+           data.groups, "No leaks were found among the dump's blocks.");
 }
 
 showFigures();
