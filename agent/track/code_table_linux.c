@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "agent/host/dynamic.h"
 #include "agent/host/image.h"
 #include "agent/track/imports.h"
 #include "common/os/proc.h"
@@ -65,7 +66,7 @@ static int keep_if_holder(struct dl_phdr_info *module, size_t size, void *contex
     (void)size;
     const struct search *search = context;
     *search->module = *module;
-    return range_holds(imports_extent(module), search->pc);
+    return range_holds(dynamic_extent(module), search->pc);
 }
 
 /* dl_iterate_phdr() takes a lock that the allocating thread may be waiting behind, so it is only
@@ -140,7 +141,7 @@ bool code_table_find(uint64_t pc, struct dl_phdr_info *module, unsigned *alias)
     if (!locate(pc, module)) {
         return false;
     }
-    struct image_module found = {imports_extent(module), module->dlpi_addr,
+    struct image_module found = {dynamic_extent(module), module->dlpi_addr,
                                  .headers = module->dlpi_phdr, .header_count = module->dlpi_phnum};
     *alias = record(&found, module->dlpi_name[0] != '\0' ? module->dlpi_name : program_path);
     return true;

@@ -24,7 +24,6 @@ struct redirection {
 
 /* The first in the loader's order, but for the agent's own. Not while it is redirected. */
 struct definition imports_find_definition(const char *name);
-struct range imports_extent(const struct dl_phdr_info *module);
 
 /* The module that covers `spared` keeps its imports. `refused` counts the slots that could not be
  * made writable. */

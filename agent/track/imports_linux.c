@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "agent/host/dynamic.h"
 #include "agent/host/libunwind_guards.h"
 #include "agent/track/relocation.h"
 #include "common/array.h"
@@ -15,13 +16,6 @@
 enum {
     ATTEMPTS = 10000,
     PREFIXES = 1024
-};
-
-struct tables {
-    const struct dl_phdr_info *module;
-    struct range extent;
-    uint64_t values[DT_NUM];
-    uint64_t gnu_hash;
 };
 
 struct rewrite {
@@ -60,94 +54,20 @@ static void each_module(module_visitor *visit, void *context)
     pthread_mutex_unlock(&fork_lock);
 }
 
-struct range imports_extent(const struct dl_phdr_info *module)
-{
-    struct range extent = {UINT64_MAX, 0};
-    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
-         segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
-        if (segment->p_type == PT_LOAD) {
-            extent.start = min_u64(
-                extent.start, align_down(module->dlpi_addr + segment->p_vaddr, system_page_size()));
-            extent.end =
-                max_u64(extent.end, module->dlpi_addr + segment->p_vaddr + segment->p_memsz);
-        }
-    }
-    return extent;
-}
-
-static struct tables read_tables(const struct dl_phdr_info *module)
-{
-    struct tables tables = {.module = module, .extent = imports_extent(module)};
-    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
-         segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
-        for (const ElfW(Dyn) *entry = peek_pointer(module->dlpi_addr + segment->p_vaddr);
-             segment->p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++) {
-            if (entry->d_tag == DT_GNU_HASH) {
-                tables.gnu_hash = entry->d_un.d_ptr;
-            } else if (entry->d_tag > 0 && entry->d_tag < DT_NUM) {
-                tables.values[entry->d_tag] = entry->d_un.d_val;
-            }
-        }
-    }
-    return tables;
-}
-
-/* The loader turns these into addresses, except where the section is read-only. */
-static void *table_at(const struct tables *tables, uint64_t value)
-{
-    return value == 0 ? NULL
-                      : peek_pointer(range_holds(tables->extent, value)
-                                         ? value
-                                         : tables->module->dlpi_addr + value);
-}
-
-static const char *name_of(const struct tables *tables, size_t index)
-{
-    const ElfW(Sym) *symbols = table_at(tables, tables->values[DT_SYMTAB]);
-    return (const char *)table_at(tables, tables->values[DT_STRTAB]) + symbols[index].st_name;
-}
-
-/* The symbols that can have this name: one chain of the GNU table, or all of the old one. */
-static struct range find_candidates(const struct tables *tables, const char *name)
-{
-    const uint32_t *header = table_at(tables, tables->gnu_hash);
-    const uint32_t *old = table_at(tables, tables->values[DT_HASH]);
-    if (header == NULL || header[0] == 0) {
-        return (struct range){0, old != NULL ? old[1] : 0};
-    }
-    uint32_t hash = 5381;
-    for (; *name != '\0'; name++) {
-        hash = hash * 33 + (unsigned char)*name;
-    }
-    const uint32_t *buckets = header + 4 + header[2] * sizeof(ElfW(Addr)) / sizeof *header;
-    struct range chain = {buckets[hash % header[0]], buckets[hash % header[0]]};
-    while (chain.start >= header[1] && chain.start != 0 &&
-           (buckets[header[0] + chain.end++ - header[1]] & 1) == 0) {
-    }
-    return chain;
-}
-
-/* dlsym() would give a program's stub for a function whose address the program takes, and a hook
- * that called the stub would call itself. */
 static int find_in_module(struct dl_phdr_info *module, size_t size, void *context)
 {
     (void)size;
     struct lookup *lookup = context;
-    struct tables tables = read_tables(module);
-    ElfW(Sym) *symbols = table_at(&tables, tables.values[DT_SYMTAB]);
-    struct range chain = symbols != NULL && !range_holds(tables.extent, (uintptr_t)&fork_lock)
-                             ? find_candidates(&tables, lookup->name)
-                             : (struct range){0};
-    for (size_t i = chain.start; i < chain.end; i++) {
-        if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
-            strcmp(name_of(&tables, i), lookup->name) == 0) {
-            lookup->found =
-                (struct definition){module->dlpi_addr + symbols[i].st_value, tables.extent,
-                                    (uintptr_t)module->dlpi_phdr == getauxval(AT_PHDR)};
-            return 1;
-        }
+    struct dynamic tables = dynamic_read(module);
+    const ElfW(Sym) *symbol = range_holds(tables.extent, (uintptr_t)&fork_lock)
+                                  ? NULL
+                                  : dynamic_find(&tables, lookup->name);
+    if (symbol == NULL || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) {
+        return 0;
     }
-    return 0;
+    lookup->found = (struct definition){module->dlpi_addr + symbol->st_value, tables.extent,
+                                        (uintptr_t)module->dlpi_phdr == getauxval(AT_PHDR)};
+    return 1;
 }
 
 struct definition imports_find_definition(const char *name)
@@ -198,7 +118,7 @@ static void store(struct rewrite *rewrite, const struct dl_phdr_info *module, ui
  * rewritten, or to another allocator. So is a lazy one: only the loader knows which definition it
  * will get, and if that is ours, it finds the hook in the exported symbol. The spared module must
  * not, so its lazy slots are bound here. */
-static void rewrite_slot(struct rewrite *rewrite, const struct tables *tables, uint64_t slot,
+static void rewrite_slot(struct rewrite *rewrite, const struct dynamic *tables, uint64_t slot,
                          const struct redirection *item)
 {
     uint64_t value = peek_word(slot);
@@ -221,17 +141,17 @@ static size_t prefix_of(const char *name)
     return hash % PREFIXES;
 }
 
-static void rewrite_slots(struct rewrite *rewrite, const struct tables *tables, uint64_t table,
+static void rewrite_slots(struct rewrite *rewrite, const struct dynamic *tables, uint64_t table,
                           uint64_t bytes)
 {
-    const ElfW(Rela) *first = table_at(tables, table);
+    const ElfW(Rela) *first = dynamic_table(tables, table);
     for (const ElfW(Rela) *entry = first; first != NULL && entry < first + bytes / sizeof *entry;
          entry++) {
         if (ELF64_R_SYM(entry->r_info) == 0 ||
             !relocation_is_address((uint32_t)ELF64_R_TYPE(entry->r_info))) {
             continue;
         }
-        const char *name = name_of(tables, ELF64_R_SYM(entry->r_info));
+        const char *name = dynamic_name(tables, ELF64_R_SYM(entry->r_info));
         uint64_t slot = tables->module->dlpi_addr + entry->r_offset;
         size_t count = rewrite->is_listed[prefix_of(name)] ? rewrite->count : 0;
         for (size_t i = 0; i < count; i++) {
@@ -248,7 +168,7 @@ static int rewrite_imports(struct dl_phdr_info *module, size_t size, void *conte
     struct rewrite *rewrite = context;
     rewrite->is_stale = module->dlpi_adds != rewrite->loads;
     rewrite->loads = module->dlpi_adds;
-    struct tables tables = read_tables(module);
+    struct dynamic tables = dynamic_read(module);
     if (!rewrite->is_stale && !range_holds(tables.extent, (uintptr_t)&fork_lock)) {
         rewrite_slots(rewrite, &tables, tables.values[DT_RELA], tables.values[DT_RELASZ]);
         rewrite_slots(rewrite, &tables, tables.values[DT_JMPREL], tables.values[DT_PLTRELSZ]);
@@ -260,20 +180,20 @@ static int rewrite_exports(struct dl_phdr_info *module, size_t size, void *conte
 {
     (void)size;
     struct rewrite *rewrite = context;
-    struct tables tables = read_tables(module);
-    ElfW(Sym) *symbols = table_at(&tables, tables.values[DT_SYMTAB]);
+    struct dynamic tables = dynamic_read(module);
+    ElfW(Sym) *symbols = dynamic_table(&tables, tables.values[DT_SYMTAB]);
     rewrite->loads = module->dlpi_adds;
     for (const struct redirection *item = rewrite->list; item < rewrite->list + rewrite->count;
          item++) {
         uint64_t values[2] = {item->original.address - module->dlpi_addr,
                               item->hook - module->dlpi_addr};
         struct range chain = range_holds(tables.extent, item->original.address)
-                                 ? find_candidates(&tables, item->name)
+                                 ? dynamic_candidates(&tables, item->name)
                                  : (struct range){0};
         /* A name has a symbol for each of its versions, as dlclose() does since glibc 2.34. */
         for (size_t i = chain.start; i < chain.end; i++) {
             if (symbols[i].st_value == values[rewrite->restores] &&
-                strcmp(name_of(&tables, i), item->name) == 0) {
+                strcmp(dynamic_name(&tables, i), item->name) == 0) {
                 store(rewrite, module, (uintptr_t)&symbols[i].st_value, values[rewrite->restores],
                       values[!rewrite->restores]);
             }
