@@ -22,6 +22,8 @@ struct marker {
     uint64_t *postponed;
     uint64_t postponed_count;
     size_t postponed_cell;
+    /* The last few, plus one, whose words of `postponed` are still on their way into the cache. */
+    uint64_t arriving[WINDOW];
     uint64_t marked;
     bool follows_links;
 };
@@ -51,6 +53,15 @@ static inline void push_on_stack(struct marker *marker, struct block_ref block)
         (struct range){block.address, block.address + index_size(&marker->heap->index, block)};
 }
 
+static inline void swap_arriving(struct marker *marker, size_t slot, uint64_t bit_plus_one)
+{
+    uint64_t bit = marker->arriving[slot] - 1;
+    if (marker->arriving[slot] != 0) {
+        marker->postponed[bit / CELL_GRANULES] |= index_mask(bit);
+    }
+    marker->arriving[slot] = bit_plus_one;
+}
+
 /* Once many blocks wait, new ones join them: they are then read by ascending address, which
  * misses the TLB far less often than following scattered pointers does. */
 static inline void push_block(struct marker *marker, struct block_ref block)
@@ -59,8 +70,8 @@ static inline void push_block(struct marker *marker, struct block_ref block)
         marker->postponed_count <= marker->heap->index.cells.count / CELLS_FOR_A_SWEEP) {
         push_on_stack(marker, block);
     } else {
-        marker->postponed[block.bit / CELL_GRANULES] |= index_mask(block.bit);
-        marker->postponed_count++;
+        __builtin_prefetch(&marker->postponed[block.bit / CELL_GRANULES], 1);
+        swap_arriving(marker, marker->postponed_count++ % WINDOW, block.bit + 1);
     }
 }
 
@@ -128,6 +139,9 @@ static void drain(struct marker *marker)
     struct block_index *index = &marker->heap->index;
     drain_stack(marker);
     while (marker->postponed_count > 0) {
+        for (size_t slot = 0; slot < WINDOW; slot++) {
+            swap_arriving(marker, slot, 0);
+        }
         while (marker->postponed_count > 0 && marker->depth < STACK_RANGES / 2) {
             uint64_t *word = &marker->postponed[marker->postponed_cell];
             if (*word == 0) {

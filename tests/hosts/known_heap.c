@@ -56,6 +56,7 @@ static NOINLINE void fill(void)
     for (int i = 0; i < 5; i++) {
         lose(328);
     }
+    lose(300000);
     keep_tables();
     for (size_t alignment = 32; alignment <= 1 << 20; alignment *= 8) {
         keep(memalign(alignment, 100));
