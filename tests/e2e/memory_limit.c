@@ -1,5 +1,5 @@
-/* A host in a real cgroup, which the test makes below its own. Version 2 lets no cgroup with
- * processes in it have limited children, so this needs version 1; unit/limit covers both. */
+/* A host in a real cgroup that the test makes: below its own in version 1, and below the root in
+ * version 2, which lets no cgroup with processes in it have limited children. */
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -8,16 +8,22 @@
 
 static char *group;
 
+static bool is_version_2(void)
+{
+    return access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
+}
+
 static void set_limit(uint64_t bytes)
 {
-    ck_assert_int_eq(
-        shell("echo %llu >%s/memory.limit_in_bytes", (unsigned long long)bytes, group).status, 0);
+    ck_assert_int_eq(shell("echo %llu >%s/%s", (unsigned long long)bytes, group,
+                           is_version_2() ? "memory.max" : "memory.limit_in_bytes")
+                         .status,
+                     0);
 }
 
 static struct host start_limited_host(uint64_t limit_bytes)
 {
-    ck_assert_msg(access(group, W_OK) == 0,
-                  "this test needs root and cgroup v1's memory controller");
+    ck_assert_msg(access(group, W_OK) == 0, "this test needs root and a writable memory cgroup");
     set_limit(limit_bytes);
     return host_start("sh -c 'echo $$ >%s/cgroup.procs && exec env " PRELOAD HOSTS "figures'",
                       group);
@@ -71,7 +77,7 @@ static char *own_group(void)
 
 int main(void)
 {
-    char *own = own_group();
+    char *own = is_version_2() ? strdup("/sys/fs/cgroup") : own_group();
     if (asprintf(&group, "%s/hpcmd-test-%d", own, getpid()) < 0 || mkdir(group, 0755) != 0) {
         perror(own);
     }
