@@ -25,7 +25,9 @@ static void allocate(void)
     static void *_Atomic passed;
     errno = EDOM;
     for (int i = 0; i < 200; i++) {
-        free(atomic_exchange(&passed, realloc(host_keep(malloc(50)), 777)));
+        /* On two lines, since the CLI merges the sites of one. */
+        void *block = host_keep(malloc(50));
+        free(atomic_exchange(&passed, realloc(block, 777)));
     }
     free(atomic_exchange(&passed, NULL));
     CHECK(errno == EDOM);
