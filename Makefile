@@ -7,7 +7,6 @@
 #
 # demo, test, lint and bench first install the Debian packages of mk/packages/ that are missing.
 
-BUILD ?= build
 PREFIX ?= /usr/local
 OBJCOPY ?= objcopy
 CFLAGS ?= -O2 -g
@@ -15,25 +14,27 @@ Q := $(if $(V),,@)
 
 SONAME := libhpcmd.so.0
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes
-BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS)
+BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS) $(TARGET_CFLAGS)
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .PHONY: all clean demo FORCE
 
-include mk/deps.mk mk/product.mk mk/assets.mk mk/install.mk
--include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/libcs.mk
+include mk/target.mk mk/deps.mk mk/product.mk mk/assets.mk mk/install.mk
+include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/libcs.mk
+-include $(TARGET:%=mk/targets/%.rules.mk)
 
-all: $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS)
+PRODUCTS ?= $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS)
+all: $(PRODUCTS)
 
 # These goals build in a make of their own, which starts only when the packages are there.
 demo test lint bench: %: packages-%
 
 packages-%: FORCE
-	$(Q)mk/install-packages build $*
+	$(Q)mk/install-packages build $* $(TARGET:%=target-%)
 
 # Plain make installs nothing, but says what is missing before a compiler fails over it.
-$(GENERATED) $(DEPS)/sources/libunwind: | $(BUILD)/packages-checked
+$(GENERATED) $(FETCHED)/libunwind: | $(BUILD)/packages-checked
 
 $(BUILD)/packages-checked: $(wildcard mk/packages/build*.txt)
 	$(Q)[ "$(CHECK_PACKAGES)" = no ] || mk/install-packages --check build || \

@@ -2,18 +2,20 @@
 
 DEPS ?= $(BUILD)/deps
 # A folder that holds libuv/, jansson/ and libunwind/. Left alone, they come from Debian.
-SOURCES ?= $(DEPS)/sources
+FETCHED := build/sources
+SOURCES ?= $(FETCHED)
 
 DEPS_CFLAGS := -O2 -g -DNDEBUG -fPIC -ffunction-sections -fdata-sections -w
-DEPS_LIBS := $(DEPS)/lib/libuv.a $(DEPS)/lib/libjansson.a $(DEPS)/lib/libunwind.a
-DEPS_CMAKE = cmake -DCMAKE_C_COMPILER=$(CC) -DCMAKE_C_FLAGS='$(DEPS_CFLAGS)'
+DEPS_LIBS ?= $(DEPS)/lib/libuv.a $(DEPS)/lib/libjansson.a $(DEPS)/lib/libunwind.a
+DEPS_CMAKE = cmake -DCMAKE_C_COMPILER=$(CC) -DCMAKE_C_FLAGS='$(DEPS_CFLAGS) $(TARGET_CFLAGS)' \
+    $(CMAKE_TARGET)
 
 # Runs a library's own build, and shows its output only if it fails.
 quietly = ($(1)) >$@.log 2>&1 || { cat $@.log; exit 1; }
 
-$(DEPS)/sources/libunwind:
+$(FETCHED)/libunwind:
 	@echo "  FETCH   libuv jansson libunwind"
-	$(Q)mk/fetch-sources $(DEPS)/sources
+	$(Q)mk/fetch-sources $(FETCHED)
 
 $(DEPS)/lib $(DEPS)/include:
 	$(Q)mkdir -p $@
@@ -44,7 +46,8 @@ $(DEPS)/lib/libunwind.a:
 	@echo "  BUILD   libunwind"
 	$(Q)rm -rf $(DEPS)/libunwind && cp -pR $(SOURCES)/libunwind $(DEPS)/libunwind
 	+$(Q)$(call quietly,cd $(DEPS)/libunwind && \
-	    ./configure CC=$(CC) CFLAGS='$(DEPS_CFLAGS)' --disable-shared --disable-coredump \
+	    ./configure CC=$(CC) CFLAGS='$(DEPS_CFLAGS) $(TARGET_CFLAGS)' $(CONFIGURE_TARGET) \
+	        --disable-shared --disable-coredump \
 	        --disable-ptrace --disable-setjmp --disable-tests --disable-documentation \
 	        --disable-minidebuginfo --disable-zlibdebuginfo --disable-cxx-exceptions \
 	        --disable-debug-frame --disable-weak-backtrace --disable-dependency-tracking && \

@@ -4,9 +4,14 @@
 .PHONY: lint lint-files
 
 LINT := $(BUILD)/lint
+LINT_GCC := $(if $(TARGET),$(CC),gcc)
 LINT_FOLDERS := $(wildcard agent cli common protocol man tests mk .ci)
-LINT_FILES ?= $(sort $(shell find $(LINT_FOLDERS) -type f \
+every_file = $(sort $(shell find $(LINT_FOLDERS) -type f \
     \( -name '*.[ch137]' -o -name '*.cc' -o -name '*.1.in' \)) $(call scripts_in,$(LINT_FOLDERS)))
+# With a TARGET, only the files that the native build leaves out.
+native_files = $(call suited_to,$(NATIVE_PLATFORM),$(every_file))
+LINT_FILES ?= $(if $(TARGET),$(filter-out $(native_files),$(call for_target,$(every_file))), \
+    $(native_files))
 TIDY_SETTINGS := .clang-tidy $(wildcard tests/.clang-tidy tests/*/.clang-tidy)
 
 scripts_in = $(shell grep -rlIE '^.!.*[/ ](ba)?sh$$' $(1) /dev/null)
@@ -44,13 +49,14 @@ $(LINT)/%.includes: % mk/check-includes
 # gcc finds truncations and uninitialised values only while it optimises.
 $(LINT)/%.warnings: % mk/lint.mk | $(DEPS_LIBS) $(GENERATED)
 	$(Q)mkdir -p $(@D)
-	$(Q)gcc $(lint_flags) -Werror -O2 -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null
-	$(Q)clang $(lint_flags) -Werror -fsyntax-only $< && $(stamp)
+	$(Q)$(LINT_GCC) $(lint_flags) -Werror -O2 -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null
+	$(Q)clang $(CLANG_TARGET) $(lint_flags) -Werror -fsyntax-only $< && $(stamp)
 
 $(LINT)/%.tidy: % $(TIDY_SETTINGS) mk/lint.mk | $(DEPS_LIBS) $(GENERATED)
 	$(Q)mkdir -p $(@D)
-	$(Q)gcc $(lint_flags) -w -MM -MP -MT $@ -MF $@.d $<
-	$(Q)clang-tidy --quiet $< -- $(lint_flags) -w -fno-caret-diagnostics $(ANALYZER_BOUND) && $(stamp)
+	$(Q)$(LINT_GCC) $(lint_flags) -w -MM -MP -MT $@ -MF $@.d $<
+	$(Q)clang-tidy --quiet $< -- $(CLANG_TARGET) $(lint_flags) -w -fno-caret-diagnostics \
+	    $(ANALYZER_BOUND) && $(stamp)
 
 $(LINT)/%.shellcheck: %
 	$(Q)shellcheck --external-sources $< && $(stamp)

@@ -1,6 +1,6 @@
 # The agent and the CLI. Both are built from common/ and protocol/, each with its own flags.
 
-sources_in = $(sort $(shell find $(1) -name '*.c'))
+sources_in = $(call for_target,$(sort $(shell find $(1) -name '*.c')))
 
 SHARED_SOURCES := $(call sources_in,common protocol)
 AGENT_SOURCES := $(call sources_in,agent) $(SHARED_SOURCES)
@@ -11,13 +11,14 @@ CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/cli/%.o)
 AGENT_FLAGS = $(BASE_FLAGS) -isystem $(DEPS)/include -fPIC -fvisibility=hidden \
     -ffunction-sections -fdata-sections
 CLI_FLAGS = $(BASE_FLAGS)
-CLI_LIBS := -ljansson -ldw -lelf -lz -liberty -lm
+CLI_LIBS ?= -ljansson -ldw -lelf -lz -liberty -lm
 
 # A command's handler is "const struct handler handler_NAME" and its view "const struct view
 # view_NAME". Listing them here means that a new command needs no entry in a second table.
 GENERATED := $(BUILD)/generated/handlers.inc $(BUILD)/generated/views.inc
 list_definitions = mkdir -p $(@D) && \
-    sed -n 's/^const struct $(1) $(1)_\([a-z_]*\) = .*/ENTRY(\1)/p' $(2)/*.c >$@.new && \
+    sed -n 's/^const struct $(1) $(1)_\([a-z_]*\) = .*/ENTRY(\1)/p' \
+        $(call sources_in,$(2)) >$@.new && \
     { cmp -s $@.new $@ && rm $@.new || mv $@.new $@; }
 
 $(BUILD)/generated/handlers.inc: FORCE
@@ -44,7 +45,7 @@ $(BUILD)/obj/cli/cli/attach/stub.o: override CFLAGS = -O1 -ffreestanding -fno-st
 # -z nodelete: a dlclose() must not unmap code that the thread is running.
 # The wrapped functions are answered in agent/server/libuv_guards.c and
 # agent/host/libunwind_guards.c.
-AGENT_LINK_FLAGS := -shared -Wl,-soname,$(SONAME),--exclude-libs,ALL,--gc-sections \
+AGENT_LINK_FLAGS ?= -shared -Wl,-soname,$(SONAME),--exclude-libs,ALL,--gc-sections \
     -Wl,-z,now,-z,relro,-z,nodelete,-z,noexecstack,-z,defs,-Bsymbolic \
     -Wl,--wrap=uv__signal_global_once_init,--wrap=uv__signal_cleanup \
     -Wl,--wrap=uv__threadpool_cleanup,--wrap=uv__process_title_cleanup,--wrap=mincore

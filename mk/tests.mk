@@ -11,11 +11,12 @@ TEST_FLAGS = $(BASE_FLAGS) -DBUILD_DIR='"$(abspath $(BUILD))"' -DSOURCE_DIR='"$(
     -DVISUALVM_JAR='"$(VISUALVM_JAR)"'
 TEST_LIBS = $(shell pkg-config --libs check) $(CLI_LIBS) -pthread
 ALSO_SANITIZED := $(wildcard tests/unit/*.c) $(shell grep -l '^/\* also: sanitized' tests/e2e/*.c)
-TESTS ?= $(patsubst tests/%.c,%,$(wildcard tests/unit/*.c tests/e2e/*.c)) \
+TESTS ?= $(patsubst tests/%.c,%,$(call for_target,$(wildcard tests/unit/*.c tests/e2e/*.c))) \
     $(ALSO_SANITIZED:tests/%.c=sanitized/%)
 TEST_PROGRAMS = $(TESTS:%=$(BUILD)/tests/%)
-TEST_HOSTS := $(addprefix $(BUILD)/,$(basename $(wildcard tests/hosts/*.c tests/hosts/*.cc)))
-TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
+TEST_HOSTS := $(addprefix $(BUILD)/,$(basename \
+    $(call for_target,$(wildcard tests/hosts/*.c tests/hosts/*.cc))))
+TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(call for_target,$(wildcard tests/support/*.c)))
 
 $(BUILD)/obj/tests/%.o: tests/%.c | $(GENERATED)
 	@echo "  CC      $<"
