@@ -1,12 +1,12 @@
 #include "common/error.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/array.h"
+#include "common/os/system.h"
 
 static const char *const code_names[] = {
     [ERROR_FAILED] = "failed",
@@ -58,15 +58,7 @@ bool error_errno(struct error *err, enum error_code code, const char *format, ..
     fill(err, cause == ENOMEM ? ERROR_NO_MEMORY : code, format, arguments);
     va_end(arguments);
 
-    /* strerror() would load the host's translations with the host's malloc(). The C locale is
-     * a static object. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    size_t used = strlen(err->message);
-    snprintf(err->message + used, sizeof err->message - used, ": %s", strerror_l(cause, plain));
-    freelocale(plain);
-    if (cause == EMFILE) {
-        error_hint(err, "raise the process's limit on open files (prlimit --nofile)");
-    }
+    system_explain_errno(cause, err);
     errno = cause;
     return false;
 }

@@ -25,7 +25,10 @@ struct error {
     char hint[320]; /* the remedy; may be empty */
 };
 
-#define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
+#ifndef PRINTF_STYLE
+#define PRINTF_STYLE printf
+#endif
+#define PRINTF_LIKE(string, first) __attribute__((format(PRINTF_STYLE, string, first)))
 
 /* These return false, so that a fallible function can end with them. */
 bool error_set(struct error *err, enum error_code code, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/error.h"
+
 /* Never steps back. */
 uint64_t clock_now_ns(void);
 /* The same to within a few milliseconds, at a fraction of the cost. */
@@ -18,3 +20,5 @@ uint64_t clock_wall_ms(void);
 uint64_t system_page_size(void);
 /* Sets errno on failure. */
 bool system_write_all(int fd, const void *data, size_t size);
+/* Appends the text of an errno to the message, and gives the remedy if one is known. */
+void system_explain_errno(int cause, struct error *err);

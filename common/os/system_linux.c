@@ -1,6 +1,9 @@
 #include "common/os/system.h"
 
 #include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -54,4 +57,17 @@ bool system_write_all(int fd, const void *data, size_t size)
         done += written > 0 ? (size_t)written : 0;
     }
     return true;
+}
+
+void system_explain_errno(int cause, struct error *err)
+{
+    /* strerror() would load the host's translations with the host's malloc(). The C locale is
+     * a static object. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    size_t used = strlen(err->message);
+    snprintf(err->message + used, sizeof err->message - used, ": %s", strerror_l(cause, plain));
+    freelocale(plain);
+    if (cause == EMFILE) {
+        error_hint(err, "raise the process's limit on open files (prlimit --nofile)");
+    }
 }
