@@ -67,7 +67,7 @@ bool list_candidates(bool as_json, struct error *err)
 {
     pid_list pids = {0};
     ARRAY(struct process) processes = {0};
-    bool ok = proc_list(&pids, "/proc") || error_errno(err, ERROR_FAILED, "cannot list /proc");
+    bool ok = process_list(&pids, err);
     for (size_t i = 0; ok && i < pids.count; i++) {
         struct process process;
         struct error ignored;

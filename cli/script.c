@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/os/proc.h"
+#include "cli/files/streams.h"
 #include "common/text.h"
 
 #define MAX_SCRIPT_BYTES MIB
@@ -60,7 +60,9 @@ static bool read_line(struct script *script, char *line, const json_t *common, s
 
 static bool read_text(struct script *script, const char *path, struct error *err)
 {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    bool is_stdin = strcmp(path, "-") == 0;
+    int fd = is_stdin ? -1 : streams_open_to_read(path);
+    FILE *file = fd >= 0 ? fdopen(fd, "rb") : is_stdin ? stdin : NULL;
     if (file == NULL) {
         return error_errno(err, ERROR_USAGE, "cannot read %s", path);
     }

@@ -1,4 +1,4 @@
-/* A process on this machine, as /proc shows it. */
+/* A process on this machine, as the system shows it. */
 #pragma once
 
 #include <sys/types.h>
@@ -11,13 +11,17 @@ struct process {
     pid_t inner_pid;     /* as it sees itself */
     pid_t live_tid;      /* the main thread, or another if that has ended */
     uint64_t start_time; /* tells it from a later process with the same pid */
-    uid_t uid;
+    uint32_t uid;
     char state; /* of `live_tid` */
     bool is_kernel_thread;
     uint64_t rss_bytes;
     uint64_t threads;
 };
 
+/* Replaces `pids` with every process's. */
+bool process_list(pid_list *pids, struct error *err);
+/* Of the process that started this one. */
+pid_t process_parent_pid(void);
 bool process_find(pid_t pid, struct process *process, struct error *err);
 /* False once it has ended, even if another has its pid. */
 bool process_is_alive(const struct process *process);
@@ -25,3 +29,4 @@ bool process_is_alive(const struct process *process);
 bool process_check_running(const struct process *process, struct error *err);
 /* Appends its arguments, or "[name]" if it has none, as printable text. */
 void process_append_command(const struct process *process, struct buffer *out);
+bool process_has_thread(pid_t pid, pid_t tid);

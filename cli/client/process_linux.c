@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/text.h"
 #include "common/units.h"
@@ -118,4 +119,19 @@ void process_append_command(const struct process *process, struct buffer *out)
         buffer_printf(out, "%s", has_arguments ? "" : "]");
     }
     buffer_free(&text);
+}
+
+bool process_list(pid_list *pids, struct error *err)
+{
+    return proc_list(pids, "/proc") || error_errno(err, ERROR_FAILED, "cannot list /proc");
+}
+
+pid_t process_parent_pid(void)
+{
+    return getppid();
+}
+
+bool process_has_thread(pid_t pid, pid_t tid)
+{
+    return proc_exists("/proc/%d/task/%d", pid, tid);
 }

@@ -13,7 +13,7 @@ static json_t *run(struct task *task, struct error *err)
     struct endpoint endpoint = task->session->client.endpoint;
     json_t *result = task_call(task, task->command, task->params, NULL, err);
     for (int i = 0; result != NULL && endpoint.tid != 0 && i < POLLS &&
-                    proc_exists("/proc/%d/task/%d", endpoint.pid, endpoint.tid);
+                    process_has_thread(endpoint.pid, endpoint.tid);
          i++) {
         usleep(POLL_US);
     }

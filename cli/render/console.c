@@ -2,8 +2,8 @@
 
 #include <stdarg.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "cli/files/streams.h"
 #include "common/text.h"
 
 enum {
@@ -28,7 +28,7 @@ bool console_text(FILE *stream, struct buffer *text, struct error *err)
         line += size + (line[size] == '\n' ? 1 : 0);
     }
     bool whole = !text->failed && !printable.failed;
-    fputs(buffer_text(&printable), stream);
+    streams_put(buffer_text(&printable), stream);
     buffer_free(&printable);
     buffer_free(text);
     return flush(stream, err) && (whole || error_no_memory(err));
@@ -51,8 +51,10 @@ void console_notice(const char *format, ...)
     va_end(arguments);
     console_progress_end();
     struct buffer line = {0};
+    buffer_printf(&line, "hpcmd: ");
     text_append_printable(&line, message, strlen(message));
-    fprintf(stderr, "hpcmd: %s\n", buffer_text(&line));
+    buffer_printf(&line, "\n");
+    streams_put(buffer_text(&line), stderr);
     buffer_free(&line);
 }
 
@@ -88,7 +90,7 @@ void console_append_notes(const json_t *result, struct buffer *out)
 
 void console_progress(uint64_t percent)
 {
-    if (isatty(STDERR_FILENO)) {
+    if (streams_is_terminal(stderr)) {
         char bar[BAR_WIDTH + 1] = {0};
         memset(bar, '#', percent * BAR_WIDTH / 100);
         fprintf(stderr, "\r[%-*s] %3d%%", BAR_WIDTH, bar, (int)percent);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "cli/files/streams.h"
 #include "common/array.h"
 
 bool input_fail(struct input *input, const struct error *err)
@@ -49,7 +50,7 @@ void input_open(struct input *input, const char *path)
         input_no_memory(input);
         return;
     }
-    input->file = is_stdin ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rbe");
+    input->file = gzdopen(is_stdin ? dup(STDIN_FILENO) : streams_open_to_read(path), "rb");
     if (input->file == NULL) {
         struct error err;
         error_errno(&err, ERROR_IO, "cannot open %.300s", input->path);

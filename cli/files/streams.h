@@ -1,0 +1,16 @@
+/* What the program is started with, and files to read. All text and all names are UTF-8, and no
+ * byte is translated. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Takes main()'s arguments, and returns them as UTF-8, or NULL when out of memory. */
+char **streams_arguments(int *count, char **arguments);
+/* Readies standard input, output and error. Call it before anything is opened. */
+void streams_prepare(void);
+bool streams_is_terminal(FILE *stream);
+/* As fputs(). */
+void streams_put(const char *text, FILE *stream);
+/* A descriptor, or -1 with errno set. */
+int streams_open_to_read(const char *path);

@@ -1,0 +1,38 @@
+#include "cli/files/streams.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): Windows counts them again */
+char **streams_arguments(int *count, char **arguments)
+{
+    (void)count;
+    return arguments;
+}
+
+void streams_prepare(void)
+{
+    /* A socket or a dump must not become descriptor 1. Writing to this one fails, as it should. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0) {
+            open("/dev/null", O_RDONLY);
+        }
+    }
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+bool streams_is_terminal(FILE *stream)
+{
+    return isatty(fileno(stream));
+}
+
+void streams_put(const char *text, FILE *stream)
+{
+    fputs(text, stream);
+}
+
+int streams_open_to_read(const char *path)
+{
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
