@@ -20,6 +20,7 @@
     }
 
 #define PROFILE_INTERVAL "512k"
+#define DAY_MS UINT64_C(86400000)
 
 #define SNAPSHOT_IMPACT                                                                            \
     "Threads wait while the page tables are copied; a child process then reads the copy."
@@ -27,6 +28,9 @@
 /* clang-format off */
 #define SURVEY_IMPACT \
     "The kernel reads the page tables, and each arena is locked while its free lists are read."
+
+#define SAMPLE_IMPACT \
+    "Each arena is locked while its free lists are read, for at most 1% of the time."
 
 #define FORCE_OPTION \
     {.name = "force", .type = OPTION_BOOL, \
@@ -66,6 +70,30 @@
      .placeholder = "live|allocated", .fallback = "live", .local = true, \
      .help = "Rank sites by the bytes that are still live, or by all that were allocated."}, \
     TOP_OPTION
+
+/* The agent's options that can change while it runs. */
+#define CHANGING_OPTIONS \
+    {.name = "timeline", .type = OPTION_TIME, .bare = "10s", .min = 100, .max = DAY_MS, \
+     .may_be_off = true, .help = "Take a sample for the timeline this often."}, \
+    {.name = "trim_interval", .type = OPTION_TIME, .min = 100, .max = DAY_MS, .may_be_off = true, \
+     .help = "Trim this often, unless it would gain little or the pages come straight back."}, \
+    {.name = "dump_at", .type = OPTION_LEVEL, .may_be_off = true, \
+     .help = "Write evidence each time RSS and swap rise past this size, or the cgroup past this " \
+             "share of its memory limit."}, \
+    {.name = "dump_dir", .type = OPTION_TEXT, .placeholder = "PATH", .max = 1023, \
+     .help = "Where the evidence goes, as the process sees it. The default is /var/tmp."}, \
+    {.name = "dump_keep", .type = OPTION_COUNT, .min = 1, .max = 1000, \
+     .help = "Keep this many sets of evidence of the program. The default is 5."}, \
+    {.name = "dump_max", .type = OPTION_BYTES, .min = MIB, \
+     .help = "Let the program's evidence take this much, and one set half. The default is 2G."}, \
+    {.name = "children", .type = OPTION_BOOL, \
+     .help = "Start an agent in every forked child, such as a worker or a daemon."}, \
+    {.name = "profile", .type = OPTION_BYTES, .bare = PROFILE_INTERVAL, .max = 1024 * GIB, \
+     .may_be_off = true, \
+     .help = "Profile the heap at this interval, in forked children too; 0 records every " \
+             "allocation."}, \
+    {.name = "log", .type = OPTION_TEXT, .placeholder = "PATH", .max = PATH_MAX - 1, \
+     .help = "Append the agent's messages to this file. %p is the pid."}
 
 const struct command_spec command_table[] = {
     {
@@ -229,6 +257,63 @@ const struct command_spec command_table[] = {
         .example = "hpcmd 4242 profile --duration 30s out.html",
     },
     {
+        .name = "timeline",
+        .summary = "Show or save memory over time, with each trim, dump and profile.",
+        .details = "FILE's ending chooses the format: .json is Chrome trace events, for Perfetto, "
+                   "and .html is a chart. Without FILE it prints a table with the growth an hour. "
+                   "Samples are taken once the agent's option timeline is set.",
+        .impact = IMPACT_LOW,
+        .impact_note = SAMPLE_IMPACT,
+        .file = FILE_OPTIONAL,
+        .example = "hpcmd 4242 timeline night.html",
+    },
+    {
+        .name = "sample",
+        .summary = "Show the figures that are cheap to poll, and the agent's counters.",
+        .impact = IMPACT_LOW,
+        .impact_note = SAMPLE_IMPACT,
+        .options = OPTIONS(
+            {.name = "resident", .type = OPTION_BOOL,
+             .help = "Also say how much of the free heap a trim would release, and how much "
+                     "live blocks pin."}),
+        .example = "hpcmd 4242 sample --json",
+    },
+    {
+        .name = "watch",
+        .summary = "Show memory as it changes, a line for each process and interval.",
+        .details = "With --json, each line is an object. It ends at Ctrl-C, or when no process is "
+                   "left.",
+        .impact = IMPACT_LOW,
+        .impact_note = SAMPLE_IMPACT,
+        .options = OPTIONS(
+            {.name = "interval", .type = OPTION_TIME, .fallback = "1s", .min = 10, .local = true,
+             .help = "The time from one line to the next."},
+            {.name = "count", .type = OPTION_COUNT, .min = 1, .local = true,
+             .help = "End after this many lines for each process."}),
+        .example = "hpcmd nginx watch --interval 5s",
+    },
+    {
+        .name = "metrics",
+        .summary = "Print the figures of all selected processes for Prometheus.",
+        .details = "They are asked at once, and one that has not answered after --timeout (2s) has "
+                   "hpcmd_up 0; the exit status is then 3. FILE is readable by all, and replaces "
+                   "earlier metrics in one step, as node_exporter's textfile collector needs.",
+        .impact = IMPACT_LOW,
+        .impact_note = SAMPLE_IMPACT,
+        .file = FILE_OPTIONAL,
+        .example = "hpcmd 0 metrics /var/lib/prometheus/node-exporter/hpcmd.prom",
+    },
+    {
+        .name = "set",
+        .summary = "Show or change the agent's options.",
+        .details = "The value off ends a job, and so does 0 but for profile. If one value is bad, "
+                   "nothing changes. An attached agent stays while a job runs.",
+        .impact = IMPACT_LOW,
+        .impact_note = "That of the jobs which it starts.",
+        .options = OPTIONS(CHANGING_OPTIONS),
+        .example = "hpcmd 4242 set timeline=10s dump_at=70% dump_dir=/var/crash",
+    },
+    {
         .name = "detach",
         .summary = "Make the agent's thread leave.",
         .details = "The library stays loaded, and the next command to the pid brings the thread "
@@ -283,12 +368,7 @@ const struct option_spec common_options[] = {
 const struct option_spec agent_options[] = {
     {.name = "socket", .type = OPTION_TEXT, .placeholder = "PATH", .max = 107,
      .help = "Listen on this path too, for a sidecar. %p is the pid."},
-    {.name = "children", .type = OPTION_BOOL,
-     .help = "Start an agent in every forked child, such as a worker or a daemon."},
-    {.name = "profile", .type = OPTION_BYTES, .bare = PROFILE_INTERVAL, .max = 1024 * GIB,
-     .help = "Profile the heap from the start, at this interval, in forked children too."},
-    {.name = "log", .type = OPTION_TEXT, .placeholder = "PATH", .max = PATH_MAX - 1,
-     .help = "Append the agent's messages to this file. %p is the pid."},
+    CHANGING_OPTIONS,
     {0},
 };
 /* clang-format on */

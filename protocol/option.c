@@ -17,6 +17,8 @@ static const struct {
     [OPTION_BYTES] = {"SIZE", "a size such as 512k, 4M or 1GiB", units_parse_bytes},
     [OPTION_TIME] = {"TIME", "a time such as 250ms, 10s or 5m", units_parse_time},
     [OPTION_TEXT] = {"TEXT", "text in UTF-8", NULL},
+    [OPTION_LEVEL] = {"SIZE|PERCENT", "a size such as 2G, or a share from 1% to 99%",
+                      units_parse_bytes},
 };
 
 const struct option_spec *option_find(const struct option_spec *options, const char *name)
@@ -120,7 +122,7 @@ static struct label label_of(const struct option_spec *option, uint64_t value)
 static bool store_number(const struct option_spec *option, uint64_t value, json_t *values,
                          struct error *err)
 {
-    if (value < option->min) {
+    if (value < option->min && !(value == 0 && option->may_be_off)) {
         return error_set(err, ERROR_USAGE, "option '%s' must be at least %s", option->name,
                          label_of(option, option->min).text);
     }
@@ -129,6 +131,15 @@ static bool store_number(const struct option_spec *option, uint64_t value, json_
                          label_of(option, option->max).text);
     }
     return store(option, json_integer((json_int_t)value), values, err);
+}
+
+static bool parse_share(const struct option_spec *option, const char *text, json_t *values,
+                        struct error *err)
+{
+    size_t digits = strspn(text, "0123456789");
+    return digits >= 1 && digits <= 2 && text[0] != '0' && strcmp(text + digits, "%") == 0
+               ? store(option, json_string(text), values, err)
+               : refuse(option, text, err);
 }
 
 bool option_parse(const struct option_spec *option, const char *text, json_t *values,
@@ -144,6 +155,12 @@ bool option_parse(const struct option_spec *option, const char *text, json_t *va
     }
     if (option->type == OPTION_TEXT) {
         return parse_text(option, text, values, err);
+    }
+    if (option->may_be_off && text_same_name(text, "off")) {
+        return store(option, json_string("off"), values, err);
+    }
+    if (option->type == OPTION_LEVEL && text_ends_with(text, "%")) {
+        return parse_share(option, text, values, err);
     }
     uint64_t value = 0;
     return types[option->type].parse(text, &value) ? store_number(option, value, values, err)

@@ -10,6 +10,7 @@ enum option_type {
     OPTION_BYTES,
     OPTION_TIME, /* held in milliseconds */
     OPTION_TEXT,
+    OPTION_LEVEL, /* a size, or a share that is held as the text "80%" */
 };
 
 /* Lists of these end with an entry whose name is NULL. A NULL list is empty. */
@@ -22,7 +23,9 @@ struct option_spec {
     const char *const *choices; /* for text; ends with NULL */
     uint64_t min;
     uint64_t max; /* 0: none. For text, its length. */
-    bool local;   /* the CLI acts on it, and does not send it */
+    bool
+        may_be_off; /* a number: it takes 0 whatever `min` says, and "off", which is held as text */
+    bool local;     /* the CLI acts on it, and does not send it */
     const char *help;
 };
 
