@@ -1,56 +1,97 @@
-# The agent's private, position-independent copies of libuv, jansson and libunwind.
+# The agent's private, position-independent copies of libuv, jansson and libunwind. They are
+# compiled directly, since their own builds spend longer on probing the system than on compiling.
 
 DEPS ?= $(BUILD)/deps
-# A folder that holds libuv/, jansson/ and libunwind/. Left alone, they come from Debian.
+# A folder that holds libuv/ (1.44), jansson/ (2.14) and libunwind/ (1.6). Left alone, they come
+# from Debian.
 FETCHED := build/sources
 SOURCES ?= $(FETCHED)
 
-DEPS_CFLAGS := -O2 -g -DNDEBUG -fPIC -ffunction-sections -fdata-sections -w
 DEPS_LIBS ?= $(DEPS)/lib/libuv.a $(DEPS)/lib/libjansson.a $(DEPS)/lib/libunwind.a
-DEPS_CMAKE = cmake -DCMAKE_C_COMPILER=$(CC) -DCMAKE_C_FLAGS='$(DEPS_CFLAGS) $(TARGET_CFLAGS)' \
-    $(CMAKE_TARGET)
+DEPS_CFLAGS := -O2 -g1 -DNDEBUG -fPIC -ffunction-sections -fdata-sections -w
+DEPS_SYSTEM := $(filter linux win32,$(PLATFORM))
+DEPS_CPU := $(filter x86_64 aarch64,$(PLATFORM))
 
-# Runs a library's own build, and shows its output only if it fails.
-quietly = ($(1)) >$@.log 2>&1 || { cat $@.log; exit 1; }
+UV_PARTS_linux := $(addprefix unix/,async core dl epoll fs getaddrinfo getnameinfo linux-core \
+    linux-inotify linux-syscalls loop loop-watcher pipe poll process procfs-exepath proctitle \
+    random-devurandom random-getrandom random-sysctl-linux signal stream tcp thread tty udp)
+UV_PARTS_win32 := $(addprefix win/,async core detect-wakeup dl error fs fs-event getaddrinfo \
+    getnameinfo handle loop-watcher pipe poll process process-stdio signal snprintf stream tcp \
+    thread tty udp util winapi winsock)
+UV_OBJECTS := $(patsubst %,$(DEPS)/libuv/%.o,fs-poll idna inet random strscpy strtok threadpool \
+    timer uv-common uv-data-getter-setters version $(UV_PARTS_$(DEPS_SYSTEM)))
+UV_FLAGS_linux := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64
+UV_FLAGS_win32 := -DWIN32_LEAN_AND_MEAN -D_WIN32_WINNT=0x0602
+$(UV_OBJECTS): LIBRARY_FLAGS := -fno-strict-aliasing $(UV_FLAGS_$(DEPS_SYSTEM)) \
+    -I$(SOURCES)/libuv/src
+
+JANSSON_OBJECTS := $(patsubst %,$(DEPS)/jansson/%.o,dump error hashtable hashtable_seed load \
+    memory pack_unpack strbuffer strconv utf value version)
+$(JANSSON_OBJECTS): LIBRARY_FLAGS := $(patsubst %,-DHAVE_%=1,STDINT_H UNISTD_H SYS_TYPES_H \
+    SYS_PARAM_H ATOMIC_BUILTINS) $(if $(filter linux,$(PLATFORM)),-DHAVE_ENDIAN_H=1)
+
+UNWIND_PARTS_x86_64 := Los-linux setcontext
+UNWIND_PARTS_aarch64 := Lis_signal_frame
+UNWIND_OBJECTS := $(patsubst %,$(DEPS)/libunwind/%.o,os-linux elf64 \
+    $(addprefix mi/,init flush_cache mempool strerror dyn-info-list Ldyn-extract \
+        Lfind_dynamic_proc_info Lget_accessors Lget_proc_info_by_ip Lget_proc_name \
+        Lput_dynamic_unwind_info Lget_reg Lset_reg Lget_fpreg Lset_fpreg Lset_caching_policy) \
+    $(addprefix dwarf/,global Lexpr Lfde Lfind_proc_info-lsb Lparser Lpe) \
+    $(addprefix $(DEPS_CPU)/,is_fpreg regname getcontext Lapply_reg_state Lreg_states_iterate \
+        Lget_proc_info Lget_save_loc Lglobal Linit Linit_local Linit_remote Lregs Lresume \
+        Lstash_frame Lstep $(UNWIND_PARTS_$(DEPS_CPU))))
+$(UNWIND_OBJECTS): LIBRARY_FLAGS := -D_GNU_SOURCE -DCONFIG_BLOCK_SIGNALS -DCONSERVATIVE_CHECKS=1 \
+    $(patsubst %,-DHAVE_%=1,BYTESWAP_H ELF_H ENDIAN_H LINK_H DL_ITERATE_PHDR MINCORE PIPE2 \
+        STRUCT_DL_PHDR_INFO_DLPI_SUBS SYS_SYSCALL_H _BUILTIN_UNREACHABLE _BUILTIN___CLEAR_CACHE) \
+    -DPACKAGE_STRING='"libunwind"' -DPACKAGE_BUGREPORT='""' -I$(DEPS)/libunwind \
+    $(addprefix -I$(SOURCES)/libunwind/,src include include/tdep-$(DEPS_CPU))
 
 $(FETCHED)/libunwind:
 	@echo "  FETCH   libuv jansson libunwind"
 	$(Q)mk/fetch-sources $(FETCHED)
 
-$(DEPS)/lib $(DEPS)/include:
-	$(Q)mkdir -p $@
+$(DEPS)/include/uv.h: | $(SOURCES)/libunwind
+	$(Q)mkdir -p $(@D) && cp -R $(SOURCES)/libuv/include/. $(@D)
 
-$(DEPS_LIBS): | $(SOURCES)/libunwind $(DEPS)/lib $(DEPS)/include
+$(DEPS)/include/jansson.h: | $(SOURCES)/libunwind
+	$(Q)mkdir -p $(@D)
+	$(Q)sed -e 's/@json_inline@/inline/' -e 's/@json_have_[a-z_]*@/1/' \
+	    $(SOURCES)/jansson/src/jansson_config.h.in >$(@D)/jansson_config.h
+	$(Q): >$(@D)/jansson_private_config.h
+	$(Q)cp $(SOURCES)/jansson/src/jansson.h $@
 
-# The renamed calls land in agent/server/libuv_guards.c.
-$(DEPS)/lib/libuv.a:
-	@echo "  BUILD   libuv"
-	+$(Q)$(call quietly,$(DEPS_CMAKE) -S $(SOURCES)/libuv -B $(DEPS)/libuv -DBUILD_TESTING=OFF && \
-	    $(MAKE) -C $(DEPS)/libuv uv_a)
-	$(Q)cp -R $(SOURCES)/libuv/include/. $(DEPS)/include
-	$(Q)$(OBJCOPY) --redefine-sym abort=libuv_abort $(DEPS)/libuv/libuv*.a $@
+$(DEPS)/include/libunwind.h: | $(SOURCES)/libunwind
+	$(Q)mkdir -p $(@D)
+	$(Q)sed -e 's/@PKG_MAJOR@/1/' -e 's/@PKG_MINOR@/6/' -e 's/@PKG_EXTRA@/0/' \
+	    $(SOURCES)/libunwind/include/libunwind-common.h.in >$(@D)/libunwind-common.h
+	$(Q)mkdir -p $(DEPS)/libunwind && : >$(DEPS)/libunwind/config.h
+	$(Q)cp $(addprefix $(SOURCES)/libunwind/include/libunwind,-dynamic.h -$(DEPS_CPU).h .h) $(@D)
 
-$(DEPS)/lib/libjansson.a:
-	@echo "  BUILD   jansson"
-	+$(Q)$(call quietly,$(DEPS_CMAKE) -S $(SOURCES)/jansson -B $(DEPS)/jansson \
-	    -DJANSSON_BUILD_DOCS=OFF -DJANSSON_WITHOUT_TESTS=ON -DJANSSON_EXAMPLES=OFF && \
-	    $(MAKE) -C $(DEPS)/jansson jansson)
-	$(Q)cp $(DEPS)/jansson/include/*.h $(DEPS)/include
-	$(Q)cp $(DEPS)/jansson/lib/libjansson.a $@
+$(UV_OBJECTS): | $(DEPS)/include/uv.h
+$(JANSSON_OBJECTS): | $(DEPS)/include/jansson.h
+$(UNWIND_OBJECTS): | $(DEPS)/include/libunwind.h
 
-# The renamed calls land in agent/host/libunwind_guards.c.
-UNWIND_RENAMES := $(foreach call,pipe2 read syscall dl_iterate_phdr pthread_mutex_lock \
+# The stem is a library and a part of it, whose source is C or assembly.
+library_of = $(firstword $(subst /, ,$(1)))
+source_of = $(SOURCES)/$(patsubst $(call library_of,$(1))/%,$(call library_of,$(1))/src/%,$(1)).[cS]
+DEPS_OBJECTS := $(UV_OBJECTS) $(JANSSON_OBJECTS) $(UNWIND_OBJECTS)
+.SECONDARY: $(DEPS_OBJECTS)
+
+$(DEPS_OBJECTS): $(DEPS)/%.o:
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(DEPS_CFLAGS) $(TARGET_CFLAGS) -I$(DEPS)/include $(LIBRARY_FLAGS) \
+	    -c $(call source_of,$*) -o $@
+
+$(DEPS)/lib/libuv.a: $(UV_OBJECTS)
+$(DEPS)/lib/libjansson.a: $(JANSSON_OBJECTS)
+$(DEPS)/lib/libunwind.a: $(UNWIND_OBJECTS)
+
+# The renamed calls land in agent/server/libuv_guards.c and agent/host/libunwind_guards.c.
+RENAMES_libuv := --redefine-sym abort=libuv_abort
+RENAMES_libunwind := $(foreach call,pipe2 read syscall dl_iterate_phdr pthread_mutex_lock \
     pthread_mutex_unlock,--redefine-sym $(call)=libunwind_$(call))
 
-$(DEPS)/lib/libunwind.a:
-	@echo "  BUILD   libunwind"
-	$(Q)rm -rf $(DEPS)/libunwind && cp -pR $(SOURCES)/libunwind $(DEPS)/libunwind
-	+$(Q)$(call quietly,cd $(DEPS)/libunwind && \
-	    ./configure CC=$(CC) CFLAGS='$(DEPS_CFLAGS) $(TARGET_CFLAGS)' $(CONFIGURE_TARGET) \
-	        --disable-shared --disable-coredump \
-	        --disable-ptrace --disable-setjmp --disable-tests --disable-documentation \
-	        --disable-minidebuginfo --disable-zlibdebuginfo --disable-cxx-exceptions \
-	        --disable-debug-frame --disable-weak-backtrace --disable-dependency-tracking && \
-	    $(MAKE) -C src -o Makefile.in -o Makefile libunwind.la)
-	$(Q)cp $(DEPS)/libunwind/include/libunwind*.h $(DEPS)/include
-	$(Q)$(OBJCOPY) $(UNWIND_RENAMES) $(DEPS)/libunwind/src/.libs/libunwind.a $@
+$(DEPS)/lib/%.a:
+	@echo "  BUILD   $*"
+	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
+	$(Q)$(OBJCOPY) $(RENAMES_$*) $@
