@@ -1,4 +1,4 @@
-#include "cli/symbols/lines.h"
+#include "cli/symbols/lines_linux.h"
 
 #include <dwarf.h>
 

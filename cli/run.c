@@ -1,25 +1,9 @@
 #include "cli/run.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/arguments.h"
-#include "cli/library.h"
-
-/* Behind what is there: a sanitizer or an allocator must stay first. */
-static bool extend_variable(const char *name, const char *separator, const char *addition,
-                            struct error *err)
-{
-    const char *before = getenv(name);
-    struct buffer value = {0};
-    bool has_value = before != NULL && before[0] != '\0';
-    buffer_printf(&value, "%s%s%s", has_value ? before : "", has_value ? separator : "", addition);
-    bool ok = addition[0] == '\0' || (!value.failed && setenv(name, value.data, 1) == 0) ||
-              error_no_memory(err);
-    buffer_free(&value);
-    return ok;
-}
+#include "cli/launch.h"
 
 static bool format_options(json_t *values, struct buffer *text, struct error *err)
 {
@@ -41,7 +25,7 @@ static bool format_options(json_t *values, struct buffer *text, struct error *er
 }
 
 /* "a=1,b" is taken as in HPCMD_OPTIONS. */
-static bool pass_options(char **words, size_t count, struct error *err)
+static bool read_options(char **words, size_t count, struct buffer *text, struct error *err)
 {
     word_list items = {0};
     bool ok = true;
@@ -51,12 +35,9 @@ static bool pass_options(char **words, size_t count, struct error *err)
         }
     }
     json_t *values = json_object();
-    struct buffer text = {0};
     ok = ok &&
          arguments_parse(items.items, items.count, agent_options, "run", values, NULL, 0, err) &&
-         format_options(values, &text, err) &&
-         extend_variable("HPCMD_OPTIONS", ",", buffer_text(&text), err);
-    buffer_free(&text);
+         format_options(values, text, err);
     json_decref(values);
     ARRAY_FREE(&items);
     return ok;
@@ -77,18 +58,9 @@ bool run_program(char **words, struct error *err)
         error_set(err, ERROR_USAGE, "run needs a program after '--'");
         return error_hint(err, "for example: hpcmd run -- python3 server.py");
     }
-    char library[PATH_MAX];
-    if (!pass_options(words, count, err) || !library_find(library, err)) {
-        return false;
-    }
-    if (strpbrk(library, " :") != NULL) {
-        error_set(err, ERROR_FAILED, "LD_PRELOAD cannot name %s, whose path has a space or a colon",
-                  library);
-        return error_hint(err, "install hpcmd under another path");
-    }
-    if (!extend_variable("LD_PRELOAD", ":", library, err)) {
-        return false;
-    }
-    execvp(program[0], program);
-    return error_errno(err, ERROR_FAILED, "cannot run %s", program[0]);
+    struct buffer options = {0};
+    bool ok = read_options(words, count, &options, err) &&
+              launch_program(program, buffer_text(&options), err);
+    buffer_free(&options);
+    return ok;
 }

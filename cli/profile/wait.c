@@ -1,41 +1,27 @@
 #include "cli/profile/wait.h"
 
-#include <signal.h>
-#include <time.h>
-
+#include "cli/profile/interrupt.h"
 #include "cli/render/console.h"
 #include "common/os/system.h"
 
 enum {
-    STEP_MS = 100,
-    NS_PER_MS = 1000 * 1000
+    STEP_MS = 100
 };
 
-static sigset_t held;
-static sigset_t mask_before;
 static bool was_interrupted;
 
 bool wait_hold(struct error *err)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     if (was_interrupted) {
         return error_set(err, ERROR_FAILED, "interrupted before the profile began");
     }
-    sigemptyset(&held);
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        /* A blocked signal arrives even if it is ignored, as SIGHUP is under nohup. */
-        struct sigaction action;
-        if (sigaction(signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-            sigaddset(&held, signals[i]);
-        }
-    }
-    sigprocmask(SIG_BLOCK, &held, &mask_before);
+    interrupt_hold();
     return true;
 }
 
 static bool take_signal(uint64_t within_ms)
 {
-    bool came = sigtimedwait(&held, NULL, &(struct timespec){0, (long)within_ms * NS_PER_MS}) > 0;
+    bool came = interrupt_take(within_ms);
     was_interrupted = was_interrupted || came;
     return came;
 }
@@ -45,7 +31,7 @@ void wait_release(void)
     /* timeout(1) sends its signal twice, and the second must not cost the result. */
     while (take_signal(0)) {
     }
-    sigprocmask(SIG_SETMASK, &mask_before, NULL);
+    interrupt_release();
 }
 
 static bool check_alive(struct session *session, struct error *err)

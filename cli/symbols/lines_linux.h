@@ -3,18 +3,8 @@
 
 #include <elfutils/libdw.h>
 
+#include "cli/symbols/image.h"
 #include "common/array.h"
-
-enum {
-    LINES_MAX_DEPTH = 32
-};
-
-/* The strings are libdw's. What is unknown is NULL or 0. */
-struct source_frame {
-    const char *function; /* may be mangled */
-    const char *file;
-    uint64_t line;
-};
 
 struct unit_range {
     uint64_t start;

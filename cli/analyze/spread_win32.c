@@ -1,0 +1,19 @@
+/* Large pages take a privilege that hardly any account has, so this is ordinary memory. */
+#include "cli/analyze/spread.h"
+
+#include "common/memory.h"
+
+void *spread_alloc(size_t count, size_t item_size)
+{
+    return memory_alloc(count * item_size);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the header's */
+void spread_move(void *items_pointer, size_t *capacity, size_t count, size_t more, size_t item_size)
+{
+    (void)items_pointer;
+    (void)capacity;
+    (void)count;
+    (void)more;
+    (void)item_size;
+}

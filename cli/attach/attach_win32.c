@@ -1,0 +1,151 @@
+#include "cli/attach/attach.h"
+
+#include <stdlib.h>
+
+#include "cli/attach/remote_win32.h"
+#include "cli/client/channel.h"
+#include "cli/client/endpoint.h"
+#include "common/os/system.h"
+#include "common/os/text_win32.h"
+#include "common/units.h"
+
+#include <winternl.h>
+
+enum {
+    IDLE_MS = 60 * 1000,
+    ATTACH_MS = 30 * 1000,
+    STARTING_MS = 1000,
+    STARTING_STEP_MS = 10,
+    PROTECTION_INFORMATION = 61
+};
+
+/* An elevated administrator has this privilege, switched off. It opens other users' processes. */
+static void use_debug_privilege(void)
+{
+    HANDLE token = NULL;
+    TOKEN_PRIVILEGES wanted = {1, {{.Attributes = SE_PRIVILEGE_ENABLED}}};
+    if (LookupPrivilegeValueW(NULL, SE_DEBUG_NAME, &wanted.Privileges[0].Luid) &&
+        OpenProcessToken(GetCurrentProcess(), TOKEN_ADJUST_PRIVILEGES, &token)) {
+        AdjustTokenPrivileges(token, FALSE, &wanted, 0, NULL, NULL);
+        CloseHandle(token);
+    }
+}
+
+static bool is_protected(pid_t pid)
+{
+    UCHAR level = 0;
+    HANDLE handle = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, (DWORD)pid);
+    if (handle != NULL) {
+        NtQueryInformationProcess(handle, (PROCESSINFOCLASS)PROTECTION_INFORMATION, &level,
+                                  sizeof level, NULL);
+        CloseHandle(handle);
+    }
+    return level != 0;
+}
+
+static void explain_refusal(pid_t pid, struct error *err)
+{
+    if (GetLastError() != ERROR_ACCESS_DENIED) {
+        error_windows(err, ERROR_UNREACHABLE, "cannot open process %d", pid);
+    } else if (is_protected(pid)) {
+        error_set(err, ERROR_PERMISSION, "process %d is protected", pid);
+        error_hint(err, "Windows lets nobody attach to it, not even an administrator");
+    } else {
+        error_set(err, ERROR_PERMISSION,
+                  "access to process %d is denied: it is another user's, elevated, or guarded",
+                  pid);
+        error_hint(err, "run hpcmd as that user, or from an elevated prompt");
+    }
+}
+
+/* If such a process ends, Windows stops. */
+static bool is_critical(HANDLE handle)
+{
+    ULONG critical = 0;
+    NtQueryInformationProcess(handle, ProcessBreakOnTermination, &critical, sizeof critical, NULL);
+    return critical != 0;
+}
+
+/* NULL if it is refused. */
+static HANDLE open_target(const struct process *process, struct error *err)
+{
+    HANDLE handle = OpenProcess(REMOTE_RIGHTS, FALSE, (DWORD)process->pid);
+    if (handle == NULL && GetLastError() == ERROR_ACCESS_DENIED) {
+        use_debug_privilege();
+        handle = OpenProcess(REMOTE_RIGHTS, FALSE, (DWORD)process->pid);
+    }
+    if (handle == NULL) {
+        explain_refusal(process->pid, err);
+        return NULL;
+    }
+    /* While we hold the handle, no other process can get the pid. */
+    bool ok = (process->start_time == 0 || process_is_alive(process) ||
+               error_set(err, ERROR_UNREACHABLE, "process %d has ended", process->pid)) &&
+              (!is_critical(handle) || error_set(err, ERROR_PERMISSION,
+                                                 "process %d is critical to Windows, so hpcmd "
+                                                 "leaves it alone",
+                                                 process->pid)) &&
+              remote_check(handle, err);
+    if (!ok) {
+        CloseHandle(handle);
+    }
+    return ok ? handle : NULL;
+}
+
+static bool is_listening(const struct process *process)
+{
+    struct endpoint endpoint;
+    struct error ignored;
+    bool found = endpoint_find(process, NULL, &endpoint, &ignored) == ENDPOINT_FOUND;
+    if (found) {
+        channel_close(endpoint.fd);
+    }
+    return found;
+}
+
+static uint32_t idle_ms(void)
+{
+    const char *text = getenv("HPCMD_IDLE");
+    uint64_t ms = 0;
+    return text != NULL && units_parse_time(text, &ms) && ms > 0 && ms <= UINT32_MAX ? (uint32_t)ms
+                                                                                     : IDLE_MS;
+}
+
+/* The first thread to run initialises the process, and that must not be ours. */
+static void wait_for_start(HANDLE handle)
+{
+    uint64_t deadline_ns = clock_after_ms(STARTING_MS);
+    while (remote_find_module(handle, L"kernel32.dll") == NULL && clock_now_ns() < deadline_ns) {
+        Sleep(STARTING_STEP_MS);
+    }
+}
+
+bool attach_agent(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
+                  struct error *err)
+{
+    (void)force;
+    HANDLE handle = open_target(process, err);
+    if (handle == NULL) {
+        return false;
+    }
+    wait_for_start(handle);
+    *loaded = !is_listening(process);
+    bool ok = !*loaded ||
+              remote_start_agent(handle, idle_ms(),
+                                 deadline_ns != 0 ? deadline_ns : clock_after_ms(ATTACH_MS), err);
+    CloseHandle(handle);
+    return ok;
+}
+
+bool attach_is_candidate(const struct process *process, const char **allocator)
+{
+    struct error ignored;
+    HANDLE handle = open_target(process, &ignored);
+    if (handle == NULL) {
+        return false;
+    }
+    bool ok = remote_find_module(handle, L"kernel32.dll") == GetModuleHandleW(L"kernel32.dll");
+    *allocator = "windows";
+    CloseHandle(handle);
+    return ok;
+}

@@ -1,0 +1,40 @@
+#include "cli/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/library.h"
+#include "common/buffer.h"
+
+/* Behind what is there: a sanitizer or an allocator must stay first. */
+static bool extend_variable(const char *name, const char *separator, const char *addition,
+                            struct error *err)
+{
+    const char *before = getenv(name);
+    struct buffer value = {0};
+    bool has_value = before != NULL && before[0] != '\0';
+    buffer_printf(&value, "%s%s%s", has_value ? before : "", has_value ? separator : "", addition);
+    bool ok = addition[0] == '\0' || (!value.failed && setenv(name, value.data, 1) == 0) ||
+              error_no_memory(err);
+    buffer_free(&value);
+    return ok;
+}
+
+bool launch_program(char **program, const char *options, struct error *err)
+{
+    char library[PATH_MAX];
+    if (!extend_variable("HPCMD_OPTIONS", ",", options, err) || !library_find(library, err)) {
+        return false;
+    }
+    if (strpbrk(library, " :") != NULL) {
+        error_set(err, ERROR_FAILED, "LD_PRELOAD cannot name %s, whose path has a space or a colon",
+                  library);
+        return error_hint(err, "install hpcmd under another path");
+    }
+    if (!extend_variable("LD_PRELOAD", ":", library, err)) {
+        return false;
+    }
+    execvp(program[0], program);
+    return error_errno(err, ERROR_FAILED, "cannot run %s", program[0]);
+}
