@@ -1,10 +1,11 @@
 #include "cli/execute.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/attach/attach.h"
 #include "cli/commands/view.h"
+#include "cli/files/streams.h"
+#include "cli/fleet/crowd.h"
 #include "cli/help.h"
 #include "cli/render/console.h"
 #include "common/os/system.h"
@@ -179,7 +180,7 @@ static bool check_file(const struct invocation *step, size_t processes, struct e
         return error_hint(err, "put %%p, which stands for the pid, into the name");
     }
     const struct view *view = view_find(step->name);
-    if (strcmp(step->file, "-") == 0 && view->writes_binary && isatty(STDOUT_FILENO)) {
+    if (strcmp(step->file, "-") == 0 && view->writes_binary && streams_is_terminal(stdout)) {
         error_set(err, ERROR_USAGE, "%s writes binary data, and standard output is a terminal",
                   step->name);
         return error_hint(err, "give a file's name, or redirect the output");
@@ -215,29 +216,108 @@ static enum exit_status run_step(struct session *session, const struct invocatio
     return status;
 }
 
+static bool is_joint(const struct invocation *step)
+{
+    return view_find(step->name)->run_jointly != NULL;
+}
+
+/* Whatever else is wrong with the process, the command itself shows. */
+static bool attach_if_absent(struct session *session, const struct invocation *step,
+                             struct error *err)
+{
+    bool absent = false;
+    if (session->may_attach) {
+        session_dial(session, 0, &absent, err);
+        session_disconnect(session);
+    }
+    return !absent || reach(session, step, &absent, err);
+}
+
+static enum exit_status run_jointly(session_list *sessions, const struct invocation *step)
+{
+    struct error err;
+    if (sessions->count == 1 && !attach_if_absent(&sessions->items[0], step, &err)) {
+        report(step, session_pid(&sessions->items[0]), &err);
+        if (step->file == NULL) {
+            return EXIT_UNREACHABLE;
+        }
+    }
+    json_t *values = json_deep_copy(step->given);
+    options_add_defaults(step->spec->options, values);
+    struct joint_task task = {
+        .sessions = sessions, .values = values, .common = step->common, .file = step->file};
+    bool ok = view_find(step->name)->run_jointly(&task, &err);
+    json_decref(values);
+    for (size_t i = 0; i < sessions->count; i++) {
+        session_disconnect(&sessions->items[i]);
+    }
+    if (!ok) {
+        report(step, 0, &err);
+        return execute_status_of(&err);
+    }
+    return task.missed_some ? EXIT_UNREACHABLE : EXIT_DONE;
+}
+
+/* Runs the steps on one process after another. */
+static enum exit_status run_in_turn(session_list *sessions, const struct invocation *steps,
+                                    size_t count)
+{
+    enum exit_status worst = EXIT_DONE;
+    for (struct session *session = sessions->items; session < sessions->items + sessions->count;
+         session++) {
+        if (session->has_failed) {
+            continue;
+        }
+        if (sessions->count > 1 && !json_get_flag(steps[0].common, "json")) {
+            printf("%s%d:\n", session > sessions->items ? "\n" : "", session_pid(session));
+            fflush(stdout);
+        }
+        enum exit_status status = EXIT_DONE;
+        for (size_t i = 0; i < count && status == EXIT_DONE; i++) {
+            status = run_step(session, &steps[i]);
+        }
+        session_disconnect(session);
+        session->has_failed = status != EXIT_DONE;
+        worst = status > worst ? status : worst;
+    }
+    return worst;
+}
+
 enum exit_status execute_script(const struct script *script, session_list *sessions)
 {
-    for (const struct invocation *step = script->steps.items;
-         step < script->steps.items + script->steps.count; step++) {
+    const struct invocation *end = script->steps.items + script->steps.count;
+    for (const struct invocation *step = script->steps.items; step < end; step++) {
         struct error err;
-        if (step->file != NULL && !check_file(step, sessions->count, &err)) {
+        if (step->file != NULL && !is_joint(step) && !check_file(step, sessions->count, &err)) {
             report(step, 0, &err);
             return EXIT_WRONG_USAGE;
         }
     }
     enum exit_status worst = EXIT_DONE;
-    for (struct session *session = sessions->items; session < sessions->items + sessions->count;
-         session++) {
-        if (sessions->count > 1 && !json_get_flag(script->steps.items[0].common, "json")) {
-            printf("%s%d:\n", session > sessions->items ? "\n" : "", session_pid(session));
-            fflush(stdout);
+    for (const struct invocation *step = script->steps.items; step < end;) {
+        size_t count = 0;
+        while (step + count < end && !is_joint(step + count)) {
+            count++;
         }
-        enum exit_status status = EXIT_DONE;
-        for (size_t i = 0; i < script->steps.count && status == EXIT_DONE; i++) {
-            status = run_step(session, &script->steps.items[i]);
-        }
-        session_disconnect(session);
+        enum exit_status status =
+            count > 0 ? run_in_turn(sessions, step, count) : run_jointly(sessions, step);
         worst = status > worst ? status : worst;
+        if (count == 0 && status != EXIT_DONE && status != EXIT_UNREACHABLE) {
+            break;
+        }
+        step += max_u64(count, 1);
     }
     return worst;
+}
+
+size_t execute_connections_wanted(const struct script *script)
+{
+    return is_joint(&script->steps.items[0]) ? crowd_capacity() : 0;
+}
+
+enum exit_status execute_on_nothing(const struct script *script)
+{
+    const struct invocation *step = &script->steps.items[0];
+    bool renews_file = is_joint(step) && step->file != NULL;
+    return renews_file ? run_jointly(&(session_list){0}, step) : EXIT_DONE;
 }

@@ -14,5 +14,9 @@ enum exit_status {
 enum exit_status execute_status_of(const struct error *err);
 /* A failure ends the script for that process only. Returns the highest status. */
 enum exit_status execute_script(const struct script *script, session_list *sessions);
+/* For a target that selects no process: a file of metrics must not go on showing the last ones. */
+enum exit_status execute_on_nothing(const struct script *script);
+/* How many of the connections that finding the agents takes the script has a use for. */
+size_t execute_connections_wanted(const struct script *script);
 /* The moment at which --timeout runs out, or 0. */
 uint64_t execute_deadline(const json_t *common);

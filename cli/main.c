@@ -1,10 +1,8 @@
-#include <fcntl.h>
-#include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/analyze/analyze.h"
 #include "cli/execute.h"
+#include "cli/files/streams.h"
 #include "cli/help.h"
 #include "cli/list.h"
 #include "cli/render/console.h"
@@ -107,8 +105,11 @@ static enum exit_status run_commands(struct run *run)
     struct script script = {0};
     session_list sessions = {0};
     bool ok = read_script(run, &script);
-    if (ok && !sessions_select(word_at(run, 0), &sessions, &run->err)) {
+    enum exit_status renewal = EXIT_DONE;
+    if (ok && !sessions_select_open(word_at(run, 0), execute_connections_wanted(&script), &sessions,
+                                    &run->err)) {
         ok = false;
+        renewal = run->err.code == ERROR_UNREACHABLE ? execute_on_nothing(&script) : EXIT_DONE;
         if (script.steps.count > 0 && script.steps.items[0].spec == NULL) {
             help_unknown_command(script.steps.items[0].name, NULL, &run->err);
         }
@@ -117,7 +118,7 @@ static enum exit_status run_commands(struct run *run)
         error_set(&run->err, ERROR_USAGE, "the target comes before the command");
         error_hint(&run->err, "for example: %s", command_find(word_at(run, 0))->example);
     }
-    enum exit_status status = conclude(run, ok);
+    enum exit_status status = renewal != EXIT_DONE ? renewal : conclude(run, ok);
     status = ok ? execute_script(&script, &sessions) : status;
     sessions_free(&sessions);
     script_free(&script);
@@ -157,18 +158,13 @@ static enum exit_status dispatch(struct run *run)
     return run_commands(run);
 }
 
-/* A socket or a dump must not become descriptor 1. Writing to this one fails, as it should. */
-static void fill_standard_descriptors(void)
-{
-    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-        if (fcntl(fd, F_GETFD) < 0) {
-            open("/dev/null", O_RDONLY);
-        }
-    }
-}
-
 int main(int count, char **arguments)
 {
+    arguments = streams_arguments(&count, arguments);
+    if (arguments == NULL) {
+        console_notice("out of memory");
+        return EXIT_COMMAND_FAILED;
+    }
     struct run run = {.words = {arguments + 1, count > 0 ? (size_t)count - 1 : 0, 0}};
     enum exit_status status = EXIT_DONE;
     /* First, so that the program inherits our signals and descriptors as they came. */
@@ -176,8 +172,7 @@ int main(int count, char **arguments)
         status = conclude(&run, asks_for_help(&run, 1) ? help_print("run", NULL, false, &run.err)
                                                        : run_program(arguments + 2, &run.err));
     } else {
-        fill_standard_descriptors();
-        signal(SIGXFSZ, SIG_IGN);
+        streams_prepare();
         run.common = json_object();
         bool ok = arguments_take_common(&run.words, run.common, &run.err);
         run.as_json = json_get_flag(run.common, "json");

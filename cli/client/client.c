@@ -1,30 +1,28 @@
 #include "cli/client/client.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
+#include "cli/client/channel.h"
 #include "common/os/system.h"
 
 enum {
-    READ_BYTES = 256 * 1024
+    FIRST_READ_BYTES = 2000,
+    READ_BYTES = 256 * 1024,
+    SHORT_REPLY_BYTES = 1024 * 1024
 };
 /* No heap block, and so no run of zeros, is larger. */
 #define MAX_ZEROS_BYTES (1024 * GIB)
 
-static bool wait_for(struct client *client, short events, struct error *err)
+static bool wait_for(struct client *client, enum channel_way way, struct error *err)
 {
     uint64_t deadline_ns =
         client->deadline_ns != 0 ? client->deadline_ns : clock_after_ms(CLIENT_SILENCE_MS);
     for (;;) {
         uint64_t left_ms = (deadline_ns - min_u64(clock_now_ns(), deadline_ns) + 999999) / 1000000;
-        int ready = poll(&(struct pollfd){.fd = client->endpoint.fd, .events = events}, 1,
-                         (int)min_u64(left_ms, INT32_MAX));
+        bool ready = channel_wait(client->endpoint.fd, way, left_ms);
         /* An agent that never stops sending must not outlast the deadline. What is already
          * there, as when several were asked at once, is still read. */
-        if (ready > 0 && (left_ms > 0 || client->input.size == 0)) {
+        if (ready && (left_ms > 0 || client->input.size == 0)) {
             return true;
         }
         if (left_ms == 0) {
@@ -32,7 +30,7 @@ static bool wait_for(struct client *client, short events, struct error *err)
                       client->endpoint.pid);
             return error_hint(
                 err,
-                "allow longer with --timeout; a debugger or a frozen cgroup may be holding it");
+                "allow longer with --timeout; a debugger or a frozen container may be holding it");
         }
     }
 }
@@ -54,20 +52,23 @@ static bool malformed(const struct client *client, const char *what, struct erro
 
 static bool fill(struct client *client, struct error *err)
 {
-    if (!wait_for(client, POLLIN, err)) {
+    if (!wait_for(client, CHANNEL_IN, err)) {
         return false;
     }
     buffer_consume(&client->input, client->consumed);
     client->consumed = 0;
-    char *room = buffer_reserve(&client->input, READ_BYTES);
+    /* Hundreds of connections may be open for a line each. */
+    size_t piece = min_u64(FIRST_READ_BYTES + 4 * client->received_bytes, READ_BYTES);
+    char *room = buffer_reserve(&client->input, piece);
     if (room == NULL) {
         return error_no_memory(err);
     }
-    ssize_t got = read(client->endpoint.fd, room, READ_BYTES);
+    int64_t got = channel_read(client->endpoint.fd, room, piece);
     if (got > 0) {
         buffer_commit(&client->input, (size_t)got);
+        client->received_bytes += (size_t)got;
     }
-    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)) || hung_up(client, err);
+    return got >= 0 || hung_up(client, err);
 }
 
 static json_t *read_message(struct client *client, struct error *err)
@@ -181,6 +182,28 @@ json_t *client_receive(struct client *client, const struct receiver *receiver, s
     }
 }
 
+bool client_receive_ready(struct client *client, json_t **result, struct error *err)
+{
+    *result = NULL;
+    bool ok = fill(client, err);
+    while (ok && *result == NULL &&
+           memchr(buffer_text(&client->input) + client->consumed, '\n',
+                  client->input.size - client->consumed) != NULL) {
+        json_t *message = read_message(client, err);
+        if (json_object_get(message, "method") != NULL) {
+            ok = handle_notification(client, message, NULL, err);
+        } else {
+            *result = message != NULL ? take_result(client, message, err) : NULL;
+            ok = *result != NULL;
+        }
+        json_decref(message);
+    }
+    buffer_consume(&client->input, client->consumed);
+    client->consumed = 0;
+    return ok && (*result != NULL || client->input.size <= SHORT_REPLY_BYTES ||
+                  malformed(client, "a line without end", err));
+}
+
 bool client_send(struct client *client, const char *method, const json_t *params, struct error *err)
 {
     struct buffer line = {0};
@@ -194,13 +217,13 @@ bool client_send(struct client *client, const char *method, const json_t *params
                 error_set(err, ERROR_USAGE, "a request may be at most %d bytes long",
                           WIRE_MAX_REQUEST_BYTES));
     while (ok && line.size > 0) {
-        ssize_t sent = send(client->endpoint.fd, line.data, line.size, MSG_NOSIGNAL);
+        int64_t sent = channel_write(client->endpoint.fd, line.data, line.size);
         /* An agent that refused us has left its reason, which the next read finds. */
-        if (sent < 0 && errno != EAGAIN && errno != EINTR) {
+        if (sent < 0) {
             break;
         }
-        buffer_consume(&line, sent > 0 ? (size_t)sent : 0);
-        ok = line.size == 0 || wait_for(client, POLLOUT, err);
+        buffer_consume(&line, (size_t)sent);
+        ok = line.size == 0 || wait_for(client, CHANNEL_OUT, err);
     }
     buffer_free(&line);
     return ok;
@@ -225,7 +248,7 @@ bool client_send_hello(struct client *client, struct error *err)
 void client_close(struct client *client)
 {
     if (client->endpoint.fd >= 0) {
-        close(client->endpoint.fd);
+        channel_close(client->endpoint.fd);
     }
     buffer_free(&client->input);
     *client = (struct client){.endpoint = {.fd = -1, .pid = client->endpoint.pid}};

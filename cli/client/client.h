@@ -15,6 +15,7 @@ struct client {
     json_int_t last_id;
     struct buffer input;
     size_t consumed;
+    uint64_t received_bytes;
 };
 
 /* What may come before a reply. Both are optional. */
@@ -30,6 +31,9 @@ json_t *client_call(struct client *client, const char *method, const json_t *par
 bool client_send(struct client *client, const char *method, const json_t *params,
                  struct error *err);
 json_t *client_receive(struct client *client, const struct receiver *receiver, struct error *err);
+/* For a short reply, when the endpoint can be read: it takes what has come, and waits for no more.
+ * `result` is NULL until the reply is whole. */
+bool client_receive_ready(struct client *client, json_t **result, struct error *err);
 /* Sends "hello", with the key if we can read it. */
 bool client_send_hello(struct client *client, struct error *err);
 void client_close(struct client *client);

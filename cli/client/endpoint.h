@@ -24,7 +24,8 @@ enum endpoint_status {
     ENDPOINT_FAILED
 };
 
-/* Accepts only a socket that the kernel says this process listens on. `cache` may be NULL. */
+/* Accepts only a socket that the kernel says this process listens on. `cache` may be NULL;
+ * with one, it does not wait for a busy listener. */
 enum endpoint_status endpoint_find(const struct process *process, struct endpoint_cache *cache,
                                    struct endpoint *endpoint, struct error *err);
 bool endpoint_is_path(const char *target);

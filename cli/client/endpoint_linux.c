@@ -57,7 +57,7 @@ static bool move_to_network(int fd, const struct endpoint *endpoint)
 }
 
 /* Returns the listener's pid, or -1 with errno set. */
-static pid_t connect_to(int fd, const char *name)
+static pid_t connect_to(int fd, const char *name, bool waits)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (strlen(name) >= sizeof address.sun_path) {
@@ -70,16 +70,19 @@ static pid_t connect_to(int fd, const char *name)
     }
     struct ucred peer;
     socklen_t size = sizeof peer;
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_usec = BACKLOG_WAIT_US},
-               sizeof(struct timeval));
-    bool ok = connect(fd, (const struct sockaddr *)&address,
+    if (waits) {
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_usec = BACKLOG_WAIT_US},
+                   sizeof(struct timeval));
+    }
+    bool ok = (waits || fcntl(fd, F_SETFL, O_NONBLOCK) == 0) &&
+              connect(fd, (const struct sockaddr *)&address,
                       (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name))) == 0 &&
               getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-              fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
+              (!waits || fcntl(fd, F_SETFL, O_NONBLOCK) == 0);
     return ok ? peer.pid : -1;
 }
 
-static enum endpoint_status try_address(struct endpoint *endpoint, bool is_foreign,
+static enum endpoint_status try_address(struct endpoint *endpoint, bool is_foreign, bool waits,
                                         struct error *err)
 {
     endpoint->fd = socket(AF_UNIX, SOCKET_TYPE, 0);
@@ -93,7 +96,7 @@ static enum endpoint_status try_address(struct endpoint *endpoint, bool is_forei
                   endpoint->pid);
         error_hint(err, "run hpcmd as root, or start the agent with socket=PATH");
     } else {
-        pid_t listener = connect_to(endpoint->fd, endpoint->address);
+        pid_t listener = connect_to(endpoint->fd, endpoint->address, waits);
         if (listener == endpoint->pid) {
             return ENDPOINT_FOUND;
         }
@@ -112,7 +115,8 @@ static enum endpoint_status try_address(struct endpoint *endpoint, bool is_forei
 
 /* Anyone can bind such a name, so each one is tried. */
 static enum endpoint_status try_table(const struct process *process, const char *table,
-                                      bool is_foreign, struct endpoint *endpoint, struct error *err)
+                                      bool is_foreign, bool waits, struct endpoint *endpoint,
+                                      struct error *err)
 {
     char prefix[48];
     snprintf(prefix, sizeof prefix, " @" WIRE_ADDRESS_PREFIX "%d.", process->inner_pid);
@@ -124,7 +128,7 @@ static enum endpoint_status try_table(const struct process *process, const char 
         if (line != NULL && memmem(line, (size_t)(name - line), " 00010000 ", 10) != NULL) {
             snprintf(endpoint->address, sizeof endpoint->address, "%.*s",
                      (int)strcspn(name + 1, "\n"), name + 1);
-            enum endpoint_status tried = try_address(endpoint, is_foreign, err);
+            enum endpoint_status tried = try_address(endpoint, is_foreign, waits, err);
             status = tried != ENDPOINT_ABSENT ? tried : status;
         }
     }
@@ -132,7 +136,7 @@ static enum endpoint_status try_table(const struct process *process, const char 
 }
 
 static enum endpoint_status try_thread(const struct process *process, struct endpoint_cache *cache,
-                                       struct endpoint *endpoint, struct error *err)
+                                       bool waits, struct endpoint *endpoint, struct error *err)
 {
     char folder[64];
     snprintf(folder, sizeof folder, "/proc/%d/task/%d", process->pid, endpoint->tid);
@@ -144,7 +148,7 @@ static enum endpoint_status try_thread(const struct process *process, struct end
     }
     cache->namespace = network;
     return try_table(process, cache->table.data,
-                     network != 0 && network != network_of("/proc/self"), endpoint, err);
+                     network != 0 && network != network_of("/proc/self"), waits, endpoint, err);
 }
 
 enum endpoint_status endpoint_find(const struct process *process, struct endpoint_cache *cache,
@@ -161,7 +165,9 @@ enum endpoint_status endpoint_find(const struct process *process, struct endpoin
         endpoint->tid = tids.items[i % 2 == 1 ? (i + 1) / 2 : tids.count - i / 2];
         if (proc_read(&name, "/proc/%d/task/%d/comm", process->pid, endpoint->tid) &&
             strcmp(name.data, WIRE_THREAD_NAME "\n") == 0) {
-            status = try_thread(process, cache != NULL ? cache : &own, endpoint, err);
+            /* Among many, one with a full backlog must not hold up the rest. */
+            status =
+                try_thread(process, cache != NULL ? cache : &own, cache == NULL, endpoint, err);
         }
     }
     ARRAY_FREE(&tids);
@@ -180,7 +186,7 @@ bool endpoint_open_path(const char *path, struct endpoint *endpoint, struct erro
 {
     *endpoint = (struct endpoint){.fd = socket(AF_UNIX, SOCKET_TYPE, 0)};
     snprintf(endpoint->address, sizeof endpoint->address, "%s", path);
-    endpoint->pid = endpoint->fd >= 0 ? connect_to(endpoint->fd, path) : -1;
+    endpoint->pid = endpoint->fd >= 0 ? connect_to(endpoint->fd, path, true) : -1;
     if (endpoint->pid < 0) {
         error_errno(err, errno == EACCES ? ERROR_PERMISSION : ERROR_UNREACHABLE,
                     "cannot connect to %s", path);

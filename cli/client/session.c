@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/client/channel.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -11,24 +12,38 @@ static struct session new_session(void)
     return (struct session){.client.endpoint.fd = -1};
 }
 
-bool sessions_find_listening(session_list *sessions, struct error *err)
+static bool has_name(const struct process *process, const char *name)
+{
+    struct buffer command = {0};
+    process_append_command(process, &command);
+    /* A shell that has inherited the agent has our own arguments on its command line. */
+    bool is_our_shell =
+        process->pid == process_parent_pid() && strstr(buffer_text(&command), "hpcmd") != NULL;
+    bool matches = strstr(buffer_text(&command), name) != NULL && !is_our_shell;
+    buffer_free(&command);
+    return matches;
+}
+
+/* `name` may be NULL. */
+static bool find_listening(const char *name, size_t keep_open, session_list *sessions,
+                           struct error *err)
 {
     pid_list pids = {0};
     struct endpoint_cache cache = {0};
-    bool ok = proc_list(&pids, "/proc") || error_errno(err, ERROR_FAILED, "cannot list /proc");
+    bool ok = process_list(&pids, err);
     for (size_t i = 0; ok && i < pids.count; i++) {
         struct session session = new_session();
         struct error cause = {0};
         if (pids.items[i] == getpid() || !process_find(pids.items[i], &session.process, &cause) ||
-            session.process.threads < 2) {
+            session.process.threads < 2 || (name != NULL && !has_name(&session.process, name))) {
             continue;
         }
         enum endpoint_status status =
             endpoint_find(&session.process, &cache, &session.client.endpoint, &cause);
-        if (status == ENDPOINT_FOUND) {
-            close(session.client.endpoint.fd);
+        if (status == ENDPOINT_FOUND && sessions->count >= keep_open) {
+            channel_close(session.client.endpoint.fd);
+            session.client.endpoint.fd = -1;
         }
-        session.client.endpoint.fd = -1;
         /* One whose backlog is full listens all the same, and must not be passed over in silence.
          */
         if (status == ENDPOINT_FOUND || (status == ENDPOINT_FAILED && cause.code == ERROR_BUSY)) {
@@ -40,25 +55,18 @@ bool sessions_find_listening(session_list *sessions, struct error *err)
     return ok;
 }
 
-static bool select_by_name(const char *name, session_list *sessions, struct error *err)
+bool sessions_find_listening(session_list *sessions, struct error *err)
 {
-    if (!sessions_find_listening(sessions, err)) {
+    return find_listening(NULL, 0, sessions, err);
+}
+
+static bool select_by_name(const char *name, size_t keep_open, session_list *sessions,
+                           struct error *err)
+{
+    if (!find_listening(name, keep_open, sessions, err)) {
         return false;
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < sessions->count; i++) {
-        struct buffer command = {0};
-        process_append_command(&sessions->items[i].process, &command);
-        /* A shell that has inherited the agent has our own arguments on its command line. */
-        bool is_our_shell = sessions->items[i].process.pid == getppid() &&
-                            strstr(buffer_text(&command), "hpcmd") != NULL;
-        if (name == NULL || (strstr(buffer_text(&command), name) != NULL && !is_our_shell)) {
-            sessions->items[kept++] = sessions->items[i];
-        }
-        buffer_free(&command);
-    }
-    sessions->count = kept;
-    if (kept > 0) {
+    if (sessions->count > 0) {
         return true;
     }
     if (name == NULL) {
@@ -84,7 +92,8 @@ static bool select_by_path(const char *path, struct session *session, struct err
     return true;
 }
 
-bool sessions_select(const char *target, session_list *sessions, struct error *err)
+bool sessions_select_open(const char *target, size_t keep_open, session_list *sessions,
+                          struct error *err)
 {
     struct session session = new_session();
     uint64_t pid = 0;
@@ -100,18 +109,23 @@ bool sessions_select(const char *target, session_list *sessions, struct error *e
             return error_set(err, ERROR_USAGE, "'%.100s' is not one pid", target);
         }
         if (pid == 0) {
-            return select_by_name(NULL, sessions, err);
+            return select_by_name(NULL, keep_open, sessions, err);
         }
         session.may_attach = true;
         if (!process_find((pid_t)pid, &session.process, err)) {
             return false;
         }
     } else if (!endpoint_is_path(target)) {
-        return select_by_name(target, sessions, err);
+        return select_by_name(target, keep_open, sessions, err);
     } else if (!select_by_path(target, &session, err)) {
         return false;
     }
     return ARRAY_PUSH(sessions, session) || error_no_memory(err);
+}
+
+bool sessions_select(const char *target, session_list *sessions, struct error *err)
+{
+    return sessions_select_open(target, 0, sessions, err);
 }
 
 void sessions_free(session_list *sessions)
@@ -122,7 +136,8 @@ void sessions_free(session_list *sessions)
     ARRAY_FREE(sessions);
 }
 
-static bool open_endpoint(struct session *session, bool *absent, struct error *err)
+static bool open_endpoint(struct session *session, struct endpoint_cache *cache, bool *absent,
+                          struct error *err)
 {
     if (session->path != NULL) {
         return endpoint_open_path(session->path, &session->client.endpoint, err);
@@ -131,7 +146,7 @@ static bool open_endpoint(struct session *session, bool *absent, struct error *e
     if (!process_find(session->process.pid, &now, err) || !process_check_running(&now, err)) {
         return false;
     }
-    enum endpoint_status status = endpoint_find(&now, NULL, &session->client.endpoint, err);
+    enum endpoint_status status = endpoint_find(&now, cache, &session->client.endpoint, err);
     /* After the connection, so that it cannot be to a later process with the same pid. */
     if (!process_is_alive(&session->process)) {
         return error_set(err, ERROR_UNREACHABLE, "process %d has ended", now.pid);
@@ -150,11 +165,21 @@ bool session_dial(struct session *session, uint64_t deadline_ns, bool *absent, s
     *absent = false;
     session_disconnect(session);
     session->client.deadline_ns = deadline_ns;
-    if (open_endpoint(session, absent, err) && client_send_hello(&session->client, err)) {
+    if (open_endpoint(session, NULL, absent, err) && client_send_hello(&session->client, err)) {
         return true;
     }
     session_disconnect(session);
     return false;
+}
+
+bool session_greet(struct session *session, struct endpoint_cache *cache, uint64_t deadline_ns,
+                   struct error *err)
+{
+    bool absent = false;
+    session->client.deadline_ns = deadline_ns;
+    bool is_open = session->client.endpoint.fd >= 0 ? process_check_running(&session->process, err)
+                                                    : open_endpoint(session, cache, &absent, err);
+    return is_open && client_send_hello(&session->client, err);
 }
 
 bool session_connect(struct session *session, uint64_t deadline_ns, bool *absent, struct error *err)

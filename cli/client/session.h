@@ -7,6 +7,7 @@ struct session {
     struct process process; /* pid 0 behind a socket's path in a pid namespace that we do not see */
     const char *path;       /* NULL unless the target was a socket's path */
     bool may_attach;
+    bool has_failed; /* a command, which ends the script for this process */
     struct client client;
     json_t *hello; /* NULL while not connected */
 };
@@ -15,6 +16,9 @@ typedef ARRAY(struct session) session_list;
 
 /* `target` is a pid, a socket's path, part of a command line, or 0. Fails if it selects nothing. */
 bool sessions_select(const char *target, session_list *sessions, struct error *err);
+/* Finding an agent by name takes a connection. This keeps the first few, for session_greet(). */
+bool sessions_select_open(const char *target, size_t keep_open, session_list *sessions,
+                          struct error *err);
 /* All whose agent listens, by pid; client.endpoint.address is set, but none stays connected. */
 bool sessions_find_listening(session_list *sessions, struct error *err);
 void sessions_free(session_list *sessions);
@@ -24,6 +28,10 @@ bool session_connect(struct session *session, uint64_t deadline_ns, bool *absent
                      struct error *err);
 /* The first half of that: opens the socket and sends "hello", without waiting. */
 bool session_dial(struct session *session, uint64_t deadline_ns, bool *absent, struct error *err);
+/* The same for one of many, without `hello`: it does not wait for a busy listener either.
+ * Disconnect after a failure. */
+bool session_greet(struct session *session, struct endpoint_cache *cache, uint64_t deadline_ns,
+                   struct error *err);
 void session_disconnect(struct session *session);
 /* The agent's entry for a command, or NULL. */
 const json_t *session_find_command(const struct session *session, const char *name);

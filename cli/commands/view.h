@@ -19,9 +19,20 @@ struct task {
     bool failed_check;     /* set it to print the result and exit with 1 all the same */
 };
 
+/* One command on all selected processes together. */
+struct joint_task {
+    session_list *sessions; /* not connected; there may be none if there is a FILE */
+    const json_t *values;
+    const json_t *common;
+    const char *file; /* NULL if none */
+    bool missed_some; /* set it if a process did not answer, to exit with 3 */
+};
+
 struct view {
     /* Optional: by default, task_call() with the command and its params. Returns the result. */
     json_t *(*run)(struct task *task, struct error *err);
+    /* In place of all the other members. It prints its own results. */
+    bool (*run_jointly)(struct joint_task *task, struct error *err);
     /* Appends the result as text. Any member may be absent or of another type. */
     void (*render)(const json_t *result, const json_t *values, struct buffer *out);
     /* Optional: refuses a FILE by its name, before any process is touched. */

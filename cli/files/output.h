@@ -23,6 +23,8 @@ struct output {
 bool output_open(struct output *output, const char *pattern, pid_t pid, bool overwrite,
                  struct error *err);
 struct sink output_sink(struct output *output);
+/* Lets every user read it, whatever the umask. */
+bool output_share(struct output *output, struct error *err);
 /* Gives the file its name. */
 bool output_commit(struct output *output, struct error *err);
 /* After a successful open, always. Leaves nothing behind unless it was committed. */

@@ -197,6 +197,11 @@ struct sink output_sink(struct output *output)
                : (struct sink){write_plain, output->is_stream ? NULL : skip_plain, output};
 }
 
+bool output_share(struct output *output, struct error *err)
+{
+    return output->is_stream || fchmod(output->fd, 0644) == 0 || cannot_write(output, err);
+}
+
 static bool link_unnamed(const struct output *output, const char *path)
 {
     char source[48];

@@ -1,0 +1,150 @@
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/commands/view.h"
+#include "cli/fleet/crowd.h"
+#include "cli/fleet/exposition.h"
+#include "cli/fleet/round.h"
+#include "cli/render/console.h"
+
+enum {
+    DEFAULT_TIMEOUT_MS = 2000
+};
+
+/* A timer replaces its file on every run, but a slip of the hand must cost no other file. */
+static bool holds_metrics(const char *path)
+{
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    if (file == NULL) {
+        return false;
+    }
+    char start[sizeof EXPOSITION_START] = {0};
+    size_t size = fread(start, 1, sizeof start - 1, file);
+    fclose(file);
+    return size == 0 || strcmp(start, EXPOSITION_START) == 0;
+}
+
+static bool open_output(const struct joint_task *task, struct output *output, struct error *err)
+{
+    pid_t pid = task->sessions->count == 1 ? session_pid(&task->sessions->items[0]) : 0;
+    if (pid == 0 && strstr(task->file, "%p") != NULL) {
+        error_set(err, ERROR_USAGE, "the metrics of all processes go into one file");
+        return error_hint(err, "leave %%p out of its name");
+    }
+    bool replaces = json_get_flag(task->common, "overwrite") ||
+                    output_has_ending(task->file, ".prom") || holds_metrics(task->file);
+    return output_open(output, task->file, pid, replaces, err);
+}
+
+static json_t *describe(const struct member *member)
+{
+    json_t *process = member->figures != NULL ? json_incref(member->figures) : json_object();
+    /* What tells one process's series from another's is never the agent's to say. */
+    json_object_del(process, "error");
+    json_object_del(process, "program");
+    json_object_del(process, "cgroup");
+    member_put_identity(member, process);
+    struct buffer group = {0};
+    crowd_append_group(&member->session->process, &group);
+    if (group.size > 0) {
+        json_put_text(process, "cgroup", buffer_text(&group));
+    }
+    buffer_free(&group);
+    if (member->figures == NULL) {
+        member_put_error(member, process);
+    }
+    return process;
+}
+
+static json_t *gather(const struct joint_task *task, struct error *err)
+{
+    struct round_plan plan = {.timeout_ms = json_get_figure(task->common, "timeout"),
+                              .with_resident = true};
+    plan.timeout_ms = plan.timeout_ms != FIGURE_UNKNOWN ? plan.timeout_ms : DEFAULT_TIMEOUT_MS;
+    member_list members = {0};
+    json_t *processes = json_array();
+    bool ok = members_create(&members, task->sessions, err) && round_run(&members, plan, err);
+    for (size_t i = 0; ok && i < members.count; i++) {
+        ok = json_array_append_new(processes, describe(&members.items[i])) == 0 ||
+             error_no_memory(err);
+    }
+    members_free(&members);
+    if (!ok) {
+        json_decref(processes);
+    }
+    return ok ? processes : NULL;
+}
+
+static bool write_file(const json_t *processes, struct output *output, struct error *err)
+{
+    struct buffer text = {0};
+    exposition_append(processes, &text);
+    struct sink sink = output_sink(output);
+    bool ok = (!text.failed || error_no_memory(err)) &&
+              sink.write(sink.context, text.data, text.size, err) && output_share(output, err) &&
+              output_commit(output, err);
+    buffer_free(&text);
+    return ok;
+}
+
+static bool print_json(json_t *processes, const struct output *output, FILE *stream,
+                       struct error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(processes); i++) {
+        json_t *process = json_array_get(processes, i);
+        if (output != NULL) {
+            json_put_text(process, "file", output->path);
+            json_put_figure(process, "file_bytes", output->bytes);
+        }
+        ok = console_json(stream, process, err);
+    }
+    return ok;
+}
+
+/* Without a word when the file is written, since a timer runs it all day. */
+static bool deliver(const struct joint_task *task, json_t *processes, struct output *output,
+                    struct error *err)
+{
+    if (output != NULL && !write_file(processes, output, err)) {
+        return false;
+    }
+    if (json_get_flag(task->common, "json")) {
+        bool is_taken = output != NULL && strcmp(output->path, "-") == 0;
+        return print_json(processes, output, is_taken ? stderr : stdout, err);
+    }
+    struct buffer text = {0};
+    if (output == NULL) {
+        exposition_append(processes, &text);
+    }
+    return console_text(stdout, &text, err);
+}
+
+static bool run(struct joint_task *task, struct error *err)
+{
+    struct output output;
+    if (task->file != NULL && !open_output(task, &output, err)) {
+        return false;
+    }
+    json_t *processes = gather(task, err);
+    bool ok =
+        processes != NULL && deliver(task, processes, task->file != NULL ? &output : NULL, err);
+    if (task->file != NULL) {
+        output_close(&output);
+    }
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        const json_t *process = json_array_get(processes, i);
+        const json_t *error = json_object_get(process, "error");
+        task->missed_some = task->missed_some || error != NULL;
+        if (error != NULL && !json_get_flag(task->common, "json")) {
+            console_notice("%" PRIu64 " is down: %s", json_get_figure(process, "pid"),
+                           json_get_text(error, "message"));
+        }
+    }
+    json_decref(processes);
+    return ok;
+}
+
+const struct view view_metrics = {.run_jointly = run};

@@ -1,0 +1,16 @@
+/* What asking many processes at once needs of the platform. */
+#pragma once
+
+#include "cli/client/endpoint.h"
+
+/* How many connections may be open at a time; at least one. */
+size_t crowd_capacity(void);
+/* Waits until one of the endpoints can be read, and sets `ready` for each. It may return early. */
+void crowd_wait(const struct endpoint *const *endpoints, bool *ready, size_t count,
+                uint64_t deadline_ns);
+
+/* These append any bytes, or nothing if it cannot be known. */
+/* The process's short name. Never its arguments, which may hold secrets. */
+void crowd_append_name(const struct process *process, struct buffer *out);
+/* The control group, which tells the service or container. */
+void crowd_append_group(const struct process *process, struct buffer *out);

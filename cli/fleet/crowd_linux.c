@@ -1,0 +1,74 @@
+#include "cli/fleet/crowd.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "common/os/system.h"
+
+enum {
+    /* For the output, files in /proc and namespaces. */
+    SPARE_DESCRIPTORS = 8,
+    MOST_DESCRIPTORS = 4096,
+    NS_PER_MS = 1000 * 1000
+};
+
+static size_t count_capacity(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct rlimit raised = {min_u64(limit.rlim_max, MOST_DESCRIPTORS), limit.rlim_max};
+    if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0) {
+        limit = raised;
+    }
+    pid_list open = {0};
+    proc_list(&open, "/proc/self/fd");
+    uint64_t taken = open.count + SPARE_DESCRIPTORS;
+    ARRAY_FREE(&open);
+    return max_u64(min_u64(limit.rlim_cur, MOST_DESCRIPTORS), taken + 1) - taken;
+}
+
+size_t crowd_capacity(void)
+{
+    /* Later, our own connections would count as taken. */
+    static size_t capacity;
+    capacity = capacity != 0 ? capacity : count_capacity();
+    return capacity;
+}
+
+void crowd_wait(const struct endpoint *const *endpoints, bool *ready, size_t count,
+                uint64_t deadline_ns)
+{
+    static struct pollfd entries[MOST_DESCRIPTORS];
+    count = min_u64(count, COUNT_OF(entries));
+    for (size_t i = 0; i < count; i++) {
+        entries[i] = (struct pollfd){.fd = endpoints[i]->fd, .events = POLLIN};
+    }
+    uint64_t left_ns = deadline_ns - min_u64(clock_now_ns(), deadline_ns);
+    poll(entries, count, (int)min_u64((left_ns + NS_PER_MS - 1) / NS_PER_MS, INT32_MAX));
+    for (size_t i = 0; i < count; i++) {
+        ready[i] = entries[i].revents != 0;
+    }
+}
+
+void crowd_append_name(const struct process *process, struct buffer *out)
+{
+    struct buffer text = {0};
+    if (proc_read(&text, "/proc/%d/comm", process->pid) && text.size > 0) {
+        buffer_append(out, text.data, text.size - 1);
+    }
+    buffer_free(&text);
+}
+
+void crowd_append_group(const struct process *process, struct buffer *out)
+{
+    struct buffer text = {0};
+    if (proc_read(&text, "/proc/%d/cgroup", process->pid)) {
+        /* Where both versions are mounted, memory is under version 1 or not listed there. */
+        const char *old = strstr(text.data, ":memory:/");
+        const char *line = old != NULL ? old : strstr(text.data, "0::/");
+        const char *path = line != NULL ? strchr(line, '/') : "";
+        buffer_append(out, path, strcspn(path, "\n"));
+    }
+    buffer_free(&text);
+}
