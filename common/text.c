@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/memory.h"
+#include "common/os/system.h"
 
 static bool is_printable(uint32_t point)
 {
@@ -94,8 +95,11 @@ bool text_same_name(const char *left, const char *right)
 
 const char *text_base_name(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash != NULL ? slash + 1 : path;
+    const char *name = path + strlen(path);
+    while (name > path && !system_is_separator(name[-1])) {
+        name--;
+    }
+    return name;
 }
 
 char *text_trim(char *text)

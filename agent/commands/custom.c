@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/host/guest.h"
+#include "agent/host/lock.h"
 #include "common/array.h"
 #include "common/text.h"
 #include "protocol/commands.h"
@@ -39,8 +40,8 @@ struct custom_run {
 static struct custom_command commands[MAX_COMMANDS];
 static _Atomic size_t command_count;
 
-static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t queue_changed = PTHREAD_COND_INITIALIZER;
+static struct lock queue_lock;
+static struct condition queue_changed;
 static struct custom_run *queue;
 static atomic_bool stopping;
 
@@ -130,19 +131,19 @@ static void execute(struct custom_run *run)
 
 static void serve_queue(void)
 {
-    pthread_mutex_lock(&queue_lock);
+    lock_take(&queue_lock);
     while (!stopping || queue != NULL) {
         struct custom_run *run = queue;
         if (run == NULL) {
-            pthread_cond_wait(&queue_changed, &queue_lock);
+            condition_wait(&queue_changed, &queue_lock);
             continue;
         }
         queue = run->next;
-        pthread_mutex_unlock(&queue_lock);
+        lock_give(&queue_lock);
         execute(run);
-        pthread_mutex_lock(&queue_lock);
+        lock_take(&queue_lock);
     }
-    pthread_mutex_unlock(&queue_lock);
+    lock_give(&queue_lock);
 }
 
 bool custom_start_runner(struct error *err)
@@ -156,10 +157,10 @@ bool custom_start_runner(struct error *err)
 
 void custom_dismiss_runner(void)
 {
-    pthread_mutex_lock(&queue_lock);
+    lock_take(&queue_lock);
     stopping = true;
-    pthread_cond_signal(&queue_changed);
-    pthread_mutex_unlock(&queue_lock);
+    condition_signal(&queue_changed);
+    lock_give(&queue_lock);
 }
 
 void custom_stop_runner(void)
@@ -171,15 +172,15 @@ void custom_stop_runner(void)
 
 void custom_forget_runner(void)
 {
-    queue_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    queue_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    queue_lock = (struct lock){0};
+    queue_changed = (struct condition){0};
     queue = NULL;
     stopping = false;
 }
 
 static bool enqueue(struct custom_run *run, struct error *err)
 {
-    pthread_mutex_lock(&queue_lock);
+    lock_take(&queue_lock);
     size_t waiting = 0;
     struct custom_run **last = &queue;
     for (; *last != NULL; last = &(*last)->next) {
@@ -188,9 +189,9 @@ static bool enqueue(struct custom_run *run, struct error *err)
     bool accepted = waiting < MAX_COMMANDS && guest_tid(GUEST_RUNNER) != 0;
     if (accepted) {
         *last = run;
-        pthread_cond_signal(&queue_changed);
+        condition_signal(&queue_changed);
     }
-    pthread_mutex_unlock(&queue_lock);
+    lock_give(&queue_lock);
     return accepted ||
            error_set(err, ERROR_BUSY,
                      "the application is not getting through its commands; try again later");

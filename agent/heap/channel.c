@@ -1,8 +1,5 @@
 #include "agent/heap/channel.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #include "common/array.h"
 #include "common/os/system.h"
 
@@ -22,11 +19,7 @@ void channel_open(int fd)
 
 void channel_send(enum frame_kind kind, uint64_t number, const void *data, size_t size)
 {
-    struct frame_header header = {kind, number, size};
-    if (!system_write_all(channel_fd, &header, sizeof header) ||
-        !system_write_all(channel_fd, data, size)) {
-        _exit(1);
-    }
+    channel_write(channel_fd, &(struct frame_header){kind, number, size}, data);
 }
 
 static bool send_data(void *context, const void *data, size_t size, struct error *err)
@@ -61,34 +54,5 @@ void channel_progress(unsigned first_percent, unsigned last_percent, uint64_t do
                      first_percent +
                          (last_percent - first_percent) * min_u64(done, total) / max_u64(total, 1),
                      NULL, 0);
-    }
-}
-
-enum frame_status channel_read(int fd, struct frame_reader *reader)
-{
-    if (reader->delivered) {
-        reader->delivered = false;
-        reader->header_bytes = 0;
-        reader->payload.size = 0;
-    }
-    for (;;) {
-        bool in_header = reader->header_bytes < sizeof reader->header;
-        size_t wanted = in_header ? sizeof reader->header - reader->header_bytes
-                                  : reader->header.size - reader->payload.size;
-        if (wanted == 0) {
-            reader->delivered = true;
-            return FRAME_READY;
-        }
-        char *room = in_header ? (char *)&reader->header + reader->header_bytes
-                               : buffer_reserve(&reader->payload, wanted);
-        ssize_t got = room != NULL ? read(fd, room, wanted) : 0;
-        if (got <= 0) {
-            return got < 0 && (errno == EAGAIN || errno == EINTR) ? FRAME_PENDING : FRAME_CLOSED;
-        }
-        if (in_header) {
-            reader->header_bytes += (size_t)got;
-        } else {
-            buffer_commit(&reader->payload, (size_t)got);
-        }
     }
 }

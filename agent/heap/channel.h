@@ -21,6 +21,8 @@ struct frame_header {
 /* In the snapshot, which has one channel. It exits as soon as nobody reads. */
 void channel_open(int fd);
 void channel_send(enum frame_kind kind, uint64_t number, const void *data, size_t size);
+/* What channel_send() has the platform do. */
+void channel_write(int fd, const struct frame_header *header, const void *data);
 struct sink channel_sink(void);
 /* Reports `done` of `total` in a step that spans these percentages, at most ten times a second. */
 void channel_progress(unsigned first_percent, unsigned last_percent, uint64_t done, uint64_t total);
@@ -41,3 +43,5 @@ enum frame_status {
 
 /* Does not block if `fd` does not. Out of memory, it sets payload.failed and is closed. */
 enum frame_status channel_read(int fd, struct frame_reader *reader);
+/* Until there is something to read. With an `fd` of -1 it only waits. */
+void channel_await(int fd, unsigned timeout_ms);

@@ -1,6 +1,7 @@
 /* The agent's own memory, behind common/memory.h. Any thread may call in. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/memory.h"
@@ -13,6 +14,11 @@ void memory_after_fork(void);
 
 /* Unmaps the empty slabs that are kept for the next request. */
 void memory_release_spare(void);
+
+/* For a snapshot that is read in the host itself: what the calling thread allocates while this is
+ * on is all freed by memory_drop_scratch(). One thread at a time. */
+void memory_use_scratch(bool is_on);
+void memory_drop_scratch(void);
 
 /* How many requests have failed. jansson drops a value in silence, and this shows it. */
 uint64_t memory_failures(void);

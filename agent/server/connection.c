@@ -1,40 +1,18 @@
 #include "agent/server/connection.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "agent/commands/call.h"
 #include "agent/host/guest.h"
 #include "agent/host/memory.h"
 #include "agent/host/presence.h"
 #include "agent/host/settings.h"
+#include "agent/server/eviction.h"
 #include "common/version.h"
 #include "protocol/wire.h"
 
 enum {
     READ_BYTES = 2000
-};
-
-struct connection {
-    struct connection *next;
-    uv_pipe_t pipe;
-    uv_timer_t timer;
-    uv_write_t write;
-    uv_poll_t *call_poll;
-    int fd;
-    uv_pid_t peer;
-    int open_handles;
-    struct buffer input;
-    struct buffer output;
-    uint64_t active_ms;
-    bool trusted;
-    bool writing;
-    bool input_ended;
-    bool last_reply;
-    bool closing;
-    bool calling;
-    struct call call;
-    json_t *id;
 };
 
 static struct connection *connections;
@@ -109,53 +87,16 @@ static void refuse(struct connection *connection, enum refusal refusal)
     close_connection(connection);
 }
 
-static size_t count_connections(bool trusted, const struct connection *with_peer_of)
-{
-    size_t count = 0;
-    for (const struct connection *each = connections; each != NULL; each = each->next) {
-        count +=
-            each->trusted == trusted && (with_peer_of == NULL || each->peer == with_peer_of->peer);
-    }
-    return count;
-}
-
-/* Connections that are only held open must not lock others out, nor a flood push them out. So the
- * process that has the most gives up its quietest. */
 static bool make_room(bool trusted)
 {
-    if (count_connections(trusted, NULL) <
-        (trusted ? CONNECTION_LIMIT : CONNECTION_STRANGER_LIMIT)) {
+    if (!eviction_is_needed(connections, trusted)) {
         return true;
     }
-    struct connection *chosen = NULL;
-    size_t most = 0;
-    for (struct connection *each = connections; each != NULL; each = each->next) {
-        if (each->trusted != trusted || each->calling) {
-            continue;
-        }
-        size_t held = count_connections(trusted, each);
-        if (chosen == NULL || held > most ||
-            (held == most && each->active_ms <= chosen->active_ms)) {
-            chosen = each;
-            most = held;
-        }
-    }
+    struct connection *chosen = eviction_choose(connections, trusted);
     if (chosen != NULL) {
         refuse(chosen, REFUSAL_BUSY);
     }
     return chosen != NULL;
-}
-
-/* There is one snapshot at a time, and a client that has stopped reading must not keep it. */
-static void reclaim_snapshot(uint64_t now_ms)
-{
-    for (struct connection *each = connections; each != NULL; each = each->next) {
-        if (each->calling && each->writing && call_fd(&each->call) >= 0 &&
-            now_ms - each->active_ms >= CONNECTION_STALL_MS) {
-            close_connection(each);
-            return;
-        }
-    }
 }
 
 static void on_written(uv_write_t *write, int status)
@@ -298,8 +239,13 @@ static void serve_line(struct connection *connection, size_t size)
         say_hello(connection);
     } else {
         settings_log("running %s", request.method);
-        if (call_needs_snapshot(request.method)) {
-            reclaim_snapshot(uv_now(connection->pipe.loop));
+        connection->wants_snapshot = call_needs_snapshot(request.method);
+        struct connection *stalled =
+            connection->wants_snapshot
+                ? eviction_find_stalled(connections, uv_now(connection->pipe.loop))
+                : NULL;
+        if (stalled != NULL) {
+            close_connection(stalled);
         }
         connection->calling = true;
         call_start(&connection->call, request.method, request.params);
@@ -326,6 +272,9 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
     }
     if (size > 0) {
         buffer_commit(&connection->input, (size_t)size);
+        if (!listener_admits_sender(connection->fd)) {
+            refuse(connection, REFUSAL_PERMISSION);
+        }
     }
     connection->input_ended = size < 0;
     if (!connection->closing) {
@@ -358,15 +307,10 @@ static bool serve_input(struct connection *connection)
     return true;
 }
 
-static uint64_t patience_ms(const struct connection *connection)
-{
-    return connection->trusted ? CONNECTION_IDLE_MS : CONNECTION_KEY_MS;
-}
-
 static void on_timer(uv_timer_t *timer)
 {
     struct connection *connection = timer->data;
-    if (uv_now(timer->loop) - connection->active_ms >= patience_ms(connection) ||
+    if (uv_now(timer->loop) - connection->active_ms >= eviction_patience_ms(connection) ||
         (connection->calling && connection->id != NULL && listener_peer_has_left(connection->fd))) {
         close_connection(connection);
     }
@@ -399,8 +343,9 @@ static void pump(struct connection *connection)
         /* A command may have taken long, and that is not the client's idleness. */
         uv_update_time(loop);
         connection->active_ms = has_more ? uv_now(loop) : connection->active_ms;
-        uint64_t left_ms = patience_ms(connection) - min_u64(uv_now(loop) - connection->active_ms,
-                                                             patience_ms(connection) - 1);
+        uint64_t left_ms =
+            eviction_patience_ms(connection) -
+            min_u64(uv_now(loop) - connection->active_ms, eviction_patience_ms(connection) - 1);
         uv_timer_start(&connection->timer, on_timer,
                        connection->calling                ? CALL_TICK_MS
                        : has_more && !connection->writing ? 1
@@ -415,7 +360,7 @@ void connection_open(uv_loop_t *loop, int fd, enum admission admission)
     struct connection *connection = has_room ? memory_alloc(sizeof *connection) : NULL;
     if (connection == NULL) {
         listener_refuse(fd, has_room ? REFUSAL_NO_MEMORY : REFUSAL_BUSY);
-        close(fd);
+        listener_drop(fd);
         return;
     }
     uv_pipe_init(loop, &connection->pipe, 0);
@@ -428,8 +373,7 @@ void connection_open(uv_loop_t *loop, int fd, enum admission admission)
     connection->active_ms = uv_now(loop);
     connection->next = connections;
     connections = connection;
-    if (uv_pipe_open(&connection->pipe, fd) != 0) {
-        close(fd);
+    if (!listener_hand_over(fd, &connection->pipe)) {
         close_connection(connection);
     }
     pump(connection);

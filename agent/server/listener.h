@@ -20,7 +20,7 @@ enum refusal {
     REFUSAL_NO_DESCRIPTORS
 };
 
-/* Takes over `fd`. */
+/* Ends with listener_hand_over() or listener_drop(). On Windows, `fd` is a handle. */
 typedef void listener_callback(uv_loop_t *loop, int fd, enum admission admission);
 
 /* Before the loop exists: libuv will not close descriptors 0 to 2, so this takes them. */
@@ -31,7 +31,13 @@ bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *
 /* Removes the socket's file, if there is one. Any thread may call it. */
 void listener_unlink(void);
 
-/* "@name" or a path. */
+/* Either closes `fd` or makes it the pipe's, which was only initialised so far. */
+bool listener_hand_over(int fd, uv_pipe_t *pipe);
+void listener_drop(int fd);
+/* After each read, for a system that tells who a peer is only once it has sent something. */
+bool listener_admits_sender(int fd);
+
+/* "@name", a path, or the name of a pipe. */
 const char *listener_address(void);
 bool listener_is_key(const char *key);
 bool listener_peer_has_left(int fd);
@@ -39,3 +45,7 @@ bool listener_peer_has_left(int fd);
 uv_pid_t listener_peer_pid(int fd);
 /* Sends an error that needs no memory, without waiting. */
 void listener_refuse(int fd, enum refusal refusal);
+
+#define REFUSAL(code, message, hint)                                                               \
+    "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32000,\"message\":\"" message           \
+    "\",\"data\":{\"code\":\"" code "\",\"hint\":\"" hint "\"}}}\n"

@@ -49,6 +49,27 @@ bool listener_is_key(const char *given)
     return difference == 0;
 }
 
+bool listener_hand_over(int fd, uv_pipe_t *pipe)
+{
+    bool ok = uv_pipe_open(pipe, fd) == 0;
+    if (!ok) {
+        close(fd);
+    }
+    return ok;
+}
+
+void listener_drop(int fd)
+{
+    close(fd);
+}
+
+/* peer_admission() has decided already. */
+bool listener_admits_sender(int fd)
+{
+    (void)fd;
+    return true;
+}
+
 bool listener_peer_has_left(int fd)
 {
     /* A client that has only finished writing still waits for its answer. */
@@ -62,10 +83,6 @@ uv_pid_t listener_peer_pid(int fd)
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     return peer.pid;
 }
-
-#define REFUSAL(code, message, hint)                                                               \
-    "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32000,\"message\":\"" message           \
-    "\",\"data\":{\"code\":\"" code "\",\"hint\":\"" hint "\"}}}\n"
 
 void listener_refuse(int fd, enum refusal refusal)
 {

@@ -1,14 +1,12 @@
 #include "agent/server/server.h"
 
-#include <semaphore.h>
-
 #include "agent/commands/custom.h"
 #include "agent/host/guest.h"
 #include "agent/host/presence.h"
-#include "agent/host/sandbox.h"
 #include "agent/host/settings.h"
 #include "agent/server/connection.h"
 #include "agent/server/libuv_guards.h"
+#include "agent/server/station.h"
 #include "common/array.h"
 
 enum {
@@ -18,7 +16,6 @@ enum {
 
 static struct {
     uv_loop_t loop;
-    uv_poll_t wake;
     uv_timer_t idle;
     uint64_t idle_ms;
     uint64_t needed_ms;
@@ -27,7 +24,6 @@ static struct {
     /* For the thread that waits in server_start(). */
     bool announced;
     bool has_started; /* a client may already have made it leave again */
-    sem_t started;
     struct error warning;
     struct error failure;
 } server;
@@ -37,7 +33,7 @@ static void announce(void)
     if (!server.announced) {
         server.announced = true;
         server.has_started = server.listening;
-        sem_post(&server.started);
+        station_announce();
     }
 }
 
@@ -52,16 +48,13 @@ static void close_handle(uv_handle_t *handle, void *context)
 static void shut_down(void)
 {
     server.listening = false;
+    station_unwatch();
     connection_close_all();
     uv_walk(&server.loop, close_handle, NULL);
 }
 
-static void on_wake(uv_poll_t *poll, int status, int events)
+static void on_wake(void)
 {
-    (void)poll;
-    (void)status;
-    (void)events;
-    guest_take_wake(0);
     if (server.stop_wanted) {
         shut_down();
     }
@@ -70,7 +63,7 @@ static void on_wake(uv_poll_t *poll, int status, int events)
 /* Only for an attached agent, whose wrappers the host does not call. */
 static void on_idle(uv_timer_t *timer)
 {
-    sandbox_follow_capabilities();
+    station_follow_host();
     uint64_t now_ms = uv_now(timer->loop);
     server.needed_ms =
         presence_is_held() ? now_ms : max_u64(server.needed_ms, connection_last_use_ms(now_ms));
@@ -81,18 +74,14 @@ static void on_idle(uv_timer_t *timer)
 
 static bool check_libuv(int status)
 {
-    errno = -status;
-    return status == 0 ||
-           error_errno(&server.failure, ERROR_FAILED, "cannot start the agent's loop");
+    return status == 0 || station_explain(status, "cannot start the agent's loop", &server.failure);
 }
 
 static bool open_handles(void)
 {
-    int wake_fd = guest_open_wake();
-    if (!check_libuv(wake_fd >= 0 ? uv_poll_init(&server.loop, &server.wake, wake_fd) : -errno)) {
+    if (!check_libuv(station_watch(&server.loop, on_wake))) {
         return false;
     }
-    uv_poll_start(&server.wake, UV_READABLE, on_wake);
     if (server.idle_ms > 0) {
         uv_timer_init(&server.loop, &server.idle);
         server.needed_ms = uv_now(&server.loop);
@@ -121,16 +110,15 @@ static void serve(void)
 
 static void server_main(void)
 {
-    guest_block_wake();
-    if (guest_leave_descriptors(&server.failure)) {
-        guest_leave_real_time();
+    if (station_enter(&server.failure)) {
         while (!libuv_attempt(serve)) {
             error_set(&server.failure, ERROR_NO_MEMORY, "the agent's loop ran out of memory");
             settings_log("%s", server.failure.message);
+            station_unwatch();
             connection_abandon_all();
             listener_unlink();
-            guest_close_all_but(-1);
-            guest_take_wake(server.announced ? RESTART_MS : 0);
+            station_clear();
+            station_rest(server.announced ? RESTART_MS : 0);
             if (!server.announced || server.stop_wanted) {
                 break;
             }
@@ -138,7 +126,7 @@ static void server_main(void)
         server.listening = false;
         custom_dismiss_runner();
         listener_unlink();
-        guest_close_all_but(-1);
+        station_clear();
     }
     announce();
 }
@@ -151,12 +139,11 @@ bool server_start(uint64_t idle_ms, struct error *warning, struct error *err)
     server.announced = false;
     server.warning.message[0] = '\0';
     *warning = server.warning;
-    sem_init(&server.started, 0, 0);
+    station_expect();
     if (!guest_start(GUEST_SERVER, server_main, err)) {
         return false;
     }
-    while (sem_wait(&server.started) != 0) {
-    }
+    station_await();
     *warning = server.warning;
     if (!server.has_started) {
         guest_join(GUEST_SERVER);
@@ -168,7 +155,7 @@ bool server_start(uint64_t idle_ms, struct error *warning, struct error *err)
 void server_stop(void)
 {
     server.stop_wanted = true;
-    if (guest_wake(GUEST_SERVER)) {
+    if (station_wake()) {
         guest_join(GUEST_SERVER);
     }
     server.stop_wanted = false;

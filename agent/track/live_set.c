@@ -1,7 +1,6 @@
 #include "agent/track/live_set.h"
 
-#include <sys/mman.h>
-
+#include "agent/host/mapper.h"
 #include "agent/host/peek.h"
 #include "common/array.h"
 #include "common/os/system.h"
@@ -78,7 +77,7 @@ bool live_set_open(size_t capacity)
 void live_set_close(void)
 {
     /* Locked memory cannot be dropped, only cleared. */
-    if (buckets != NULL && madvise(buckets, MAX_BUCKETS * sizeof(latch), MADV_DONTNEED) != 0) {
+    if (buckets != NULL && !mapper_discard(buckets, MAX_BUCKETS * sizeof(latch))) {
         for (uint64_t i = 0; i <= bucket_mask; i++) {
             latch_give(&buckets[i], 0);
         }

@@ -1,11 +1,8 @@
 #include "agent/track/profiler.h"
 
-#include <pthread.h>
-
 #include "agent/host/presence.h"
-#include "agent/track/imports.h"
+#include "agent/track/forks.h"
 #include "agent/track/poisson.h"
-#include "agent/track/unwinder.h"
 #include "common/array.h"
 #include "common/units.h"
 
@@ -31,36 +28,17 @@ static void forget_baseline(void)
     baseline = (struct profile_baseline){0};
 }
 
-static void before_fork(void)
-{
-    imports_before_fork();
-    unwinder_before_fork();
-}
-
-static void after_fork(void)
-{
-    unwinder_after_fork();
-    imports_after_fork();
-}
-
 /* Taking the hooks out would need the loader's lock, so in a child they only pass calls on. */
 static void after_fork_in_child(void)
 {
-    after_fork();
     if (sampler_state() != NULL && !is_inherited) {
         presence_release();
     }
     sampler_after_fork(is_inherited);
 }
 
-static void register_fork_handlers(void)
-{
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
-}
-
 bool profiler_start(struct sampler_options options, bool inherited, struct error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (sampler_state() != NULL) {
         error_set(err, ERROR_BUSY, "the profiler is already running");
         return error_hint(err, "read it with profile_dump, or end it with profile_stop");
@@ -69,7 +47,7 @@ bool profiler_start(struct sampler_options options, bool inherited, struct error
     if (is_hooked && !profiler_stop(err)) {
         return false;
     }
-    pthread_once(&once, register_fork_handlers);
+    forks_follow(after_fork_in_child);
     if (options.capacity == 0) {
         options.capacity =
             min_u64(max_u64(COVERED_BYTES / max_u64(options.interval, 1), LEAST_CAPACITY),

@@ -1,7 +1,6 @@
 #include "agent/track/sampler.h"
 
 #include <errno.h>
-#include <poll.h>
 
 #include "agent/track/poisson.h"
 #include "agent/track/unwinder.h"
@@ -190,7 +189,7 @@ bool sampler_close(struct error *err)
 {
     recording = false;
     for (uint64_t deadline_ns = clock_after_ms(QUIET_TIMEOUT_MS); has_visitors();
-         poll(NULL, 0, 1)) {
+         system_sleep_ms(1)) {
         if (clock_now_ns() > deadline_ns) {
             error_set(err, ERROR_BUSY,
                       "a thread is held up inside the profiler, so its memory cannot be released");

@@ -4,12 +4,22 @@
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #define _WIN32_WINNT 0x0602
 #define __USE_MINGW_ANSI_STDIO 1
+#define _FILE_OFFSET_BITS 64
+/* mingw's has 64 bits, and a process id has 32. */
+#define _PID_T_
+typedef int _pid_t;
+typedef int pid_t;
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #define WIN32_LEAN_AND_MEAN
 #define UNICODE
 
+#include <limits.h>
 #include <stdio.h>
 #include <winerror.h>
+
+/* mingw's is 260, and our paths are UTF-8. */
+#undef PATH_MAX
+#define PATH_MAX 4096
 
 /* To gcc, "printf" means Microsoft's, which mingw replaces with one that follows the standard. */
 #define PRINTF_STYLE __MINGW_PRINTF_FORMAT
@@ -21,3 +31,9 @@ enum {
 };
 #undef ERROR_BUSY
 #undef ERROR_TIMEOUT
+
+/* What mingw's <string.h> lacks; see string_win32.c. */
+char *strsep(char **rest, const char *delimiters);
+void *memmem(const void *bytes, size_t size, const void *wanted, size_t wanted_size);
+void *memrchr(const void *bytes, int wanted, size_t size);
+char *strcasestr(const char *text, const char *wanted);

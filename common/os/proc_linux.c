@@ -132,8 +132,3 @@ const char *proc_stat_field(const char *text, int number)
     }
     return at != NULL ? at + 1 : "";
 }
-
-char *proc_next_line(char **cursor)
-{
-    return *cursor == NULL || **cursor == '\0' ? NULL : strsep(cursor, "\n");
-}

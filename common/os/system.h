@@ -17,6 +17,11 @@ uint64_t clock_after_ms(uint64_t ms);
 /* Milliseconds since 1970. */
 uint64_t clock_wall_ms(void);
 
+/* A signal may end it early. */
+void system_sleep_ms(unsigned ms);
+int system_process_id(void);
+/* Whether this character parts the folders of a path. */
+bool system_is_separator(char letter);
 uint64_t system_page_size(void);
 /* Sets errno on failure. */
 bool system_write_all(int fd, const void *data, size_t size);

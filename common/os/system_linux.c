@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -40,6 +41,21 @@ uint64_t clock_after_ms(uint64_t ms)
 uint64_t clock_wall_ms(void)
 {
     return read_ns(CLOCK_REALTIME) / 1000000;
+}
+
+void system_sleep_ms(unsigned ms)
+{
+    poll(NULL, 0, (int)ms);
+}
+
+int system_process_id(void)
+{
+    return getpid();
+}
+
+bool system_is_separator(char letter)
+{
+    return letter == '/';
 }
 
 uint64_t system_page_size(void)

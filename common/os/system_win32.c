@@ -45,6 +45,21 @@ uint64_t clock_wall_ms(void)
     return ((uint64_t)now.dwHighDateTime << 32 | now.dwLowDateTime) / 10000 - MS_BEFORE_1970;
 }
 
+void system_sleep_ms(unsigned ms)
+{
+    Sleep(ms);
+}
+
+int system_process_id(void)
+{
+    return (int)GetCurrentProcessId();
+}
+
+bool system_is_separator(char letter)
+{
+    return letter == '/' || letter == '\\';
+}
+
 /* Windows on x64 has no other. */
 uint64_t system_page_size(void)
 {

@@ -1,18 +1,24 @@
 #include "agent/host/memory.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "agent/host/mapper.h"
 #include "common/array.h"
 #include "common/os/system.h"
 
 enum {
     SMALLEST_SHIFT = 5,
     SIZE_CLASSES = 8,
+    LISTS = SIZE_CLASSES + 1,
     SLAB_BYTES = 32 * 1024,
     SPARE_MAPPINGS = 16
+};
+
+enum pool {
+    POOL_LASTING,
+    POOL_SCRATCH,
+    POOLS
 };
 
 /* Begins every mapping: a slab of equal blocks, or one large block. */
@@ -24,7 +30,8 @@ struct span {
     size_t live;
     char *fresh;
     struct header *recycled;
-    uint64_t generation;
+    uint32_t generation;
+    enum pool pool;
 };
 
 struct header {
@@ -32,32 +39,21 @@ struct header {
     struct header *next_recycled;
 };
 
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-/* One list a size class, slabs with room first; the last list holds the large blocks. */
-static struct span *lists[SIZE_CLASSES + 1];
+/* For each pool, one list a size class, slabs with room first; the last list holds the large
+ * blocks. */
+static struct span *lists[POOLS * LISTS];
 static size_t span_count;
-static uint64_t generation;
+static uint32_t generation;
 static _Atomic uint64_t failures;
-
-void memory_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void memory_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
 
 void memory_after_fork(void)
 {
-    if (pthread_mutex_trylock(&lock) != 0) {
+    if (!mapper_reset_lock()) {
         /* The lists may be half changed. What they hold stays valid, and is never freed. */
         memset(lists, 0, sizeof lists);
         span_count = 0;
         generation++;
     }
-    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
 uint64_t memory_failures(void)
@@ -65,15 +61,22 @@ uint64_t memory_failures(void)
     return failures;
 }
 
-static struct span **list_for(size_t block_bytes)
+static enum pool current_pool(void)
 {
-    return &lists[block_bytes == 0 ? SIZE_CLASSES : __builtin_ctzll(block_bytes) - SMALLEST_SHIFT];
+    return mapper_is_scratch() ? POOL_SCRATCH : POOL_LASTING;
+}
+
+static struct span **list_for(enum pool pool, size_t block_bytes)
+{
+    return &lists[(int)pool * LISTS + (block_bytes == 0
+                                           ? SIZE_CLASSES
+                                           : __builtin_ctzll(block_bytes) - SMALLEST_SHIFT)];
 }
 
 /* The lists are rings, so that a full slab goes to the back in one step. */
 static void link_first(struct span *span)
 {
-    struct span **list = list_for(span->block_bytes);
+    struct span **list = list_for(span->pool, span->block_bytes);
     span->next = *list != NULL ? *list : span;
     span->previous = *list != NULL ? (*list)->previous : span;
     span->next->previous = span;
@@ -84,7 +87,7 @@ static void link_first(struct span *span)
 
 static void unlink_span(struct span *span)
 {
-    struct span **list = list_for(span->block_bytes);
+    struct span **list = list_for(span->pool, span->block_bytes);
     span->previous->next = span->next;
     span->next->previous = span->previous;
     if (*list == span) {
@@ -95,15 +98,15 @@ static void unlink_span(struct span *span)
 
 static struct span *map_span(size_t bytes, size_t block_bytes)
 {
-    struct span *span =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (span == MAP_FAILED) {
+    struct span *span = mapper_map(bytes);
+    if (span == NULL) {
         return NULL;
     }
     *span = (struct span){.bytes = bytes,
                           .block_bytes = block_bytes,
                           .fresh = (char *)(span + 1),
-                          .generation = generation};
+                          .generation = generation,
+                          .pool = current_pool()};
     link_first(span);
     return span;
 }
@@ -120,7 +123,7 @@ static struct header *take_small(size_t needed)
     while (block_bytes < needed) {
         block_bytes *= 2;
     }
-    struct span **list = list_for(block_bytes);
+    struct span **list = list_for(current_pool(), block_bytes);
     struct span *slab =
         *list != NULL && !is_full(*list) ? *list : map_span(SLAB_BYTES, block_bytes);
     if (slab == NULL) {
@@ -188,9 +191,10 @@ void memory_free(void *block)
     struct span *span = header->span;
     unlink_span(span);
     /* The last slab of a size stays, or each short-lived block would cost the host an mmap(). */
-    if (span->block_bytes == 0 || (--span->live == 0 && *list_for(span->block_bytes) != NULL &&
-                                   !is_full(*list_for(span->block_bytes)))) {
-        munmap(span, span->bytes);
+    if (span->block_bytes == 0 ||
+        (--span->live == 0 && *list_for(span->pool, span->block_bytes) != NULL &&
+         !is_full(*list_for(span->pool, span->block_bytes)))) {
+        mapper_unmap(span, span->bytes);
     } else {
         header->next_recycled = span->recycled;
         span->recycled = header;
@@ -208,8 +212,21 @@ void memory_release_spare(void)
             next = slab != last ? slab->next : NULL;
             if (slab->live == 0) {
                 unlink_span(slab);
-                munmap(slab, slab->bytes);
+                mapper_unmap(slab, slab->bytes);
             }
+        }
+    }
+    memory_unlock();
+}
+
+void memory_drop_scratch(void)
+{
+    memory_lock();
+    for (size_t i = (size_t)POOL_SCRATCH * LISTS; i < COUNT_OF(lists); i++) {
+        while (lists[i] != NULL) {
+            struct span *span = lists[i];
+            unlink_span(span);
+            mapper_unmap(span, span->bytes);
         }
     }
     memory_unlock();
@@ -219,9 +236,9 @@ static void *resize_large(struct span *span, size_t size)
 {
     memory_lock();
     unlink_span(span);
-    struct span *moved = mremap(span, span->bytes, large_span_bytes(size), MREMAP_MAYMOVE);
+    struct span *moved = mapper_grow(span, span->bytes, large_span_bytes(size));
     struct header *header = NULL;
-    if (moved != MAP_FAILED) {
+    if (moved != NULL) {
         span = moved;
         span->bytes = large_span_bytes(size);
         header = (struct header *)(span + 1);
@@ -285,8 +302,7 @@ void *memory_alloc_stack(size_t size)
         return counted(NULL);
     }
     ((struct header *)(span + 1))->span = span;
-    mprotect((char *)span + page, page, PROT_NONE);
-    madvise((char *)span + 2 * page, size, MADV_NOHUGEPAGE);
+    mapper_guard_stack((char *)span + 2 * page, size);
     return (char *)span + 2 * page;
 }
 
