@@ -100,9 +100,8 @@ static void claim_thread(struct division *division, const struct host_thread *th
     if (mapping == NULL) {
         return;
     }
-    struct range tls = {thread->pointer -
-                            min_u64(division->tls_bytes, thread->pointer - mapping->start),
-                        min_u64(thread->pointer + THREAD_BLOCK_BYTES, mapping->end)};
+    struct range tls = tls_extent(thread->pointer, division->tls_bytes);
+    tls = (struct range){max_u64(tls.start, mapping->start), min_u64(tls.end, mapping->end)};
     uint64_t sp = cpu_sp(&thread->registers);
     if (ended_find_stack(division->image, thread->pointer, &stack)) {
         tls = (struct range){max_u64(tls.start, stack.start), stack.end};
@@ -127,6 +126,7 @@ static void ignore_ended_stack(void *context, const struct ended_thread *thread)
 {
     if (thread->is_kept_by_libc) {
         ignore(context, thread->stack.start, thread->pointer);
+        ignore(context, tls_extent(thread->pointer, 0).end, thread->stack.end);
     }
 }
 

@@ -6,10 +6,6 @@
 #define MOST_GUARD_BYTES (64 * KIB)
 #define MOST_STACK_BYTES (64 * MIB)
 
-enum {
-    BLOCK_ALIGNMENT = 64
-};
-
 bool ended_find_stack(const struct image *image, uint64_t pointer, struct range *stack)
 {
     const struct mapping *mapping = maps_find(&image->maps, pointer);
@@ -30,7 +26,8 @@ static bool holds_word(const struct image *image, uint64_t address, uint64_t wor
  * versions, so any two words count whose targets lie elsewhere and point back. */
 static bool is_linked(const struct image *image, const struct ended_thread *thread)
 {
-    for (uint64_t at = thread->pointer; at + 2 * (uint64_t)HEAP_WORD_BYTES <= thread->stack.end;
+    uint64_t end = min_u64(tls_extent(thread->pointer, 0).end, thread->stack.end);
+    for (uint64_t at = thread->pointer; at + 2 * (uint64_t)HEAP_WORD_BYTES <= end;
          at += HEAP_WORD_BYTES) {
         uint64_t next = peek_word(at);
         if (!range_holds(thread->stack, next) && holds_word(image, next + HEAP_WORD_BYTES, at) &&
@@ -41,15 +38,17 @@ static bool is_linked(const struct image *image, const struct ended_thread *thre
     return false;
 }
 
-/* A control block begins with its own address. */
+/* One word of a control block holds its own address. */
 static bool search(const struct image *image, struct pages *pages, struct range rest,
                    struct ended_thread *thread)
 {
+    uint64_t offset = tls_mark_offset(image->threads->robust_offset);
     struct range run;
     while (pages_next_run(pages, &rest, 1, &run)) {
-        for (uint64_t at = run.start; at < run.end; at += BLOCK_ALIGNMENT) {
-            if (peek_word(at) == at && ended_find_stack(image, at, &thread->stack)) {
-                thread->pointer = at;
+        for (uint64_t at = run.start + offset % tls_block_alignment; at < run.end;
+             at += tls_block_alignment) {
+            if (peek_word(at) == at && ended_find_stack(image, at - offset, &thread->stack)) {
+                thread->pointer = at - offset;
                 return true;
             }
         }
@@ -66,6 +65,8 @@ static bool is_guard_of(const struct mapping *below, const struct mapping *mappi
 void ended_each(const struct image *image,
                 void (*visit)(void *context, const struct ended_thread *thread), void *context)
 {
+    uint64_t top_bytes =
+        align_up(tls_extent(0, tls_module_bytes() + TLS_SURPLUS_BYTES).end, system_page_size());
     struct pages pages;
     pages_open(&pages, true);
     for (size_t i = 0; i < image->maps.list.count; i++) {
@@ -73,15 +74,15 @@ void ended_each(const struct image *image,
         if (!mapping_is_anonymous(mapping) || !mapping->readable || !mapping->writable) {
             continue;
         }
-        /* The block is in a stack's last page, but the kernel merges a stack with what lies above.
-         */
-        struct range last_page = {mapping->end - system_page_size(), mapping->end};
+        /* The block is at a stack's top, but the kernel merges a stack with what lies above. */
+        struct range top = {mapping->end - min_u64(top_bytes, mapping->end - mapping->start),
+                            mapping->end};
         struct range above_guard = {mapping->start,
                                     min_u64(mapping->end, mapping->start + MOST_STACK_BYTES)};
         struct ended_thread thread;
-        bool found = search(image, &pages, last_page, &thread) ||
-                     (i > 0 && is_guard_of(mapping - 1, mapping) &&
-                      search(image, &pages, above_guard, &thread));
+        bool found =
+            search(image, &pages, top, &thread) || (i > 0 && is_guard_of(mapping - 1, mapping) &&
+                                                    search(image, &pages, above_guard, &thread));
         if (found && threads_has_ended(image->threads, thread.pointer)) {
             thread.stack.end = min_u64(thread.stack.end, mapping->end);
             thread.is_kept_by_libc = is_linked(image, &thread);

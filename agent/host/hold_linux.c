@@ -29,11 +29,10 @@ static bool writes_in_bulk(const struct host_threads *threads, const struct host
 static bool interrupt(const struct host_threads *threads, struct host_thread *thread,
                       bool may_trace, bool is_last_look)
 {
-    struct blocked_call call;
-    if (tracee_read_call(threads->proc_pid, thread->proc_tid, &call)) {
-        cpu_set_position(&thread->registers, call.pc, call.sp);
+    if (tracee_read_call(threads->proc_pid, thread->proc_tid, &thread->seen)) {
+        cpu_set_position(&thread->registers, thread->seen.pc, thread->seen.sp);
         thread->position = POSITION_ROUGH;
-        may_trace = may_trace && !tracee_stop_would_shorten(&call);
+        may_trace = may_trace && !tracee_stop_would_shorten(&thread->seen);
     } else if (may_trace && !is_last_look) {
         return false;
     } else {
@@ -69,12 +68,14 @@ static void interrupt_from(struct host_threads *threads, size_t first, bool may_
 static void collect(struct host_thread *thread, uint64_t deadline_ns)
 {
     struct tracee_stop stop = tracee_wait(thread->tid, deadline_ns);
+    bool is_read = stop.kind != STOP_GONE && stop.kind != STOP_TIMEOUT &&
+                   tracee_settle(thread->tid, &thread->seen, false, &stop, &thread->registers);
     thread->is_gone = stop.kind == STOP_GONE;
     thread->stopped = stop.kind != STOP_GONE && stop.kind != STOP_TIMEOUT;
     thread->signal = stop.signal;
-    if (thread->stopped && tracee_settle(thread->tid, &stop, &thread->registers)) {
+    if (is_read) {
         thread->position = POSITION_EXACT;
-        thread->pointer = cpu_thread_pointer(&thread->registers);
+        thread->pointer = tls_block_of(cpu_thread_pointer(&thread->registers));
         thread->vector_bytes =
             cpu_get_vectors(thread->tid, thread->vectors, sizeof thread->vectors);
     }

@@ -1,9 +1,9 @@
 /* The host's threads: who they are, and their registers while they are held still. */
 #pragma once
 
-#include "agent/host/peek.h"
+#include "agent/host/tls.h"
 #include "common/array.h"
-#include "common/os/cpu.h"
+#include "common/os/tracee.h"
 
 enum position {
     POSITION_UNKNOWN,
@@ -24,6 +24,7 @@ struct host_thread {
     uint64_t vectors[340]; /* these follow `registers`, and are scanned with them */
     size_t vector_bytes;
     /* For hold.c. */
+    struct blocked_call seen;
     bool seized;
     bool stopped;
     int signal;
@@ -44,11 +45,6 @@ bool threads_refresh(struct host_threads *threads, struct error *err);
 void threads_free(struct host_threads *threads);
 /* True if no thread that runs can have this control block. */
 bool threads_has_ended(const struct host_threads *threads, uint64_t pointer);
-
-/* Bytes of glibc's control block that lie at and above a thread's pointer, at most. */
-enum {
-    THREAD_BLOCK_BYTES = 2560
-};
 
 /* The memory that glibc gave a thread for its stack, TLS and control block, from a copy of that
  * block. False for the main thread. */

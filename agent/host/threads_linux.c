@@ -106,12 +106,13 @@ bool threads_has_ended(const struct host_threads *threads, uint64_t pointer)
 bool threads_find_stack(uint64_t pointer, const uint64_t *block, size_t words, struct range *stack)
 {
     /* The fields' offsets differ between versions, but no other pair of neighbours describes
-     * memory that ends just above the block itself. */
+     * memory that ends just above the block and its TLS. */
+    uint64_t highest_end =
+        tls_extent(pointer, tls_module_bytes() + TLS_SURPLUS_BYTES).end + system_page_size();
     for (size_t i = 0; i + 1 < words; i++) {
         uint64_t end = block[i] + block[i + 1];
         if (block[i] > block[i + 1] && block[i + 1] >= 4 * (uint64_t)THREAD_BLOCK_BYTES &&
-            block[i] < pointer && end > pointer &&
-            end - pointer <= THREAD_BLOCK_BYTES + system_page_size()) {
+            block[i] < pointer && end > pointer && end <= highest_end) {
             *stack = (struct range){block[i], end};
             return true;
         }

@@ -5,6 +5,9 @@
 #include "common/os/cpu.h"
 
 extern const unsigned frame_elf_machine;
+/* Whether ptrace can set all of a thread's registers at the end of a system call. If not, some can
+ * be set only at another stop, and a call's first argument only by making a call. */
+extern const bool frame_is_settable_in_call;
 
 enum {
     FRAME_CODE_BYTES = 8
@@ -19,6 +22,8 @@ struct thread_state {
 };
 
 const char *frame_find_signal_return(const char *code, size_t size);
+/* True for the waits that only this architecture has. */
+bool frame_is_own_wait(long number);
 /* True if the thread was stopped in a system call that was waiting, and that will be run again. */
 bool frame_is_in_wait(const struct cpu_registers *registers);
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6]);
@@ -27,15 +32,19 @@ long frame_result(const struct cpu_registers *registers);
  * is what lies before and after the pc. */
 long frame_interrupted_call(const struct cpu_registers *registers,
                             const uint8_t code[2 * FRAME_CODE_BYTES]);
-/* For `words` that start with the address of the signal return: what the signal interrupted.
- * False if there are too few. */
-bool frame_read_interrupted(const uint64_t *words, size_t count, struct cpu_registers *registers,
-                            uint64_t *signal_mask);
+/* What a signal interrupted, if `words`, which are from a stack, start with its frame. */
+bool frame_read_interrupted(const uint64_t *words, size_t count, uint64_t signal_return,
+                            struct cpu_registers *registers, uint64_t *signal_mask);
+/* `status` is the thread's file in /proc. */
+bool frame_has_shadow_stack(pid_t tid, const char *status);
+/* False if they cannot be read, or are in a mode in which no function may be called. */
+bool frame_save_vectors(pid_t tid, struct thread_state *state);
 
 /* Builds a signal frame that ends below `top` and restores `state`; returns its address. */
 uint64_t frame_build(const struct thread_state *state, uint64_t top, uint64_t signal_return,
                      struct buffer *bytes);
 /* Registers for a call whose return goes through the frame at `frame`. */
-struct cpu_registers frame_call(const struct thread_state *state, uint64_t frame, uint64_t function,
+struct cpu_registers frame_call(const struct thread_state *state, uint64_t frame,
+                                uint64_t signal_return, uint64_t function,
                                 const uint64_t arguments[6]);
 bool frame_restore_vectors(pid_t tid, struct thread_state *state);

@@ -9,6 +9,8 @@
 #include <sys/uio.h>
 
 #include "common/array.h"
+#include "common/os/proc.h"
+#include "common/text.h"
 
 enum {
     FIRST_RESTART_CODE = 512, /* ERESTARTSYS */
@@ -31,6 +33,7 @@ struct signal_frame {
 };
 
 const unsigned frame_elf_machine = EM_X86_64;
+const bool frame_is_settable_in_call = true;
 
 const char *frame_find_signal_return(const char *code, size_t size)
 {
@@ -38,6 +41,12 @@ const char *frame_find_signal_return(const char *code, size_t size)
     static const char pattern[] = {0x48, (char)0xc7, (char)0xc0, SYS_rt_sigreturn, 0, 0,
                                    0,    0x0f,       0x05};
     return memmem(code, size, pattern, sizeof pattern);
+}
+
+bool frame_is_own_wait(long number)
+{
+    return number == SYS_poll || number == SYS_select || number == SYS_epoll_wait ||
+           number == SYS_pause;
 }
 
 bool frame_is_in_wait(const struct cpu_registers *registers)
@@ -87,11 +96,11 @@ long frame_interrupted_call(const struct cpu_registers *registers,
     return frame_result(registers) == -EINTR ? SYS_pause : -1;
 }
 
-bool frame_read_interrupted(const uint64_t *words, size_t count, struct cpu_registers *registers,
-                            uint64_t *signal_mask)
+bool frame_read_interrupted(const uint64_t *words, size_t count, uint64_t signal_return,
+                            struct cpu_registers *registers, uint64_t *signal_mask)
 {
     size_t mask_word = offsetof(struct signal_frame, context.uc_sigmask) / sizeof *words;
-    if (count <= mask_word) {
+    if (count <= mask_word || words[0] != signal_return) {
         return false;
     }
     struct signal_frame frame = {0};
@@ -99,6 +108,19 @@ bool frame_read_interrupted(const uint64_t *words, size_t count, struct cpu_regi
     cpu_from_context(registers, &frame.context);
     *signal_mask = words[mask_word];
     return true;
+}
+
+bool frame_has_shadow_stack(pid_t tid, const char *status)
+{
+    (void)tid;
+    const char *features = proc_field(status, "x86_Thread_features");
+    return features != NULL && text_starts_with(features, "shstk");
+}
+
+bool frame_save_vectors(pid_t tid, struct thread_state *state)
+{
+    state->vector_bytes = cpu_get_vectors(tid, state->vectors, sizeof state->vectors);
+    return state->vector_bytes > 0;
 }
 
 static struct _fpx_sw_bytes own_description;
@@ -175,9 +197,11 @@ uint64_t frame_build(const struct thread_state *state, uint64_t top, uint64_t si
     return address;
 }
 
-struct cpu_registers frame_call(const struct thread_state *state, uint64_t frame, uint64_t function,
+struct cpu_registers frame_call(const struct thread_state *state, uint64_t frame,
+                                uint64_t signal_return, uint64_t function,
                                 const uint64_t arguments[6])
 {
+    (void)signal_return; /* the frame begins with it */
     struct cpu_registers registers = state->registers;
     struct user_regs_struct *general = &registers.general;
     cpu_set_position(&registers, function, frame);

@@ -90,7 +90,8 @@ static bool call(struct injection *injection, uint64_t frame, uint64_t function,
                  const uint64_t arguments[6], long last, uint64_t mark, long *result,
                  struct error *err)
 {
-    struct cpu_registers registers = frame_call(injection->state, frame, function, arguments);
+    struct cpu_registers registers =
+        frame_call(injection->state, frame, injection->target->signal_return, function, arguments);
     if (!cpu_set(injection->tid, &registers)) {
         return lose(injection, STOP_GONE, err);
     }
@@ -192,6 +193,28 @@ static bool run_stub(struct injection *injection, uint64_t area, uint64_t size,
                : lose(injection, STOP_GONE, err);
 }
 
+/* Takes the thread to where the registers that it had can be set; see frame_is_settable_in_call. */
+static bool prepare_restoring(struct injection *injection)
+{
+    if (frame_is_settable_in_call) {
+        return true;
+    }
+    ptrace(PTRACE_INTERRUPT, injection->tid, NULL, NULL);
+    ptrace(PTRACE_CONT, injection->tid, NULL, NULL);
+    enum stop_kind kind = tracee_wait(injection->tid, clock_after_ms(CALL_TIMEOUT_MS)).kind;
+    if (kind != STOP_INTERRUPTED && kind != STOP_JOB_CONTROL) {
+        return false;
+    }
+    /* Only at the end of a call can the kernel be left to choose between a restart and EINTR. */
+    const struct cpu_registers *registers = &injection->state->registers;
+    long result = 0;
+    struct error ignored;
+    return !frame_is_in_wait(registers) ||
+           call(injection, injection->frame, injection->target->functions[LIBC_SYSCALL],
+                (const uint64_t[6]){SYS_getpid, registers->first_argument}, SYS_getpid,
+                registers->first_argument, &result, &ignored);
+}
+
 /* The registers last: until then the frame stands in for us. On detach, the kernel restarts the
  * system call that they show as interrupted. */
 static void restore(const struct injection *injection)
@@ -226,7 +249,7 @@ bool inject_agent(struct target *target, pid_t tid, struct thread_state *state,
         call_libc(&injection, LIBC_MUNMAP, SYS_munmap, (const uint64_t[6]){(uint64_t)area, size},
                   &area, &ignored);
     }
-    if (injection.diverted && !injection.lost) {
+    if (injection.diverted && !injection.lost && prepare_restoring(&injection)) {
         restore(&injection);
     }
     return ok;

@@ -8,6 +8,7 @@
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 
+#include "cli/attach/frame.h"
 #include "common/os/seccomp.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -124,8 +125,7 @@ bool policy_check_thread(const struct target *target, pid_t tid, bool force, int
     struct buffer status = {0};
     bool ok = proc_read(&status, "/proc/%d/task/%d/status", target->process.pid, tid) ||
               error_errno(err, ERROR_UNREACHABLE, "cannot read the status of thread %d", tid);
-    const char *features = ok ? proc_field(status.data, "x86_Thread_features") : NULL;
-    if (features != NULL && text_starts_with(features, "shstk")) {
+    if (ok && frame_has_shadow_stack(tid, status.data)) {
         error_set(err, ERROR_UNSUPPORTED,
                   "process %d has a shadow stack, which forbids the calls that an attach makes",
                   target->process.pid);

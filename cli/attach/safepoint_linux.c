@@ -40,16 +40,12 @@ static bool is_safe_wait(long number, const uint64_t arguments[6])
         SYS_accept,
         SYS_accept4,
         SYS_connect,
-        SYS_poll,
         SYS_ppoll,
-        SYS_select,
         SYS_pselect6,
-        SYS_epoll_wait,
         SYS_epoll_pwait,
         SYS_epoll_pwait2,
         SYS_nanosleep,
         SYS_clock_nanosleep,
-        SYS_pause,
         SYS_rt_sigsuspend,
         SYS_rt_sigtimedwait,
         SYS_wait4,
@@ -78,7 +74,7 @@ static bool is_safe_wait(long number, const uint64_t arguments[6])
             return true;
         }
     }
-    return false;
+    return frame_is_own_wait(number);
 }
 
 static bool is_named(const struct mapping *mapping, const char *prefix)
@@ -149,8 +145,8 @@ static bool has_unsafe_handler(struct target *target, const struct thread_state 
     for (size_t i = 0; i < count; i++) {
         struct cpu_registers interrupted = {0};
         uint64_t mask = 0;
-        if (words[i] == target->signal_return &&
-            frame_read_interrupted(words + i, count - i, &interrupted, &mask) &&
+        if (frame_read_interrupted(words + i, count - i, target->signal_return, &interrupted,
+                                   &mask) &&
             (state->signal_mask & ~mask) != 0 && !was_safe_to_interrupt(target, &interrupted)) {
             return true;
         }
@@ -232,8 +228,10 @@ static void catch_up_with(struct target *target, const struct cpu_registers *reg
     }
 }
 
-static enum attempt try_thread(struct target *target, pid_t tid, struct thread_state *state)
+static enum attempt try_thread(struct target *target, const struct blocked_call *seen,
+                               struct thread_state *state)
 {
+    pid_t tid = seen->tid;
     if (!tracee_interrupt(tid)) {
         return errno == EPERM ? ATTEMPT_DENIED : ATTEMPT_PASSED;
     }
@@ -246,14 +244,11 @@ static enum attempt try_thread(struct target *target, pid_t tid, struct thread_s
     if (stop.kind == STOP_GONE || stop.kind == STOP_TIMEOUT) {
         return ATTEMPT_PASSED;
     }
-    if (tracee_settle(tid, &stop, &state->registers) && stop.kind == STOP_INTERRUPTED &&
+    if (tracee_settle(tid, seen, true, &stop, &state->registers) && stop.kind == STOP_INTERRUPTED &&
         proc_exists("/proc/%d/task/%d", target->process.pid, tid) &&
         ptrace(PTRACE_GETSIGMASK, tid, sizeof state->signal_mask, &state->signal_mask) == 0) {
         catch_up_with(target, &state->registers);
-        state->vector_bytes = is_safe(target, tid, state)
-                                  ? cpu_get_vectors(tid, state->vectors, sizeof state->vectors)
-                                  : 0;
-        if (state->vector_bytes > 0) {
+        if (is_safe(target, tid, state) && frame_save_vectors(tid, state)) {
             return ATTEMPT_STOPPED;
         }
         remember_refusal(target, tid, &state->registers);
@@ -264,13 +259,12 @@ static enum attempt try_thread(struct target *target, pid_t tid, struct thread_s
 
 /* Looks without stopping it. In the first pass only waiting threads qualify. */
 static bool is_worth_stopping(const struct target *target, pid_t tid, bool may_be_running,
-                              struct buffer *text)
+                              struct blocked_call *call, struct buffer *text)
 {
-    struct blocked_call call;
-    bool worth = tracee_read_call(target->process.pid, tid, &call)
-                     ? is_safe_wait(call.number, call.arguments) &&
-                           !tracee_stop_would_shorten(&call) &&
-                           call.sp != id_map_get(&target->refused_waits, (uint64_t)tid)
+    bool worth = tracee_read_call(target->process.pid, tid, call)
+                     ? is_safe_wait(call->number, call->arguments) &&
+                           !tracee_stop_would_shorten(call) &&
+                           call->sp != id_map_get(&target->refused_waits, (uint64_t)tid)
                      : may_be_running;
     if (!worth || !proc_read(text, "/proc/%d/task/%d/stat", target->process.pid, tid)) {
         return false;
@@ -315,10 +309,12 @@ static bool search_threads(struct target *target, struct search *search, bool ma
         /* A tracer of the main thread would be surprised by a new thread too. */
         bool is_traced = i == 0 && proc_read(&search->text, "%s/status", target->folder) &&
                          proc_number(search->text.data, "TracerPid") != 0;
-        enum attempt attempt = is_traced ? ATTEMPT_DENIED
-                               : is_worth_stopping(target, tid, may_be_running, &search->text)
-                                   ? try_thread(target, tid, state)
-                                   : ATTEMPT_PASSED;
+        struct blocked_call seen;
+        enum attempt attempt =
+            is_traced ? ATTEMPT_DENIED
+            : is_worth_stopping(target, tid, may_be_running, &seen, &search->text)
+                ? try_thread(target, &seen, state)
+                : ATTEMPT_PASSED;
         if (attempt == ATTEMPT_DENIED) {
             return may_pass(target, tid, search->patience_ns, &search->text, err);
         }

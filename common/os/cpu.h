@@ -10,6 +10,10 @@
 
 struct cpu_registers {
     struct user_regs_struct general;
+    /* For an architecture that keeps these apart from the others; see tracee_settle(). */
+    uint64_t thread_pointer;
+    long call;
+    uint64_t first_argument;
 };
 
 /* Bytes below the stack pointer that a function may still be using. */
@@ -24,7 +28,8 @@ size_t cpu_get_vectors(pid_t tid, void *out, size_t capacity);
 uint64_t cpu_pc(const struct cpu_registers *registers);
 uint64_t cpu_sp(const struct cpu_registers *registers);
 uint64_t cpu_thread_pointer(const struct cpu_registers *registers);
-/* The system call that the thread is in, or -1. */
+/* The system call that the thread is in, or -1: at a system call's stop, or after tracee_settle().
+ */
 long cpu_syscall(const struct cpu_registers *registers);
 
 /* A ptrace stop makes epoll_wait() and a few others fail with EINTR. This has the kernel run the

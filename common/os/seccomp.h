@@ -27,7 +27,7 @@ void seccomp_judge(const struct sock_filter *filter, size_t length,
 /* Tries the calling thread's own filters, which it cannot read, in short-lived copies. */
 unsigned seccomp_probe(void);
 
-/* For the two above; one file an architecture has the list. */
+/* For the two above. */
 struct known_call {
     const char *name;
     long number;
@@ -38,5 +38,5 @@ struct known_call {
 };
 
 extern const uint32_t seccomp_architecture;
-/* Ends with an entry whose name is NULL. */
-extern const struct known_call seccomp_calls[];
+/* Count up from 0 until this gives NULL. */
+const struct known_call *seccomp_call(size_t index);

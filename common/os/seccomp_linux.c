@@ -99,7 +99,8 @@ static bool may_kill(const struct sock_filter *filter, size_t length, const stru
 
 void seccomp_judge(const struct sock_filter *filter, size_t length, struct seccomp_verdict *verdict)
 {
-    for (const struct known_call *call = seccomp_calls; call->name != NULL; call++) {
+    const struct known_call *call = NULL;
+    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
         if (may_kill(filter, length, call)) {
             verdict->deadly |= call->use;
             verdict->call = verdict->call == NULL && (call->use & (USE_AGENT | USE_LOADING)) != 0
@@ -114,7 +115,8 @@ static _Noreturn void try_calls(unsigned uses)
 {
     sigaction(SIGSYS, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
-    for (const struct known_call *call = seccomp_calls; call->name != NULL; call++) {
+    const struct known_call *call = NULL;
+    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
         long arguments[6] = {-1, -1, -1, -1, -1, -1};
         for (size_t i = 0; i < COUNT_OF(call->arguments); i++) {
             arguments[i] = i < call->known || call->arguments[i] != 0 ? call->arguments[i] : -1;

@@ -1,51 +1,9 @@
 #include <linux/audit.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 
-#include "common/os/seccomp.h"
-
-enum {
-    THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-                   CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
-    HELPER_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_VFORK | CLONE_UNTRACED,
-    SNAPSHOT_FLAGS = CLONE_PARENT | CLONE_UNTRACED,
-};
+#include "common/os/seccomp_calls.h"
 
 const uint32_t seccomp_architecture = AUDIT_ARCH_X86_64;
 
-/* clang-format off */
-#define CALL(name) {#name, SYS_##name, USE_AGENT, true, 0, {0}}
-#define WITH(use, name, known, ...) {#name, SYS_##name, use, true, known, {__VA_ARGS__}}
-#define UNTRIED(use, name, known, first) {#name, SYS_##name, use, false, known, {first}}
-
-const struct known_call seccomp_calls[] = {
-    CALL(clone3), UNTRIED(USE_AGENT, clone, 1, THREAD_FLAGS), UNTRIED(USE_AGENT, exit, 0, 0),
-    UNTRIED(USE_AGENT, clone, 1, HELPER_FLAGS), CALL(set_robust_list), CALL(get_robust_list),
-    CALL(rseq), CALL(gettid), CALL(getpid), CALL(tgkill), CALL(futex), CALL(sched_yield),
-    UNTRIED(USE_AGENT, clone, 1, SNAPSHOT_FLAGS), UNTRIED(USE_AGENT, exit_group, 0, 0),
-    CALL(alarm), CALL(getppid), WITH(USE_AGENT, prctl, 1, PR_SET_PDEATHSIG),
-    CALL(wait4), WITH(USE_AGENT, kill, 0, INT32_MAX),
-    WITH(USE_AGENT, mmap, 0, 0), CALL(munmap), CALL(mremap), CALL(madvise), CALL(brk),
-    WITH(USE_AGENT, mprotect, 0, 0),
-    CALL(rt_sigprocmask), CALL(rt_sigaction), CALL(rt_sigtimedwait), CALL(signalfd4),
-    WITH(USE_AGENT, prctl, 1, PR_SET_NAME), WITH(USE_AGENT, prctl, 1, PR_GET_DUMPABLE),
-    CALL(getresuid), CALL(getresgid), CALL(capget), CALL(getrusage), CALL(getrandom),
-    CALL(clock_getres), CALL(clock_gettime),
-    CALL(openat), CALL(close), CALL(close_range), CALL(dup2), CALL(read), CALL(pread64),
-    CALL(write), CALL(writev), CALL(newfstatat), CALL(readlink), CALL(getdents64), CALL(fcntl),
-    WITH(USE_AGENT, ioctl, 0, -1, FIONBIO), CALL(fchmod), CALL(pipe2), CALL(eventfd2),
-    CALL(memfd_create), CALL(poll), CALL(epoll_create1), CALL(epoll_ctl), CALL(epoll_wait),
-    WITH(USE_AGENT, socket, 3, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), CALL(bind),
-    CALL(listen), CALL(accept4), CALL(getsockopt), CALL(sendto),
-    UNTRIED(USE_LOADING, rt_sigreturn, 0, 0), UNTRIED(USE_LOADING, restart_syscall, 0, 0),
-    UNTRIED(USE_LOADING, fstat, 0, 0),
-    WITH(USE_MINCORE, mincore, 0, -1),
-    WITH(USE_PTRACE, ptrace, 0, -1), WITH(USE_PTRACE, waitid, 0, -1),
-    WITH(USE_PTRACE, restart_syscall, 0, 0),
-    {0},
+const struct known_call seccomp_own_calls[] = {
+    CALL(alarm), CALL(dup2), CALL(readlink), CALL(poll), CALL(epoll_wait), {0},
 };
-/* clang-format on */

@@ -4,7 +4,9 @@
 #include "common/os/cpu.h"
 
 struct blocked_call {
-    long number; /* -1 if the thread is blocked outside a system call */
+    pid_t pid; /* these two as /proc names them */
+    pid_t tid;
+    long number; /* -1 if the thread runs, or is blocked outside a system call */
     uint64_t arguments[6];
     uint64_t sp;
     uint64_t pc;
@@ -34,6 +36,14 @@ void tracee_prepare_waiting(void);
 /* Seizes the thread and asks it to stop. Sets errno on failure. */
 bool tracee_interrupt(pid_t tid);
 struct tracee_stop tracee_wait(pid_t tid, uint64_t deadline_ns);
-/* Reads the registers at a thread's first stop, and undoes the EINTR that the stop caused. */
-bool tracee_settle(pid_t tid, const struct tracee_stop *stop, struct cpu_registers *registers);
+/* Reads the registers at a thread's first stop, and undoes the EINTR that the stop caused. `seen`
+ * is from tracee_read_call() just before. With `will_borrow`, they show any wait that it was seen
+ * in. The thread may be moved on to another stop, so look at `stop` afterwards. */
+bool tracee_settle(pid_t tid, const struct blocked_call *seen, bool will_borrow,
+                   struct tracee_stop *stop, struct cpu_registers *registers);
 void tracee_detach(pid_t tid, int signal);
+
+/* For tracee_settle(); one file an architecture answers. Reads the registers as they are at the end
+ * of the interrupted call, before the kernel decides whether to run it again. */
+bool tracee_read_interrupted(pid_t tid, const struct blocked_call *seen, bool will_borrow,
+                             struct tracee_stop *stop, struct cpu_registers *registers);

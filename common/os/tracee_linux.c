@@ -16,9 +16,10 @@ bool tracee_read_call(pid_t pid, pid_t tid, struct blocked_call *call)
     struct buffer text = {0};
     bool blocked = proc_read(&text, "/proc/%d/task/%d/syscall", pid, tid) && text.size > 0 &&
                    text.data[0] != 'r';
+    *call = (struct blocked_call){.pid = pid, .tid = tid, .number = -1};
     if (blocked) {
         char *at = text.data;
-        *call = (struct blocked_call){.number = strtol(at, &at, 10)};
+        call->number = strtol(at, &at, 10);
         for (size_t i = 0; call->number >= 0 && i < COUNT_OF(call->arguments); i++) {
             call->arguments[i] = strtoull(at, &at, 16);
         }
@@ -111,10 +112,11 @@ struct tracee_stop tracee_wait(pid_t tid, uint64_t deadline_ns)
     }
 }
 
-bool tracee_settle(pid_t tid, const struct tracee_stop *stop, struct cpu_registers *registers)
+bool tracee_settle(pid_t tid, const struct blocked_call *seen, bool will_borrow,
+                   struct tracee_stop *stop, struct cpu_registers *registers)
 {
     /* After SIGSTOP the call fails with or without us. */
-    return cpu_get(tid, registers) &&
+    return tracee_read_interrupted(tid, seen, will_borrow, stop, registers) &&
            (stop->kind == STOP_JOB_CONTROL || !cpu_hide_interruption(registers) ||
             cpu_set(tid, registers));
 }

@@ -80,7 +80,8 @@ START_TEST(the_list_has_every_call_of_the_load_and_the_agent)
 {
     attaching_needs_root();
     const char *numbers = "";
-    for (const struct known_call *call = seccomp_calls; call->name != NULL; call++) {
+    const struct known_call *call = NULL;
+    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
         numbers = text("%s,%ld", numbers, call->number);
     }
     struct host host = host_start(HOSTS "filtered only %s", numbers);
