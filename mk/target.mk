@@ -11,11 +11,9 @@ BUILD ?= build$(TARGET:%=/%)
 PLATFORM := $(NATIVE_PLATFORM)
 # Patterns of further sources that the target does without.
 LEFT_OUT :=
-# What the compiler, clang as a checker, cmake and configure need to be told of the target.
+# What the compiler, and clang as a checker, need to be told of the target.
 TARGET_CFLAGS :=
 CLANG_TARGET :=
-CMAKE_TARGET :=
-CONFIGURE_TARGET :=
 
 ifdef TARGET
 ifeq ($(wildcard mk/targets/$(TARGET).mk),)
