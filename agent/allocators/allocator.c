@@ -1,63 +1,10 @@
 #include "agent/allocators/allocator.h"
 
-#include <stdio.h>
-
-#include "agent/allocators/exporter.h"
-#include "common/text.h"
-
-static char malloc_module[64] = "an unknown allocator";
-static const void *malloc_base;
-
-static const struct allocator allocator_unknown = {.name = malloc_module};
-
-static const struct allocator *const known[] = {&allocator_jemalloc,      &allocator_jemalloc_je,
-                                                &allocator_jemalloc_rjem, &allocator_tcmalloc,
-                                                &allocator_mimalloc,      &allocator_glibc};
-static const struct allocator *active = &allocator_unknown;
-static const struct allocator *others[COUNT_OF(known)];
-static size_t other_count;
-
-bool allocator_exports_with_malloc(const char *function)
-{
-    Dl_info module;
-    return exporter_find(function, &module) && module.dli_fbase == malloc_base;
-}
-
-void allocator_prepare(void)
-{
-    Dl_info module;
-    if (exporter_find("malloc", &module)) {
-        malloc_base = module.dli_fbase;
-        snprintf(malloc_module, sizeof malloc_module, "%s", text_base_name(module.dli_fname));
-    }
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        bool is_open = active == &allocator_unknown;
-        if (is_open && known[i]->prepare != NULL) {
-            known[i]->prepare();
-        }
-        if (is_open && known[i]->is_active()) {
-            active = known[i];
-        } else if (known[i]->is_loaded != NULL && known[i]->is_loaded()) {
-            others[other_count++] = known[i];
-        }
-    }
-}
-
-const struct allocator *allocator_active(void)
-{
-    return active;
-}
-
-const struct allocator *allocator_other(size_t index)
-{
-    return index < other_count ? others[index] : NULL;
-}
-
 bool allocator_unsupported(const struct allocator *allocator, const char *what, struct error *err)
 {
     error_set(err, ERROR_UNSUPPORTED, "%s %s, and hpcmd cannot %s that allocator",
-              allocator == active ? "malloc is served by" : "the process also has", allocator->name,
-              what);
+              allocator == allocator_active() ? "malloc is served by" : "the process also has",
+              allocator->name, what);
     return error_hint(err, "native_stats shows the kernel's figures for any allocator");
 }
 

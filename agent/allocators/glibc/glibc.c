@@ -162,7 +162,7 @@ static bool glibc_thaw(void)
     return same;
 }
 
-const struct allocator allocator_glibc = {
+const struct allocator allocator_libc = {
     .name = "glibc",
     .is_active = glibc_is_active,
     .prepare = glibc_prepare,

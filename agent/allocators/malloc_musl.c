@@ -1,0 +1,12 @@
+/* musl's malloc has no figures, no trim and no way to list its blocks. */
+#include "agent/allocators/allocator.h"
+
+static bool musl_is_active(void)
+{
+    return allocator_exports_with_malloc("__libc_start_main");
+}
+
+const struct allocator allocator_libc = {
+    .name = "musl",
+    .is_active = musl_is_active,
+};
