@@ -1,18 +1,15 @@
-#include <errno.h>
-#include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "agent/commands/call.h"
+#include "agent/history/application.h"
+#include "agent/host/caller.h"
 #include "agent/hpcmd.h"
 #include "agent/lifecycle.h"
 #include "protocol/commands.h"
 
-/* What a caller of the API keeps. A cancelled thread would leave our locks held. */
 struct visit {
-    int saved_errno;
-    int cancel_state;
+    struct caller caller;
     struct error err;
 };
 
@@ -23,8 +20,7 @@ struct destination {
 
 static void enter(struct visit *visit)
 {
-    visit->saved_errno = errno;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit->cancel_state);
+    visit->caller = caller_enter();
     lifecycle_prepare();
 }
 
@@ -35,8 +31,7 @@ static int leave(const struct visit *visit, bool ok, struct hpcmd_error *error)
         snprintf(error->message, sizeof error->message, "%s%s%s", visit->err.message,
                  visit->err.hint[0] != '\0' ? "; " : "", visit->err.hint);
     }
-    pthread_setcancelstate(visit->cancel_state, NULL);
-    errno = visit->saved_errno;
+    caller_leave(visit->caller);
     return ok ? 0 : -1;
 }
 
@@ -66,6 +61,15 @@ int hpcmd_register(const char *name, const char *summary, hpcmd_command_fn *run,
     return leave(&visit, ok, error);
 }
 
+int hpcmd_event(const char *name, double duration_ms, const struct hpcmd_value *values,
+                size_t count, struct hpcmd_error *error)
+{
+    struct visit visit;
+    enter(&visit);
+    return leave(&visit, application_add_event(name, duration_ms, values, count, &visit.err),
+                 error);
+}
+
 void hpcmd_reply_result(struct hpcmd_reply *reply, const char *json_object)
 {
     custom_reply(reply, json_object != NULL ? json_object : "{}");
@@ -85,16 +89,12 @@ static bool write_to_application(void *context, const void *data, size_t size, s
 
 static bool follow_call(struct call *call, const struct sink *sink, struct error *err)
 {
-    const struct frame_reader *frame = &call->frame;
+
     for (enum call_event event = call_step(call); event != CALL_DONE; event = call_step(call)) {
         call_tick(call);
         if (event == CALL_WAITING) {
-            poll(&(struct pollfd){.fd = call_fd(call), .events = POLLIN}, 1, CALL_TICK_MS);
-        } else if (sink != NULL &&
-                   ((frame->header.kind == FRAME_DATA &&
-                     !sink->write(sink->context, frame->payload.data, frame->payload.size, err)) ||
-                    (frame->header.kind == FRAME_ZEROS &&
-                     !sink_zeros(sink, frame->header.number, err)))) {
+            channel_await(call_fd(call), CALL_TICK_MS);
+        } else if (sink != NULL && !call_pass_frame(call, sink, err)) {
             return false;
         }
     }

@@ -12,7 +12,11 @@
 extern "C" {
 #endif
 
+#ifdef _WIN32
+#define HPCMD_API
+#else
 #define HPCMD_API __attribute__((visibility("default")))
+#endif
 
 struct hpcmd_error {
     char code[32]; /* as in the JSON errors, such as "usage" */
@@ -39,6 +43,16 @@ typedef int hpcmd_write_fn(const void *data, size_t size, void *context);
 /* Runs heap_dump, and passes the HPROF file to `write`. The callback may allocate. */
 HPCMD_API int hpcmd_heap_dump(const char *params, hpcmd_write_fn *write, void *context,
                               char **result, struct hpcmd_error *error);
+
+struct hpcmd_value {
+    const char *name; /* with its unit, such as "freed_bytes" */
+    double value;
+};
+
+/* Adds an event that has just ended to the timeline, with up to 12 values. A name is 1 to 31 bytes.
+ * It copies everything, and after its first call it neither allocates nor waits. */
+HPCMD_API int hpcmd_event(const char *name, double duration_ms, const struct hpcmd_value *values,
+                          size_t count, struct hpcmd_error *error);
 
 struct hpcmd_reply;
 

@@ -9,6 +9,7 @@
 #include <uv.h>
 
 #include "agent/commands/call.h"
+#include "agent/host/files.h"
 #include "agent/host/guest.h"
 #include "agent/host/memory.h"
 #include "agent/host/sandbox.h"
@@ -285,7 +286,7 @@ static void report_bad_option(const struct error *err)
     buffer_printf(&line, "hpcmd: HPCMD_OPTIONS: ");
     text_append_printable(&line, err->message, strlen(err->message));
     buffer_printf(&line, "%s%s\n", err->hint[0] != '\0' ? "; " : "", err->hint);
-    settings_write(STDERR_FILENO, &line);
+    files_complain(&line);
     buffer_free(&line);
 }
 

@@ -1,20 +1,23 @@
 #include "agent/commands/call.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "agent/commands/handler.h"
 #include "agent/heap/faults.h"
 #include "agent/heap/heap.h"
+#include "agent/history/history.h"
+#include "agent/host/lock.h"
 #include "agent/host/memory.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
 #include "protocol/commands.h"
 
 enum {
-    ROOM_CHECK_MS = 25
+    ROOM_CHECK_MS = 25,
+    /* An automatic dump is taken when little room is left. */
+    AUTOMATIC_ROOM_CHECK_MS = 4
 };
 
 #define ENTRY(name) extern const struct handler handler_##name;
@@ -30,7 +33,7 @@ static const struct {
 #undef ENTRY
 };
 
-static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock handler_lock;
 /* Two snapshots would each double what the host's writes cost. */
 static atomic_bool snapshot_taken;
 
@@ -41,8 +44,19 @@ bool call_has_snapshot(void)
 
 void call_forget_all(void)
 {
-    handler_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    handler_lock = (struct lock){0};
     snapshot_taken = false;
+    history_forget();
+}
+
+void call_lock(void)
+{
+    lock_take(&handler_lock);
+}
+
+void call_unlock(void)
+{
+    lock_give(&handler_lock);
 }
 
 json_t *call_list_commands(void)
@@ -110,7 +124,33 @@ static bool start_snapshot(struct call *call, struct error *err)
     snapshot_taken =
         snapshot_start(&call->snapshot, allocator, json_get_flag(call->params, "force"),
                        work_in_snapshot, call, err);
-    return call->snapshot.pid != 0;
+    if (call->snapshot.pid == 0) {
+        return false;
+    }
+    uint64_t now_ns = clock_now_ns();
+    journal_end_phase(&call->journal, now_ns - (uint64_t)(call->snapshot.pause_ms * 1e6), "pause");
+    journal_end_phase(&call->journal, now_ns, "scan");
+    return true;
+}
+
+/* Under the lock. */
+static bool run_handler(struct call *call, const char *name, struct error *err)
+{
+    bool takes_snapshot = call->handler->run == NULL;
+    journal_begin(&call->journal, name, call->params, takes_snapshot, call->origin);
+    uint64_t failures = memory_failures();
+    bool ok = false;
+    if (takes_snapshot) {
+        ok = start_snapshot(call, err);
+    } else {
+        call->result = json_object();
+        ok = call->handler->run(call->params, call->result, err) &&
+             (memory_failures() == failures || error_no_memory(err));
+    }
+    if (!ok || !takes_snapshot) {
+        journal_finish(&call->journal, ok ? call->result : NULL, err->code);
+    }
+    return ok;
 }
 
 static bool start(struct call *call, const char *method, const json_t *params, struct error *err)
@@ -130,23 +170,42 @@ static bool start(struct call *call, const char *method, const json_t *params, s
     if (memory_failures() != failures) {
         return error_no_memory(err);
     }
-    pthread_mutex_lock(&handler_lock);
-    bool ok = false;
-    if (call->handler->run != NULL) {
-        call->result = json_object();
-        ok = call->handler->run(call->params, call->result, err) &&
-             (memory_failures() == failures || error_no_memory(err));
-    } else {
-        ok = start_snapshot(call, err);
+    if (call->origin.is_nested) {
+        return run_handler(call, command->name, err);
     }
-    pthread_mutex_unlock(&handler_lock);
+    call_lock();
+    bool ok = run_handler(call, command->name, err);
+    call_unlock();
     return ok;
+}
+
+void call_start_for(struct call *call, const char *method, const json_t *params,
+                    struct call_origin origin)
+{
+    *call = (struct call){.start_ns = clock_now_ns(), .origin = origin};
+    call->failed = !start(call, method, params, &call->failure);
 }
 
 void call_start(struct call *call, const char *method, const json_t *params)
 {
-    *call = (struct call){.start_ns = clock_now_ns()};
-    call->failed = !start(call, method, params, &call->failure);
+    call_start_for(call, method, params, (struct call_origin){.source = SOURCE_COMMAND});
+}
+
+json_t *call_run(const char *method, const json_t *params, struct call_origin origin,
+                 struct error *err)
+{
+    struct call call;
+    call_start_for(&call, method, params, origin);
+    return call_finish(&call, err);
+}
+
+bool call_pass_frame(const struct call *call, const struct sink *sink, struct error *err)
+{
+    const struct frame_reader *frame = &call->frame;
+    if (frame->header.kind == FRAME_DATA) {
+        return sink->write(sink->context, frame->payload.data, frame->payload.size, err);
+    }
+    return frame->header.kind != FRAME_ZEROS || sink_zeros(sink, frame->header.number, err);
 }
 
 int call_fd(const struct call *call)
@@ -161,10 +220,10 @@ static void end_snapshot(struct call *call)
     snapshot_taken = false;
     if (call->result != NULL && call->handler->conclude != NULL) {
         uint64_t failures = memory_failures();
-        pthread_mutex_lock(&handler_lock);
+        lock_take(&handler_lock);
         call->failed = !call->handler->conclude(call->params, call->result, &call->failure) ||
                        (memory_failures() != failures && !error_no_memory(&call->failure));
-        pthread_mutex_unlock(&handler_lock);
+        lock_give(&handler_lock);
     }
     if (call->result != NULL) {
         json_put_real(call->result, "pause_ms", call->snapshot.pause_ms);
@@ -176,6 +235,9 @@ static void end_snapshot(struct call *call)
             error_no_memory(&call->failure);
         }
     }
+    call_lock();
+    journal_finish(&call->journal, call->failed ? NULL : call->result, call->failure.code);
+    call_unlock();
 }
 
 static enum call_event step_snapshot(struct call *call)
@@ -189,6 +251,9 @@ static enum call_event step_snapshot(struct call *call)
             memcpy(&call->failure, frame->payload.data, sizeof call->failure);
             call->failed = true;
         } else if (!call->failed) {
+            if (frame->header.kind != FRAME_PROGRESS) {
+                journal_end_phase(&call->journal, clock_now_ns(), "write");
+            }
             return CALL_FRAME;
         }
     }
@@ -226,7 +291,8 @@ void call_tick(struct call *call)
 {
     if (call->snapshot.pid != 0 && !call->failed && call->result == NULL &&
         clock_now_ns() >= call->next_check_ns) {
-        call->next_check_ns = clock_after_ms(ROOM_CHECK_MS);
+        call->next_check_ns = clock_after_ms(
+            call->origin.source == SOURCE_AUTOMATIC ? AUTOMATIC_ROOM_CHECK_MS : ROOM_CHECK_MS);
         call->failed = !snapshot_check_room(&call->snapshot, &call->failure);
         if (call->failed) {
             snapshot_kill(&call->snapshot);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/commands/custom.h"
+#include "agent/commands/journal.h"
 #include "agent/heap/snapshot.h"
 #include "protocol/json.h"
 
@@ -19,6 +20,8 @@ struct call {
     struct error failure;
     struct snapshot snapshot;
     struct custom_run *custom;
+    struct call_origin origin;
+    struct journal journal;
     bool failed;
     uint64_t start_ns;
     uint64_t next_check_ns;
@@ -32,13 +35,25 @@ enum call_event {
 
 /* A quick command has finished when this returns. `params` may be NULL. */
 void call_start(struct call *call, const char *method, const json_t *params);
+/* The same on behalf of a job or a handler. */
+void call_start_for(struct call *call, const char *method, const json_t *params,
+                    struct call_origin origin);
 enum call_event call_step(struct call *call);
+/* After CALL_FRAME: gives `sink` the part of a file that the frame holds, if any. */
+bool call_pass_frame(const struct call *call, const struct sink *sink, struct error *err);
 /* -1 if there is nothing to wait on but the tick. call_finish() closes it. */
 int call_fd(const struct call *call);
 /* Every CALL_TICK_MS until it is done, also while a frame waits to be passed on. */
 void call_tick(struct call *call);
 /* Frees the call, and cancels it unless it is done. Returns its result, or NULL. */
 json_t *call_finish(struct call *call, struct error *err);
+
+/* Starts and finishes a command that takes no snapshot. */
+json_t *call_run(const char *method, const json_t *params, struct call_origin origin,
+                 struct error *err);
+/* The handlers' lock, for a job that uses the allocator or the history itself. */
+void call_lock(void);
+void call_unlock(void);
 
 /* The commands that this agent has: name and, for the application's, summary. */
 json_t *call_list_commands(void);

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "agent/host/guest.h"
+#include "agent/host/settings.h"
 
 static _Atomic int holds;
 static const char *_Atomic last_remedy;
@@ -22,7 +23,7 @@ void presence_release(void)
 
 bool presence_is_held(void)
 {
-    return holds > 0;
+    return holds > 0 || settings_have_job();
 }
 
 bool presence_ask_to_leave(struct error *err)
@@ -32,7 +33,10 @@ bool presence_ask_to_leave(struct error *err)
     }
     if (presence_is_held()) {
         error_set(err, ERROR_BUSY, "the agent has a job running");
-        return error_hint(err, "%s", last_remedy);
+        return error_hint(
+            err, "%s",
+            holds > 0 ? last_remedy
+                      : "end it first, with: set timeline=off trim_interval=off dump_at=off");
     }
     leave_wanted = true;
     return true;

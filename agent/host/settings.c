@@ -1,20 +1,19 @@
 #include "agent/host/settings.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "agent/host/files.h"
+#include "agent/host/folder.h"
 #include "common/memory.h"
 #include "common/os/system.h"
 #include "common/text.h"
 #include "protocol/commands.h"
 
-struct settings settings;
+struct settings settings = {.dump_keep = 5, .dump_max_bytes = 2 * GIB};
 
 static bool parse_one(char *item, json_t *values, struct error *err)
 {
@@ -27,7 +26,6 @@ static bool parse_one(char *item, json_t *values, struct error *err)
                           : option_unknown(agent_options, "the agent", name, err);
 }
 
-/* A daemon changes its directory, so a relative path is resolved now. */
 static bool store_path(const json_t *values, const char *key, char *out, size_t capacity,
                        struct error *err)
 {
@@ -35,15 +33,81 @@ static bool store_path(const json_t *values, const char *key, char *out, size_t 
         return true;
     }
     const char *path = json_get_text(values, key);
-    char folder[PATH_MAX] = "";
-    bool relative = path[0] != '/' && path[0] != '\0' && getcwd(folder, sizeof folder) != NULL;
-    if (snprintf(out, capacity, "%s%s%s", relative ? folder : "", relative ? "/" : "", path) >=
-        (int)capacity) {
+    path = text_same_name(path, "off") || strcmp(path, "0") == 0 ? "" : path;
+    if (!files_resolve(path, out, capacity)) {
         out[0] = '\0';
         return error_set(err, ERROR_USAGE, "the whole path of option '%s' is longer than %zu bytes",
                          key, capacity - 1);
     }
     return true;
+}
+
+static void store_number(const json_t *values, const char *key, uint64_t *out)
+{
+    /* "off" reads as 0. */
+    if (json_object_get(values, key) != NULL) {
+        *out = (uint64_t)json_integer_value(json_object_get(values, key));
+    }
+}
+
+static void store_numbers(const json_t *values)
+{
+    store_number(values, "timeline", &settings.timeline_ms);
+    store_number(values, "trim_interval", &settings.trim_interval_ms);
+    store_number(values, "dump_at", &settings.dump_at_bytes);
+    store_number(values, "dump_keep", &settings.dump_keep);
+    store_number(values, "dump_max", &settings.dump_max_bytes);
+    store_number(values, "profile", &settings.profile_interval);
+    if (json_object_get(values, "dump_at") != NULL) {
+        settings.dump_at_percent = strtoul(json_get_text(values, "dump_at"), NULL, 10);
+    }
+    if (json_object_get(values, "children") != NULL) {
+        settings.children = json_get_flag(values, "children");
+    }
+    if (json_object_get(values, "profile") != NULL) {
+        settings.profile = settings.profile_is_due =
+            json_is_integer(json_object_get(values, "profile"));
+    }
+}
+
+static bool dumps(void)
+{
+    return settings.dump_at_bytes != 0 || settings.dump_at_percent != 0;
+}
+
+bool settings_change(const json_t *values, struct error *err)
+{
+    struct error later;
+    store_numbers(values);
+    bool ok = store_path(values, "socket", settings.socket, sizeof settings.socket, err);
+    ok = store_path(values, "log", settings.log, sizeof settings.log, ok ? err : &later) && ok;
+    ok = store_path(values, "dump_dir", settings.dump_dir, sizeof settings.dump_dir,
+                    ok ? err : &later) &&
+         ok;
+    /* Now, and not on the night when it is needed. */
+    bool needs_folder =
+        (json_object_get(values, "dump_dir") != NULL && settings.dump_dir[0] != '\0') ||
+        (json_object_get(values, "dump_at") != NULL && dumps());
+    return ok && (!needs_folder || folder_check(settings_dump_dir(), err));
+}
+
+bool settings_have_job(void)
+{
+    return settings.timeline_ms != 0 || settings.trim_interval_ms != 0 || dumps();
+}
+
+uint64_t settings_dump_threshold(uint64_t limit_bytes)
+{
+    if (settings.dump_at_percent != 0 && limit_bytes != FIGURE_UNKNOWN) {
+        return limit_bytes / 100 * settings.dump_at_percent +
+               limit_bytes % 100 * settings.dump_at_percent / 100;
+    }
+    return settings.dump_at_bytes != 0 ? settings.dump_at_bytes : FIGURE_UNKNOWN;
+}
+
+const char *settings_dump_dir(void)
+{
+    return settings.dump_dir[0] != '\0' ? settings.dump_dir : folder_default();
 }
 
 bool settings_apply(const char *text, struct error *err)
@@ -55,16 +119,7 @@ bool settings_apply(const char *text, struct error *err)
     for (char *rest = ok ? copy : NULL; rest != NULL;) {
         ok = parse_one(strsep(&rest, ","), values, ok ? err : &later) && ok;
     }
-    ok = store_path(values, "socket", settings.socket, sizeof settings.socket, ok ? err : &later) &&
-         ok;
-    ok = store_path(values, "log", settings.log, sizeof settings.log, ok ? err : &later) && ok;
-    if (json_object_get(values, "children") != NULL) {
-        settings.children = json_get_flag(values, "children");
-    }
-    if (json_object_get(values, "profile") != NULL) {
-        settings.profile = settings.profile_is_due = true;
-        settings.profile_interval = json_get_figure(values, "profile");
-    }
+    ok = settings_change(values, ok ? err : &later) && ok;
     json_decref(values);
     memory_free(copy);
     return ok;
@@ -76,27 +131,11 @@ bool settings_expand(const char *pattern, char *out, size_t capacity)
     out[0] = '\0';
     for (; *pattern != '\0' && used < capacity; pattern++) {
         bool is_pid = pattern[0] == '%' && pattern[1] == 'p';
-        used += (size_t)(is_pid ? snprintf(out + used, capacity - used, "%d", getpid())
+        used += (size_t)(is_pid ? snprintf(out + used, capacity - used, "%d", system_process_id())
                                 : snprintf(out + used, capacity - used, "%c", *pattern));
         pattern += is_pid ? 1 : 0;
     }
     return used < capacity;
-}
-
-bool settings_write(int fd, const struct buffer *line)
-{
-    sigset_t set;
-    sigset_t before;
-    sigfillset(&set);
-    pthread_sigmask(SIG_BLOCK, &set, &before);
-    bool written = system_write_all(fd, line->data, line->size);
-    if (!written && (errno == EPIPE || errno == EFBIG)) {
-        sigemptyset(&set);
-        sigaddset(&set, errno == EPIPE ? SIGPIPE : SIGXFSZ);
-        sigtimedwait(&set, NULL, &(struct timespec){0});
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return written;
 }
 
 bool settings_log(const char *format, ...)
@@ -114,16 +153,10 @@ bool settings_log(const char *format, ...)
     struct buffer line = {0};
     uint64_t now_ms = clock_wall_ms();
     buffer_printf(&line, "%" PRIu64 ".%03" PRIu64 " hpcmd[%d]: ", now_ms / 1000, now_ms % 1000,
-                  getpid());
+                  system_process_id());
     text_append_printable(&line, message, strlen(message));
     buffer_append(&line, "\n", 1);
-    /* Opened for each line, so that it can be rotated and the host never sees a descriptor. */
-    int fd = open(
-        path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
-    bool written = fd >= 0 && settings_write(fd, &line);
-    if (fd >= 0) {
-        close(fd);
-    }
+    bool written = files_append(path, &line);
     buffer_free(&line);
     return written;
 }

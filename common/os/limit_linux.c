@@ -1,9 +1,11 @@
 #include "common/os/limit.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/os/proc.h"
 #include "common/text.h"
@@ -97,9 +99,13 @@ static uint64_t read_bytes(struct buffer *text, const char *folder, const char *
     return rest == text->data || value >= UINT64_C(1) << 62 ? FIGURE_UNKNOWN : value;
 }
 
-static void apply_group(struct memory_limit *least, const struct cgroup_version *version,
-                        const char *folder, struct buffer *text)
+typedef void group_visitor(void *context, const struct cgroup_version *version, const char *folder,
+                           struct buffer *text);
+
+static void apply_group(void *context, const struct cgroup_version *version, const char *folder,
+                        struct buffer *text)
 {
+    struct memory_limit *least = context;
     uint64_t limit = read_bytes(text, folder, version->limit_file);
     least->limit_bytes = min_u64(least->limit_bytes, limit);
     uint64_t used =
@@ -114,11 +120,12 @@ static void apply_group(struct memory_limit *least, const struct cgroup_version 
         }
     }
     least->room_bytes = min_u64(least->room_bytes, limit - min_u64(used, limit));
+    least->used_bytes = limit == least->limit_bytes ? used : least->used_bytes;
 }
 
-struct memory_limit limit_read_cgroup(const char *folder)
+/* From the process's own cgroup upwards. */
+static void each_group(const char *folder, group_visitor *visit, void *context)
 {
-    struct memory_limit least = {FIGURE_UNKNOWN, FIGURE_UNKNOWN};
     struct buffer groups = {0};
     struct buffer text = {0};
     for (size_t i = 0; i < COUNT_OF(versions) && proc_read(&groups, "%s/cgroup", folder); i++) {
@@ -129,7 +136,7 @@ struct memory_limit limit_read_cgroup(const char *folder)
         char path[PATH_MAX];
         size_t top = find_folder(text.data, &versions[i], group, path);
         while (top > 0) {
-            apply_group(&least, &versions[i], path, &text);
+            visit(context, &versions[i], path, &text);
             char *slash = strrchr(path + top, '/');
             if (slash == NULL) {
                 break;
@@ -140,7 +147,38 @@ struct memory_limit limit_read_cgroup(const char *folder)
     }
     buffer_free(&groups);
     buffer_free(&text);
+}
+
+struct memory_limit limit_read_cgroup(const char *folder)
+{
+    struct memory_limit least = {FIGURE_UNKNOWN, FIGURE_UNKNOWN, FIGURE_UNKNOWN};
+    each_group(folder, apply_group, &least);
     return least;
+}
+
+static void check_oom_group(void *context, const struct cgroup_version *version, const char *folder,
+                            struct buffer *text)
+{
+    (void)version;
+    bool *is_killed_whole = context;
+    *is_killed_whole = *is_killed_whole || read_bytes(text, folder, "memory.oom.group") == 1;
+}
+
+bool limit_kills_whole_cgroup(const char *folder)
+{
+    bool is_killed_whole = false;
+    each_group(folder, check_oom_group, &is_killed_whole);
+    return is_killed_whole;
+}
+
+bool limit_spares_parent(void)
+{
+    /* Only root may write to the files of a process that is not dumpable. */
+    int fd = open(PROC_SELF "/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        close(fd);
+    }
+    return fd >= 0 && !limit_kills_whole_cgroup(PROC_SELF);
 }
 
 struct memory_limit limit_read(void)

@@ -1,0 +1,28 @@
+/* Turns a command's run into an event of the timeline, and counts it. Call these under the
+ * handlers' lock, but for journal_end_phase().
+ */
+#pragma once
+
+#include "agent/history/events.h"
+#include "protocol/json.h"
+
+/* Starts zeroed, and stays idle for a command that makes no event. */
+struct journal {
+    struct event *event;
+    const char *work; /* the name of the phase that is running */
+};
+
+struct call_origin {
+    enum event_source source;
+    bool is_nested; /* another handler runs it, and has the lock */
+    /* What a job has been doing since `start_ns` is the event's first phase. A literal, or NULL. */
+    const char *phase;
+    uint64_t start_ns;
+};
+
+void journal_begin(struct journal *journal, const char *command, const json_t *params,
+                   bool takes_snapshot, struct call_origin origin);
+/* The phase that is running ended at `end_ns`, and `next`, a literal, began. */
+void journal_end_phase(struct journal *journal, uint64_t end_ns, const char *next);
+/* `result` is NULL if the command failed with `code`. */
+void journal_finish(struct journal *journal, const json_t *result, enum error_code code);

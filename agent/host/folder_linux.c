@@ -1,0 +1,221 @@
+#include "agent/host/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "agent/host/sandbox.h"
+#include "common/os/system.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "protocol/evidence.h"
+
+#define UNFINISHED ".part"
+#define AND_UNFINISHED(name) name, (name UNFINISHED)
+
+static const char *const members[] = {
+    AND_UNFINISHED(EVIDENCE_HEAP), AND_UNFINISHED(EVIDENCE_PROFILE), AND_UNFINISHED(EVIDENCE_STATS),
+    AND_UNFINISHED(EVIDENCE_TIMELINE), AND_UNFINISHED(EVIDENCE_SUMMARY)};
+
+const char *folder_default(void)
+{
+    return "/var/tmp";
+}
+
+static bool may_use_files(struct error *err)
+{
+    return sandbox_allows(USE_AGENT) ||
+           error_set(err, ERROR_UNSUPPORTED,
+                     "a seccomp filter would kill the process on the calls that write evidence");
+}
+
+/* Not access(), which is another call on each architecture and in each C library. */
+static bool is_writable_folder(const char *path, int length)
+{
+    char inside[PATH_MAX];
+    snprintf(inside, sizeof inside, "%.*s/.", length, path);
+    return syscall(SYS_faccessat, AT_FDCWD, inside, W_OK | X_OK) == 0;
+}
+
+bool folder_check(const char *path, struct error *err)
+{
+    if (!may_use_files(err)) {
+        return false;
+    }
+    int length = (int)strlen(path);
+    if (is_writable_folder(path, length)) {
+        return true;
+    }
+    while (length > 0 && path[length - 1] == '/') {
+        length--;
+    }
+    while (length > 0 && path[length - 1] != '/') {
+        length--;
+    }
+    if (errno == ENOENT && is_writable_folder(path, length)) {
+        return true;
+    }
+    error_errno(err, ERROR_USAGE, "the process cannot write into %.300s", path);
+    return error_hint(err, "set dump_dir to a folder that its user may write to");
+}
+
+bool folder_open(struct folder *folder, const char *path, struct error *err)
+{
+    *folder = (struct folder){.top = -1, .set = -1, .file = -1};
+    if (!may_use_files(err)) {
+        return false;
+    }
+    bool is_there = mkdirat(AT_FDCWD, path, 0700) == 0 || errno == EEXIST;
+    int cause = errno;
+    folder->top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    errno = is_there ? errno : cause;
+    struct statfs system;
+    if (folder->top < 0 || fstatfs(folder->top, &system) != 0) {
+        return error_errno(err, ERROR_IO, "cannot open %.300s", path);
+    }
+    folder->is_memory = system.f_type == TMPFS_MAGIC || (uint32_t)system.f_type == RAMFS_MAGIC;
+    folder->free_bytes =
+        system.f_blocks > 0 ? (uint64_t)system.f_bavail * (uint64_t)system.f_bsize : FIGURE_UNKNOWN;
+    return true;
+}
+
+static void close_once(int *fd)
+{
+    if (*fd >= 0) {
+        close(*fd);
+    }
+    *fd = -1;
+}
+
+void folder_close(struct folder *folder)
+{
+    folder_discard(folder);
+    close_once(&folder->set);
+    close_once(&folder->top);
+}
+
+/* The check follows the open, since another user may swap what a name stands for. */
+static int open_set(const struct folder *folder, const char *name)
+{
+    int fd = openat(folder->top, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat set;
+    uid_t ids[3];
+    if (fd >= 0 &&
+        (fstatat(fd, "", &set, AT_EMPTY_PATH) != 0 || getresuid(&ids[0], &ids[1], &ids[2]) != 0 ||
+         set.st_uid != ids[1] || (set.st_mode & (S_IWGRP | S_IWOTH)) != 0)) {
+        close_once(&fd);
+        errno = EPERM;
+    }
+    return fd;
+}
+
+static bool add_set(const struct folder *folder, const char *name, set_list *sets)
+{
+    struct stored_set set = {0};
+    int fd = strlen(name) < sizeof set.name ? open_set(folder, name) : -1;
+    bool has_member = false;
+    for (size_t i = 0; fd >= 0 && i < COUNT_OF(members); i++) {
+        struct stat file;
+        if (fstatat(fd, members[i], &file, AT_SYMLINK_NOFOLLOW) == 0) {
+            set.bytes += (uint64_t)file.st_size;
+            has_member = true;
+        }
+    }
+    close_once(&fd);
+    memcpy(set.name, name, strnlen(name, sizeof set.name - 1));
+    return !has_member || ARRAY_PUSH(sets, set);
+}
+
+bool folder_list(const struct folder *folder, const char *prefix, set_list *sets, struct error *err)
+{
+    _Alignas(struct dirent64) char entries[8192];
+    long got = 0;
+    while ((got = syscall(SYS_getdents64, folder->top, entries,
+                          sizeof entries - sizeof(struct dirent64))) > 0) {
+        for (long at = 0; at < got;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            if (text_starts_with(entry->d_name, prefix) && !add_set(folder, entry->d_name, sets)) {
+                return error_no_memory(err);
+            }
+            at += entry->d_reclen;
+        }
+    }
+    return got == 0 || error_errno(err, ERROR_IO, "cannot list dump_dir");
+}
+
+void folder_remove(const struct folder *folder, const char *name)
+{
+    int fd = open_set(folder, name);
+    for (size_t i = 0; fd >= 0 && i < COUNT_OF(members); i++) {
+        unlinkat(fd, members[i], 0);
+    }
+    if (fd >= 0) {
+        unlinkat(folder->top, name, AT_REMOVEDIR);
+    }
+    close_once(&fd);
+}
+
+bool folder_begin_set(struct folder *folder, const char *name, struct error *err)
+{
+    folder->set = mkdirat(folder->top, name, 0700) == 0 ? open_set(folder, name) : -1;
+    return folder->set >= 0 ||
+           error_errno(err, ERROR_IO, "cannot make the private folder %s in dump_dir", name);
+}
+
+static struct label unfinished_name(const struct folder *folder)
+{
+    struct label name;
+    snprintf(name.text, sizeof name.text, "%s" UNFINISHED, folder->file_name);
+    return name;
+}
+
+bool folder_create(struct folder *folder, const char *name, struct error *err)
+{
+    folder->file_name = name;
+    folder->file = openat(folder->set, unfinished_name(folder).text,
+                          O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return folder->file >= 0 || error_errno(err, ERROR_IO, "cannot create %s", name);
+}
+
+bool folder_write(struct folder *folder, const void *data, size_t size, struct error *err)
+{
+    return system_write_all(folder->file, data, size) ||
+           error_errno(err, ERROR_IO, "cannot write %s", folder->file_name);
+}
+
+void folder_flush(struct folder *folder)
+{
+    fdatasync(folder->file);
+    posix_fadvise(folder->file, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+bool folder_commit(struct folder *folder, struct error *err)
+{
+    /* This starts the writing without waiting for it; clean pages are the kernel's to reclaim. */
+    posix_fadvise(folder->file, 0, 0, POSIX_FADV_DONTNEED);
+    struct label name = unfinished_name(folder);
+    bool ok = (close(folder->file) == 0 &&
+               renameat(folder->set, name.text, folder->set, folder->file_name) == 0) ||
+              error_errno(err, ERROR_IO, "cannot finish %s", folder->file_name);
+    folder->file = -1;
+    if (!ok) {
+        unlinkat(folder->set, name.text, 0);
+    }
+    return ok;
+}
+
+void folder_discard(struct folder *folder)
+{
+    if (folder->file >= 0) {
+        unlinkat(folder->set, unfinished_name(folder).text, 0);
+    }
+    close_once(&folder->file);
+}

@@ -1,0 +1,73 @@
+/* The option `timeline`. */
+#include "agent/commands/call.h"
+#include "agent/history/budget.h"
+#include "agent/history/history.h"
+#include "agent/history/reading.h"
+#include "agent/host/settings.h"
+#include "agent/jobs/job.h"
+#include "common/os/system.h"
+
+enum {
+    ONE_IN = 1000,
+    BURST_NS = 1000000
+};
+
+static struct sampling {
+    uint64_t interval_ms;
+    uint64_t due_ns;
+    uint64_t peak_rss_bytes; /* the kernel's, at the last sample; 0 before the first */
+    uint64_t kernel_ns;      /* what reading its figures took then */
+} sampling;
+
+static struct budget budget = {.one_in = ONE_IN, .burst_ns = BURST_NS};
+
+static uint64_t due_ns(void)
+{
+    if (sampling.interval_ms != settings.timeline_ms) {
+        sampling = (struct sampling){.interval_ms = settings.timeline_ms};
+    }
+    return sampling.interval_ms != 0 ? sampling.due_ns : JOB_NEVER;
+}
+
+static void add_sample(const struct usage *usage, const struct heap_reading *heap)
+{
+    struct memory_sample sample = reading_as_sample(usage, heap);
+    /* A new record was set since the last sample, even if it is over by now. */
+    if (sampling.peak_rss_bytes != 0 && usage->peak_rss_bytes != FIGURE_UNKNOWN &&
+        usage->peak_rss_bytes > sampling.peak_rss_bytes) {
+        sample.rss_peak_bytes = max_u64(sample.rss_bytes, usage->peak_rss_bytes);
+    }
+    sampling.peak_rss_bytes = usage->peak_rss_bytes;
+    history_add_sample(&sample);
+}
+
+/* The kernel's figures get at most half of the budget, and the allocator is asked with the rest. */
+static void run(void)
+{
+    call_lock();
+    uint64_t start_ns = clock_now_ns();
+    struct usage usage = reading_usage();
+    uint64_t middle_ns = clock_now_ns();
+    struct heap_reading heap =
+        middle_ns >= budget_ready_ns(&budget) ? reading_heap(false) : reading_of_no_heap;
+    uint64_t heap_ns = clock_now_ns() - middle_ns;
+    add_sample(&usage, &heap);
+    /* One slow reading means that we were off the CPU, which costs the host nothing here. */
+    uint64_t kernel_ns = min_u64(middle_ns - start_ns, sampling.kernel_ns);
+    sampling.kernel_ns = middle_ns - start_ns;
+    budget_spend(&budget, start_ns, kernel_ns + heap_ns);
+    history.counters.sampler_ns += kernel_ns + heap_ns;
+    call_unlock();
+
+    uint64_t interval_ns = max_u64(sampling.interval_ms * 1000000, kernel_ns * 2 * ONE_IN);
+    bool is_on_time = sampling.due_ns != 0 && sampling.due_ns + interval_ns / 2 > start_ns;
+    sampling.due_ns = (is_on_time ? sampling.due_ns : start_ns) + interval_ns;
+}
+
+static void forget(void)
+{
+    sampling = (struct sampling){0};
+    budget.paid_ns = 0;
+}
+
+const struct job job_sampling = {.due_ns = due_ns, .run = run, .forget = forget};

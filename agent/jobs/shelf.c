@@ -1,0 +1,167 @@
+#include "agent/jobs/shelf.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/host/settings.h"
+#include "common/os/system.h"
+#include "common/units.h"
+#include "protocol/evidence.h"
+
+enum {
+    PROGRAM_BYTES = 40,
+    /* The summary says why the rest is missing, so it has room beyond a set's bounds. */
+    SUMMARY_BYTES = 8192
+};
+
+static uint64_t days_in_month(uint64_t year, uint64_t month)
+{
+    static const uint8_t days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    return days[month] + (month == 1 && is_leap ? 1U : 0U);
+}
+
+/* Not gmtime_r(), which takes a lock of the host's and may call its malloc(). */
+static void append_time(struct buffer *out, uint64_t time_ms)
+{
+    uint64_t day = time_ms / 86400000;
+    uint64_t months = UINT64_C(1970) * 12;
+    for (; day >= days_in_month(months / 12, months % 12); months++) {
+        day -= days_in_month(months / 12, months % 12);
+    }
+    uint64_t seconds = time_ms / 1000 % 86400;
+    buffer_printf(out, "%" PRIu64 "T%06" PRIu64 ".%03" PRIu64 "Z",
+                  months / 12 * 10000 + (months % 12 + 1) * 100 + day + 1,
+                  seconds / 3600 * 10000 + seconds / 60 % 60 * 100 + seconds % 60, time_ms % 1000);
+}
+
+/* Without a dash in the program's name, no program's prefix begins another's. */
+static void append_prefix(struct buffer *out, const char *program)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.";
+    buffer_printf(out, EVIDENCE_PREFIX);
+    for (size_t i = 0; i < PROGRAM_BYTES && program[i] != '\0'; i++) {
+        buffer_append(out, strchr(plain, program[i]) != NULL ? &program[i] : "_", 1);
+    }
+    buffer_printf(out, "-");
+}
+
+static int compare_newest_first(const void *left, const void *right)
+{
+    return strcmp(((const struct stored_set *)right)->name,
+                  ((const struct stored_set *)left)->name);
+}
+
+static void remove_oldest(struct shelf *shelf)
+{
+    const struct stored_set *oldest = &shelf->older.items[--shelf->older.count];
+    folder_remove(&shelf->folder, oldest->name);
+    shelf->older_bytes -= oldest->bytes;
+}
+
+static void lower_bound(struct shelf *shelf, uint64_t bytes, const char *bound)
+{
+    if (bytes < shelf->most_bytes) {
+        shelf->most_bytes = bytes;
+        shelf->bound = bound;
+    }
+}
+
+static void set_bounds(struct shelf *shelf, uint64_t room_bytes)
+{
+    shelf->all_most_bytes = settings.dump_max_bytes;
+    shelf->most_bytes = FIGURE_UNKNOWN;
+    /* So a dump that proves too large has not pushed out the set before it. */
+    lower_bound(shelf, settings.dump_max_bytes / 2 - SUMMARY_BYTES, "half of dump_max");
+    lower_bound(shelf, shelf->folder.free_bytes / 2, "half of the free space in dump_dir");
+    /* Until it is on a disk, what we write counts toward the memory limit. */
+    shelf->most_cached_bytes = room_bytes / 4;
+    if (shelf->folder.is_memory) {
+        lower_bound(shelf, room_bytes / 4,
+                    "a quarter of the memory that is left, since dump_dir is in memory");
+    }
+}
+
+static bool make_set(struct shelf *shelf, struct buffer *name, uint64_t time_ms, struct error *err)
+{
+    if (!folder_list(&shelf->folder, buffer_text(name), &shelf->older, err)) {
+        return false;
+    }
+    ARRAY_SORT(&shelf->older, compare_newest_first);
+    for (size_t i = 0; i < shelf->older.count; i++) {
+        shelf->older_bytes += shelf->older.items[i].bytes;
+    }
+    append_time(name, time_ms);
+    buffer_printf(name, "-%d", system_process_id());
+    buffer_printf(&shelf->path, "%s/%s", settings_dump_dir(), buffer_text(name));
+    if (name->failed || shelf->path.failed) {
+        return error_no_memory(err);
+    }
+    if (!folder_begin_set(&shelf->folder, name->data, err)) {
+        return false;
+    }
+    while (shelf->older.count >= settings.dump_keep) {
+        remove_oldest(shelf);
+    }
+    return true;
+}
+
+bool shelf_open(struct shelf *shelf, const char *program, uint64_t time_ms, uint64_t room_bytes,
+                struct error *err)
+{
+    *shelf = (struct shelf){0};
+    struct buffer name = {0};
+    append_prefix(&name, program);
+    bool ok = folder_open(&shelf->folder, settings_dump_dir(), err) &&
+              make_set(shelf, &name, time_ms, err);
+    set_bounds(shelf, room_bytes);
+    buffer_free(&name);
+    return ok;
+}
+
+void shelf_close(struct shelf *shelf)
+{
+    folder_close(&shelf->folder);
+    ARRAY_FREE(&shelf->older);
+    buffer_free(&shelf->path);
+}
+
+bool shelf_create(struct shelf *shelf, const char *name, struct error *err)
+{
+    shelf->file_bytes = 0;
+    shelf->is_summary = strcmp(name, EVIDENCE_SUMMARY) == 0;
+    return folder_create(&shelf->folder, name, err);
+}
+
+bool shelf_write(struct shelf *shelf, const void *data, size_t size, struct error *err)
+{
+    if (!shelf->is_summary && shelf->bytes + size > shelf->most_bytes) {
+        return error_set(err, ERROR_IO, "the evidence would pass %s, which is %s",
+                         units_bytes(shelf->most_bytes).text, shelf->bound);
+    }
+    while (shelf->older.count > 0 &&
+           shelf->older_bytes + shelf->bytes + size > shelf->all_most_bytes) {
+        remove_oldest(shelf);
+    }
+    if (!shelf->is_summary && shelf->cached_bytes + size > shelf->most_cached_bytes) {
+        folder_flush(&shelf->folder);
+        shelf->cached_bytes = 0;
+    }
+    shelf->bytes += size;
+    shelf->file_bytes += size;
+    shelf->cached_bytes += size;
+    return folder_write(&shelf->folder, data, size, err);
+}
+
+bool shelf_commit(struct shelf *shelf, struct error *err)
+{
+    return folder_commit(&shelf->folder, err);
+}
+
+void shelf_discard(struct shelf *shelf)
+{
+    folder_discard(&shelf->folder);
+    shelf->bytes -= shelf->file_bytes;
+    shelf->file_bytes = 0;
+}

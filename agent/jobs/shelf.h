@@ -1,0 +1,34 @@
+/* A new set of evidence among the program's older ones: its name, its bounds, and their rotation.
+ */
+#pragma once
+
+#include "agent/host/folder.h"
+#include "common/buffer.h"
+
+struct shelf {
+    struct buffer path; /* of the new set */
+
+    /* Private. */
+    struct folder folder;
+    set_list older; /* newest first */
+    uint64_t older_bytes;
+    uint64_t all_most_bytes;
+    uint64_t bytes;
+    uint64_t most_bytes;
+    const char *bound; /* what `most_bytes` comes from */
+    uint64_t file_bytes;
+    bool is_summary;
+    uint64_t cached_bytes;
+    uint64_t most_cached_bytes;
+};
+
+/* `room_bytes` is the memory that is left. Call shelf_close() whatever the result. */
+bool shelf_open(struct shelf *shelf, const char *program, uint64_t time_ms, uint64_t room_bytes,
+                struct error *err);
+void shelf_close(struct shelf *shelf);
+
+/* One file at a time. After a failure, discard it. */
+bool shelf_create(struct shelf *shelf, const char *name, struct error *err);
+bool shelf_write(struct shelf *shelf, const void *data, size_t size, struct error *err);
+bool shelf_commit(struct shelf *shelf, struct error *err);
+void shelf_discard(struct shelf *shelf);

@@ -1,0 +1,121 @@
+/* The option `dump_at`: it watches for a crossing, and looks more often the nearer one is. */
+#include "agent/history/budget.h"
+#include "agent/history/reading.h"
+#include "agent/host/settings.h"
+#include "agent/jobs/evidence.h"
+#include "agent/jobs/job.h"
+#include "common/array.h"
+#include "common/os/limit.h"
+#include "common/os/system.h"
+
+enum {
+    SHORTEST_WAIT_MS = 50,
+    LONGEST_WAIT_MS = 1000,
+    FASTEST_BYTES_PER_MS = 1 << 20, /* about what a thread can fault in */
+    STEP_MS = 2,
+    REST_TIMES = 10 /* after evidence, as a multiple of the time that it took */
+};
+
+static struct watch {
+    uint64_t bytes;
+    uint64_t percent;
+    uint64_t due_ns;
+    bool has_fired;
+    /* The cgroup costs ten times as much to read, so in between, the process's growth stands in. */
+    struct memory_limit limit;
+    uint64_t held_at_limit_bytes;
+    uint64_t limit_due_ns;
+} watch;
+
+static uint64_t began_ns;
+static uint64_t rested_ns;
+
+static uint64_t due_ns(void)
+{
+    if (watch.bytes != settings.dump_at_bytes || watch.percent != settings.dump_at_percent) {
+        watch =
+            (struct watch){.bytes = settings.dump_at_bytes, .percent = settings.dump_at_percent};
+    }
+    return watch.bytes != 0 || watch.percent != 0 || evidence_is_running() ? watch.due_ns
+                                                                           : JOB_NEVER;
+}
+
+/* Only a fresh reading of the cgroup can be over the threshold for the first time. */
+static uint64_t read_cgroup_level(uint64_t held_bytes)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns < watch.limit_due_ns && watch.limit.used_bytes == FIGURE_UNKNOWN) {
+        return FIGURE_UNKNOWN;
+    }
+    uint64_t guess =
+        watch.limit.used_bytes + held_bytes - min_u64(watch.held_at_limit_bytes, held_bytes);
+    if (now_ns < watch.limit_due_ns &&
+        (watch.has_fired || guess < settings_dump_threshold(watch.limit.limit_bytes))) {
+        return guess;
+    }
+    watch.limit = limit_read();
+    watch.held_at_limit_bytes = held_bytes;
+    watch.limit_due_ns =
+        now_ns + min_u64((clock_now_ns() - now_ns) * 2000, LONGEST_WAIT_MS * UINT64_C(1000000));
+    return watch.limit.used_bytes;
+}
+
+/* Returns how long to wait for the next look. */
+static uint64_t look(void)
+{
+    struct usage usage = reading_usage();
+    uint64_t level = reading_held_bytes(&usage);
+    level = watch.percent != 0 && level != FIGURE_UNKNOWN ? read_cgroup_level(level) : level;
+    uint64_t threshold = settings_dump_threshold(watch.limit.limit_bytes);
+    if (level == FIGURE_UNKNOWN || threshold == FIGURE_UNKNOWN) {
+        return LONGEST_WAIT_MS;
+    }
+    /* A level that wavers around the threshold is one crossing. */
+    watch.has_fired = watch.has_fired && level >= threshold - threshold / 10;
+    if (!watch.has_fired && level >= threshold && clock_now_ns() >= rested_ns) {
+        watch.has_fired = true;
+        began_ns = clock_now_ns();
+        evidence_begin(&(struct crossing){level, threshold, watch.percent, usage});
+        return 0;
+    }
+    uint64_t distance = watch.has_fired ? level : threshold - min_u64(level, threshold);
+    return min_u64(max_u64(distance / FASTEST_BYTES_PER_MS, SHORTEST_WAIT_MS), LONGEST_WAIT_MS);
+}
+
+static void rest(void)
+{
+    uint64_t now_ns = clock_now_ns();
+    rested_ns = now_ns + min_u64((now_ns - began_ns) * REST_TIMES, UINT64_C(60000000000));
+}
+
+static void run(void)
+{
+    uint64_t wait_ms = STEP_MS;
+    if (!evidence_is_running()) {
+        wait_ms = look();
+    } else if (!evidence_step()) {
+        rest();
+    }
+    watch.due_ns = clock_after_ms(wait_ms);
+}
+
+/* The crossing counts again, so that a host's call does not cost the heap dump. */
+static void interrupt(void)
+{
+    if (evidence_is_running()) {
+        evidence_cancel();
+        watch.has_fired = false;
+        watch.limit_due_ns = 0;
+        rest();
+    }
+}
+
+static void forget(void)
+{
+    watch = (struct watch){0};
+    rested_ns = 0;
+    evidence_forget();
+}
+
+const struct job job_threshold = {
+    .due_ns = due_ns, .run = run, .interrupt = interrupt, .forget = forget};

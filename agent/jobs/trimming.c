@@ -1,0 +1,130 @@
+/* The option `trim_interval`. */
+#include "agent/commands/call.h"
+#include "agent/history/budget.h"
+#include "agent/history/history.h"
+#include "agent/history/reading.h"
+#include "agent/host/memory.h"
+#include "agent/host/settings.h"
+#include "agent/jobs/job.h"
+#include "common/os/system.h"
+
+enum {
+    WORTH_ONE_IN = 50, /* of RSS and swap */
+    LONGEST_REST = 64  /* rounds */
+};
+
+static struct trimming {
+    uint64_t interval_ms;
+    uint64_t due_ns;
+    uint64_t rest;        /* the rounds that the last back-off left out */
+    uint64_t rounds_left; /* of those */
+    /* Of the last round's trim, if it made one. */
+    uint64_t released_bytes;
+    uint64_t held_after_bytes;
+} trimming;
+
+static struct budget budget = {.one_in = 100, .burst_ns = 200000000};
+
+static uint64_t due_ns(void)
+{
+    if (trimming.interval_ms != settings.trim_interval_ms) {
+        trimming = (struct trimming){.interval_ms = settings.trim_interval_ms,
+                                     .due_ns = clock_after_ms(settings.trim_interval_ms)};
+    }
+    return trimming.interval_ms != 0 ? trimming.due_ns : JOB_NEVER;
+}
+
+static void back_off(void)
+{
+    trimming.rest = min_u64(max_u64(trimming.rest * 2, 2), LONGEST_REST);
+    trimming.rounds_left = trimming.rest;
+}
+
+static void judge_last_trim(uint64_t held_bytes)
+{
+    if (trimming.released_bytes == 0) {
+        return;
+    }
+    if (held_bytes >= trimming.held_after_bytes + trimming.released_bytes / 2) {
+        back_off();
+    } else {
+        trimming.rest = 0;
+    }
+    trimming.released_bytes = 0;
+}
+
+/* An allocator that cannot predict gets its trim, and is judged by the outcome. */
+static bool would_gain(uint64_t worth_bytes)
+{
+    json_t *params = json_pack("{s:b}", "dry_run", true);
+    struct error err;
+    json_t *prediction =
+        params != NULL
+            ? call_run("trim", params, (struct call_origin){.source = SOURCE_AUTOMATIC}, &err)
+            : NULL;
+    bool gains = prediction != NULL
+                     ? json_get_figure(prediction, "reclaimable_bytes") >= worth_bytes
+                     : params != NULL && err.code == ERROR_UNSUPPORTED;
+    json_decref(prediction);
+    json_decref(params);
+    return gains;
+}
+
+/* Returns what it released, or FIGURE_UNKNOWN if it failed. */
+static uint64_t trim(uint64_t start_ns, uint64_t worth_bytes)
+{
+    struct error err;
+    json_t *result = call_run(
+        "trim", NULL,
+        (struct call_origin){.source = SOURCE_AUTOMATIC, .phase = "predict", .start_ns = start_ns},
+        &err);
+    uint64_t released = json_get_figure(result, "released_bytes");
+    if (result == NULL) {
+        settings_log("the automatic trim failed: %s", err.message);
+    }
+    if (released == FIGURE_UNKNOWN || released < worth_bytes / 2) {
+        back_off();
+    } else {
+        struct usage after = {.rss_bytes = json_get_figure(result, "rss_after_bytes"),
+                              .swap_bytes = json_get_figure(result, "swap_after_bytes")};
+        trimming.released_bytes = released;
+        trimming.held_after_bytes = reading_held_bytes(&after);
+    }
+    json_decref(result);
+    return released;
+}
+
+static void run(void)
+{
+    uint64_t start_ns = clock_now_ns();
+    struct usage usage = reading_usage();
+    uint64_t held_bytes = reading_held_bytes(&usage);
+    judge_last_trim(held_bytes);
+    bool rests = trimming.rounds_left > 0 || start_ns < budget_ready_ns(&budget) ||
+                 held_bytes == FIGURE_UNKNOWN;
+    trimming.rounds_left -= trimming.rounds_left > 0 ? 1 : 0;
+    uint64_t worth_bytes = max_u64(held_bytes / WORTH_ONE_IN, MIB);
+    bool gains = !rests && would_gain(worth_bytes);
+    uint64_t released = gains ? trim(start_ns, worth_bytes) : FIGURE_UNKNOWN;
+    memory_release_spare();
+    uint64_t cost_ns = clock_now_ns() - start_ns;
+    budget_spend(&budget, start_ns, cost_ns);
+    trimming.due_ns = clock_after_ms(trimming.interval_ms);
+
+    call_lock();
+    struct counters *counters = &history.counters;
+    counters->auto_trims_deferred += rests ? 1 : 0;
+    counters->auto_trims_skipped += !rests && !gains ? 1 : 0;
+    counters->auto_trims += released != FIGURE_UNKNOWN ? 1 : 0;
+    counters->auto_trim_released_bytes += released != FIGURE_UNKNOWN ? released : 0;
+    counters->auto_trim_ns += cost_ns;
+    call_unlock();
+}
+
+static void forget(void)
+{
+    trimming = (struct trimming){0};
+    budget.paid_ns = 0;
+}
+
+const struct job job_trimming = {.due_ns = due_ns, .run = run, .forget = forget};
