@@ -43,6 +43,9 @@ bool channel_wait(int fd, enum channel_way way, uint64_t timeout_ms)
     if (way == CHANNEL_OUT || is_readable(pipe)) {
         return true;
     }
+    if (timeout_ms == 0) {
+        return false;
+    }
     /* A read of no bytes ends when there are some, and cancelling it loses none. */
     OVERLAPPED transfer = new_transfer();
     char nothing = 0;

@@ -103,12 +103,3 @@ bool endpoint_read_key(const struct endpoint *endpoint, char key[WIRE_KEY_DIGITS
     key[0] = '\0';
     return false;
 }
-
-bool endpoint_lingers(const struct endpoint *endpoint)
-{
-    wchar_t *name = text_to_wide(endpoint->address);
-    bool exists =
-        name != NULL && (WaitNamedPipeW(name, 1) || GetLastError() != ERROR_FILE_NOT_FOUND);
-    memory_free(name);
-    return exists;
-}

@@ -29,4 +29,3 @@ bool process_is_alive(const struct process *process);
 bool process_check_running(const struct process *process, struct error *err);
 /* Appends its arguments, or "[name]" if it has none, as printable text. */
 void process_append_command(const struct process *process, struct buffer *out);
-bool process_has_thread(pid_t pid, pid_t tid);

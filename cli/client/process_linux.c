@@ -130,8 +130,3 @@ pid_t process_parent_pid(void)
 {
     return getppid();
 }
-
-bool process_has_thread(pid_t pid, pid_t tid)
-{
-    return proc_exists("/proc/%d/task/%d", pid, tid);
-}

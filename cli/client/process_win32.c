@@ -1,4 +1,4 @@
-#include "cli/client/process.h"
+#include "cli/client/process_win32.h"
 
 #include <string.h>
 

@@ -1,10 +1,12 @@
 #include <unistd.h>
 
+#include "cli/client/departure.h"
 #include "cli/commands/view.h"
+#include "common/os/system.h"
 
 enum {
     POLL_US = 500,
-    POLLS = 4000
+    PATIENCE_MS = 2000
 };
 
 /* So that what follows in a script finds the process as it was before. */
@@ -12,12 +14,11 @@ static json_t *run(struct task *task, struct error *err)
 {
     struct endpoint endpoint = task->session->client.endpoint;
     json_t *result = task_call(task, task->command, task->params, NULL, err);
-    for (int i = 0; result != NULL && endpoint.tid != 0 && i < POLLS &&
-                    process_has_thread(endpoint.pid, endpoint.tid);
-         i++) {
+    session_disconnect(task->session);
+    uint64_t deadline_ns = clock_after_ms(PATIENCE_MS);
+    while (result != NULL && departure_is_pending(&endpoint) && clock_now_ns() < deadline_ns) {
         usleep(POLL_US);
     }
-    session_disconnect(task->session);
     return result;
 }
 

@@ -1,4 +1,4 @@
-/* A file that appears under its name only when it is whole, with mode 0600. */
+/* A file that appears under its name only when it is whole, and only its user may read. */
 #pragma once
 
 #include <limits.h>

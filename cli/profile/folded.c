@@ -55,7 +55,7 @@ bool folded_write(const json_t *result, enum measure ranking, struct sink sink, 
     json_t *sum = NULL;
     json_object_foreach (sums, stack, sum) {
         if (json_integer_value(sum) != 0) {
-            buffer_printf(&text, "%s %" JSON_INTEGER_FORMAT "\n", stack, json_integer_value(sum));
+            buffer_printf(&text, "%s %lld\n", stack, json_integer_value(sum));
         }
     }
     ok = ok && !text.failed ? sink.write(sink.context, buffer_text(&text), text.size, err)

@@ -93,8 +93,7 @@ void frames_append(const json_t *frame, struct buffer *out)
         buffer_printf(out, "%s", json_get_text(frame, "address"));
     }
     if (json_object_get(frame, "line") != NULL) {
-        buffer_printf(out, " at %s:%" JSON_INTEGER_FORMAT,
-                      text_base_name(json_get_text(frame, "file")),
+        buffer_printf(out, " at %s:%lld", text_base_name(json_get_text(frame, "file")),
                       json_integer_value(json_object_get(frame, "line")));
     } else if (json_object_get(frame, "function") != NULL && module[0] != '\0') {
         buffer_printf(out, " in %s", module);

@@ -13,7 +13,8 @@
 enum {
     /* How far a function without an unwind entry, which calls nothing, is taken to reach. */
     LEAF_BYTES = 32,
-    MAX_NAME = 2048
+    MAX_NAME = 2048,
+    PUBLIC_SYMBOL_TAG = 10
 };
 
 struct image {
@@ -120,7 +121,7 @@ static const RUNTIME_FUNCTION *function_before(const struct image *image, uint64
  * that may have nothing to do with the address. The unwind table says where functions end. */
 static uint64_t extent_of(const struct image *image, const SYMBOL_INFOW *symbol, uint64_t address)
 {
-    if (symbol->Size > 0 && symbol->Tag != SymTagPublicSymbol &&
+    if (symbol->Size > 0 && symbol->Tag != PUBLIC_SYMBOL_TAG &&
         (symbol->Flags & SYMFLAG_EXPORT) == 0) {
         return symbol->Size;
     }

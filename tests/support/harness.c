@@ -64,10 +64,11 @@ struct host host_spawn(const char *format, ...)
     int input[2];
     int output[2];
     ck_assert(pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0);
-    pid_t pid = start_shell(text("exec env %s", command), input[0], output[1], STDERR_FILENO);
+    pid_t pid =
+        start_shell(text("exec " LAUNCHER " %s", command), input[0], output[1], STDERR_FILENO);
     close(input[0]);
     close(output[1]);
-    return (struct host){pid, fdopen(input[1], "w"), fdopen(output[0], "r")};
+    return (struct host){pid, fdopen(input[1], "w"), fdopen(output[0], "r"), pid};
 }
 
 struct host host_start(const char *format, ...)
@@ -76,6 +77,13 @@ struct host host_start(const char *format, ...)
     struct host host = host_spawn("%s", command);
     const char *line = host_read(&host);
     ck_assert_msg(strcmp(line, "ready") == 0, "%s said '%s'", command, line);
+    /* A Windows program has left its pid there; see tests/win32/launch. */
+    if (getenv("HOST_PID_FOLDER") != NULL) {
+        struct buffer pid = {0};
+        ck_assert_msg(proc_read(&pid, "%s/%d", getenv("HOST_PID_FOLDER"), host.child),
+                      "%s left no pid", command);
+        host.pid = (pid_t)strtol(pid.data, NULL, 10);
+    }
     return host;
 }
 
@@ -84,7 +92,7 @@ char *host_read(struct host *host)
     char *line = NULL;
     size_t capacity = 0;
     ck_assert_msg(getline(&line, &capacity, host->output) > 0, "the host ended with status %d",
-                  wait_for(host->pid));
+                  wait_for(host->child));
     line[strcspn(line, "\n")] = '\0';
     return line;
 }
@@ -99,7 +107,7 @@ char *host_ask(struct host *host, const char *line)
 int host_finish(struct host *host)
 {
     fclose(host->input);
-    return wait_for(host->pid);
+    return wait_for(host->child);
 }
 
 static char *read_back(int fd)

@@ -18,15 +18,19 @@
 #ifndef CLI_DIR
 #define CLI_DIR BUILD_DIR
 #endif
+#ifndef LAUNCHER
+#define LAUNCHER "env"
+#endif
 #define HPCMD CLI_DIR "/hpcmd"
 #define AGENT BUILD_DIR "/libhpcmd.so"
 #define HOSTS BUILD_DIR "/tests/hosts/"
 #define PRELOAD "LD_PRELOAD=" AGENT " "
 
 struct host {
-    pid_t pid;
+    pid_t pid; /* as hpcmd knows it */
     FILE *input;
     FILE *output;
+    pid_t child; /* as our kernel knows it: the same, but under Wine */
 };
 
 struct outcome {

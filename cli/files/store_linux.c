@@ -1,4 +1,4 @@
-#include "cli/files/output.h"
+#include "cli/files/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,14 +9,10 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "cli/files/gzip.h"
 #include "common/array.h"
-#include "common/buffer.h"
 #include "common/os/system.h"
-#include "common/text.h"
 
 /* Where a file without a name is not to be had. One output is open at a time. */
 static char partial_path[PATH_MAX + 32];
@@ -35,51 +31,12 @@ static void on_fatal_signal(int signal)
     raise(signal);
 }
 
-bool output_has_ending(const char *path, const char *ending)
-{
-    return strlen(path) >= strlen(ending) &&
-           strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
-}
-
-static bool expand(struct output *output, const char *pattern, pid_t pid, struct error *err)
-{
-    struct buffer path = {0};
-    for (const char *at = pattern; *at != '\0'; at++) {
-        char stamp[32];
-        time_t now = time(NULL);
-        if (text_starts_with(at, "%p")) {
-            buffer_printf(&path, "%d", pid);
-            at++;
-        } else if (text_starts_with(at, "%t")) {
-            buffer_append(&path, stamp,
-                          strftime(stamp, sizeof stamp, "%Y-%m-%d_%H-%M-%S",
-                                   localtime_r(&now, &(struct tm){0})));
-            at++;
-        } else {
-            buffer_append(&path, at, 1);
-            at += text_starts_with(at, "%%") ? 1 : 0;
-        }
-    }
-    bool fits = !path.failed && path.size > 0 && path.size < sizeof output->path;
-    snprintf(output->path, sizeof output->path, "%s", buffer_text(&path));
-    buffer_free(&path);
-    return fits || error_set(err, ERROR_USAGE, "the file's name is empty or too long");
-}
-
-static bool already_exists(const struct output *output, struct error *err)
-{
-    error_set(err, ERROR_IO, "%s already exists", output->path);
-    return error_hint(err, "choose another name, or add --overwrite");
-}
-
 static bool cannot_write(const struct output *output, struct error *err)
 {
     bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
     error_errno(err, ERROR_IO, "cannot write %s",
                 strcmp(output->path, "-") == 0 ? "to standard output" : output->path);
-    return full &&
-           error_hint(err,
-                      "make room or choose another disk; a name that ends in .gz needs far less");
+    return full && store_hint_at_room(err);
 }
 
 static void folder_of(const struct output *output, char folder[PATH_MAX])
@@ -120,7 +77,7 @@ static bool create(struct output *output, struct error *err)
         return output->fd >= 0 || cannot_write(output, err);
     }
     if (!output->overwrite && lstat(output->path, &file) == 0) {
-        return already_exists(output, err);
+        return store_already_exists(output, err);
     }
     /* A file without a name vanishes however we end, even by SIGKILL. */
     char folder[PATH_MAX];
@@ -149,7 +106,7 @@ static void write_behind(struct output *output)
     output->flushed_bytes = (off_t)output->bytes;
 }
 
-static bool write_plain(void *context, const void *data, size_t size, struct error *err)
+bool store_write(void *context, const void *data, size_t size, struct error *err)
 {
     struct output *output = context;
     write_behind(output);
@@ -157,44 +114,21 @@ static bool write_plain(void *context, const void *data, size_t size, struct err
     return system_write_all(output->fd, data, size) || cannot_write(output, err);
 }
 
-static bool skip_plain(void *context, uint64_t size, struct error *err)
+bool store_skip(void *context, uint64_t size, struct error *err)
 {
     struct output *output = context;
     output->bytes += size;
     return lseek(output->fd, (off_t)size, SEEK_CUR) >= 0 || cannot_write(output, err);
 }
 
-bool output_open(struct output *output, const char *pattern, pid_t pid, bool overwrite,
-                 struct error *err)
+bool store_open(struct output *output, struct error *err)
 {
-    *output = (struct output){.fd = -1, .overwrite = overwrite};
-    if (!expand(output, pattern, pid, err)) {
-        return false;
-    }
     if (strcmp(output->path, "-") == 0) {
         output->is_stream = true;
         output->fd = dup(STDOUT_FILENO);
         return output->fd >= 0 || cannot_write(output, err);
     }
-    if (!create(output, err)) {
-        return false;
-    }
-    if (output_has_ending(output->path, ".gz")) {
-        output->gzip = gzip_new((struct sink){.write = write_plain, .context = output},
-                                !output_has_ending(output->path, ".pb.gz"));
-        if (output->gzip == NULL) {
-            output_close(output);
-            return error_no_memory(err);
-        }
-    }
-    return true;
-}
-
-struct sink output_sink(struct output *output)
-{
-    return output->gzip != NULL
-               ? gzip_sink(output->gzip)
-               : (struct sink){write_plain, output->is_stream ? NULL : skip_plain, output};
+    return create(output, err);
 }
 
 bool output_share(struct output *output, struct error *err)
@@ -229,22 +163,16 @@ static bool give_name(struct output *output)
     return rename(partial_path, output->path) == 0;
 }
 
-bool output_commit(struct output *output, struct error *err)
+bool store_commit(struct output *output, struct error *err)
 {
-    if (output->gzip != NULL && !gzip_finish(output->gzip, err)) {
-        return false;
-    }
-    if (output->is_stream ||
-        (ftruncate(output->fd, (off_t)output->bytes) == 0 && give_name(output))) {
+    if (ftruncate(output->fd, (off_t)output->bytes) == 0 && give_name(output)) {
         return true;
     }
-    return errno == EEXIST ? already_exists(output, err) : cannot_write(output, err);
+    return errno == EEXIST ? store_already_exists(output, err) : cannot_write(output, err);
 }
 
-void output_close(struct output *output)
+void store_close(struct output *output)
 {
-    gzip_free(output->gzip);
-    output->gzip = NULL;
     close(output->fd);
     output->fd = -1;
     remove_partial();

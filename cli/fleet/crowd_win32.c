@@ -1,0 +1,42 @@
+#include "cli/fleet/crowd.h"
+
+#include <windows.h>
+
+#include "cli/client/channel.h"
+#include "cli/client/process_win32.h"
+#include "common/os/system.h"
+
+enum {
+    MOST_CONNECTIONS = 4096
+};
+
+size_t crowd_capacity(void)
+{
+    return MOST_CONNECTIONS;
+}
+
+/* Windows has no call that waits for many pipes to become readable. */
+void crowd_wait(const struct endpoint *const *endpoints, bool *ready, size_t count,
+                uint64_t deadline_ns)
+{
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        ready[i] = channel_wait(endpoints[i]->fd, CHANNEL_IN, 0);
+        any = any || ready[i];
+    }
+    if (!any && clock_now_ns() < deadline_ns) {
+        Sleep(1);
+    }
+}
+
+void crowd_append_name(const struct process *process, struct buffer *out)
+{
+    process_append_name(process, out);
+}
+
+/* There are no control groups, and a job has no name that another process could ask for. */
+void crowd_append_group(const struct process *process, struct buffer *out)
+{
+    (void)process;
+    (void)out;
+}
