@@ -202,10 +202,11 @@ int run_tests(const char *name, const TTest *const *tests, size_t count)
         return 1;
     }
     Suite *suite = suite_create(name);
-    /* A case for each test, so that CK_RUN_CASE=NAME runs one. */
+    /* A case for each test, so that CK_RUN_CASE=NAME runs one and CK_EXCLUDE_TAGS omits some. */
     for (size_t i = 0; i < count; i++) {
         TCase *test = tcase_create(tests[i]->name);
         tcase_set_timeout(test, TEST_TIMEOUT_S);
+        tcase_set_tags(test, tests[i]->name);
         tcase_add_checked_fixture(test, enter_own_folder, NULL);
         tcase_add_test(test, tests[i]);
         suite_add_tcase(suite, test);
