@@ -4,6 +4,7 @@
 #include "agent/host/guest.h"
 #include "agent/host/presence.h"
 #include "agent/host/settings.h"
+#include "agent/jobs/jobs.h"
 #include "agent/server/connection.h"
 #include "agent/server/libuv_guards.h"
 #include "agent/server/station.h"
@@ -50,6 +51,7 @@ static void shut_down(void)
     server.listening = false;
     station_unwatch();
     connection_close_all();
+    jobs_interrupt();
     uv_walk(&server.loop, close_handle, NULL);
 }
 
@@ -88,6 +90,7 @@ static bool open_handles(void)
         uint64_t tick_ms = min_u64(WATCH_MS, server.idle_ms);
         uv_timer_start(&server.idle, on_idle, tick_ms, tick_ms);
     }
+    jobs_open(&server.loop);
     return listener_open(&server.loop, connection_open, &server.warning, &server.failure);
 }
 
@@ -116,6 +119,7 @@ static void server_main(void)
             settings_log("%s", server.failure.message);
             station_unwatch();
             connection_abandon_all();
+            jobs_interrupt();
             listener_unlink();
             station_clear();
             station_rest(server.announced ? RESTART_MS : 0);
