@@ -9,7 +9,10 @@
 static const struct image *unwound_image;
 
 struct unwinding {
-    ucontext_t context;
+    union {
+        ucontext_t whole;
+        unw_context_t start; /* which is the same or shorter */
+    } context;
     struct stack *stack;
 };
 
@@ -33,14 +36,18 @@ static void unwind(void *context)
     struct stack *stack = unwinding->stack;
     unw_cursor_t cursor;
     bool interrupted = true; /* the pc is that of the next instruction, not a return address */
-    int status = unw_init_local2(&cursor, &unwinding->context, UNW_INIT_SIGNAL_FRAME) == 0 ? 1 : -1;
+    int status =
+        unw_init_local2(&cursor, &unwinding->context.start, UNW_INIT_SIGNAL_FRAME) == 0 ? 1 : -1;
     for (; status > 0 && stack->depth < STACK_MAX_FRAMES; status = unw_step(&cursor)) {
         unw_word_t pc = 0;
         unw_word_t sp = 0;
         unw_get_reg(&cursor, UNW_REG_IP, &pc);
         unw_get_reg(&cursor, UNW_REG_SP, &sp);
         const struct mapping *code = maps_find(&unwound_image->maps, pc);
-        if (code == NULL || !code->executable) {
+        /* Where the tables fail on aarch64, libunwind tries the link register, however stale. */
+        const struct stack_frame *last = &stack->frames[stack->depth > 0 ? stack->depth - 1 : 0];
+        bool repeats = stack->depth > 0 && last->sp == sp && last->pc + 1 == pc;
+        if (code == NULL || !code->executable || repeats) {
             return;
         }
         interrupted = interrupted || unw_is_signal_frame(&cursor) > 0;
@@ -64,6 +71,8 @@ void stacks_unwind(const struct image *image, const struct host_thread *thread, 
     /* The cache has a lock, which a fault in mid-step would leave held. */
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_NONE);
     struct unwinding unwinding = {.stack = stack};
-    cpu_to_context(&thread->registers, &unwinding.context);
+    cpu_to_context(&thread->registers, &unwinding.context.whole);
     faults_attempt(unwind, &unwinding);
+    /* A link register that was not read is 0, which passes for the end. */
+    stack->complete = stack->complete && (thread->position == POSITION_EXACT || stack->depth > 1);
 }

@@ -1,4 +1,4 @@
-/* Call stacks, from inside a hook. One file an architecture answers.
+/* Call stacks, from inside a hook.
  *
  * libunwind reads the unwind tables, once for each call site; the rule that it used is kept in
  * one small cache for all threads. Its own fast path is not used: that takes 256 KiB for each

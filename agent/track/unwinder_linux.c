@@ -1,0 +1,169 @@
+#include "agent/track/unwind_rules.h"
+
+#include <string.h>
+
+#include "agent/track/latch.h"
+#include "common/array.h"
+
+enum {
+    PROBE_BYTES = 4096 /* the smallest page */
+};
+
+_Atomic uint64_t *unwind_rules;
+bool unwind_follows_frame_pointers;
+static latch lock;
+static atomic_bool is_locked_for_fork;
+static _Thread_local bool is_forking __attribute__((tls_model("initial-exec")));
+static uint64_t coroutine_root;
+/* libunwind follows a rule's expression without checking the address, so each register that we do
+ * not know, or do not trust, points into this, and so does each of its words. Zeros would pass for
+ * the end of the stack. */
+static _Alignas(16) uint64_t decoy[1024];
+/* Under the lock. */
+static struct dl_phdr_info current_module;
+static bool has_tables;
+
+static int give_current_module(module_visitor *visit, void *context)
+{
+    return has_tables ? visit(&current_module, sizeof current_module, context) : 0;
+}
+
+/* Other libraries' fork handlers run while the lock is held for a fork. They may allocate, or wait
+ * for a thread that does, so nobody waits for it then. */
+static bool take_lock(void)
+{
+    uint32_t unused = 0;
+    return is_forking || (!is_locked_for_fork && latch_take(&lock, &unused));
+}
+
+static void give_lock(void)
+{
+    if (!is_forking) {
+        latch_give(&lock, 0);
+    }
+}
+
+/* Where a function that makecontext() started returns to. Its tables do not say that it is the
+ * first, and libc does not export it. */
+static uint64_t find_coroutine_root(void)
+{
+    uint64_t stack[32];
+    ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+    makecontext(&context, unwinder_close, 0);
+    return unwind_read_return(&context);
+}
+
+uint64_t unwind_decoy(void)
+{
+    return (uintptr_t)&decoy[COUNT_OF(decoy) / 2];
+}
+
+bool unwinder_open(bool by_frame_pointers)
+{
+    for (size_t i = 0; i < COUNT_OF(decoy); i++) {
+        decoy[i] = unwind_decoy();
+    }
+    coroutine_root = find_coroutine_root();
+    unwind_follows_frame_pointers = by_frame_pointers;
+    libunwind_use_modules(give_current_module);
+    unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_NONE);
+    unwind_rules = memory_alloc((WAYS << SET_BITS) * sizeof *unwind_rules);
+    return unwind_rules != NULL && code_table_open();
+}
+
+void unwinder_close(void)
+{
+    code_table_close();
+    memory_free((void *)unwind_rules);
+    unwind_rules = NULL;
+}
+
+/* Without the table's index, libunwind would open the module's file in the host's table. */
+static unsigned select_module(uint64_t pc)
+{
+    unsigned alias = 0;
+    has_tables = false;
+    if (code_table_find(pc, &current_module, &alias)) {
+        for (size_t i = 0; i < current_module.dlpi_phnum; i++) {
+            has_tables = has_tables || current_module.dlpi_phdr[i].p_type == PT_GNU_EH_FRAME;
+        }
+    }
+    return alias;
+}
+
+bool unwind_has_entry(uint64_t pc)
+{
+    unw_proc_info_t function;
+    return has_tables && unw_get_proc_info_by_ip(unw_local_addr_space, pc, &function, NULL) == 0;
+}
+
+union rule unwind_learn_rule(struct position at)
+{
+    if (!take_lock()) {
+        return (union rule){.is = {.kind = RULE_ASK, .alias = CODE_ALIASES - 1}};
+    }
+    unsigned alias = select_module(at.pc);
+    union rule rule =
+        at.pc + 1 == coroutine_root ? (union rule){.is.kind = RULE_END} : unwind_derive_rule(at);
+    rule.is.alias = alias % CODE_ALIASES;
+    rule.is.tag = at.pc >> SET_BITS & ((UINT64_C(1) << 34) - 1);
+    _Atomic uint64_t *set = unwind_set_of(at.pc);
+    set[1] = atomic_exchange(&set[0], rule.bits);
+    give_lock();
+    return rule;
+}
+
+bool unwind_step_slowly(struct position *at, struct range *readable)
+{
+    if (!take_lock()) {
+        return false;
+    }
+    select_module(at->pc);
+    bool stepped = unwind_step_by_tables(at, readable);
+    give_lock();
+    return stepped;
+}
+
+bool unwind_extend(struct range *readable, uint64_t sp, uint64_t end)
+{
+    if (!range_holds(*readable, sp)) {
+        /* Deeper in the same stack, or in another. */
+        bool adjoins = sp < readable->start && readable->start - sp < PROBE_BYTES;
+        readable->end = adjoins ? readable->end : align_down(sp, PROBE_BYTES);
+        readable->start = align_down(sp, PROBE_BYTES);
+    }
+    while (end - sp < MAX_FRAME_BYTES && readable->end < end && peek_is_readable(readable->end)) {
+        readable->end += PROBE_BYTES;
+    }
+    return readable->end >= end;
+}
+
+void unwinder_forget_rules(void)
+{
+    bool locked = take_lock();
+    code_table_note_unload();
+    for (size_t i = 0; i < WAYS << SET_BITS; i++) {
+        if (atomic_load_explicit(&unwind_rules[i], memory_order_relaxed) != 0) {
+            atomic_store_explicit(&unwind_rules[i], 0, memory_order_relaxed);
+        }
+    }
+    if (locked) {
+        give_lock();
+    }
+}
+
+void unwinder_before_fork(void)
+{
+    uint32_t unused = 0;
+    if (latch_take(&lock, &unused)) {
+        is_locked_for_fork = is_forking = true;
+    }
+}
+
+void unwinder_after_fork(void)
+{
+    if (is_forking) {
+        is_locked_for_fork = is_forking = false;
+        latch_give(&lock, 0);
+    }
+}
