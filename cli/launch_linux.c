@@ -24,7 +24,8 @@ static bool extend_variable(const char *name, const char *separator, const char 
 bool launch_program(char **program, const char *options, struct error *err)
 {
     char library[PATH_MAX];
-    if (!extend_variable("HPCMD_OPTIONS", ",", options, err) || !library_find(library, err)) {
+    if (!extend_variable("HPCMD_OPTIONS", ",", options, err) ||
+        !library_find(library_family_of_program(program[0]), library, err)) {
         return false;
     }
     if (strpbrk(library, " :") != NULL) {

@@ -95,3 +95,5 @@ $(DEPS)/lib/%.a:
 	@echo "  BUILD   $*"
 	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
 	$(Q)$(OBJCOPY) $(RENAMES_$*) $@
+
+-include mk/deps-$(DEPS_CPU).mk

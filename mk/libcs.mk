@@ -1,25 +1,51 @@
-# make test-libcs runs tests/libcs/glibc.c on other versions of glibc, which it fetches once.
-# LIBCS names Debian releases, and versions of conda-forge's sysroot, which take micromamba.
+# The agent is linked so that it loads on every glibc from 2.17 on.
+ifneq ($(filter glibc,$(PLATFORM)),)
+STUBS := $(BUILD)/glibc-stubs
+$(BUILD)/$(SONAME): private AGENT_LINK_FLAGS += -L$(STUBS)
+$(BUILD)/$(SONAME): | $(STUBS)/libc.so
 
-LIBCS ?= 2.34 2.39 trixie
-LIBC_RUNS = $(LIBCS:%=run-libc/%)
+$(STUBS)/libc.so: mk/stub-glibc
+	$(Q)mk/stub-glibc $(STUBS) $(CC)
+endif
+
+# make test-libcs runs LIBC_TESTS with that agent, and with hosts on other versions of glibc, which
+# it fetches once. LIBCS names Debian releases, and versions of conda-forge's sysroot, which take
+# micromamba.
+LIBCS ?= 2.17 2.28 bullseye 2.34 2.39 trixie
+LIBC_TESTS ?= libcs/glibc $(addprefix e2e/,attach attach_killed attach_seccomp figures hardship \
+    heap_dump histogram leaks origins privileges profile_hooks resident tunables unnoticed)
+LIBC_HOSTS ?= $(filter-out idle_32bit idle_static,$(notdir $(TEST_HOSTS)))
 OTHER_LIBCS = $(abspath $(BUILD))/libcs
 
-.PHONY: test-libcs $(LIBC_RUNS)
-.PRECIOUS: $(OTHER_LIBCS)/%/lib/libc.so.6 $(OTHER_LIBCS)/%/known_heap
+.PHONY: test-libcs run-libcs
 
-$(OTHER_LIBCS)/%/lib/libc.so.6:
-	@echo "  FETCH   glibc $*"
-	$(Q)mk/fetch-libc $* $(OTHER_LIBCS)/$*
+# $(1) is one of LIBCS.
+define libc_rules
+$(OTHER_LIBCS)/$(1)/bin/cc: mk/fetch-libc
+	@echo "  FETCH   glibc $(1)"
+	$(Q)mk/fetch-libc $(1) $(OTHER_LIBCS)/$(1)
 
-# Unlike the newer tag, DT_RPATH also holds for what the agent needs.
-$(OTHER_LIBCS)/%/known_heap: tests/hosts/known_heap.c tests/hosts/ledger.h tests/hosts/host.h \
-    | $(OTHER_LIBCS)/%/lib/libc.so.6
-	$(Q)$(CC) -std=c11 $(HOST_FLAGS) $< $(own_flags) -o $@ \
-	    -Wl,--dynamic-linker=$(@D)/lib/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,$(@D)/lib
+$(OTHER_LIBCS)/$(1)/lib/libmissing.a: $(BUILD)/obj/tests/libcs/missing.o $(OTHER_LIBCS)/$(1)/bin/cc
+	$(Q)mkdir -p $(OTHER_LIBCS)/$(1)/hosts && rm -f $$@ && $(AR) qcs $$@ $$<
 
-$(LIBC_RUNS): run-libc/%: all $(BUILD)/tests/libcs/glibc $(OTHER_LIBCS)/%/known_heap
-	$(Q)$(BUILD)/tests/libcs/glibc $(OTHER_LIBCS)/$* </dev/null
+$(OTHER_LIBCS)/$(1)/hosts/%: tests/hosts/%.c $(OTHER_LIBCS)/$(1)/lib/libmissing.a \
+    | $(BUILD)/libhpcmd.so
+	$(Q)$(OTHER_LIBCS)/$(1)/bin/cc -std=c11 $$(HOST_FLAGS) $$< $$(own_flags) -o $$@
+
+$(OTHER_LIBCS)/$(1)/hosts/%: tests/hosts/%.cc $(OTHER_LIBCS)/$(1)/lib/libmissing.a
+	$(Q)$(OTHER_LIBCS)/$(1)/bin/c++ -std=c++17 $$(HOST_FLAGS) $$< $$(own_flags) -o $$@
+
+.PHONY: $(LIBC_TESTS:%=run-on/$(1)/%)
+run-libcs: $(LIBC_TESTS:%=run-on/$(1)/%)
+$(LIBC_TESTS:%=run-on/$(1)/%): run-on/$(1)/%: $(BUILD)/tests/% all \
+    $(BUILD)/tests/tools/ReadDump.class $(LIBC_HOSTS:%=$(OTHER_LIBCS)/$(1)/hosts/%)
+	$(Q)tests/libcs/run-on $(OTHER_LIBCS)/$(1) $(BUILD)/tests/hosts $$< </dev/null
+endef
+
+$(foreach libc,$(LIBCS),$(eval $(call libc_rules,$(libc))))
+$(BUILD)/obj/tests/libcs/missing.o: override CFLAGS = -O2 -fPIC -fno-builtin -fvisibility=hidden
 
 test-libcs: packages-test
-	$(Q)$(MAKE) --no-print-directory -j$$(nproc) --keep-going --output-sync $(LIBC_RUNS)
+	$(Q)$(MAKE) --no-print-directory -j$$(($$(nproc) + 1)) --keep-going --output-sync run-libcs
+
+-include $(wildcard $(OTHER_LIBCS)/*/hosts/*.d)

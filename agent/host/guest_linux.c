@@ -1,6 +1,5 @@
 #include "agent/host/guest.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <linux/seccomp.h>
@@ -15,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/host/libc.h"
 #include "agent/host/memory.h"
 #include "common/os/cpu.h"
 #include "common/os/proc.h"
@@ -41,8 +41,6 @@ struct guest {
 };
 
 static struct guest guests[GUEST_ROLES];
-/* glibc calls exit() in the thread that takes this to zero. */
-static _Atomic unsigned *thread_count;
 static size_t tls_bytes;
 
 static int add_tls(struct dl_phdr_info *module, size_t size, void *context)
@@ -58,10 +56,7 @@ static int add_tls(struct dl_phdr_info *module, size_t size, void *context)
 
 void guest_prepare(void)
 {
-    thread_count = dlsym(RTLD_DEFAULT, "__nptl_nthreads");
-    if (thread_count == NULL) {
-        dlerror();
-    }
+    libc_prepare();
     dl_iterate_phdr(add_tls, &tls_bytes);
 }
 
@@ -80,17 +75,11 @@ static void *guest_main(void *context)
     if (guest == &guests[GUEST_SERVER]) {
         uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
     }
-    /* The starting thread waits for us, so the count cannot reach zero here. */
-    if (thread_count != NULL) {
-        --*thread_count;
-    }
+    libc_guest_begins();
     sem_post(&guest->running);
     guest->run();
     guest->tid = 0;
-    /* At zero the host is in exit(), and this thread must not call it a second time. */
-    if (thread_count != NULL && (*thread_count)++ == 0) {
-        ++*thread_count;
-    }
+    libc_guest_ends();
     return NULL;
 }
 
@@ -98,6 +87,7 @@ bool guest_start(enum guest_role role, void (*run)(void), struct error *err)
 {
     struct guest *guest = &guests[role];
     guest_join(role);
+    libc_before_guest();
     /* glibc takes the host's TLS out of the stack that it is given. */
     size_t stack_bytes =
         align_up((role == GUEST_SERVER ? 512 * KIB : 8 * MIB) + tls_bytes, system_page_size());

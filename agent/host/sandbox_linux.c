@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/host/libc.h"
+
 static _Atomic unsigned forbidden;
 
 void sandbox_probe(void)
@@ -26,7 +28,8 @@ void sandbox_assume(unsigned deadly)
 
 bool sandbox_allows(enum call_use use)
 {
-    return (forbidden & use) == 0;
+    unsigned uses = use == USE_AGENT && libc_makes_old_calls() ? USE_AGENT | USE_OLD_CALLS : use;
+    return (forbidden & uses) == 0;
 }
 
 struct capabilities {

@@ -220,7 +220,7 @@ static void find_originals(void)
     const struct redirection all[HOOKS] = {OF_THE_ALLOCATOR(AS_REDIRECTION)
                                                OF_THE_SYSTEM(AS_REDIRECTION)};
     struct definition allocator = imports_find_definition("malloc");
-    struct range libc = imports_find_definition("gnu_get_libc_version").module;
+    struct range libc = imports_find_definition("__libc_current_sigrtmin").module;
     /* Another allocator's calls of itself and of mmap() are not the program's. */
     if (!range_holds(libc, allocator.address) && !allocator.is_in_program) {
         spared_module = allocator.address;

@@ -11,6 +11,7 @@
 
 #include "cli/attach/elf.h"
 #include "cli/attach/inject.h"
+#include "cli/attach/libc.h"
 #include "cli/attach/policy.h"
 #include "cli/attach/safepoint.h"
 #include "cli/client/endpoint.h"
@@ -87,10 +88,14 @@ static bool load_agent(struct target *target, bool force, uint64_t deadline_ns, 
 {
     struct agent_file agent = {0};
     char path[PATH_MAX];
-    bool ok = library_find(path, err) && elf_read_agent(path, &agent, err) &&
+    bool ok = libc_open(target, err) && library_find(target->family, path, err) &&
+              elf_read_agent(path, &agent, err) &&
               policy_check_limits(target, agent.image.size, err) &&
-              target_read_libc(target, agent.needed_version, err) &&
-              borrow_thread(target, &agent, force, deadline_ns, err);
+              libc_read(target, agent.needed_version, err);
+    if (ok && !target->is_split) {
+        elf_do_without_parts(&agent);
+    }
+    ok = ok && borrow_thread(target, &agent, force, deadline_ns, err);
     buffer_free(&agent.image);
     return ok;
 }
@@ -172,7 +177,7 @@ static const char *guess_allocator(const struct target *target)
             return known[i].name;
         }
     }
-    return has_own ? "other" : "glibc";
+    return has_own ? "other" : libc_family_of(target) == FAMILY_MUSL ? "musl" : "glibc";
 }
 
 bool attach_is_candidate(const struct process *process, const char **allocator)

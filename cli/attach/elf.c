@@ -1,6 +1,7 @@
 #include "cli/attach/elf.h"
 
 #include <elfutils/libdwfl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,6 +26,34 @@ static Elf_Data *find_section(Elf *elf, GElf_Word type, GElf_Shdr *header)
     return NULL;
 }
 
+static const char *needed_name(Elf *elf, const GElf_Shdr *header, const GElf_Dyn *entry)
+{
+    const char *name =
+        entry->d_tag == DT_NEEDED ? elf_strptr(elf, header->sh_link, entry->d_un.d_val) : NULL;
+    return name != NULL ? name : "";
+}
+
+static bool needs_musl(Elf *elf)
+{
+    GElf_Shdr header;
+    GElf_Dyn entry;
+    Elf_Data *table = find_section(elf, SHT_DYNAMIC, &header);
+    bool found = false;
+    for (int i = 0; !found && gelf_getdyn(table, i, &entry) != NULL; i++) {
+        const char *name = needed_name(elf, &header, &entry);
+        found = strcmp(name, "libc.so") == 0 || text_starts_with(name, "libc.musl-");
+    }
+    return found;
+}
+
+static bool names_musl_loader(Elf *elf, const GElf_Phdr *segment)
+{
+    const Elf_Data *path = elf_getdata_rawchunk(elf, (int64_t)segment->p_offset,
+                                                min_u64(segment->p_filesz, PATH_MAX), ELF_T_BYTE);
+    return path != NULL &&
+           memmem(path->d_buf, path->d_size, "/ld-musl-", strlen("/ld-musl-")) != NULL;
+}
+
 struct elf_kind elf_read_kind(int fd)
 {
     Elf *elf = open_elf(fd);
@@ -34,13 +63,17 @@ struct elf_kind elf_read_kind(int fd)
                                          gelf_getclass(elf) == ELFCLASS64 &&
                                          file.e_machine == frame_elf_machine};
     for (int i = 0; gelf_getphdr(elf, i, &segment) != NULL; i++) {
-        kind.has_loader = kind.has_loader || segment.p_type == PT_INTERP;
+        if (segment.p_type == PT_INTERP) {
+            kind.has_loader = true;
+            kind.uses_musl = names_musl_loader(elf, &segment);
+        }
     }
+    kind.uses_musl = kind.has_loader ? kind.uses_musl : needs_musl(elf);
     elf_end(elf);
     return kind;
 }
 
-bool elf_may_export(int fd, const char *symbol)
+static bool may_list(int fd, bool as_import, const char *const *symbols, size_t count)
 {
     Elf *elf = open_elf(fd);
     GElf_Shdr header;
@@ -48,12 +81,26 @@ bool elf_may_export(int fd, const char *symbol)
     Elf_Data *table = find_section(elf, SHT_DYNSYM, &header);
     bool found = table == NULL;
     for (int i = 0; !found && gelf_getsym(table, i, &entry) != NULL; i++) {
-        const char *name =
-            entry.st_shndx != SHN_UNDEF ? elf_strptr(elf, header.sh_link, entry.st_name) : NULL;
-        found = name != NULL && strcmp(name, symbol) == 0;
+        bool counts = as_import
+                          ? entry.st_shndx == SHN_UNDEF && GELF_ST_BIND(entry.st_info) != STB_WEAK
+                          : entry.st_shndx != SHN_UNDEF;
+        const char *name = counts ? elf_strptr(elf, header.sh_link, entry.st_name) : NULL;
+        for (size_t wanted = 0; name != NULL && wanted < count; wanted++) {
+            found = found || strcmp(name, symbols[wanted]) == 0;
+        }
     }
     elf_end(elf);
     return found;
+}
+
+bool elf_may_export(int fd, const char *symbol)
+{
+    return may_list(fd, false, &symbol, 1);
+}
+
+bool elf_may_import(int fd, const char *const *symbols, size_t count)
+{
+    return may_list(fd, true, symbols, count);
 }
 
 /* The section headers lie beyond what is mapped. */
@@ -140,6 +187,33 @@ static void find_needed_version(Elf *elf, struct agent_file *file)
     }
 }
 
+static void find_parts(Elf *elf, struct agent_file *file)
+{
+    static const char *const names[COUNT_OF(file->parts)] = {"libpthread.so.0", "libdl.so.2"};
+    GElf_Shdr header;
+    GElf_Dyn entry;
+    Elf_Data *table = find_section(elf, SHT_DYNAMIC, &header);
+    for (int i = 0; gelf_getdyn(table, i, &entry) != NULL; i++) {
+        const char *name = needed_name(elf, &header, &entry);
+        file->libc_name = strcmp(name, "libc.so.6") == 0 ? entry.d_un.d_val : file->libc_name;
+        for (size_t part = 0; part < COUNT_OF(names); part++) {
+            if (strcmp(name, names[part]) == 0) {
+                file->parts[part] = header.sh_offset + (size_t)i * sizeof entry;
+            }
+        }
+    }
+}
+
+void elf_do_without_parts(struct agent_file *file)
+{
+    Elf64_Dyn libc = {DT_NEEDED, {file->libc_name}};
+    for (size_t i = 0; i < COUNT_OF(file->parts); i++) {
+        if (file->parts[i] != 0 && file->parts[i] + sizeof libc <= file->image.size) {
+            memcpy(file->image.data + file->parts[i], &libc, sizeof libc);
+        }
+    }
+}
+
 bool elf_read_agent(const char *path, struct agent_file *file, struct error *err)
 {
     *file = (struct agent_file){0};
@@ -149,6 +223,8 @@ bool elf_read_agent(const char *path, struct agent_file *file, struct error *err
     elf_version(EV_CURRENT);
     Elf *elf = elf_memory(file->image.data, file->image.size);
     find_needed_version(elf, file);
+    find_parts(elf, file);
+    bool names_libc = file->needed_version[0] != '\0' || needs_musl(elf);
     uint64_t mapped = 0;
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(elf, i, &segment) != NULL; i++) {
@@ -156,8 +232,7 @@ bool elf_read_agent(const char *path, struct agent_file *file, struct error *err
     }
     elf_end(elf);
     /* The loader would map a file that was cut short, and the host would die of SIGBUS. */
-    if (mapped < sizeof(Elf64_Ehdr) || mapped > file->image.size ||
-        file->needed_version[0] == '\0') {
+    if (mapped < sizeof(Elf64_Ehdr) || mapped > file->image.size || !names_libc) {
         error_set(err, ERROR_FAILED, "the agent, %s, is damaged", path);
         return error_hint(err, "install hpcmd again");
     }

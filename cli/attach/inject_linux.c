@@ -8,15 +8,14 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "cli/attach/stub.h"
+#include "cli/attach/libc.h"
 #include "common/os/system.h"
 #include "common/os/tracee.h"
 #include "common/version.h"
 
 enum {
     STACK_BYTES = 256 * 1024,
-    CALL_TIMEOUT_MS = 10000,
-    SETXID_SIGNAL = 33
+    CALL_TIMEOUT_MS = 10000
 };
 
 struct injection {
@@ -98,7 +97,7 @@ static bool call(struct injection *injection, uint64_t frame, uint64_t function,
     if (!injection->diverted) {
         /* After the registers: only the frame would undo this. A setuid() in another thread waits
          * for ours to take its signal, with a lock that pthread_create() needs. */
-        uint64_t mask = ~(UINT64_C(1) << (SETXID_SIGNAL - 1));
+        uint64_t mask = ~(UINT64_C(1) << (libc_setxid_signal(injection->target) - 1));
         ptrace(PTRACE_SETSIGMASK, injection->tid, sizeof mask, &mask);
         injection->diverted = true;
     }
@@ -125,21 +124,9 @@ static bool call_libc(struct injection *injection, enum libc_function function, 
 static struct stub_plan make_plan(const struct target *target, uint64_t library,
                                   size_t library_bytes, const struct attach_request *request)
 {
-    struct stub_plan plan = {
-        .library_bytes = (long)library_bytes,
-        .may_be_loaded = target_find_file(target, "libhpcmd") != NULL ||
-                         target_find_file(target, "memfd:libhpcmd") != NULL,
-        .prefix_length = strlen(ATTACH_PATH_PREFIX),
-        .path = ATTACH_PATH_PREFIX,
-        .soname = HPCMD_SONAME,
-        .entry = ATTACH_ENTRY,
-        .request = *request,
-    };
-    memcpy(&plan.syscall, &target->functions[LIBC_SYSCALL], sizeof plan.syscall);
-    memcpy(&plan.errno_location, &target->functions[LIBC_ERRNO], sizeof plan.errno_location);
-    memcpy(&plan.dlopen, &target->functions[LIBC_DLOPEN], sizeof plan.dlopen);
-    memcpy(&plan.dlsym, &target->functions[LIBC_DLSYM], sizeof plan.dlsym);
-    memcpy(&plan.dlerror, &target->functions[LIBC_DLERROR], sizeof plan.dlerror);
+    struct stub_plan plan = libc_make_plan(target);
+    plan.library_bytes = (long)library_bytes;
+    plan.request = *request;
     memcpy(&plan.library, &library, sizeof plan.library);
     return plan;
 }
@@ -147,6 +134,11 @@ static struct stub_plan make_plan(const struct target *target, uint64_t library,
 static bool check_outcome(pid_t pid, struct stub_plan *plan, struct error *err)
 {
     plan->request.message[sizeof plan->request.message - 1] = '\0';
+    if (plan->step == STUB_LIBDL) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d cannot load libdl, which the agent needs before glibc 2.34", pid);
+        return error_hint(err, "put libdl.so.2 and libpthread.so.0 beside its C library");
+    }
     if (plan->step == STUB_MEMFD || plan->step == STUB_WRITE) {
         errno = plan->cause;
         error_errno(err, ERROR_FAILED, "process %d cannot take the agent's file", pid);

@@ -96,7 +96,9 @@ static bool check_seccomp(const struct target *target, pid_t tid, const char *st
         verdict.deadly = seccomp_probe();
         is_known = true;
     }
-    if (is_known && (verdict.deadly & (USE_AGENT | USE_LOADING)) == 0) {
+    unsigned needed = USE_AGENT | USE_LOADING |
+                      (target->is_split || target->family == FAMILY_MUSL ? USE_OLD_CALLS : 0);
+    if (is_known && (verdict.deadly & needed) == 0) {
         *deadly_calls = (int32_t)verdict.deadly;
         return true;
     }

@@ -1,12 +1,12 @@
 #include "cli/attach/safepoint.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cli/attach/libc.h"
 #include "common/os/system.h"
 #include "common/os/tracee.h"
 #include "common/text.h"
@@ -18,7 +18,6 @@ enum {
     RETRY_US = 300,
     STACK_ROOM_BYTES = 20 * 1024,
     HANDLER_SEARCH_WORDS = 8192,
-    LOCK_CONTENDED = 2,
     SAFE = 1,
     UNSAFE = 2,
 };
@@ -30,7 +29,7 @@ enum attempt {
 };
 
 /* Waits that libc never makes while it holds a lock of malloc's. */
-static bool is_safe_wait(long number, const uint64_t arguments[6])
+static bool is_safe_wait(const struct target *target, long number, const uint64_t arguments[6])
 {
     static const long waits[] = {
         SYS_read,
@@ -62,12 +61,7 @@ static bool is_safe_wait(long number, const uint64_t arguments[6])
         SYS_restart_syscall,
     };
     if (number == SYS_futex) {
-        /* Conditions, semaphores and joins use the bitset form. In the plain form, glibc's locks
-         * wait for LOCK_CONTENDED and allocators' spin locks have a timeout. */
-        int operation = (int)arguments[1] & FUTEX_CMD_MASK;
-        return operation == FUTEX_WAIT_BITSET ||
-               (operation == FUTEX_WAIT && (int)arguments[2] != LOCK_CONTENDED &&
-                arguments[3] == 0);
+        return libc_is_safe_futex(target, arguments);
     }
     for (size_t i = 0; i < COUNT_OF(waits); i++) {
         if (number == waits[i]) {
@@ -128,7 +122,7 @@ static bool was_safe_to_interrupt(struct target *target, const struct cpu_regist
     frame_read_arguments(registers, arguments);
     long call = frame_interrupted_call(registers, code);
     bool delivers_signals = call == SYS_rt_sigprocmask || call == SYS_kill || call == SYS_tgkill;
-    return delivers_signals || is_safe_wait(call, arguments) || is_safe_code(target, pc);
+    return delivers_signals || is_safe_wait(target, call, arguments) || is_safe_code(target, pc);
 }
 
 /* A signal handler may have interrupted malloc(). A frame whose mask is not a part of the present
@@ -199,8 +193,8 @@ static bool is_safe(struct target *target, pid_t tid, const struct thread_state 
     if (code == NULL || stack == NULL) {
         return false;
     }
-    bool waits = frame_is_in_wait(registers) && is_safe_wait(cpu_syscall(registers), arguments) &&
-                 !is_loader(code);
+    bool waits = frame_is_in_wait(registers) &&
+                 is_safe_wait(target, cpu_syscall(registers), arguments) && !is_loader(code);
     return (waits || (is_safe_code(target, cpu_pc(registers)) &&
                       !is_in_restartable_sequence(target, tid, cpu_pc(registers)))) &&
            !has_unsafe_handler(target, state, stack);
@@ -262,7 +256,7 @@ static bool is_worth_stopping(const struct target *target, pid_t tid, bool may_b
                               struct blocked_call *call, struct buffer *text)
 {
     bool worth = tracee_read_call(target->process.pid, tid, call)
-                     ? is_safe_wait(call->number, call->arguments) &&
+                     ? is_safe_wait(target, call->number, call->arguments) &&
                            !tracee_stop_would_shorten(call) &&
                            call->sp != id_map_get(&target->refused_waits, (uint64_t)tid)
                      : may_be_running;

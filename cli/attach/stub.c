@@ -49,31 +49,65 @@ INSIDE_STUB void *load(struct stub_plan *plan)
             plan->library_bytes) {
             plan->step = STUB_LOAD;
             append_number(plan->path + plan->prefix_length, (unsigned long)fd);
-            library = plan->dlopen(plan->path, RTLD_NOW | RTLD_LOCAL);
+            library = plan->dlopen(plan->path,
+                                   RTLD_NOW | (plan->knows_sonames ? RTLD_LOCAL : RTLD_GLOBAL));
         }
     }
     plan->cause = *plan->errno_location();
     if (fd >= 0) {
         plan->syscall(SYS_close, fd);
     }
-    /* Should two have loaded it at once, both go on with the first copy. */
-    return library != NULL ? plan->dlopen(plan->soname, RTLD_NOW | RTLD_NOLOAD) : NULL;
+    return library;
 }
 
-__attribute__((section("hpcmd_stub"), used, noinline)) static void stub_run(struct stub_plan *plan)
+INSIDE_STUB int load_libdl(struct stub_plan *plan)
 {
-    int saved_errno = *plan->errno_location();
-    void *library = plan->may_be_loaded ? plan->dlopen(plan->soname, RTLD_NOW | RTLD_NOLOAD) : NULL;
-    library = library != NULL ? library : load(plan);
+    void *libdl = plan->own_dlopen(plan->parts.libdl, RTLD_NOW);
+    /* Then by its soname: before 2.28 the loader serves only a libdl that it has known by that. */
+    if (libdl == NULL || plan->own_dlopen(plan->libdl_soname, RTLD_NOW) != libdl) {
+        return 0;
+    }
+    *(void **)&plan->dlopen = plan->own_dlsym(libdl, plan->libdl_names[0]);
+    *(void **)&plan->dlsym = plan->own_dlsym(libdl, plan->libdl_names[1]);
+    *(void **)&plan->dlerror = plan->own_dlsym(libdl, plan->libdl_names[2]);
+    return plan->dlopen != NULL && plan->dlsym != NULL && plan->dlerror != NULL;
+}
+
+/* Of several copies, the first. */
+INSIDE_STUB void *find_entry(struct stub_plan *plan)
+{
+    plan->step = STUB_LOAD;
+    if (!plan->knows_sonames) {
+        return plan->dlsym(RTLD_DEFAULT, plan->entry);
+    }
+    void *library = plan->dlopen(plan->soname, RTLD_NOW | RTLD_NOLOAD);
+    return library != NULL ? plan->dlsym(library, plan->entry) : NULL;
+}
+
+INSIDE_STUB void load_and_start(struct stub_plan *plan, int is_split)
+{
     attach_entry *entry = NULL;
-    if (library != NULL) {
-        plan->step = STUB_LOAD;
-        *(void **)&entry = plan->dlsym(library, plan->entry);
+    plan->step = STUB_LOAD;
+    if (!is_split || plan->dlopen(plan->parts.libpthread, RTLD_NOW) != NULL) {
+        *(void **)&entry = plan->may_be_loaded ? find_entry(plan) : NULL;
+        if (entry == NULL && (plan->knows_sonames || !plan->may_be_loaded) && load(plan) != NULL) {
+            *(void **)&entry = find_entry(plan);
+        }
     }
     if (entry == NULL) {
         take_loader_error(plan);
     } else {
         plan->step = entry(&plan->request) == 0 ? STUB_DONE : STUB_START;
+    }
+}
+
+__attribute__((section("hpcmd_stub"), used, noinline)) static void stub_run(struct stub_plan *plan)
+{
+    int saved_errno = *plan->errno_location();
+    int is_split = plan->dlopen == NULL;
+    plan->step = STUB_LIBDL;
+    if (!is_split || load_libdl(plan)) {
+        load_and_start(plan, is_split);
     }
     *plan->errno_location() = saved_errno;
     plan->syscall(SYS_getpid, (long)STUB_MARK);

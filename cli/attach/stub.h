@@ -8,6 +8,7 @@
 #include "protocol/attach.h"
 
 enum stub_step {
+    STUB_LIBDL,
     STUB_MEMFD,
     STUB_WRITE,
     STUB_LOAD,
@@ -20,6 +21,16 @@ enum {
     STUB_MARK = 0x68706364
 };
 
+enum {
+    STUB_PATH_BYTES = 512
+};
+
+/* What is loaded first where libc has no dlopen(). */
+struct stub_parts {
+    char libdl[STUB_PATH_BYTES];
+    char libpthread[STUB_PATH_BYTES];
+};
+
 /* All pointers are the target's. */
 struct stub_plan {
     long (*syscall)(long number, ...);
@@ -27,15 +38,21 @@ struct stub_plan {
     void *(*dlopen)(const char *name, int flags);
     void *(*dlsym)(void *library, const char *name);
     char *(*dlerror)(void);
+    void *(*own_dlopen)(const char *name, int flags);
+    void *(*own_dlsym)(void *library, const char *name);
     const char *library;
     long library_bytes;
     int may_be_loaded;
-    int step;  /* how far it came */
-    int cause; /* errno there */
+    int knows_sonames; /* musl finds a library again only by its file */
+    int step;          /* how far it came */
+    int cause;         /* errno there */
     size_t prefix_length;
     char path[48];
     char soname[32];
     char entry[32];
+    char libdl_soname[16];
+    char libdl_names[3][8];
+    struct stub_parts parts;
     struct attach_request request;
 };
 

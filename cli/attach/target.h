@@ -1,7 +1,9 @@
 /* What an attach needs to know of a process. Nothing here touches it. */
 #pragma once
 
+#include "cli/attach/stub.h"
 #include "cli/client/process.h"
+#include "cli/library.h"
 #include "common/id_map.h"
 #include "common/os/maps.h"
 
@@ -14,6 +16,8 @@ enum libc_function {
     LIBC_DLOPEN,
     LIBC_DLSYM,
     LIBC_DLERROR,
+    LIBC_OWN_DLOPEN, /* in place of the three above, where libc `is_split` */
+    LIBC_OWN_DLSYM,
     LIBC_FUNCTIONS
 };
 
@@ -24,6 +28,9 @@ struct target {
      * same pid, it reads and writes nothing. */
     int memory;
     struct maps maps;
+    enum libc_family family;
+    bool is_split; /* glibc before 2.34 */
+    struct stub_parts parts;
     uint64_t functions[LIBC_FUNCTIONS];
     uint64_t signal_return; /* code in libc that makes the sigreturn call */
     bool is_starting;       /* it failed for this reason, and a fresh look may succeed */
@@ -35,8 +42,6 @@ struct target {
 
 /* Refuses a process that cannot take the agent. Call target_close() whatever the result. */
 bool target_open(struct target *target, const struct process *process, struct error *err);
-/* `needed_version` is the newest glibc version that the agent refers to, such as "GLIBC_2.34". */
-bool target_read_libc(struct target *target, const char *needed_version, struct error *err);
 /* Fails once the process has run another program. */
 bool target_check_same_program(struct target *target, struct error *err);
 void target_close(struct target *target);

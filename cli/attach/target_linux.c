@@ -12,17 +12,11 @@
 #include <unistd.h>
 
 #include "cli/attach/elf.h"
-#include "cli/attach/frame.h"
+#include "cli/attach/libc.h"
 #include "common/text.h"
 #include "common/units.h"
 
 #define PRELOAD_HINT "start the program with: hpcmd run -- PROGRAM"
-#define MAX_LIBC_BYTES (64 * MIB)
-
-enum {
-    STARTUP_POLLS = 50,
-    STARTUP_POLL_US = 10000
-};
 
 bool target_read(const struct target *target, uint64_t address, void *out, size_t size)
 {
@@ -92,12 +86,6 @@ bool target_explain_denial(const struct process *process, struct error *err)
         "run hpcmd as root with CAP_SYS_PTRACE (docker: --cap-add SYS_PTRACE), or " PRELOAD_HINT);
 }
 
-static const struct mapping *find_libc(const struct target *target)
-{
-    const struct mapping *libc = target_find_file(target, "libc.so.6");
-    return libc != NULL ? libc : target_find_file(target, "libc-2.");
-}
-
 static bool check_program(const struct target *target, struct error *err)
 {
     char path[96];
@@ -115,15 +103,10 @@ static bool check_program(const struct target *target, struct error *err)
         return error_hint(err, "hpcmd works on 64-bit programs; pmap -x shows this one's memory");
     }
     /* A program that was started as "ld.so PROGRAM" names no loader either. */
-    if (!kind.has_loader && find_libc(target) == NULL) {
+    if (!kind.has_loader && libc_find(target) == NULL) {
         error_set(err, ERROR_UNSUPPORTED,
                   "process %d is statically linked, so it cannot load the agent", pid);
         return error_hint(err, "link it dynamically; pmap -x shows its memory");
-    }
-    if (target_find_file(target, "ld-musl") != NULL) {
-        error_set(err, ERROR_UNSUPPORTED, "process %d uses musl, and this agent is built for glibc",
-                  pid);
-        return error_hint(err, "pmap -x shows its memory");
     }
     return true;
 }
@@ -167,105 +150,6 @@ bool target_open(struct target *target, const struct process *process, struct er
     close(fd);
     return maps_read(&target->maps, target->folder, "maps", err) && check_program(target, err) &&
            check_root(target, err);
-}
-
-/* A process that has only just started may not have mapped libc yet. */
-static bool open_memory(struct target *target, struct error *err)
-{
-    char path[96];
-    snprintf(path, sizeof path, "%s/mem", target->folder);
-    for (int i = 0; i < STARTUP_POLLS; i++) {
-        if (target->memory >= 0) {
-            close(target->memory);
-        }
-        target->memory = open(path, O_RDWR | O_CLOEXEC);
-        if (target->memory < 0 && (errno == EACCES || errno == EPERM)) {
-            return target_explain_denial(&target->process, err);
-        }
-        if (target->memory < 0 || !process_is_alive(&target->process)) {
-            return error_set(err, ERROR_UNREACHABLE, "process %d has ended", target->process.pid);
-        }
-        if (!maps_read(&target->maps, target->folder, "maps", err)) {
-            return false;
-        }
-        if (find_libc(target) != NULL) {
-            return true;
-        }
-        usleep(STARTUP_POLL_US);
-    }
-    error_set(err, ERROR_UNSUPPORTED, "process %d does not use glibc, which the agent needs",
-              target->process.pid);
-    return error_hint(err, "pmap -x shows its memory");
-}
-
-/* From the process's memory, since the file may have been replaced by an upgrade. */
-static uint64_t copy_libc(const struct target *target, struct buffer *image)
-{
-    const struct mapping *code = find_libc(target);
-    const struct mapping *first = code;
-    const struct mapping *end = target->maps.list.items + target->maps.list.count;
-    while (first > target->maps.list.items && first->offset != 0 &&
-           first[-1].inode == code->inode) {
-        first--;
-    }
-    for (const struct mapping *mapping = first; mapping < end && mapping->inode == code->inode &&
-                                                (mapping == first || mapping->offset != 0);
-         mapping++) {
-        uint64_t size = mapping->end - mapping->start;
-        if (!mapping->readable || mapping->offset + size > MAX_LIBC_BYTES) {
-            continue;
-        }
-        uint64_t growth = mapping->offset + size - min_u64(image->size, mapping->offset + size);
-        char *room = buffer_reserve(image, growth);
-        if (room == NULL) {
-            return 0;
-        }
-        memset(room, 0, growth);
-        buffer_commit(image, growth);
-        if (!target_read(target, mapping->start, image->data + mapping->offset, size)) {
-            return 0;
-        }
-    }
-    return first->start;
-}
-
-bool target_read_libc(struct target *target, const char *needed_version, struct error *err)
-{
-    /* A version is a symbol too. */
-    const char *names[LIBC_FUNCTIONS + 1] = {"mmap",    "mprotect",         "munmap",
-                                             "syscall", "__errno_location", "dlopen",
-                                             "dlsym",   "dlerror",          needed_version};
-    uint64_t addresses[COUNT_OF(names)] = {0};
-    if (!open_memory(target, err)) {
-        return false;
-    }
-    struct buffer image = {0};
-    uint64_t base = copy_libc(target, &image);
-    const struct mapping *code = find_libc(target);
-    bool readable = base != 0 && code->offset + code->end - code->start <= image.size;
-    const char *found =
-        readable ? frame_find_signal_return(image.data + code->offset, code->end - code->start)
-                 : NULL;
-    target->signal_return =
-        found != NULL ? code->start + (uint64_t)(found - image.data) - code->offset : 0;
-    readable = found != NULL && elf_find_in_image(&image, base, names, addresses, COUNT_OF(names));
-    buffer_free(&image);
-    if (!readable) {
-        target->is_starting = true;
-        error_set(err, ERROR_UNREACHABLE, "cannot read the C library of process %d",
-                  target->process.pid);
-        return error_hint(err, "it may be starting or ending; try again");
-    }
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (addresses[i] == 0) {
-            error_set(err, ERROR_UNSUPPORTED,
-                      "the C library of process %d is too old: this agent needs glibc %s",
-                      target->process.pid, needed_version + strlen("GLIBC_"));
-            return error_hint(err, "build hpcmd against that process's glibc");
-        }
-    }
-    memcpy(target->functions, addresses, sizeof target->functions);
-    return true;
 }
 
 bool target_check_same_program(struct target *target, struct error *err)

@@ -14,6 +14,7 @@ enum call_use {
     USE_LOADING = 2,
     USE_MINCORE = 4, /* the agent can do without these two */
     USE_PTRACE = 8,
+    USE_OLD_CALLS = 16, /* as USE_AGENT, but only with musl and with glibc before 2.34 */
 };
 
 struct seccomp_verdict {

@@ -237,9 +237,11 @@ START_TEST(the_library_exports_its_api_and_wrappers_and_needs_only_libc)
         shell("nm -D --defined-only -j " AGENT " | grep -v ^hpcmd_ | LC_ALL=C sort | xargs").out;
     ck_assert_str_eq(others, "capset execl execle execlp execv execve execvp execvpe fexecve prctl "
                              "setns syscall unshare\n");
-    /* The loader is part of the C library. */
+    /* The loader is part of the C library, and so are libdl and libpthread. */
     const char *needed =
-        shell("objdump -p " AGENT " | awk '$1 == \"NEEDED\" && $2 !~ /^ld-linux/ { print $2 }'")
+        shell(
+            "objdump -p " AGENT
+            " | awk '$1 == \"NEEDED\" && $2 !~ /^(ld-linux|libdl.so|libpthread.so)/ { print $2 }'")
             .out;
     ck_assert_str_eq(needed, "libc.so.6\n");
 }

@@ -1,11 +1,13 @@
 /* The main commands on another glibc. The argument is the folder that mk/libcs.mk made for it. */
+#include <stdlib.h>
+
 #include "tests/support/known_heap.h"
 
 static const char *folder;
 
 static const char *program(void)
 {
-    return text("%s/known_heap", folder);
+    return HOSTS "known_heap";
 }
 
 START_TEST(the_host_runs_on_the_other_libc)
@@ -65,13 +67,14 @@ START_TEST(named_mappings_and_a_low_limit_of_mapped_blocks_change_nothing)
 }
 END_TEST
 
-int main(int count, char **arguments)
+int main(void)
 {
-    if (count != 2) {
+    folder = getenv("OTHER_LIBC");
+    if (folder == NULL) {
         fputs("run this through: make test-libcs\n", stderr);
         return 2;
     }
-    folder = arguments[1];
+
     return RUN_TESTS(the_host_runs_on_the_other_libc, blocks_and_leaks_are_those_that_the_host_made,
                      figures_equal_mallinfo2_and_a_dry_run_predicts_the_trim,
                      the_profiler_and_threads_see_whole_stacks,

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "agent/allocators/glibc/glibc.h"
+#include "agent/host/dynamic.h"
 #include "common/os/system.h"
 
 /* Offsets from an arena's `top`: last_remainder, the bins, binmap, next, next_free. */
@@ -48,11 +49,14 @@ static int inspect_module(struct dl_phdr_info *module, size_t size, void *contex
         }
         tls_bytes = segment->p_type == PT_TLS ? segment->p_memsz : tls_bytes;
     }
-    /* libc is the module whose thread-local data has errno in it. */
-    uint64_t tls = (uintptr_t)module->dlpi_tls_data;
-    if (tls == 0 || !range_holds((struct range){tls, tls + tls_bytes}, (uintptr_t)context)) {
+    /* libc is the module whose thread-local data has errno in it. Old loaders leave dlpi_tls_data
+     * empty until the thread has asked for that data by a call. */
+    struct dynamic tables = dynamic_read(module);
+    const ElfW(Sym) *symbol = dynamic_find(&tables, "errno");
+    if (symbol == NULL || ELF64_ST_TYPE(symbol->st_info) != STT_TLS) {
         return 0;
     }
+    uint64_t tls = (uintptr_t)context - symbol->st_value;
     libc_code = code;
     libc_data = (struct range){align_up(data.start, 8), align_down(data.end, 8)};
     tls -= (uint64_t)pthread_self();

@@ -1,0 +1,42 @@
+/* The headers of newer glibcs name these functions, which older ones lack. They are not exported:
+ * they serve the agent and its private libraries.
+ */
+#include <stdarg.h>
+#include <sys/syscall.h>
+
+/* Declared here, since each version's headers do it in another way. */
+long syscall(long number, ...);
+
+enum {
+    CURRENT_FOLDER = -100,     /* AT_FDCWD */
+    LINK_ITSELF = 0x100,       /* AT_SYMLINK_NOFOLLOW */
+    DESCRIPTOR_ITSELF = 0x1000 /* AT_EMPTY_PATH */
+};
+
+int stat(const char *path, void *out)
+{
+    return (int)syscall(SYS_newfstatat, CURRENT_FOLDER, path, out, 0);
+}
+
+int lstat(const char *path, void *out)
+{
+    return (int)syscall(SYS_newfstatat, CURRENT_FOLDER, path, out, LINK_ITSELF);
+}
+
+int fstat(int fd, void *out)
+{
+    return (int)syscall(SYS_newfstatat, fd < 0 ? -1 : fd, "", out, DESCRIPTOR_ITSELF);
+}
+
+int stat64(const char *path, void *out) __attribute__((alias("stat")));
+int lstat64(const char *path, void *out) __attribute__((alias("lstat")));
+int fstat64(int fd, void *out) __attribute__((alias("fstat")));
+
+int fcntl64(int fd, int command, ...)
+{
+    va_list rest;
+    va_start(rest, command);
+    long argument = va_arg(rest, long);
+    va_end(rest);
+    return (int)syscall(SYS_fcntl, fd, command, argument);
+}

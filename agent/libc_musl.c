@@ -1,0 +1,50 @@
+/* musl finds the last thread by its list of threads, and setuid() needs ours to stay in that list.
+ * So ours live only as long as the host's thread that started them, which is never the last then.
+ */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "agent/host/guest.h"
+#include "agent/host/libc.h"
+#include "agent/hpcmd.h"
+
+static pthread_key_t anchor_key;
+static bool has_key;
+/* The process in which a thread has the key set. */
+static _Atomic pid_t anchored;
+
+static void on_end_of_anchor(void *unused)
+{
+    (void)unused;
+    if (anchored == getpid()) {
+        anchored = 0;
+        hpcmd_stop();
+    }
+}
+
+void libc_prepare(void)
+{
+    has_key = pthread_key_create(&anchor_key, on_end_of_anchor) == 0;
+}
+
+void libc_before_guest(void)
+{
+    if (has_key && anchored != getpid() && !guest_is_current()) {
+        anchored = getpid();
+        pthread_setspecific(anchor_key, &anchor_key);
+    }
+}
+
+void libc_guest_begins(void)
+{
+}
+
+void libc_guest_ends(void)
+{
+}
+
+bool libc_makes_old_calls(void)
+{
+    return true;
+}

@@ -1,0 +1,114 @@
+#include "cli/attach/split.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/attach/elf.h"
+#include "common/text.h"
+
+#define PRELOAD_HINT "start the program with: hpcmd run -- PROGRAM"
+
+/* Under a chroot, the maps name a file as we see it, not as the process does. */
+static const char *inner_path(const struct target *target, const struct mapping *mapping)
+{
+    char link[96];
+    char root[PATH_MAX] = {0};
+    snprintf(link, sizeof link, "%s/root", target->folder);
+    ssize_t length = readlink(link, root, sizeof root - 1);
+    return length > 1 && text_starts_with(mapping->path, root) && mapping->path[length] == '/'
+               ? mapping->path + length
+               : mapping->path;
+}
+
+static int open_if_same(const char *path, const struct mapping *mapping)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == mapping->inode
+               ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+               : -1;
+}
+
+/* -1 if it has been replaced, or lies outside the process's root. */
+static int open_mapped_file(const struct target *target, const struct mapping *mapping)
+{
+    char path[PATH_MAX + 80];
+    snprintf(path, sizeof path, "%s/exe", target->folder);
+    int fd = open_if_same(path, mapping);
+    snprintf(path, sizeof path, "%s/root%s", target->folder, inner_path(target, mapping));
+    return fd >= 0 ? fd : open_if_same(path, mapping);
+}
+
+/* Without libpthread these do nothing, not even initialise a mutex, and pthread_self() may be 0.
+ * Loading it would make them real in the middle of their use. */
+static bool check_no_use_of_stand_ins(struct target *target, struct error *err)
+{
+    static const char *const stand_ins[] = {"pthread_mutex_lock", "pthread_cond_signal",
+                                            "pthread_cond_broadcast", "pthread_self"};
+    for (size_t i = 0; i < target->maps.list.count; i++) {
+        const struct mapping *mapping = &target->maps.list.items[i];
+        if (!mapping->executable || mapping->inode == 0) {
+            continue;
+        }
+        int fd = open_mapped_file(target, mapping);
+        bool may_use = fd < 0 || elf_may_import(fd, stand_ins, COUNT_OF(stand_ins));
+        if (fd >= 0) {
+            close(fd);
+        }
+        if (may_use) {
+            /* One that is starting may be about to load libpthread. */
+            target->is_starting = true;
+            error_set(err, ERROR_UNSUPPORTED,
+                      "process %d runs without libpthread, and loading it now would change the "
+                      "pthread functions that %.200s %s",
+                      target->process.pid, text_base_name(mapping->path),
+                      fd < 0 ? "may call" : "calls");
+            return error_hint(err, PRELOAD_HINT);
+        }
+    }
+    return true;
+}
+
+static bool is_loaded(const struct target *target, const char *name)
+{
+    char soname[32];
+    char versioned[32];
+    snprintf(soname, sizeof soname, "%s.so", name);
+    snprintf(versioned, sizeof versioned, "%s-2.", name);
+    return target_find_file(target, soname) != NULL || target_find_file(target, versioned) != NULL;
+}
+
+/* The parts share private structures with libc, so they must be of the same build: those beside
+ * it, as long as it has not been replaced. */
+static bool find_part(const struct target *target, const struct mapping *libc, const char *name,
+                      int version, char out[STUB_PATH_BYTES], struct error *err)
+{
+    if (is_loaded(target, name)) {
+        snprintf(out, STUB_PATH_BYTES, "%s.so.%d", name, version);
+        return true;
+    }
+    int fd = open_mapped_file(target, libc);
+    if (fd < 0) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d has not loaded %s, and its C library has been replaced or is outside "
+                  "its root, so the one that goes with it cannot be found",
+                  target->process.pid, name);
+        return error_hint(err, "restart the program, or " PRELOAD_HINT);
+    }
+    close(fd);
+    const char *path = inner_path(target, libc);
+    return snprintf(out, STUB_PATH_BYTES, "%.*s%s.so.%d", (int)(text_base_name(path) - path), path,
+                    name, version) < STUB_PATH_BYTES ||
+           error_set(err, ERROR_UNSUPPORTED, "the path of the C library of process %d is too long",
+                     target->process.pid);
+}
+
+bool split_prepare(struct target *target, const struct mapping *libc, struct error *err)
+{
+    return find_part(target, libc, "libpthread", 0, target->parts.libpthread, err) &&
+           find_part(target, libc, "libdl", 2, target->parts.libdl, err) &&
+           (is_loaded(target, "libpthread") || check_no_use_of_stand_ins(target, err));
+}
