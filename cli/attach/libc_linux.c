@@ -110,19 +110,34 @@ static uint64_t copy_libc(const struct target *target, struct buffer *image)
     return first->start;
 }
 
+static uint64_t search_signal_return(const struct target *target, const struct mapping *code)
+{
+    struct buffer copy = {0};
+    uint64_t size = code != NULL ? min_u64(code->end - code->start, MAX_LIBC_BYTES) : 0;
+    char *room = size > 0 ? buffer_reserve(&copy, size) : NULL;
+    const char *found = room != NULL && target_read(target, code->start, room, size)
+                            ? frame_find_signal_return(room, size)
+                            : NULL;
+    uint64_t address = found != NULL ? code->start + (uint64_t)(found - room) : 0;
+    buffer_free(&copy);
+    return address;
+}
+
+/* It is the kernel's on aarch64, and libc's on x86-64. */
+static uint64_t find_signal_return(const struct target *target)
+{
+    uint64_t address = search_signal_return(target, target_find_file(target, "[vdso]"));
+    return address != 0 ? address : search_signal_return(target, libc_find(target));
+}
+
 static bool read_symbols(struct target *target, const char *const *names, uint64_t *addresses,
                          size_t count, struct error *err)
 {
     struct buffer image = {0};
     uint64_t base = copy_libc(target, &image);
-    const struct mapping *code = libc_find(target);
-    bool readable = base != 0 && code->offset + code->end - code->start <= image.size;
-    const char *found =
-        readable ? frame_find_signal_return(image.data + code->offset, code->end - code->start)
-                 : NULL;
-    target->signal_return =
-        found != NULL ? code->start + (uint64_t)(found - image.data) - code->offset : 0;
-    readable = found != NULL && elf_find_in_image(&image, base, names, addresses, count);
+    target->signal_return = find_signal_return(target);
+    bool readable = base != 0 && target->signal_return != 0 &&
+                    elf_find_in_image(&image, base, names, addresses, count);
     buffer_free(&image);
     if (!readable) {
         target->is_starting = true;
