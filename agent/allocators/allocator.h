@@ -97,6 +97,8 @@ struct heap_visitor {
     uint64_t (*size_at)(void *context, uint64_t address);
     /* Takes back a block that proves to rest in a cache. */
     void (*withdraw)(void *context, uint64_t address);
+    /* Keeps alive the block, if any, that this address is in: the allocator itself refers to it. */
+    void (*hold)(void *context, uint64_t address);
     void *context;
 };
 
@@ -126,12 +128,14 @@ struct allocator {
     /* Keeps the heap from changing, for a snapshot. `thaw` returns false if it changed anyway. */
     bool (*freeze)(struct error *err);
     bool (*thaw)(void);
-    /* In a snapshot that was taken while frozen. Without it, the profiler's record serves. */
+    /* In the host, just before a snapshot, for an allocator that cannot be frozen. Should its walk
+     * fail with ERROR_UNSUPPORTED, the message says why, and the profiler's record serves. */
+    void (*prepare_walk)(void);
+    /* In a snapshot. Without it, the profiler's record serves. */
     bool (*walk)(struct image *image, const struct heap_visitor *visitor,
                  struct walk_totals *totals, struct error *err);
 };
 
-extern const struct allocator allocator_glibc;
 extern const struct allocator allocator_jemalloc;
 extern const struct allocator allocator_jemalloc_je;
 extern const struct allocator allocator_jemalloc_rjem;

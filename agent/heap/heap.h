@@ -14,6 +14,7 @@ struct heap {
     struct image *image;
     struct block_index index;
     struct walk_totals totals;
+    bool is_complete; /* if not, the blocks are the profiler's */
     root_list roots;
     range_list tracked; /* the profiler's blocks, which lie within the roots' ranges */
     struct pages pages;

@@ -108,10 +108,19 @@ static void withdraw(void *context, uint64_t address)
     }
 }
 
+static void hold(void *context, uint64_t address)
+{
+    struct block_index *index = context;
+    struct block_ref block;
+    sort_regions(index);
+    index->failed = index->failed || (index_find(index, address, &block) &&
+                                      !ARRAY_PUSH(&index->held, block.address));
+}
+
 struct heap_visitor index_visitor(struct block_index *index)
 {
     return (struct heap_visitor){add_region, add_block, add_lone_block, add_bookkeeping,
-                                 size_at,    withdraw,  index};
+                                 size_at,    withdraw,  hold,           index};
 }
 
 bool index_seal(struct block_index *index, struct error *err)

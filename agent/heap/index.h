@@ -36,6 +36,7 @@ struct block_index {
     ARRAY(struct index_cell) cells;
     ARRAY(struct cell_owner) by_cell;
     ARRAY(struct range) owned; /* all that is the allocator's */
+    ARRAY(uint64_t) held;      /* addresses that the allocator keeps alive */
     struct range bounds;
     const struct index_region *recent;
     uint64_t blocks;

@@ -31,7 +31,7 @@ struct record {
 /* Read in the host: in the snapshot, the allocator's locks may be held for ever. */
 static uint64_t in_use_bytes;
 
-bool tracked_prepare(struct error *err)
+bool tracked_exists(struct error *err)
 {
     const struct allocator *allocator = allocator_active();
     if (sampler_state() == NULL) {
@@ -48,12 +48,16 @@ bool tracked_prepare(struct error *err)
                   allocator->name);
         return error_hint(err, "link the allocator as a shared library");
     }
+    return true;
+}
+
+void tracked_prepare(void)
+{
     struct heap_stats stats;
     struct error unknown;
-    in_use_bytes =
-        allocator_read_stats(allocator, &stats, &unknown) ? stats.in_use_bytes : FIGURE_UNKNOWN;
+    in_use_bytes = allocator_read_stats(allocator_active(), &stats, &unknown) ? stats.in_use_bytes
+                                                                              : FIGURE_UNKNOWN;
     allocator_free_stats(&stats);
-    return true;
 }
 
 static void collect(void *context, const struct sample *sample)

@@ -5,8 +5,10 @@
 
 typedef ARRAY(struct range) range_list;
 
-/* In the host, just before the snapshot. Fails unless there is a record that can be trusted. */
-bool tracked_prepare(struct error *err);
+/* Fails unless there is a record that can be trusted. */
+bool tracked_exists(struct error *err);
+/* In the host, just before the snapshot. */
+void tracked_prepare(void);
 /* In the snapshot. The visitor is told of no memory that the allocator owns. Instead `covered`
  * gets what the blocks occupy, by address. */
 bool tracked_walk(const struct image *image, const struct heap_visitor *visitor,

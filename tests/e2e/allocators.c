@@ -4,45 +4,12 @@
 #include <stdlib.h>
 
 #include "common/array.h"
-#include "tests/support/results.h"
+#include "tests/support/allocators.h"
 #include "tests/support/services.h"
-#include "tests/support/visualvm.h"
-
-#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
-/* Left alone, they would give free pages back while a test looks at them. */
-#define NO_DECAY                                                                                   \
-    "MALLOC_CONF=dirty_decay_ms:-1 TCMALLOC_RELEASE_RATE=0 MIMALLOC_DECOMMIT_DELAY=600000 "        \
-    "MIMALLOC_SEGMENT_DECOMMIT_DELAY=600000 "
-
-static const struct subject {
-    const char *name;
-    const char *library;
-    const char *package;
-    const char *report; /* words in its own report */
-    bool counts_blocks;
-} subjects[] = {
-    {"glibc", "", "libc6", "<malloc version=", true},
-    {"jemalloc", "libjemalloc.so.2", "libjemalloc2", "End jemalloc statistics", true},
-    {"tcmalloc", "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4", "Bytes in use by app", true},
-    {"mimalloc", "libmimalloc.so.2", "libmimalloc2.0", "heap stats:", false},
-};
-static const struct subject *const jemalloc = &subjects[1];
-#define END (subjects + COUNT_OF(subjects))
-
-static struct host start(const struct subject *subject)
-{
-    return host_start(NO_DECAY "LD_PRELOAD=%s:" AGENT " " HOSTS "any_malloc", subject->library);
-}
 
 static const char *about(const json_t *result, const char *key)
 {
     return json_get_text(json_object_get(result, "allocator"), key);
-}
-
-static const char *notes(const json_t *result)
-{
-    const json_t *list = json_object_get(result, "notes");
-    return list != NULL ? json_dumps(list, 0) : "";
 }
 
 static int64_t rss(pid_t pid)
@@ -50,38 +17,10 @@ static int64_t rss(pid_t pid)
     return kernel_figure(pid, "smaps_rollup", "Rss");
 }
 
-static void assert_unsupported(pid_t pid, const char *command, const char *name)
-{
-    struct outcome outcome = hpcmd("%d %s", pid, command);
-    ck_assert_msg(outcome.status == 1, "%s on %s: %d", command, name, outcome.status);
-    assert_contains(outcome.err, text("malloc is served by %s", name));
-    ck_assert_str_eq(outcome.out, "");
-}
-
-/* Builds any_malloc.c in another way, as ./host. */
-static void build_host(const char *flags)
-{
-    struct outcome outcome = shell("cc -O1 -D_GNU_SOURCE -I" SOURCE_DIR " " SOURCE_DIR
-                                   "/tests/hosts/any_malloc.c %s -pthread -lm -o host",
-                                   flags);
-    ck_assert_msg(outcome.status == 0, "%s", outcome.err);
-}
-
-/* Debian's jemalloc as prefixed.a, with the names that --with-jemalloc-prefix would give it. */
-static void build_prefixed_jemalloc(const char *prefix)
-{
-    struct outcome outcome = shell("nm -D --defined-only " LIBRARIES "libjemalloc.so.2 | "
-                                   "awk '$3 != \"malloc_conf\" { print $3, \"%s\" $3 }' >names && "
-                                   "objcopy --strip-debug --redefine-syms=names " LIBRARIES
-                                   "libjemalloc_pic.a prefixed.a",
-                                   prefix);
-    ck_assert_msg(outcome.status == 0, "%s", outcome.err);
-}
-
 START_TEST(figures_are_the_allocators_own)
 {
     for (const struct subject *subject = subjects; subject < END; subject++) {
-        struct host host = start(subject);
+        struct host host = subject_start(subject);
         json_t *before = ask(host.pid, "malloc_info");
         host_ask(&host, "fill");
         host_ask(&host, "drop");
@@ -106,7 +45,7 @@ START_TEST(figures_are_the_allocators_own)
         } else {
             ck_assert_ptr_null(json_object_get(info, "in_use_bytes"));
             ck_assert_ptr_null(json_object_get(info, "free_bytes"));
-            assert_contains(notes(info), "tells no thread");
+            assert_contains(notes_of(info), "tells no thread");
         }
         assert_contains(hpcmd("%d malloc_info", host.pid).out, subject->name);
         assert_contains(hpcmd("%d malloc_info --raw", host.pid).out, subject->report);
@@ -114,25 +53,16 @@ START_TEST(figures_are_the_allocators_own)
     }
 }
 
-static int64_t sum(const json_t *result, const char *list, const char *key)
-{
-    int64_t total = 0;
-    for (size_t i = 0; i < json_array_size(json_object_get(result, list)); i++) {
-        total += figure(json_array_get(json_object_get(result, list), i), key);
-    }
-    return total;
-}
-
 START_TEST(jemallocs_arenas_and_size_classes_add_up)
 {
-    struct host host = start(jemalloc);
+    struct host host = subject_start(JEMALLOC);
     host_ask(&host, "thin");
     json_t *info = ask(host.pid, "malloc_info");
-    ck_assert_int_eq(sum(info, "arenas", "in_use_bytes"), figure(info, "in_use_bytes"));
-    ck_assert_int_eq(sum(info, "arenas", "free_bytes"), figure(info, "free_bytes"));
-    ck_assert_int_eq(sum(info, "size_classes", "in_use_bytes"), figure(info, "in_use_bytes"));
-    assert_near(sum(info, "size_classes", "free_bytes"), 48 * MIB, MIB);
-    assert_near(sum(info, "size_classes", "blocks"), 16 * MIB / 512, 2000);
+    ck_assert_int_eq(sum_of(info, "arenas", "in_use_bytes"), figure(info, "in_use_bytes"));
+    ck_assert_int_eq(sum_of(info, "arenas", "free_bytes"), figure(info, "free_bytes"));
+    ck_assert_int_eq(sum_of(info, "size_classes", "in_use_bytes"), figure(info, "in_use_bytes"));
+    assert_near(sum_of(info, "size_classes", "free_bytes"), 48 * MIB, MIB);
+    assert_near(sum_of(info, "size_classes", "blocks"), 16 * MIB / 512, 2000);
 }
 
 /* What an ended thread left is all that mimalloc lets us reach, and jemalloc purges it unasked. */
@@ -145,7 +75,7 @@ static void free_pages(struct host *host, const struct subject *subject)
 START_TEST(trim_lowers_rss_by_what_it_says_and_predicts)
 {
     for (const struct subject *subject = subjects; subject < END; subject++) {
-        struct host host = start(subject);
+        struct host host = subject_start(subject);
         free_pages(&host, subject);
         ask(host.pid, "malloc_info");
         json_t *plan = subject->counts_blocks ? ask(host.pid, "trim --dry-run") : NULL;
@@ -159,7 +89,7 @@ START_TEST(trim_lowers_rss_by_what_it_says_and_predicts)
             ck_assert_int_lt(figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes"), MIB);
         } else {
             assert_unsupported(host.pid, "trim --dry-run", subject->name);
-            assert_contains(notes(result), "running thread");
+            assert_contains(notes_of(result), "running thread");
         }
         host_ask(&host, "fill");
         ck_assert_int_eq(host_finish(&host), 0);
@@ -169,7 +99,7 @@ START_TEST(trim_lowers_rss_by_what_it_says_and_predicts)
 START_TEST(native_stats_has_the_allocators_figures_and_adds_up)
 {
     for (const struct subject *subject = subjects; subject < END; subject++) {
-        struct host host = start(subject);
+        struct host host = subject_start(subject);
         free_pages(&host, subject);
         json_t *stats = ask(host.pid, "native_stats");
         json_t *truth = parse(host_ask(&host, "figures"));
@@ -187,11 +117,11 @@ START_TEST(native_stats_has_the_allocators_figures_and_adds_up)
             assert_near(figure(stats, "heap_free_bytes"), figure(truth, "free_bytes"), 64 * KIB);
         } else {
             ck_assert_ptr_null(json_object_get(stats, "heap_in_use_bytes"));
-            assert_contains(notes(stats), "tells no thread");
+            assert_contains(notes_of(stats), "tells no thread");
         }
         if (subject != subjects) {
             ck_assert_ptr_null(json_object_get(json_object_get(stats, "resident"), "heap_bytes"));
-            assert_contains(notes(stats), "counts as other anonymous memory");
+            assert_contains(notes_of(stats), "counts as other anonymous memory");
         }
     }
 }
@@ -207,14 +137,14 @@ static void assert_finding(pid_t pid, const char *kind, int64_t bytes)
 START_TEST(diagnose_tells_free_pages_from_fragmentation)
 {
     for (const struct subject *subject = subjects; subject < END; subject++) {
-        struct host host = start(subject);
+        struct host host = subject_start(subject);
         json_t *idle = ask(host.pid, "diagnose");
         ck_assert_int_eq(find_entry(idle, "findings", "kind", "healthy") != NULL,
                          subject == subjects);
         if (subject->counts_blocks) {
             free_pages(&host, subject);
             assert_finding(host.pid, "reclaimable", 56 * MIB);
-            host = start(subject);
+            host = subject_start(subject);
             host_ask(&host, "thin");
             assert_finding(host.pid, "fragmentation", 48 * MIB);
         }
@@ -248,7 +178,7 @@ START_TEST(the_agents_coming_and_going_costs_the_heap_nothing)
 
 START_TEST(a_host_that_allocates_without_pause_is_unharmed)
 {
-    for (const struct subject *subject = jemalloc; subject < END; subject++) {
+    for (const struct subject *subject = JEMALLOC; subject < END; subject++) {
         struct host host = host_start("MALLOC_CONF=background_thread:true LD_PRELOAD=%s:" AGENT
                                       " " HOSTS "watchful allocating 2",
                                       subject->library);
@@ -262,191 +192,12 @@ START_TEST(a_host_that_allocates_without_pause_is_unharmed)
     }
 }
 
-START_TEST(without_a_record_the_error_says_how_to_start_one)
-{
-    static const char *const commands[] = {"heap_dump out", "heap_histogram", "leaks", "holders"};
-    for (size_t i = 1; i < COUNT_OF(subjects); i++) {
-        struct host host = start(&subjects[i]);
-        for (size_t j = 0; j < COUNT_OF(commands); j++) {
-            assert_unsupported(host.pid, commands[j], subjects[i].name);
-        }
-        assert_contains(hpcmd("%d leaks", host.pid).err, "profile_start --interval 0");
-    }
-}
-
-/* As in hosts/recorded.c. */
-enum {
-    NODES = 2000,
-    NODE_BYTES = 40,
-    LOST = 2000,
-    LARGE_BYTES = 1 << 20
-};
-
-static struct host start_recorded(const char *library, const char *options)
-{
-    return host_start("HPCMD_OPTIONS=%s LD_PRELOAD=%s:" AGENT " " HOSTS "recorded", options,
-                      library);
-}
-
-/* Stale words in the allocator's own memory hide some. */
-static void assert_only_the_lost_leak(pid_t pid)
-{
-    json_t *leaks = ask(pid, "leaks");
-    json_t *group = named(leaks, "groups", "malloc(200)");
-    ck_assert_msg(figure(leaks, "leaked_blocks") == figure(group, "blocks"), "%s", shown(leaks));
-    ck_assert_int_le(figure(group, "blocks"), LOST);
-    ck_assert_int_ge(figure(group, "blocks"), LOST * 3 / 4);
-    assert_contains(shown(json_object_get(group, "sites")), "lose");
-}
-
-static void assert_partial(const json_t *result, const char *coverage, bool has_share)
-{
-    ck_assert_str_eq(json_get_text(result, "coverage"), coverage);
-    assert_contains(notes(result), text("coverage is %s", coverage));
-    assert_contains(notes(result), has_share ? "% of the" : "an unknown share");
-    ck_assert_int_eq(json_object_get(result, "coverage_percent") != NULL, has_share);
-}
-
-static double percent(const json_t *result)
-{
-    return json_number_value(json_object_get(result, "coverage_percent"));
-}
-
-static void assert_graph(struct host *host, const json_t *result)
-{
-    struct seen_dump dump = visualvm_read_shallow("out.hprof");
-    ck_assert_int_eq(dump.blocks.count, figure(result, "blocks"));
-    ck_assert_int_eq(dump.bytes, figure(result, "bytes"));
-    /* The size and the pointers of the first node, the large block, the odd one and the empty. */
-    const int64_t shapes[][2] = {{NODE_BYTES, 1}, {LARGE_BYTES, 2}, {16, 0}, {8, 0}};
-    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        const struct seen_block *block = seen_block(&dump, host_number(host, "address %zu", i));
-        ck_assert_ptr_nonnull(block);
-        ck_assert_int_eq(block->size, shapes[i][0]);
-        ck_assert_int_eq(block->pointers, shapes[i][1]);
-    }
-}
-
-START_TEST(a_profile_from_the_start_gives_the_graph_and_the_leaks)
-{
-    for (const struct subject *subject = jemalloc; subject < END; subject++) {
-        struct host host = start_recorded(subject->library, "profile=0");
-        host_ask(&host, "build");
-        json_t *dump = ask(host.pid, "heap_dump out.hprof");
-        assert_partial(dump, "tracked", subject->counts_blocks);
-        ck_assert(!subject->counts_blocks || percent(dump) > 50);
-        assert_graph(&host, dump);
-        json_t *histogram = ask(host.pid, "heap_histogram");
-        assert_partial(histogram, "tracked", subject->counts_blocks);
-        ck_assert_int_eq(figure(named(histogram, "types", "malloc(40)"), "blocks"), NODES);
-        json_t *holders = ask(host.pid, "holders");
-        assert_partial(holders, "tracked", subject->counts_blocks);
-        ck_assert_int_ge(sum(holders, "holders", "retained_bytes"),
-                         LARGE_BYTES + NODES * NODE_BYTES);
-        json_t *verdict = ask(host.pid, "diagnose");
-        assert_partial(verdict, "tracked", subject->counts_blocks);
-        ck_assert_ptr_null(find_entry(verdict, "findings", "kind", "healthy"));
-        const char *texts[] = {hpcmd("%d leaks", host.pid).out, hpcmd("analyze out.hprof").out};
-        for (size_t i = 0; i < COUNT_OF(texts); i++) {
-            assert_contains(texts[i], "No leaks found in the part");
-            assert_contains(texts[i], "coverage is tracked");
-        }
-        host_ask(&host, "lose");
-        assert_only_the_lost_leak(host.pid);
-        ck_assert_ptr_nonnull(find_entry(ask(host.pid, "diagnose"), "findings", "kind", "leak"));
-        ck_assert_int_eq(host_finish(&host), 0);
-        unlink("out.hprof");
-    }
-}
-
-START_TEST(blocks_held_from_before_the_profile_are_no_leaks)
-{
-    /* To hpcmd, a copy of mimalloc with no mi_version() is an unknown allocator. */
-    ck_assert_int_eq(
-        shell("LC_ALL=C sed s/mi_version/mi_vers1on/g " LIBRARIES "libmimalloc.so.2 >libother.so")
-            .status,
-        0);
-    for (size_t i = 1; i <= COUNT_OF(subjects); i++) {
-        bool is_known = i < COUNT_OF(subjects);
-        struct host host = host_start("LD_PRELOAD=%s " HOSTS "recorded",
-                                      is_known ? subjects[i].library : "./libother.so");
-        ask(host.pid, "profile_start --interval 0");
-        host_ask(&host, "adopt");
-        json_t *leaks = ask(host.pid, "leaks");
-        assert_partial(leaks, "tracked", is_known && subjects[i].counts_blocks);
-        assert_contains(notes(leaks), is_known ? subjects[i].name : "libother.so");
-        ck_assert_int_eq(figure(leaks, "blocks"), NODES);
-        ck_assert_int_eq(figure(leaks, "leaked_blocks"), 0);
-        host_ask(&host, "lose");
-        assert_only_the_lost_leak(host.pid);
-        if (!is_known) {
-            assert_partial(ask(host.pid, "heap_dump out.hprof"), "tracked", false);
-            assert_partial(ask(host.pid, "heap_histogram"), "tracked", false);
-            assert_partial(ask(host.pid, "holders"), "tracked", false);
-            assert_partial(ask(host.pid, "diagnose"), "tracked", false);
-        }
-        ck_assert_int_eq(host_finish(&host), 0);
-    }
-}
-
-START_TEST(a_sampled_heap_says_how_little_it_saw)
-{
-    for (const struct subject *subject = jemalloc; subject < END; subject++) {
-        struct host host = start_recorded(subject->library, "profile=4096");
-        host_ask(&host, "adopt");
-        json_t *leaks = ask(host.pid, "leaks");
-        assert_partial(leaks, "sampled", subject->counts_blocks);
-        ck_assert_int_gt(figure(leaks, "blocks"), 0);
-        ck_assert_int_lt(figure(leaks, "blocks"), NODES / 10);
-        ck_assert_int_eq(figure(leaks, "leaked_blocks"), 0);
-        if (subject->counts_blocks) {
-            int64_t in_use = figure(ask(host.pid, "malloc_info"), "in_use_bytes");
-            ck_assert_double_eq_tol(percent(leaks),
-                                    100.0 * (double)figure(leaks, "bytes") / (double)in_use, 1);
-        }
-        host_ask(&host, "lose");
-        leaks = ask(host.pid, "leaks");
-        ck_assert_int_eq(figure(named(leaks, "groups", "malloc(200)"), "blocks"),
-                         figure(leaks, "leaked_blocks"));
-    }
-}
-
-START_TEST(a_block_freed_unseen_gives_way_to_newer_ones)
-{
-    struct host host = start_recorded("libtcmalloc_minimal.so.4", "profile=0");
-    ck_assert_int_gt(host_number(&host, "overlap"), 0);
-    json_t *histogram = ask(host.pid, "heap_histogram");
-    ck_assert_int_eq(figure(named(histogram, "types", "malloc(2048)"), "blocks"), NODES);
-    ck_assert_ptr_null(find_entry(histogram, "types", "name", "malloc(1048576)"));
-    ck_assert_int_eq(figure(ask(host.pid, "leaks"), "leaked_blocks"), 0);
-}
-
-START_TEST(a_busy_host_has_no_false_leaks)
-{
-    for (const struct subject *subject = jemalloc; subject < END; subject++) {
-        struct host host = start_recorded(subject->library, "profile=0");
-        host_ask(&host, "churn");
-        for (int i = 0; i < 5; i++) {
-            json_t *leaks = ask(host.pid, "leaks");
-            ck_assert_msg(figure(leaks, "leaked_blocks") == 0, "%s", shown(leaks));
-        }
-        ck_assert_int_eq(host_finish(&host), 0);
-    }
-}
-
-START_TEST(an_allocator_inside_the_program_has_no_record_to_trust)
-{
-    build_host("-rdynamic " LIBRARIES "libjemalloc_pic.a");
-    struct host host = host_start("HPCMD_OPTIONS=profile=0 " PRELOAD "./host");
-    assert_unsupported(host.pid, "leaks", "jemalloc inside the program");
-}
-
 START_TEST(an_unknown_allocator_is_named_and_no_zeros_are_printed)
 {
     static const char *const commands[] = {
         "malloc_info",   "malloc_info --raw", "trim",  "trim --dry-run",
         "heap_dump out", "heap_histogram",    "leaks", "holders"};
-    build_host(LIBRARIES "libjemalloc_pic.a"); /* which exports malloc(), but not mallctl() */
+    build_any_malloc(LIBRARIES "libjemalloc_pic.a"); /* which exports malloc(), but not mallctl() */
     struct host host = host_start(PRELOAD "./host");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         assert_unsupported(host.pid, commands[i], "host");
@@ -469,21 +220,21 @@ static void assert_serves(const char *preloaded, const char *name)
 
 START_TEST(the_allocator_is_found_however_it_came_in)
 {
-    build_host("-ltcmalloc_minimal");
+    build_any_malloc("-ltcmalloc_minimal");
     assert_serves("", "tcmalloc");
     assert_serves("libjemalloc.so.2", "jemalloc");
-    build_host("-rdynamic " LIBRARIES "libjemalloc_pic.a");
+    build_any_malloc("-rdynamic " LIBRARIES "libjemalloc_pic.a");
     assert_serves("", "jemalloc");
     build_prefixed_jemalloc("je_");
-    build_host("-rdynamic -Wl,-u,je_malloc prefixed.a "
-               "-Wl,--defsym=malloc=je_malloc,--defsym=free=je_free,"
-               "--defsym=calloc=je_calloc,--defsym=realloc=je_realloc");
+    build_any_malloc("-rdynamic -Wl,-u,je_malloc prefixed.a "
+                     "-Wl,--defsym=malloc=je_malloc,--defsym=free=je_free,"
+                     "--defsym=calloc=je_calloc,--defsym=realloc=je_realloc");
     assert_serves("", "jemalloc");
 }
 
 START_TEST(a_programs_stub_for_malloc_misleads_nobody)
 {
-    build_host("-fno-pie -no-pie");
+    build_any_malloc("-fno-pie -no-pie");
     ck_assert_int_eq(
         shell("readelf -W --dyn-syms host | grep -E ': 0*[1-9a-f][0-9a-f]* .* UND malloc@'").status,
         0);
@@ -496,7 +247,7 @@ START_TEST(a_programs_stub_for_malloc_misleads_nobody)
 START_TEST(two_allocators_are_both_reported_and_trimmed)
 {
     build_prefixed_jemalloc("_rjem_");
-    build_host("-rdynamic -Wl,-u,_rjem_malloc prefixed.a");
+    build_any_malloc("-rdynamic -Wl,-u,_rjem_malloc prefixed.a");
     for (size_t i = 0; i < 2; i++) {
         struct host host = host_start(NO_DECAY "SECOND_MALLOC=_rjem_malloc SECOND_FREE=_rjem_free "
                                                "LD_PRELOAD=%s:" AGENT " ./host",
@@ -566,40 +317,16 @@ START_TEST(redis_agrees_and_shrinks)
     service_stop(&redis);
 }
 
-START_TEST(redis_has_a_tracked_heap_with_its_own_stacks)
-{
-    struct service redis = service_start_redis();
-    ask(redis.pid, "profile_start --interval 0");
-    ck_assert_int_eq(shell("redis-cli -s socket eval \"for i = 1, 10000 do redis.call('setrange', "
-                           "'k' .. i, 3000, 'x') end\" 0")
-                         .status,
-                     0);
-    json_t *leaks = ask(redis.pid, "leaks");
-    assert_partial(leaks, "tracked", true);
-    ck_assert_int_gt(figure(leaks, "bytes"), 28 * MIB);
-    ck_assert_double_gt(percent(leaks), 80);
-    ck_assert_msg(figure(leaks, "leaked_blocks") == 0, "%s", shown(leaks));
-    assert_contains(hpcmd("%d profile_dump", redis.pid).out, "setrangeCommand");
-    ck_assert_int_eq(shell("%s", redis.request).status, 0);
-    service_stop(&redis);
-}
-
 int main(void)
 {
-    return RUN_TESTS(
-        figures_are_the_allocators_own, jemallocs_arenas_and_size_classes_add_up,
-        trim_lowers_rss_by_what_it_says_and_predicts,
-        native_stats_has_the_allocators_figures_and_adds_up,
-        diagnose_tells_free_pages_from_fragmentation,
-        the_agents_coming_and_going_costs_the_heap_nothing,
-        a_host_that_allocates_without_pause_is_unharmed,
-        without_a_record_the_error_says_how_to_start_one,
-        a_profile_from_the_start_gives_the_graph_and_the_leaks,
-        blocks_held_from_before_the_profile_are_no_leaks, a_sampled_heap_says_how_little_it_saw,
-        a_block_freed_unseen_gives_way_to_newer_ones, a_busy_host_has_no_false_leaks,
-        an_allocator_inside_the_program_has_no_record_to_trust,
-        redis_has_a_tracked_heap_with_its_own_stacks,
-        an_unknown_allocator_is_named_and_no_zeros_are_printed,
-        the_allocator_is_found_however_it_came_in, a_programs_stub_for_malloc_misleads_nobody,
-        two_allocators_are_both_reported_and_trimmed, redis_agrees_and_shrinks);
+    return RUN_TESTS(figures_are_the_allocators_own, jemallocs_arenas_and_size_classes_add_up,
+                     trim_lowers_rss_by_what_it_says_and_predicts,
+                     native_stats_has_the_allocators_figures_and_adds_up,
+                     diagnose_tells_free_pages_from_fragmentation,
+                     the_agents_coming_and_going_costs_the_heap_nothing,
+                     a_host_that_allocates_without_pause_is_unharmed,
+                     an_unknown_allocator_is_named_and_no_zeros_are_printed,
+                     the_allocator_is_found_however_it_came_in,
+                     a_programs_stub_for_malloc_misleads_nobody,
+                     two_allocators_are_both_reported_and_trimmed, redis_agrees_and_shrinks);
 }

@@ -1,74 +1,30 @@
 /* jemalloc, through mallctl(). A process may have several copies, each under its own prefix. */
-#include <stdarg.h>
 #include <stdio.h>
 
-#include "agent/allocators/allocator.h"
-#include "agent/host/guest.h"
+#include "agent/allocators/jemalloc/walk.h"
+#include "common/os/proc.h"
 
-typedef int control_fn(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
-typedef void print_fn(void (*write)(void *, const char *), void *context, const char *options);
-
-struct jemalloc {
-    control_fn *control;
-    print_fn *print;
-};
-
-enum {
-    ALL_ARENAS = 4096,
-    NAME_BYTES = 80
-};
-
-/* The value is an integer or a pointer, of `size` bytes. */
-static uint64_t get(const struct jemalloc *copy, size_t size, const char *format, ...)
-    PRINTF_LIKE(3, 4);
-static uint64_t get(const struct jemalloc *copy, size_t size, const char *format, ...)
+static bool is_in_same_file(uint64_t one, uint64_t other)
 {
-    char name[NAME_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(name, sizeof name, format, arguments);
-    va_end(arguments);
-    union {
-        uint32_t narrow;
-        uint64_t wide;
-    } value = {.wide = 0};
-    if (copy->control(name, &value, &size, NULL, 0) != 0) {
-        return FIGURE_UNKNOWN;
-    }
-    return size == sizeof value.narrow ? value.narrow : value.wide;
+    struct maps maps = {0};
+    struct error unknown;
+    bool same = maps_read(&maps, PROC_SELF, "maps", &unknown) && maps_find(&maps, one) != NULL &&
+                maps_find(&maps, other) != NULL &&
+                maps_find(&maps, one)->inode == maps_find(&maps, other)->inode;
+    maps_free(&maps);
+    return same;
 }
 
-#define GET_SIZE(copy, ...) get(copy, sizeof(size_t), __VA_ARGS__)
-#define GET_COUNT(copy, ...) get(copy, sizeof(unsigned), __VA_ARGS__)
-
-static uint64_t or_zero(uint64_t figure)
-{
-    return figure != FIGURE_UNKNOWN ? figure : 0;
-}
-
-/* A thread's first call gets it a cache and an arena, maybe a new one. Ours gives both up, so that
- * the arena goes to the host's next thread. A thread of the application keeps its own. */
-static void enter(const struct jemalloc *copy)
-{
-    if (guest_is(GUEST_SERVER)) {
-        copy->control("thread.tcache.enabled", NULL, NULL, &(bool){false}, sizeof(bool));
-        copy->control("thread.arena", NULL, NULL, &(unsigned){0}, sizeof(unsigned));
-    }
-}
-
-/* Without this, the statistics and the list of arenas are those of the last time. */
-static bool refresh(const struct jemalloc *copy, struct error *err)
-{
-    enter(copy);
-    return copy->control("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0 ||
-           error_set(err, ERROR_FAILED, "jemalloc cannot refresh its statistics");
-}
-
-/* Hooks that the program gave an arena may use its descriptors, which our thread does not have. */
+/* Hooks that the program gave an arena may use its descriptors, which our thread does not have.
+ * jemalloc's own are in its file; inside a program, the first arena's are taken for them. */
 static bool may_purge(const struct jemalloc *copy, unsigned arena)
 {
-    return get(copy, sizeof(void *), "arena.%u.extent_hooks", arena) ==
-           get(copy, sizeof(void *), "arena.0.extent_hooks");
+    uint64_t hooks = GET_POINTER(copy, "arena.%u.extent_hooks", arena);
+    if (*copy->own_hooks == 0 && hooks != FIGURE_UNKNOWN &&
+        is_in_same_file(hooks, (uintptr_t)copy->control)) {
+        *copy->own_hooks = hooks;
+    }
+    return hooks == *copy->own_hooks;
 }
 
 struct pages_at_rest {
@@ -130,7 +86,7 @@ static bool read_size_classes(const struct jemalloc *copy, struct heap_stats *st
 
 static bool read_stats(const struct jemalloc *copy, struct heap_stats *stats, struct error *err)
 {
-    if (!refresh(copy, err)) {
+    if (!control_refresh(copy, err)) {
         return false;
     }
     uint64_t allocated = GET_SIZE(copy, "stats.allocated");
@@ -170,7 +126,7 @@ static bool write_report(const struct jemalloc *copy, struct buffer *out, struct
         return error_set(err, ERROR_UNSUPPORTED, "jemalloc's malloc_stats_print() is not exported");
     }
     /* If its own refresh failed, it would write to descriptor 2, and maybe abort. */
-    if (!refresh(copy, err)) {
+    if (!control_refresh(copy, err)) {
         return false;
     }
     copy->print(append_text, out, NULL);
@@ -179,7 +135,7 @@ static bool write_report(const struct jemalloc *copy, struct buffer *out, struct
 
 static bool purge(const struct jemalloc *copy, struct error *err)
 {
-    if (!refresh(copy, err)) {
+    if (!control_refresh(copy, err)) {
         return false;
     }
     uint64_t arenas = or_zero(GET_COUNT(copy, "arenas.narenas"));
@@ -195,15 +151,16 @@ static bool purge(const struct jemalloc *copy, struct error *err)
 
 static const char *version(const struct jemalloc *copy)
 {
-    enter(copy);
-    uint64_t text = get(copy, sizeof(char *), "version");
+    control_enter(copy);
+    uint64_t text = GET_POINTER(copy, "version");
     return text != FIGURE_UNKNOWN ? peek_pointer(text) : "";
 }
 
 #define DEFINE_COPY(table, prefix)                                                                 \
     extern control_fn table##_control __asm__(prefix "mallctl") __attribute__((weak));             \
     extern print_fn table##_print __asm__(prefix "malloc_stats_print") __attribute__((weak));      \
-    static const struct jemalloc table##_copy = {table##_control, table##_print};                  \
+    static uint64_t table##_hooks;                                                                 \
+    static const struct jemalloc table##_copy = {table##_control, table##_print, &table##_hooks};  \
     static bool table##_is_loaded(void)                                                            \
     {                                                                                              \
         return table##_control != NULL;                                                            \
@@ -228,13 +185,19 @@ static const char *version(const struct jemalloc *copy)
     {                                                                                              \
         return purge(&table##_copy, err);                                                          \
     }                                                                                              \
+    static void table##_prepare_walk(void)                                                         \
+    {                                                                                              \
+        jemalloc_prepare_walk(&table##_copy);                                                      \
+    }                                                                                              \
     const struct allocator table = {.name = "jemalloc",                                            \
                                     .is_active = table##_is_active,                                \
                                     .is_loaded = table##_is_loaded,                                \
                                     .version = table##_version,                                    \
                                     .read_stats = table##_read_stats,                              \
                                     .write_report = table##_write_report,                          \
-                                    .trim = table##_trim}
+                                    .trim = table##_trim,                                          \
+                                    .prepare_walk = table##_prepare_walk,                          \
+                                    .walk = jemalloc_walk}
 
 DEFINE_COPY(allocator_jemalloc, "");
 DEFINE_COPY(allocator_jemalloc_je, "je_");

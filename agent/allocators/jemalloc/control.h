@@ -1,0 +1,36 @@
+/* Asking one copy of jemalloc through mallctl(). These calls take its locks. */
+#pragma once
+
+#include "agent/allocators/allocator.h"
+
+typedef int control_fn(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
+typedef void print_fn(void (*write)(void *, const char *), void *context, const char *options);
+
+struct jemalloc {
+    control_fn *control;
+    print_fn *print;
+    uint64_t *own_hooks; /* the address of its default extent hooks, once known */
+};
+
+enum {
+    ALL_ARENAS = 4096, /* the index that stands for their sum */
+    NAME_BYTES = 80
+};
+
+/* The value is an integer or a pointer, of `size` bytes. FIGURE_UNKNOWN if there is none. */
+uint64_t control_get(const struct jemalloc *copy, size_t size, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+#define GET_SIZE(copy, ...) control_get(copy, sizeof(size_t), __VA_ARGS__)
+#define GET_COUNT(copy, ...) control_get(copy, sizeof(unsigned), __VA_ARGS__)
+#define GET_POINTER(copy, ...) control_get(copy, sizeof(void *), __VA_ARGS__)
+
+/* Goes before any other call. */
+void control_enter(const struct jemalloc *copy);
+/* Enters. Without this, the statistics and the list of arenas are those of the last time. */
+bool control_refresh(const struct jemalloc *copy, struct error *err);
+
+static inline uint64_t or_zero(uint64_t figure)
+{
+    return figure != FIGURE_UNKNOWN ? figure : 0;
+}

@@ -1,0 +1,220 @@
+/* A heap whose every block is written down, for a jemalloc that is preloaded or linked in.
+ *
+ *   plant      blocks of many sizes and alignments, from three threads and through a cache and an
+ *              arena of its own; frees every third, and answers with their number
+ *   entry N    "address size" of one of them; the size is 0 if it was freed
+ *   allocated  stats.allocated
+ *   lose       leaks blocks, and answers with their bytes
+ *   lodge      blocks that only a block from $SECOND_MALLOC points to
+ *   churn      threads come, go, allocate, resize and free from now on, and lose nothing
+ *   fork       the child answers from here on, with its pid first
+ *   hook       gives the first arena extent hooks that only jemalloc points to
+ *   skew       adds 1 GiB to jemalloc's count of active pages
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+#include "tests/hosts/ledger.h"
+
+enum {
+    ENTRIES = 8192,
+    LOST = 300,
+    SLOTS = 4096
+};
+
+static int (*control)(const char *, void *, size_t *, void *, size_t);
+static void *(*allocate_with)(size_t, int);
+static void (*free_with)(void *, int);
+
+static void *volatile kept[ENTRIES];
+static struct {
+    uintptr_t inverted; /* so that it holds nothing */
+    size_t size;
+} entries[ENTRIES];
+static size_t count;
+static sem_t planted;
+static void *_Atomic slots[SLOTS];
+static void **volatile lodging;
+
+static void *find(const char *name)
+{
+    char prefixed[64];
+    snprintf(prefixed, sizeof prefixed, "%s%s", getenv("PREFIX") ? getenv("PREFIX") : "", name);
+    return dlsym(RTLD_DEFAULT, prefixed);
+}
+
+static size_t read_control(const char *name, size_t size)
+{
+    size_t value = 0;
+    if (control(name, &value, &size, NULL, 0) != 0) {
+        _exit(92);
+    }
+    return value;
+}
+
+static void plant(int flags)
+{
+    size_t first = count;
+    for (size_t size = 1; size < 3000000; size += size / 4 + 1) {
+        for (int i = 0; i < (size < 1000 ? 24 : size < 100000 ? 6 : 2); i++) {
+            int lg_alignment = i == 1 ? (int)(size % 18) : 0;
+            kept[count] = allocate_with(size, flags | lg_alignment);
+            entries[count].inverted = ~(uintptr_t)kept[count];
+            entries[count].size = size_of(kept[count]);
+            count++;
+        }
+    }
+    for (size_t i = first; i < count; i += 3) {
+        free_with(kept[i], flags & 0xfff00);
+        entries[i].size = 0; /* its pointer stays, and dangles */
+    }
+}
+
+static void *plant_and_wait(void *unused)
+{
+    plant(0);
+    sem_post(&planted);
+    for (;;) {
+        pause();
+    }
+    return unused;
+}
+
+static size_t plant_everywhere(void)
+{
+    for (int i = 0; i < 2; i++) {
+        pthread_create(&(pthread_t){0}, NULL, plant_and_wait, NULL);
+        sem_wait(&planted);
+    }
+    /* The flags are MALLOCX_TCACHE() and MALLOCX_ARENA(). */
+    plant((int)(read_control("tcache.create", sizeof(unsigned)) + 2) << 8 |
+          (int)(read_control("arenas.create", sizeof(unsigned)) + 1) << 20);
+    plant(0);
+    return count;
+}
+
+/* Each is last pointed to by a block that is then freed, into a cache, a slab or dirty pages. */
+static NOINLINE size_t lose(void)
+{
+    static const size_t sizes[] = {8, 200, 5000, 20000, 300000};
+    void **parents[LOST];
+    size_t bytes = 0;
+    for (size_t i = 0; i < LOST; i++) {
+        parents[i] = fresh(i % 50 == 0 ? 70000 : 640);
+        parents[i][0] = fresh(sizes[i < 10 ? i % 5 : i % 2]);
+        bytes += size_of(parents[i][0]);
+    }
+    for (size_t i = 0; i < LOST; i++) {
+        free(host_keep(parents[i]));
+    }
+    return bytes;
+}
+
+static NOINLINE void lodge(void)
+{
+    lodging =
+        ((void *(*)(size_t))dlsym(RTLD_DEFAULT, getenv("SECOND_MALLOC")))(LOST * sizeof(void *));
+    for (size_t i = 0; i < LOST; i++) {
+        lodging[i] = fresh(i * 100);
+    }
+}
+
+/* Blocks change hands through the slots, so caches are filled and flushed all the time. */
+static void *churn(void *seed)
+{
+    unsigned state = (unsigned)(uintptr_t)seed;
+    for (int i = 0; i < 20000; i++) {
+        size_t size = 8 + (size_t)rand_r(&state) % (i % 16 == 0 ? 400000 : 2000);
+        void **holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], NULL);
+        if (holder == NULL) {
+            holder = host_keep(calloc(1, size));
+            holder[0] = host_keep(malloc((size_t)rand_r(&state) % 300));
+        } else {
+            holder = realloc(holder, size);
+        }
+        holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], holder);
+        if (holder != NULL) {
+            free(holder[0]);
+            free(holder);
+        }
+    }
+    return NULL;
+}
+
+static void *churn_in_turns(void *first)
+{
+    for (char *seed = first;; seed += 4) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, churn, seed);
+        pthread_join(thread, NULL);
+    }
+    return NULL;
+}
+
+static NOINLINE void hook(void)
+{
+    const size_t size = 9 * sizeof(void *);
+    void *original = NULL;
+    control("arena.0.extent_hooks", &original, &(size_t){sizeof original}, NULL, 0);
+    void *copy = memcpy(fresh(size), original, size);
+    control("arena.0.extent_hooks", NULL, NULL, &copy, sizeof copy);
+}
+
+static size_t become_child(void)
+{
+    if (fork() != 0) {
+        wait(NULL);
+        _exit(0);
+    }
+    return (size_t)getpid();
+}
+
+static NOINLINE size_t obey(const char *line)
+{
+    if (strcmp(line, "plant") == 0) {
+        return plant_everywhere();
+    }
+    if (strcmp(line, "lose") == 0) {
+        return lose();
+    }
+    if (strcmp(line, "fork") == 0) {
+        return become_child();
+    }
+    if (strcmp(line, "lodge") == 0) {
+        lodge();
+    } else if (strcmp(line, "hook") == 0) {
+        hook();
+    } else if (strcmp(line, "skew") == 0) {
+        size_t *pages = NULL;
+        control("experimental.arenas.0.pactivep", &pages, &(size_t){sizeof pages}, NULL, 0);
+        *pages += (1 << 30) / (size_t)getpagesize();
+    }
+    for (char *seed = NULL; strcmp(line, "churn") == 0 && (uintptr_t)seed < 3; seed++) {
+        pthread_create(&(pthread_t){0}, NULL, churn_in_turns, seed);
+    }
+    control("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t));
+    return read_control("stats.allocated", sizeof(size_t));
+}
+
+int main(void)
+{
+    control = find("mallctl");
+    allocate_with = find("mallocx");
+    free_with = find("dallocx");
+    sem_init(&planted, 0, 0);
+    host_say("ready");
+    for (const char *line = host_listen(); line != NULL; line = host_listen()) {
+        if (strncmp(line, "entry ", 6) == 0) {
+            size_t i = strtoul(line + 6, NULL, 10) % ENTRIES;
+            host_say("%zu %zu", (size_t)~entries[i].inverted, entries[i].size);
+        } else {
+            size_t answer = obey(line);
+            scrub();
+            host_say("%zu", answer);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* The allocators that Debian packages, and hosts that use them. */
+#pragma once
+
+#include "tests/support/results.h"
+
+#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+/* Left alone, they would give free pages back while a test looks at them. */
+#define NO_DECAY                                                                                   \
+    "MALLOC_CONF=dirty_decay_ms:-1 TCMALLOC_RELEASE_RATE=0 MIMALLOC_DECOMMIT_DELAY=600000 "        \
+    "MIMALLOC_SEGMENT_DECOMMIT_DELAY=600000 "
+
+struct subject {
+    const char *name;
+    const char *library;
+    const char *package;
+    const char *report; /* words in its own report */
+    bool counts_blocks;
+};
+
+enum {
+    SUBJECTS = 4
+};
+
+/* glibc, jemalloc, and then those that cannot be walked. */
+extern const struct subject subjects[SUBJECTS];
+#define JEMALLOC (subjects + 1)
+#define TRACKED (subjects + 2)
+#define END (subjects + SUBJECTS)
+
+/* hosts/any_malloc.c, with the agent. */
+struct host subject_start(const struct subject *subject);
+/* Builds it in another way, as ./host. */
+void build_any_malloc(const char *flags);
+/* Debian's jemalloc as prefixed.a, with the names that --with-jemalloc-prefix would give it. */
+void build_prefixed_jemalloc(const char *prefix);
+
+/* A result's notes as one text. */
+const char *notes_of(const json_t *result);
+int64_t sum_of(const json_t *result, const char *list, const char *key);
+void assert_unsupported(pid_t pid, const char *command, const char *name);
