@@ -339,10 +339,16 @@ const struct command_spec program_commands[] = {
         .name = "analyze",
         .operands = " FILE [BASE]",
         .summary = "Show the types, leaks and holders of a saved heap dump.",
-        .details = "The file may be gzipped. With BASE, an earlier dump, it shows what has grown.",
+        .details = "The file may be gzipped. With BASE, an earlier dump, it shows what has grown. "
+                   "FILE may also be a folder that the option dump_at wrote, one of the files in "
+                   "it, or dump_dir itself for the newest.",
         .options = OPTIONS(
             {.name = "html", .type = OPTION_TEXT, .placeholder = "FILE",
              .help = "Write one self-contained page with a treemap and sortable tables."},
+            {.name = "output", .type = OPTION_TEXT, .placeholder = "FILE",
+             .help = "Convert a file of dump_at: heap.capture to HPROF, and timeline.json or "
+                     "profile.json to what FILE's ending chooses, as for timeline and "
+                     "profile_dump."},
             PATH_OPTION, TOP_OPTION),
         .example = "hpcmd analyze today.hprof yesterday.hprof",
     },

@@ -32,7 +32,7 @@ const char *folder_default(void)
 
 static bool may_use_files(struct error *err)
 {
-    return sandbox_allows(USE_AGENT) ||
+    return sandbox_allows(USE_FILES) ||
            error_set(err, ERROR_UNSUPPORTED,
                      "a seccomp filter would kill the process on the calls that write evidence");
 }

@@ -21,6 +21,7 @@ static struct watch {
     uint64_t percent;
     uint64_t due_ns;
     bool has_fired;
+    uint64_t rested_ns;
     /* The cgroup costs ten times as much to read, so in between, the process's growth stands in. */
     struct memory_limit limit;
     uint64_t held_at_limit_bytes;
@@ -28,7 +29,6 @@ static struct watch {
 } watch;
 
 static uint64_t began_ns;
-static uint64_t rested_ns;
 
 static uint64_t due_ns(void)
 {
@@ -72,7 +72,7 @@ static uint64_t look(void)
     }
     /* A level that wavers around the threshold is one crossing. */
     watch.has_fired = watch.has_fired && level >= threshold - threshold / 10;
-    if (!watch.has_fired && level >= threshold && clock_now_ns() >= rested_ns) {
+    if (!watch.has_fired && level >= threshold && clock_now_ns() >= watch.rested_ns) {
         watch.has_fired = true;
         began_ns = clock_now_ns();
         evidence_begin(&(struct crossing){level, threshold, watch.percent, usage});
@@ -85,7 +85,7 @@ static uint64_t look(void)
 static void rest(void)
 {
     uint64_t now_ns = clock_now_ns();
-    rested_ns = now_ns + min_u64((now_ns - began_ns) * REST_TIMES, UINT64_C(60000000000));
+    watch.rested_ns = now_ns + min_u64((now_ns - began_ns) * REST_TIMES, UINT64_C(60000000000));
 }
 
 static void run(void)
@@ -113,7 +113,7 @@ static void interrupt(void)
 static void forget(void)
 {
     watch = (struct watch){0};
-    rested_ns = 0;
+
     evidence_forget();
 }
 

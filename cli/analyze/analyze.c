@@ -4,16 +4,19 @@
 #include <unistd.h>
 
 #include "cli/analyze/dump/reader.h"
+#include "cli/analyze/evidence.h"
 #include "cli/analyze/growth.h"
 #include "cli/analyze/holders.h"
 #include "cli/analyze/parts.h"
 #include "cli/analyze/path.h"
 #include "cli/analyze/report.h"
+#include "cli/analyze/stored.h"
 #include "cli/analyze/treemap.h"
 #include "cli/files/output.h"
 #include "cli/render/census.h"
 #include "cli/render/console.h"
 #include "cli/render/page.h"
+#include "cli/render/table.h"
 #include "protocol/census.h"
 
 enum {
@@ -32,8 +35,12 @@ static const unsigned char script[] = {
 };
 
 struct analysis {
-    const char *file;
-    const char *base; /* or NULL */
+    const char *file;       /* NULL for a set of evidence that has no heap dump */
+    const char *base;       /* or NULL */
+    const char *output;     /* the name that --html or --output gives, or NULL */
+    struct buffer set;      /* the folder, if a set of evidence is to be shown */
+    struct buffer heaps[2]; /* the paths behind `file` and `base`, where folders were given */
+    bool converts;
     json_t *values;
     bool wants_page;
     json_t *result;
@@ -122,6 +129,12 @@ static void render(const struct analysis *analysis, struct buffer *out)
         report_path(result, out);
         return;
     }
+    if (analysis->set.size > 0) {
+        evidence_render(result, analysis->values, out);
+    }
+    if (analysis->file == NULL) {
+        return;
+    }
     census_render_types(result, rows, out);
     buffer_printf(out, "\n");
     (analysis->base != NULL ? report_growth : report_holders)(result, rows, out);
@@ -147,11 +160,54 @@ static bool print(const struct analysis *analysis, FILE *stream, bool as_json, s
     return console_text(stream, &text, err);
 }
 
+static bool show_stored(const struct analysis *analysis, bool as_json, struct error *err)
+{
+    json_t *stored = stored_read(analysis->file, analysis->values, err);
+    struct buffer text = {0};
+    if (stored != NULL && !as_json) {
+        stored_render(stored, analysis->values, &text);
+        console_append_notes(stored, &text);
+    }
+    bool ok = stored != NULL &&
+              (as_json ? console_json(stdout, stored, err) : console_text(stdout, &text, err));
+    json_decref(stored);
+    return ok;
+}
+
+static bool convert(const struct analysis *analysis, struct output *output, bool as_json,
+                    struct error *err)
+{
+    json_t *result = analysis->result;
+    if (!stored_convert(analysis->file, output, result, err) || !output_commit(output, err)) {
+        return false;
+    }
+    FILE *stream = strcmp(output->path, "-") == 0 ? stderr : stdout;
+    json_put_text(result, "file", output->path);
+    json_put_figure(result, "file_bytes", output->bytes);
+    if (as_json) {
+        return console_json(stream, result, err);
+    }
+    struct buffer text = {0};
+    buffer_printf(&text, "Wrote %s (%s)\n", json_get_text(result, "file"),
+                  label_bytes(result, "file_bytes").text);
+    console_append_notes(result, &text);
+    return console_text(stream, &text, err);
+}
+
 static bool perform(const struct analysis *analysis, struct output *output, bool as_json,
                     struct error *err)
 {
-    if (!examine(analysis, analysis->file, analysis->result,
-                 analysis->wants_page ? analysis->page_data : NULL, err) ||
+    if (analysis->converts) {
+        return convert(analysis, output, as_json, err);
+    }
+    if (analysis->file != NULL && output_has_ending(analysis->file, ".json")) {
+        return show_stored(analysis, as_json, err);
+    }
+    if ((analysis->file != NULL &&
+         !examine(analysis, analysis->file, analysis->result,
+                  analysis->wants_page ? analysis->page_data : NULL, err)) ||
+        (analysis->set.size > 0 &&
+         !evidence_put(analysis->set.data, analysis->values, analysis->result, err)) ||
         (analysis->base != NULL && !compare_with_base(analysis, err))) {
         return false;
     }
@@ -163,6 +219,45 @@ static bool perform(const struct analysis *analysis, struct output *output, bool
     }
     json_put_text(analysis->result, "html", output->path);
     return print(analysis, strcmp(output->path, "-") == 0 ? stderr : stdout, as_json, err);
+}
+
+/* A folder stands for its heap dump. Given alone, it stands for all that is in it. */
+static bool open_folders(struct analysis *analysis, struct error *err)
+{
+    bool is_alone = analysis->base == NULL && analysis->output == NULL &&
+                    json_object_get(analysis->values, "path") == NULL;
+    const char **files[] = {&analysis->file, &analysis->base};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(files) && *files[i] != NULL; i++) {
+        if (evidence_find(*files[i], &analysis->set)) {
+            bool has_heap =
+                evidence_find_heap(buffer_text(&analysis->set), &analysis->heaps[i], err);
+            *files[i] = has_heap ? buffer_text(&analysis->heaps[i]) : NULL;
+            ok = has_heap || is_alone;
+        }
+        analysis->set.size = is_alone ? analysis->set.size : 0;
+    }
+    return ok;
+}
+
+static bool choose_output(struct analysis *analysis, struct error *err)
+{
+    const char *html = json_string_value(json_object_get(analysis->values, "html"));
+    const char *other = json_string_value(json_object_get(analysis->values, "output"));
+    bool is_stored = output_has_ending(analysis->file, ".json");
+    bool asks_heap = analysis->base != NULL || json_object_get(analysis->values, "path") != NULL;
+    analysis->output = other != NULL ? other : html;
+    analysis->converts = other != NULL || (is_stored && html != NULL);
+    analysis->wants_page = html != NULL && !analysis->converts;
+    if ((is_stored || other != NULL) && asks_heap) {
+        return error_set(err, ERROR_USAGE,
+                         "BASE and --path go with neither a .json file nor --output");
+    }
+    if (html != NULL && analysis->converts &&
+        (other != NULL || !output_has_ending(html, ".html"))) {
+        return error_set(err, ERROR_USAGE, "give one --output, whose ending chooses the format");
+    }
+    return true;
 }
 
 static bool read_arguments(struct analysis *analysis, char *const *words, size_t count,
@@ -179,14 +274,15 @@ static bool read_arguments(struct analysis *analysis, char *const *words, size_t
     }
     analysis->file = files[0];
     analysis->base = files[1];
-    analysis->wants_page = json_object_get(analysis->values, "html") != NULL;
     if (analysis->file == NULL) {
         error_set(err, ERROR_USAGE, "analyze needs a FILE to read");
         return error_hint(err, "for example: %s", spec->example);
     }
-    return json_object_get(analysis->values, "path") == NULL ||
-           (analysis->base == NULL && !analysis->wants_page) ||
-           error_set(err, ERROR_USAGE, "--path goes with neither BASE nor --html");
+    return choose_output(analysis, err) &&
+           (json_object_get(analysis->values, "path") == NULL ||
+            (analysis->base == NULL && !analysis->wants_page) ||
+            error_set(err, ERROR_USAGE, "--path goes with neither BASE nor --html")) &&
+           open_folders(analysis, err);
 }
 
 bool analyze_run(char *const *words, size_t count, const json_t *common, struct error *err)
@@ -195,11 +291,11 @@ bool analyze_run(char *const *words, size_t count, const json_t *common, struct 
         .values = json_object(), .result = json_object(), .page_data = json_object()};
     bool as_json = json_get_flag(common, "json");
     bool ok = read_arguments(&analysis, words, count, err);
-    if (ok && analysis.wants_page) {
+    if (ok && analysis.output != NULL) {
         /* It is opened first, so that a wrong name costs no time. */
         struct output output;
-        ok = output_open(&output, json_get_text(analysis.values, "html"), getpid(),
-                         json_get_flag(common, "overwrite"), err);
+        ok = output_open(&output, analysis.output, getpid(), json_get_flag(common, "overwrite"),
+                         err);
         if (ok) {
             ok = perform(&analysis, &output, as_json, err);
             output_close(&output);
@@ -207,6 +303,9 @@ bool analyze_run(char *const *words, size_t count, const json_t *common, struct 
     } else if (ok) {
         ok = perform(&analysis, NULL, as_json, err);
     }
+    buffer_free(&analysis.set);
+    buffer_free(&analysis.heaps[0]);
+    buffer_free(&analysis.heaps[1]);
     json_decref(analysis.values);
     json_decref(analysis.result);
     json_decref(analysis.page_data);

@@ -28,7 +28,7 @@ static const struct known_call common_calls[] = {
     CALL(rt_sigprocmask), CALL(rt_sigaction), CALL(rt_sigtimedwait), CALL(signalfd4),
     WITH(USE_AGENT, prctl, 1, PR_SET_NAME), WITH(USE_AGENT, prctl, 1, PR_GET_DUMPABLE),
     CALL(getresuid), CALL(getresgid), CALL(capget), CALL(getrusage), CALL(getrandom),
-    CALL(clock_getres), CALL(clock_gettime),
+    CALL(clock_getres), CALL(clock_gettime), CALL(getcwd),
     CALL(openat), CALL(close), CALL(close_range), CALL(read), CALL(pread64),
     CALL(write), CALL(writev), CALL(newfstatat), CALL(getdents64), CALL(fcntl),
     WITH(USE_AGENT, ioctl, 0, -1, FIONBIO), CALL(fchmod), CALL(pipe2), CALL(eventfd2),
@@ -44,6 +44,10 @@ static const struct known_call common_calls[] = {
     WITH(USE_MINCORE, mincore, 0, -1),
     WITH(USE_PTRACE, ptrace, 0, -1), WITH(USE_PTRACE, waitid, 0, -1),
     WITH(USE_PTRACE, restart_syscall, 0, 0),
+    WITH(USE_FILES, faccessat, 0, -1), WITH(USE_FILES, mkdirat, 0, -1),
+    WITH(USE_FILES, unlinkat, 0, -1), WITH(USE_FILES, renameat, 0, -1),
+    WITH(USE_FILES, fstatfs, 0, -1), WITH(USE_FILES, fdatasync, 0, -1),
+    WITH(USE_FILES, fadvise64, 0, -1),
 };
 /* clang-format on */
 

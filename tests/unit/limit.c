@@ -39,6 +39,32 @@ START_TEST(version_2_takes_the_least_of_all_ancestors_and_counts_cache_as_room)
 }
 END_TEST
 
+START_TEST(the_use_is_that_of_the_cgroup_with_the_lowest_limit)
+{
+    put("cgroup", "0::/a/b");
+    put("mountinfo", V2_MOUNT);
+    put("tree/a/b/memory.current", "100");
+    ck_assert_uint_eq(limit_read_cgroup(".").used_bytes, FIGURE_UNKNOWN);
+    put("tree/a/memory.max", "5000");
+    put("tree/a/memory.current", "4900");
+    put("tree/a/memory.stat", "inactive_file 300");
+    ck_assert_uint_eq(limit_read_cgroup(".").used_bytes, 4600);
+    put("tree/a/b/memory.max", "1000");
+    ck_assert_uint_eq(limit_read_cgroup(".").used_bytes, 100);
+}
+END_TEST
+
+START_TEST(oom_group_counts_in_any_ancestor)
+{
+    put("cgroup", "0::/a/b");
+    put("mountinfo", V2_MOUNT);
+    put("tree/a/b/memory.oom.group", "0");
+    ck_assert(!limit_kills_whole_cgroup("."));
+    put("tree/a/memory.oom.group", "1");
+    ck_assert(limit_kills_whole_cgroup("."));
+}
+END_TEST
+
 START_TEST(a_container_sees_its_limit_at_the_top_of_the_mount)
 {
     put("cgroup", "0::/");
@@ -80,8 +106,9 @@ END_TEST
 
 int main(void)
 {
-    return RUN_TESTS(version_2_takes_the_least_of_all_ancestors_and_counts_cache_as_room,
-                     a_container_sees_its_limit_at_the_top_of_the_mount,
-                     version_1_wins_where_it_has_the_memory_controller,
-                     missing_or_garbled_files_give_no_limit);
+    return RUN_TESTS(
+        the_use_is_that_of_the_cgroup_with_the_lowest_limit, oom_group_counts_in_any_ancestor,
+        version_2_takes_the_least_of_all_ancestors_and_counts_cache_as_room,
+        a_container_sees_its_limit_at_the_top_of_the_mount,
+        version_1_wins_where_it_has_the_memory_controller, missing_or_garbled_files_give_no_limit);
 }

@@ -1,4 +1,5 @@
 /* HPROF's framing, and which part of the reader each record goes to. */
+#include "cli/analyze/dump/capture.h"
 #include "cli/analyze/dump/parts.h"
 #include "common/text.h"
 
@@ -225,7 +226,9 @@ bool dump_read(const char *path, struct graph *graph, json_t *result, struct err
                                  .result = result,
                                  .type_by_name = json_object()};
     input_open(&reader.input, path);
-    if (!reader.input.failed) {
+    if (!reader.input.failed && dump_is_capture(&reader.input)) {
+        dump_read_capture(&reader.input, reader.consumer, result);
+    } else if (!reader.input.failed) {
         read_header(&reader);
         while (read_record(&reader)) {
         }

@@ -4,6 +4,7 @@
 #include "cli/analyze/graph.h"
 #include "protocol/json.h"
 
-/* Fills `graph` from the file, which may be gzipped; "-" is standard input. A dump without
- * symbols gets those of the modules that are still there. May add `notes` to `result`. */
+/* Fills `graph` from an HPROF file or a capture, which may be gzipped; "-" is standard input. A
+ * dump without symbols gets those of the modules that are still there. May add `notes` to `result`.
+ */
 bool dump_read(const char *path, struct graph *graph, json_t *result, struct error *err);
