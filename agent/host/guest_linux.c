@@ -1,7 +1,6 @@
 #include "agent/host/guest.h"
 
 #include <errno.h>
-#include <link.h>
 #include <linux/seccomp.h>
 #include <locale.h>
 #include <poll.h>
@@ -16,6 +15,7 @@
 
 #include "agent/host/libc.h"
 #include "agent/host/memory.h"
+#include "agent/host/tls.h"
 #include "common/os/cpu.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
@@ -41,23 +41,11 @@ struct guest {
 };
 
 static struct guest guests[GUEST_ROLES];
-static size_t tls_bytes;
-
-static int add_tls(struct dl_phdr_info *module, size_t size, void *context)
-{
-    (void)size;
-    for (size_t i = 0; i < module->dlpi_phnum; i++) {
-        if (module->dlpi_phdr[i].p_type == PT_TLS) {
-            *(size_t *)context += module->dlpi_phdr[i].p_memsz + module->dlpi_phdr[i].p_align;
-        }
-    }
-    return 0;
-}
 
 void guest_prepare(void)
 {
     libc_prepare();
-    dl_iterate_phdr(add_tls, &tls_bytes);
+    tls_measure();
 }
 
 static pid_t current_tid(void)
@@ -89,8 +77,8 @@ bool guest_start(enum guest_role role, void (*run)(void), struct error *err)
     guest_join(role);
     libc_before_guest();
     /* glibc takes the host's TLS out of the stack that it is given. */
-    size_t stack_bytes =
-        align_up((role == GUEST_SERVER ? 512 * KIB : 8 * MIB) + tls_bytes, system_page_size());
+    size_t stack_bytes = align_up((role == GUEST_SERVER ? 512 * KIB : 8 * MIB) + tls_module_bytes(),
+                                  system_page_size());
     guest->run = run;
     sem_init(&guest->running, 0, 0);
     guest->stack = memory_alloc_stack(stack_bytes);

@@ -21,6 +21,10 @@ void memory_unlock(void)
 bool mapper_reset_lock(void)
 {
     bool was_free = pthread_mutex_trylock(&lock) == 0;
+    /* musl keeps a list of the recursive mutexes that a thread holds. */
+    if (was_free) {
+        pthread_mutex_unlock(&lock);
+    }
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     return was_free;
 }

@@ -1,5 +1,5 @@
-/* The headers of newer glibcs name these functions, which older ones lack. They are not exported:
- * they serve the agent and its private libraries.
+/* Functions that older glibcs lack, although the headers of newer ones name them, or get wrong.
+ * They are not exported: they serve the agent and its private libraries.
  */
 #include <stdarg.h>
 #include <sys/syscall.h>
@@ -39,4 +39,10 @@ int fcntl64(int fd, int command, ...)
     long argument = va_arg(rest, long);
     va_end(rest);
     return (int)syscall(SYS_fcntl, fd, command, argument);
+}
+
+/* Before 2.25, glibc's answers from a cache, which is stale in a copy that fork() did not make. */
+int getpid(void)
+{
+    return (int)syscall(SYS_getpid);
 }

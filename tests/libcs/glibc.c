@@ -39,7 +39,7 @@ END_TEST
 
 START_TEST(one_arena_and_no_cache_change_nothing)
 {
-    const char *tunables = "GLIBC_TUNABLES=glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0";
+    const char *tunables = "MALLOC_ARENA_MAX=1 GLIBC_TUNABLES=glibc.malloc.tcache_count=0";
     known_heap_check_blocks(tunables, program());
     known_heap_check_figures(tunables, program(), 1);
 }

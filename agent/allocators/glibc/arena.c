@@ -108,10 +108,9 @@ static bool is_heap_of(const struct arena *arena, uint64_t heap)
 
 static uint64_t find_top_heap(const struct arena *arena)
 {
-    /* A heap is aligned to its greatest size: 64 MiB, or four huge pages. */
-    static const uint64_t alignments[] = {8 * MIB, 64 * MIB, 4 * GIB};
-    for (size_t i = 0; i < COUNT_OF(alignments); i++) {
-        uint64_t heap = align_down(arena->top, alignments[i]);
+    /* A heap is aligned to its greatest size: 64 MiB, or four huge pages of any size. */
+    for (uint64_t alignment = 8 * MIB; alignment <= 64 * GIB; alignment *= 2) {
+        uint64_t heap = align_down(arena->top, alignment);
         if (is_heap_of(arena, heap) && arena->top - heap < peek_word(heap + HEAP_SIZE_OFFSET)) {
             return heap;
         }
