@@ -3,9 +3,10 @@
 # make test     the unit and end-to-end tests
 # make lint     formatting, clang-tidy, both compilers' warnings, shellcheck
 # make bench    hpcmd beside its peers
+# make fuzz     libFuzzer on all that reads foreign bytes
 # make install  honours PREFIX and DESTDIR
 #
-# demo, test, lint and bench first install the Debian packages of mk/packages/ that are missing.
+# All but make and make install first install the Debian packages of mk/packages/ that are missing.
 
 PREFIX ?= /usr/local
 OBJCOPY ?= objcopy
@@ -22,14 +23,14 @@ BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS) $(TARGE
 .PHONY: all clean demo FORCE
 
 include mk/target.mk mk/deps.mk mk/product.mk mk/assets.mk mk/install.mk
-include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/libcs.mk
+include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/fuzz.mk mk/libcs.mk
 -include $(TARGET:%=mk/targets/%.rules.mk)
 
 PRODUCTS ?= $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS)
 all: $(PRODUCTS)
 
 # These goals build in a make of their own, which starts only when the packages are there.
-demo test lint bench: %: packages-%
+demo test lint bench fuzz: %: packages-%
 
 packages-%: FORCE
 	$(Q)mk/install-packages build $* $(TARGET:%=target-%)

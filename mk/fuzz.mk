@@ -1,0 +1,48 @@
+# Each tests/fuzz/NAME.c is a libFuzzer target, under ASan and UBSan. make fuzz runs each for
+# FUZZ_SECONDS, and FUZZ='dump reply' only those. Corpus, log and findings stay in build/fuzz/NAME.
+
+.PHONY: fuzz
+
+FUZZ ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_SECONDS ?= 600
+FUZZED := $(BUILD)/fuzz
+FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+FUZZ_RUNS = $(FUZZ:%=run-fuzz/%)
+.PHONY: $(FUZZ_RUNS)
+
+# The agent's memory comes from ASan too, so cli/memory.o goes first, and wins.
+FUZZ_SOURCES := $(filter-out %/attach/stub.c,$(CLI_SOURCES)) $(wildcard tests/fuzz/support/*.c) \
+    $(filter agent/allocators/% agent/heap/% agent/host/% agent/track/%,$(AGENT_SOURCES))
+FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZED)/obj/%.o)
+
+$(FUZZED)/obj/cli/main.o: FUZZ_FLAGS += -Dmain=cli_main
+
+$(FUZZED)/obj/%.o: %.c | $(DEPS_LIBS) $(GENERATED)
+	@echo "  CC      $< (fuzzed)"
+	$(Q)mkdir -p $(@D)
+	$(Q)clang $(TEST_FLAGS) -isystem $(DEPS)/include -ffunction-sections -w $(FUZZ_FLAGS) \
+	    -MMD -MP -c $< -o $@
+
+$(FUZZED)/all.a: $(FUZZ_OBJECTS) $(BUILD)/obj/cli/cli/attach/stub.o
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(FUZZED)/%/fuzzer: $(FUZZED)/obj/tests/fuzz/%.o $(FUZZED)/obj/cli/memory.o $(FUZZED)/all.a
+	$(Q)mkdir -p $(@D)
+	$(Q)clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ -Wl,--allow-multiple-definition,--gc-sections \
+	    $(CLI_LIBS) $(DEPS_LIBS) -o $@
+
+$(FUZZED)/seeds: tests/fuzz/seeds.py tests/fuzz/reply.commands $(BUILD)/hpcmd \
+    $(BUILD)/tests/hosts/few_blocks
+	$(Q)rm -rf $@ && /usr/bin/python3 -B $< $(abspath $(wordlist 3,4,$^) $@)
+
+.PRECIOUS: $(FUZZED)/obj/%.o $(FUZZED)/%/fuzzer
+
+$(FUZZ_RUNS): run-fuzz/%: $(FUZZED)/%/fuzzer $(FUZZED)/seeds
+	$(Q)cd $(<D) && mkdir -p corpus && ./fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=30 \
+	    $(FUZZ_OPTIONS) corpus ../seeds/$* >log 2>&1 </dev/null || { tail -n 60 log; exit 1; }
+	@echo "  FUZZ    $*: $$(tail -n 1 $(<D)/log)"
+
+fuzz:
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) --keep-going --output-sync $(FUZZ_RUNS)
+
+-include $(FUZZ_OBJECTS:.o=.d) $(wildcard $(FUZZED)/obj/tests/fuzz/*.d)

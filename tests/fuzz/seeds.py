@@ -1,0 +1,71 @@
+"""Usage: seeds.py HPCMD HOST FOLDER
+
+Fills FOLDER/TARGET/ with sound inputs for each fuzz target, taken from a real agent and CLI.
+"""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+def relay(source: socket.socket, target: socket.socket, record: bytearray) -> None:
+    while data := source.recv(65536):
+        record += data
+        target.sendall(data)
+    target.shutdown(socket.SHUT_WR)
+
+
+def record_exchange(hpcmd: str, work: Path, words: list[str]) -> tuple[bytes, bytes]:
+    """Runs a command through a relay, and returns what each side sent after the hello."""
+    requests, replies = bytearray(), bytearray()
+    (work / "relay.sock").unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(work / "relay.sock"))
+        listener.listen()
+        listener.settimeout(30)
+        with subprocess.Popen([hpcmd, "./relay.sock", *words, "--overwrite"], cwd=work,
+                              stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            # The CLI's first connection only finds out who listens.
+            while not requests:
+                with listener.accept()[0] as client, socket.socket(socket.AF_UNIX) as agent:
+                    agent.connect(str(work / "agent.sock"))
+                    upward = threading.Thread(target=relay, args=(client, agent, requests))
+                    upward.start()
+                    relay(agent, client, replies)
+                    upward.join()
+    return bytes(requests).partition(b"\n")[2], bytes(replies).partition(b"\n")[2]
+
+
+def main(hpcmd: str, host: str, folder: Path) -> None:
+    def save(target: str, name: str, data: bytes) -> None:
+        (folder / target).mkdir(parents=True, exist_ok=True)
+        # Reading libc's symbols would take nearly all the time.
+        (folder / target / f"seed-{name}").write_bytes(data.replace(b"-linux-gnu/", b"-linux-not/"))
+
+    commands = (HERE / "reply.commands").read_text().splitlines()
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        with subprocess.Popen([hpcmd, "run", "socket=agent.sock", "profile=0", "--", host],
+                              cwd=work, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdout is not None and process.stdout.readline()
+            record_exchange(hpcmd, work, ["native_stats", "--baseline"])
+            for number, command in enumerate(commands):
+                requests, replies = record_exchange(hpcmd, work, command.split())
+                save("reply", str(number), bytes([number]) + replies)
+                save("request", str(number), requests.partition(b"\n")[0])
+                save("options", str(number), command.replace(" ", "\0").encode())
+        save("dump", "fresh", (work / "out.hprof").read_bytes())
+    save("request", "nested", json.dumps({"jsonrpc": "2.0", "id": "a", "params": [[{}]]}).encode())
+    save("options", "agent", b"socket=a%p.sock, children,profile=1MiB,log=x,dump_at=90%")
+    save("script", "all", "\n".join(["# all", "", 'heap_dump "a b" \\"', *commands]).encode())
+    save("heap", "edit", bytes(44))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
