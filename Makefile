@@ -16,17 +16,17 @@ Q := $(if $(V),,@)
 SONAME := libhpcmd.so.0
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes
 BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS) $(TARGET_CFLAGS) \
-    -DSYSTEM_TYPES='<agent/host/types_$(filter linux win32,$(PLATFORM)).h>'
+    -DSYSTEM_TYPES='"agent/host/types_$(filter linux win32,$(PLATFORM)).h"'
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .PHONY: all clean demo FORCE
 
-include mk/target.mk mk/deps.mk mk/product.mk mk/assets.mk mk/install.mk
+include mk/target.mk mk/deps.mk mk/product.mk mk/assets.mk mk/manuals.mk mk/install.mk
 include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/fuzz.mk mk/libcs.mk
 -include $(TARGET:%=mk/targets/%.rules.mk)
 
-PRODUCTS ?= $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS)
+PRODUCTS ?= $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS) $(COMPLETIONS)
 all: $(PRODUCTS)
 
 # These goals build in a make of their own, which starts only when the packages are there.

@@ -1,7 +1,8 @@
-/* Copies hpcmd.1.in to the manual page, and fills in its @MARKERS@ from the command table. */
+/* Copies a template to standard output, and fills in its @MARKERS@ from the command table. */
 #include <stdio.h>
 #include <string.h>
 
+#include "man/words.h"
 #include "protocol/commands.h"
 
 static void put_escaped(const char *text)
@@ -84,6 +85,8 @@ int main(void)
             put_commands(program_commands);
         } else if (strcmp(line, "@COMMON_OPTIONS@\n") == 0) {
             put_options(common_options);
+        } else if (strcmp(line, "@WORDS@\n") == 0) {
+            words_put_all();
         } else {
             fputs(line, stdout);
         }

@@ -61,15 +61,4 @@ $(BUILD)/hpcmd: $(CLI_OBJECTS)
 	@echo "  LINK    $@"
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -Wl,--as-needed $(CLI_LIBS) -o $@
 
-MANUALS := $(BUILD)/man/hpcmd.1 man/hpcmd.3 man/hpcmd-protocol.7
-
-$(BUILD)/man/generate: $(BUILD)/obj/cli/man/generate.o $(BUILD)/obj/cli/cli/memory.o \
-    $(SHARED_SOURCES:%.c=$(BUILD)/obj/cli/%.o)
-	$(Q)mkdir -p $(@D)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -ljansson -lm -o $@
-
-$(BUILD)/man/hpcmd.1: man/hpcmd.1.in $(BUILD)/man/generate
-	@echo "  MAN     $@"
-	$(Q)$(BUILD)/man/generate <$< >$@
-
--include $(AGENT_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d) $(BUILD)/obj/cli/man/generate.d
+-include $(AGENT_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)
