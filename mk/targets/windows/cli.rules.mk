@@ -47,22 +47,26 @@ OWN_HOST_SOURCES := $(wildcard tests/win32/hosts/*.c tests/win32/hosts/*.cc)
 WINE_HOST_SOURCES := $(wildcard $(SHARED_HOSTS:%=tests/hosts/%.c) \
     $(SHARED_HOSTS:%=tests/hosts/%.cc)) $(OWN_HOST_SOURCES)
 host_of = $(patsubst %_dll.exe,%_dll.dll,$(BUILD)/tests/hosts/$(basename $(notdir $(1))).exe)
-HOST_START := $(BUILD)/tests/hosts/posix.o
+HOST_START := $(BUILD)/tests/hosts/start.o
+HOST_POSIX := $(BUILD)/tests/hosts/posix.o
 POSIX_FLAGS := -Itests/win32/posix -include tests/win32/posix/posix.h
 LINK_AGENT = $(BUILD)/libhpcmd.dll.a
-# Wine's dbghelp reads DWARF up to version 4.
-WINE_HOST_FLAGS = -O2 -gdwarf-4 -D_GNU_SOURCE -I. -Wall -Wextra -static -L$(@D) -MMD -MP -MF $@.d
+# Wine's dbghelp reads DWARF up to version 4. gcc takes "printf" to mean Microsoft's.
+WINE_HOST_FLAGS = -O2 -gdwarf-4 -D_GNU_SOURCE -I. -Wall -Wextra -Wno-format -static -L$(@D) \
+    -MMD -MP -MF $@.d
 
-$(HOST_START): tests/win32/posix/posix.c
+$(HOST_START) $(HOST_POSIX): $(BUILD)/tests/hosts/%.o: tests/win32/posix/%.c
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=c11 $(WINE_HOST_FLAGS) -Itests/win32/posix -c $< -o $@
 
 define wine_host
-$(call host_of,$(1)): $(1) $(HOST_START) | $(if $(shell grep -l LINK_AGENT $(1)),all) \
+$(call host_of,$(1)): $(1) $(HOST_START) $(HOST_POSIX) | \
+    $(if $(shell grep -l LINK_AGENT $(1)),all) \
     $(addprefix $(BUILD)/tests/hosts/,$(shell sed -n "s/^.. build:.* -l:\([a-z_]*.dll\).*/\1/p" $(1)))
 	@echo "  HOST    $(1)"
 	$(Q)$(if $(filter %.cc,$(1)),$(CXX) -std=c++17,$(CC) -std=c11) $$(WINE_HOST_FLAGS) $(1) \
-	    $(if $(filter tests/hosts/%,$(1)),$(POSIX_FLAGS) -pthread,$$(own_flags)) \
+	    $(if $(filter tests/hosts/%,$(1)),$(POSIX_FLAGS) $(HOST_POSIX) -pthread,$$(own_flags)) \
+	    $(if $(shell grep -l LINK_AGENT $(1)),$(LINK_AGENT)) \
 	    $(if $(filter %_dll.c %_dll.cc,$(1)),-shared,$(HOST_START)) -o $$@
 	$(Q)ln -f $$@ $$(basename $$@)
 endef

@@ -1,26 +1,44 @@
-/* Linked into every host. */
-#include <fcntl.h>
-#include <io.h>
-#include <stdio.h>
+#include "tests/win32/posix/posix.h"
+
+#include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <windows.h>
 
-#include "tests/win32/posix/posix.h"
-
-/* It allocates nothing, as a host's heap holds only what the test put there. */
-__attribute__((constructor)) static void introduce(void)
+int posix_name_thread(pthread_t thread, const char *name)
 {
-    _setmode(0, _O_BINARY);
-    _setmode(1, _O_BINARY);
-    wchar_t path[MAX_PATH];
-    if (GetEnvironmentVariableW(L"HOST_PID_FILE", path, MAX_PATH) > 0) {
-        char line[16];
-        HANDLE file = CreateFileW(path, GENERIC_WRITE, 0, NULL, CREATE_ALWAYS, 0, NULL);
-        WriteFile(file, line, snprintf(line, sizeof line, "%lu\n", GetCurrentProcessId()),
-                  &(DWORD){0}, NULL);
-        CloseHandle(file);
-        SetEnvironmentVariableW(L"HOST_PID_FILE", NULL);
+    HRESULT(WINAPI * describe)
+    (HANDLE, const wchar_t *) =
+        (void *)GetProcAddress(GetModuleHandleA("kernel32.dll"), "SetThreadDescription");
+    wchar_t wide[MAX_PATH] = L"";
+    MultiByteToWideChar(CP_UTF8, 0, name, -1, wide, MAX_PATH);
+    return FAILED(describe(pthread_gethandle(thread), wide));
+}
+
+/* As on Linux, the main thread has the program's name. */
+__attribute__((constructor)) static void name_main_thread(void)
+{
+    char path[MAX_PATH] = "\\";
+    GetModuleFileNameA(NULL, path, sizeof path);
+    char *name = strrchr(path, '\\') + 1;
+    name[strcspn(name, ".")] = '\0';
+    posix_name_thread(pthread_self(), name);
+}
+
+struct mallinfo2 mallinfo2(void)
+{
+    struct mallinfo2 figures = {0};
+    HANDLE heaps[64];
+    DWORD count = GetProcessHeaps(64, heaps);
+    for (DWORD i = 0; i < count && count <= 64; i++) {
+        HeapLock(heaps[i]);
+        for (PROCESS_HEAP_ENTRY entry = {0}; HeapWalk(heaps[i], &entry);) {
+            figures.uordblks += (entry.wFlags & PROCESS_HEAP_ENTRY_BUSY) != 0 ? entry.cbData : 0;
+            figures.fordblks += entry.wFlags == 0 ? entry.cbData : 0;
+        }
+        HeapUnlock(heaps[i]);
     }
+    return figures;
 }
 
 void explicit_bzero(void *data, size_t size)
@@ -40,12 +58,24 @@ int rand_r(unsigned *seed)
     return (int)(*seed >> 8);
 }
 
+int posix_missing(void)
+{
+    ExitProcess(93);
+}
+
 void *mmap(void *address, size_t size, int protection, int flags, int fd, long offset)
 {
     static const DWORD protections[] = {PAGE_NOACCESS, PAGE_READONLY, PAGE_READWRITE,
                                         PAGE_READWRITE};
-    (void)flags;
     (void)fd;
     (void)offset;
-    return VirtualAlloc(address, size, MEM_RESERVE | MEM_COMMIT, protections[protection & 3]);
+    void *pages =
+        VirtualAlloc(address, size, MEM_RESERVE | MEM_COMMIT, protections[protection & 3]);
+    return (flags & MAP_POPULATE) != 0 && pages != NULL ? memset(pages, 0, size) : pages;
+}
+
+int munmap(void *address, size_t size)
+{
+    (void)size;
+    return VirtualFree(address, 0, MEM_RELEASE) ? 0 : -1;
 }

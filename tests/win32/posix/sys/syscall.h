@@ -1,0 +1,4 @@
+/* Under Wine, the instruction reaches Linux. */
+#pragma once
+
+#define SYS_pause 34
