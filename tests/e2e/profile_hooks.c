@@ -6,7 +6,8 @@
 #include "tests/support/attaching.h"
 #include "tests/support/profiling.h"
 
-static const int64_t PAGE = 4096;
+#define PAGE ((int64_t)getpagesize())
+
 static const char *const allocators[] = {"", LIBRARIES "libjemalloc.so.2",
                                          LIBRARIES "libtcmalloc_minimal.so.4",
                                          LIBRARIES "libmimalloc.so.2"};

@@ -20,6 +20,9 @@ enum {
 struct window {
     uint64_t start;
     uint64_t *bits;
+    /* Reading all of a small heap's window would take longer than the rest of its survey. */
+    uint64_t first_word;
+    uint64_t last_word;
 };
 
 struct surveyor {
@@ -37,7 +40,7 @@ static void flip(struct surveyor *surveyor, uint64_t address)
     uint64_t *position = id_map_slot(&surveyor->by_start, (address >> WINDOW_SHIFT) + 1);
     if (position != NULL && *position == 0) {
         struct window window = {address >> WINDOW_SHIFT << WINDOW_SHIFT,
-                                memory_alloc(WINDOW_WORDS * sizeof(uint64_t))};
+                                memory_alloc(WINDOW_WORDS * sizeof(uint64_t)), WINDOW_WORDS, 0};
         if (window.bits != NULL && ARRAY_PUSH(&surveyor->windows, window)) {
             *position = surveyor->windows.count;
         } else {
@@ -49,7 +52,11 @@ static void flip(struct surveyor *surveyor, uint64_t address)
         return;
     }
     uint64_t bit = address >> CHUNK_SHIFT;
-    surveyor->windows.items[*position - 1].bits[bit / 64 % WINDOW_WORDS] ^= UINT64_C(1) << bit % 64;
+    uint64_t word = bit / 64 % WINDOW_WORDS;
+    struct window *window = &surveyor->windows.items[*position - 1];
+    window->bits[word] ^= UINT64_C(1) << bit % 64;
+    window->first_word = min_u64(window->first_word, word);
+    window->last_word = max_u64(window->last_word, word);
 }
 
 static void mark_chunk(void *context, uint64_t chunk, uint64_t size, bool fast)
@@ -149,7 +156,7 @@ static void count_runs(struct surveyor *surveyor)
     uint64_t start = 0;
     for (size_t i = 0; i < surveyor->windows.count; i++) {
         const struct window *window = &surveyor->windows.items[i];
-        for (uint64_t word = 0; word < WINDOW_WORDS; word++) {
+        for (uint64_t word = window->first_word; word <= window->last_word; word++) {
             for (uint64_t bits = window->bits[word]; bits != 0; bits &= bits - 1) {
                 uint64_t address =
                     window->start + ((word * 64 + (uint64_t)__builtin_ctzll(bits)) << CHUNK_SHIFT);
