@@ -3,6 +3,7 @@
  */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "agent/host/guest.h"
@@ -19,7 +20,7 @@ static void on_end_of_anchor(void *unused)
     (void)unused;
     if (anchored == getpid()) {
         anchored = 0;
-        hpcmd_stop();
+        hpcmd_stop(NULL);
     }
 }
 
@@ -47,4 +48,19 @@ void libc_guest_ends(void)
 bool libc_makes_old_calls(void)
 {
     return true;
+}
+
+bool libc_has_unwind_tables(void)
+{
+    return false;
+}
+
+/* The unwinder asks this where a coroutine's first function returns to. musl has no coroutines. */
+__attribute__((visibility("hidden"))) void makecontext(ucontext_t *context, void (*run)(void),
+                                                       int count, ...)
+{
+    static const uint64_t nowhere = 0;
+    (void)run;
+    (void)count;
+    context->uc_mcontext.gregs[REG_RSP] = (greg_t)&nowhere;
 }

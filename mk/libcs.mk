@@ -14,7 +14,9 @@ endif
 LIBCS ?= 2.17 2.28 bullseye 2.34 2.39 trixie
 LIBC_TESTS ?= libcs/glibc $(addprefix e2e/,attach attach_killed attach_seccomp figures hardship \
     heap_dump histogram leaks origins privileges profile_hooks resident tunables unnoticed)
-LIBC_HOSTS ?= $(filter-out idle_32bit idle_static,$(notdir $(TEST_HOSTS)))
+LIBC_HOSTS ?= allocating any_malloc call_chains churning damage faults figures filtered forker graph \
+    hideouts idle known_heap layouts linked losses manners namesakes newing origins privileges \
+    restless sessions six_threads stacking tls_plugin unwinding waiter watchful idle_static
 OTHER_LIBCS = $(abspath $(BUILD))/libcs
 
 .PHONY: test-libcs run-libcs
@@ -34,6 +36,9 @@ $(OTHER_LIBCS)/$(1)/hosts/%: tests/hosts/%.c $(OTHER_LIBCS)/$(1)/lib/libmissing.
 
 $(OTHER_LIBCS)/$(1)/hosts/%: tests/hosts/%.cc $(OTHER_LIBCS)/$(1)/lib/libmissing.a
 	$(Q)$(OTHER_LIBCS)/$(1)/bin/c++ -std=c++17 $$(HOST_FLAGS) $$< $$(own_flags) -o $$@
+
+$(OTHER_LIBCS)/$(1)/hosts/idle_static: $(BUILD)/tests/hosts/idle_static
+	$(Q)mkdir -p $$(@D) && cp $$< $$@
 
 .PHONY: $(LIBC_TESTS:%=run-on/$(1)/%)
 run-libcs: $(LIBC_TESTS:%=run-on/$(1)/%)

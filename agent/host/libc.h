@@ -16,3 +16,5 @@ void libc_guest_ends(void);
 
 /* Whether it makes the system calls that are listed as USE_OLD_CALLS. */
 bool libc_makes_old_calls(void);
+/* If not, a stack that begins inside it ends there. */
+bool libc_has_unwind_tables(void);

@@ -85,3 +85,8 @@ bool libc_makes_old_calls(void)
 {
     return strverscmp(gnu_get_libc_version(), "2.34") < 0;
 }
+
+bool libc_has_unwind_tables(void)
+{
+    return true;
+}

@@ -13,21 +13,27 @@ enum {
     DESCRIPTOR_ITSELF = 0x1000 /* AT_EMPTY_PATH */
 };
 
+int fstatat(int folder, const char *path, void *out, int flags)
+{
+    return (int)syscall(SYS_newfstatat, folder, path, out, flags);
+}
+
 int stat(const char *path, void *out)
 {
-    return (int)syscall(SYS_newfstatat, CURRENT_FOLDER, path, out, 0);
+    return fstatat(CURRENT_FOLDER, path, out, 0);
 }
 
 int lstat(const char *path, void *out)
 {
-    return (int)syscall(SYS_newfstatat, CURRENT_FOLDER, path, out, LINK_ITSELF);
+    return fstatat(CURRENT_FOLDER, path, out, LINK_ITSELF);
 }
 
 int fstat(int fd, void *out)
 {
-    return (int)syscall(SYS_newfstatat, fd < 0 ? -1 : fd, "", out, DESCRIPTOR_ITSELF);
+    return fstatat(fd < 0 ? -1 : fd, "", out, DESCRIPTOR_ITSELF);
 }
 
+int fstatat64(int folder, const char *path, void *out, int flags) __attribute__((alias("fstatat")));
 int stat64(const char *path, void *out) __attribute__((alias("stat")));
 int lstat64(const char *path, void *out) __attribute__((alias("lstat")));
 int fstat64(int fd, void *out) __attribute__((alias("fstat")));

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "agent/host/libc.h"
 #include "agent/track/imports.h"
 #include "agent/track/sampler.h"
 #include "common/array.h"
@@ -49,6 +50,9 @@ static enum hook redirected_hooks[HOOKS];
 static size_t redirection_count;
 static uint64_t spared_module;
 static struct hook_gaps known_gaps;
+/* Hooked functions that get their block from another hook. */
+static struct range wrappers[4];
+static size_t wrapper_count;
 
 /* The hooks jump to these, so a stack begins at the host's call. */
 #define SLOW_PATH __attribute__((noinline)) static
@@ -66,10 +70,23 @@ static word copy_size(word string, word limit)
     return string != 0 ? strnlen(peek_pointer(string), limit) + 1 : 0;
 }
 
+static bool is_in_wrapper(const void *code)
+{
+    for (size_t i = 0; i < wrapper_count; i++) {
+        if (range_holds(wrappers[i], (uintptr_t)code)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 SLOW_PATH word allocate(word a, word b, word c, word size, enum hook hook)
 {
     word block = originals[hook].allocate(a, b, c);
-    sampler_allocated(peek_pointer(block), size, CALLER);
+    /* Only the wrapper's hook records it. Samples are independent, so to drop one biases no other.
+     */
+    sampler_allocated(is_in_wrapper(__builtin_return_address(0)) ? NULL : peek_pointer(block), size,
+                      CALLER);
     return block;
 }
 
@@ -213,6 +230,18 @@ static bool belongs_to_allocator(enum hook hook, uint64_t address, struct range 
     return range_holds(libc, address) ? !calls_malloc : range_holds(allocator, address);
 }
 
+/* More of musl's functions do so, and a stack that began in one would end there. Those that jump
+ * on leave no frame and need no hook. The others are hooked as wrappers. */
+static bool choose_without_tables(enum hook hook, struct definition original)
+{
+    if (hook == HOOK_calloc || hook == HOOK_posix_memalign || hook == HOOK_strdup ||
+        hook == HOOK_strndup) {
+        wrappers[wrapper_count++] =
+            (struct range){original.address, original.address + original.bytes};
+    }
+    return hook != HOOK_memalign && hook != HOOK_valloc && hook != HOOK_reallocarray;
+}
+
 /* Once: a hook that the host has copied must keep its original. */
 static void find_originals(void)
 {
@@ -230,8 +259,9 @@ static void find_originals(void)
         struct redirection item = all[hook];
         item.original = imports_find_definition(item.name);
         originals[hook].address = item.original.address;
-        if (hook >= FIRST_OF_SYSTEM
-                ? item.original.address != 0
+        if (hook >= FIRST_OF_SYSTEM ? item.original.address != 0
+            : !libc_has_unwind_tables() && range_holds(libc, item.original.address)
+                ? choose_without_tables(hook, item.original)
                 : belongs_to_allocator(hook, item.original.address, allocator.module, libc)) {
             redirected_hooks[redirection_count] = hook;
             redirections[redirection_count++] = item;

@@ -14,6 +14,7 @@ struct definition {
     uint64_t address; /* 0 if no module exports it */
     struct range module;
     bool is_in_program;
+    uint64_t bytes; /* of its code */
 };
 
 struct redirection {

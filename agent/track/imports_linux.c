@@ -65,8 +65,9 @@ static int find_in_module(struct dl_phdr_info *module, size_t size, void *contex
     if (symbol == NULL || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) {
         return 0;
     }
-    lookup->found = (struct definition){module->dlpi_addr + symbol->st_value, tables.extent,
-                                        (uintptr_t)module->dlpi_phdr == getauxval(AT_PHDR)};
+    lookup->found =
+        (struct definition){module->dlpi_addr + symbol->st_value, tables.extent,
+                            (uintptr_t)module->dlpi_phdr == getauxval(AT_PHDR), symbol->st_size};
     return 1;
 }
 

@@ -16,3 +16,6 @@
             }                                                                                      \
         }                                                                                          \
     }
+
+/* musl declares this and lacks it. libunwind's saves the same registers. */
+#define getcontext _Ux86_64_getcontext

@@ -67,7 +67,8 @@ START_TEST(a_wait_for_a_signal_ends_with_that_signal_only)
 START_TEST(a_sleep_goes_on_and_does_not_start_over)
 {
     struct host host = host_start(HOSTS "waiter nanosleep");
-    eventually(attaching_waits_in(host.pid) == SYS_clock_nanosleep);
+    eventually(attaching_waits_in(host.pid) == SYS_clock_nanosleep ||
+               attaching_waits_in(host.pid) == SYS_nanosleep);
     attach_repeatedly(host.pid, 2);
     /* This call sleeps to the deadline that the kernel noted for the first. */
     eventually(attaching_waits_in(host.pid) == SYS_restart_syscall);
@@ -193,6 +194,9 @@ START_TEST(a_container_with_none_of_our_files_is_reached_from_outside)
     attaching_copy_programs("watchful");
     ck_assert_int_eq(shell("mkdir -p root/proc && cp watchful root && "
                            "cp --parents -L $(ldd watchful | grep -o '/[^ ]*') root && "
+                           /* Before 2.34 the agent needs these parts of glibc. */
+                           "{ ! grep -qs dlopen_mode $OTHER_LIBC/libc.so.6 || cp --parents "
+                           "$OTHER_LIBC/lib[dp]*.so.? root; } && "
                            "chmod -R a+rX root")
                          .status,
                      0);

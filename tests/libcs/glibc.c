@@ -1,4 +1,4 @@
-/* The main commands on another glibc. The argument is the folder that mk/libcs.mk made for it. */
+/* The main commands on another glibc. It runs under tests/libcs/run-on. */
 #include <stdlib.h>
 
 #include "tests/support/known_heap.h"
@@ -13,8 +13,7 @@ static const char *program(void)
 START_TEST(the_host_runs_on_the_other_libc)
 {
     struct host host = host_start("%s", program());
-    assert_contains(shell("cat /proc/%d/maps", host.pid).out, text("%s/lib/libc", folder));
-    printf("%s is glibc %s\n", folder, json_get_text(parse(host_ask(&host, "")), "version"));
+    assert_contains(shell("cat /proc/%d/maps", host.pid).out, text("%s/libc.so.6", folder));
 }
 END_TEST
 

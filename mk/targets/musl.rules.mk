@@ -1,0 +1,25 @@
+# musl-gcc sees none of the system's headers, and the kernel's are among them.
+$(KERNEL_HEADERS):
+	$(Q)mk/install-packages --check target-musl
+	$(Q)mkdir -p $@ && ln -sf /usr/include/linux /usr/include/asm-generic \
+	    /usr/include/$$($(NATIVE_CC) -print-multiarch)/asm $@
+
+$(DEPS_OBJECTS) $(AGENT_OBJECTS) $(TEST_HOSTS): | $(KERNEL_HEADERS)
+
+.PHONY: native
+native: | $(SOURCES)/libunwind
+	$(Q)$(MAKE) --no-print-directory TARGET= BUILD=$(NATIVE_BUILD) all
+
+$(NATIVE_OBJECTS) $(NATIVE_BUILD)/$(SONAME): native ;
+
+NATIVE_FILES := $(BUILD)/hpcmd $(BUILD)/obj/tests/%.o $(TEST_PROGRAMS) $(BUILD)/obj/cli/%.o \
+    $(BUILD)/man/generate
+$(NATIVE_FILES): private CC := $(NATIVE_CC)
+$(NATIVE_FILES): private TARGET_CFLAGS :=
+
+$(BUILD)/hpcmd: private override LDFLAGS += -static -Wl,--wrap=dlopen
+$(BUILD)/hpcmd: private CLI_LIBS += -lelf -lz -llzma -lbz2
+
+# This hpcmd serves glibc's processes too.
+$(BUILD)/glibc/$(SONAME): $(NATIVE_BUILD)/$(SONAME)
+	$(Q)mkdir -p $(@D) && cp $< $@
