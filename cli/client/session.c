@@ -43,6 +43,8 @@ static bool find_listening(const char *name, size_t keep_open, session_list *ses
         if (status == ENDPOINT_FOUND && sessions->count >= keep_open) {
             channel_close(session.client.endpoint.fd);
             session.client.endpoint.fd = -1;
+        } else if (status == ENDPOINT_FOUND && !client_send_hello(&session.client, &cause)) {
+            client_close(&session.client);
         }
         /* One whose backlog is full listens all the same, and must not be passed over in silence.
          */
@@ -177,9 +179,10 @@ bool session_greet(struct session *session, struct endpoint_cache *cache, uint64
 {
     bool absent = false;
     session->client.deadline_ns = deadline_ns;
-    bool is_open = session->client.endpoint.fd >= 0 ? process_check_running(&session->process, err)
-                                                    : open_endpoint(session, cache, &absent, err);
-    return is_open && client_send_hello(&session->client, err);
+    if (session->client.endpoint.fd >= 0) {
+        return process_check_running(&session->process, err);
+    }
+    return open_endpoint(session, cache, &absent, err) && client_send_hello(&session->client, err);
 }
 
 bool session_connect(struct session *session, uint64_t deadline_ns, bool *absent, struct error *err)

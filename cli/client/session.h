@@ -16,7 +16,8 @@ typedef ARRAY(struct session) session_list;
 
 /* `target` is a pid, a socket's path, part of a command line, or 0. Fails if it selects nothing. */
 bool sessions_select(const char *target, session_list *sessions, struct error *err);
-/* Finding an agent by name takes a connection. This keeps the first few, for session_greet(). */
+/* Finding an agent by name takes a connection. This keeps the first few and sends "hello"
+ * on them, so that those agents work while the search goes on. */
 bool sessions_select_open(const char *target, size_t keep_open, session_list *sessions,
                           struct error *err);
 /* All whose agent listens, by pid; client.endpoint.address is set, but none stays connected. */
@@ -28,8 +29,8 @@ bool session_connect(struct session *session, uint64_t deadline_ns, bool *absent
                      struct error *err);
 /* The first half of that: opens the socket and sends "hello", without waiting. */
 bool session_dial(struct session *session, uint64_t deadline_ns, bool *absent, struct error *err);
-/* The same for one of many, without `hello`: it does not wait for a busy listener either.
- * Disconnect after a failure. */
+/* The same for one of many, unless the search has done it: it does not wait for a busy listener
+ * either. Disconnect after a failure. */
 bool session_greet(struct session *session, struct endpoint_cache *cache, uint64_t deadline_ns,
                    struct error *err);
 void session_disconnect(struct session *session);

@@ -37,6 +37,8 @@ static const struct family families[] = {
     {"trim_seconds_total", "Time that trims have taken.", "trim_ms", "auto_trim_ms"},
     {"trims_skipped_total", "Automatic trims that were not worth running.", "auto_trims_skipped",
      NULL},
+    {"trims_deferred_total", "Automatic trims that were left out to back off.",
+     "auto_trims_deferred", NULL},
     {"heap_dumps_total", "Heap dumps.", "heap_dumps", NULL},
     {"snapshot_pause_seconds_total", "Time for which snapshots have stopped the program.",
      "snapshot_pause_ms", NULL},

@@ -56,6 +56,10 @@ void screen_hold(void)
 
 void screen_release(void)
 {
+    /* The terminal has echoed "^C", and the prompt would follow it. */
+    if (was_signalled && isatty(STDOUT_FILENO)) {
+        system_write_all(STDOUT_FILENO, "\n", 1);
+    }
     /* timeout(1) sends its signal twice, and the second must not change the exit status. */
     for (size_t i = 0; !was_signalled && i < COUNT_OF(signals); i++) {
         sigaction(signals[i], &actions_before[i], NULL);

@@ -35,9 +35,10 @@ static size_t index_along(const json_t *clean, size_t part, size_t parts)
     return index;
 }
 
-static uint64_t last_known(const json_t *clean, const char *key, size_t index)
+/* The latest reading among the samples from `first` to `index`. */
+static uint64_t last_known(const json_t *clean, const char *key, size_t first, size_t index)
 {
-    while (index > 0 && series_at(clean, key, index) == FIGURE_UNKNOWN) {
+    while (index > first && series_at(clean, key, index) == FIGURE_UNKNOWN) {
         index--;
     }
     return series_at(clean, key, index);
@@ -87,12 +88,14 @@ static void add_summary(struct table *table, const json_t *clean, const struct s
     }
     uint64_t trend[TREND_LENGTH];
     for (size_t i = 0; i < TREND_LENGTH; i++) {
-        trend[i] = last_known(clean, series->key, index_along(clean, i, TREND_LENGTH - 1));
+        size_t first_index = i > 0 ? index_along(clean, i - 1, TREND_LENGTH - 1) + 1 : 0;
+        trend[i] =
+            last_known(clean, series->key, first_index, index_along(clean, i, TREND_LENGTH - 1));
     }
     struct buffer sparkline = {0};
     trend_append_sparkline(trend, last > 0 ? TREND_LENGTH : 0, screen_shows_unicode(), &sparkline);
     table_row(table, "%s\t%s\t%s\t%s\t%s\t%s", series->title, label_of(series, first).text,
-              label_of(series, last_known(clean, series->key, last)).text,
+              label_of(series, last_known(clean, series->key, 0, last)).text,
               label_of(series, highest).text, label_growth(clean, series, 0).text,
               buffer_text(&sparkline));
     buffer_free(&sparkline);
@@ -113,6 +116,15 @@ static void print_summary(const json_t *clean, struct buffer *out)
         table_row(&table, "Limit\t\t%s", label_bytes(clean, "limit_bytes").text);
     }
     table_flush(&table, out);
+    size_t readings = 0;
+    for (size_t i = 0; i < count; i++) {
+        readings += series_at(clean, "heap_in_use_bytes", i) != FIGURE_UNKNOWN ? 1 : 0;
+    }
+    if (readings > 0 && readings < count / 2) {
+        buffer_printf(out,
+                      "Only %s samples have the heap's figures, so its highest may be missed\n",
+                      units_count(readings).text);
+    }
     if ((double)span_ms(clean) > 2 * MS_PER_HOUR) {
         uint64_t since_ms = time_at(clean, count - 1) - (uint64_t)MS_PER_HOUR;
         buffer_printf(out, "Growth in the last hour: RSS %s, heap in use %s\n",
