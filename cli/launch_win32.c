@@ -3,7 +3,7 @@
 
 #include "cli/attach/remote_win32.h"
 #include "cli/files/streams.h"
-#include "cli/library.h"
+#include "cli/library_win32.h"
 #include "common/buffer.h"
 #include "common/memory.h"
 #include "common/os/system.h"
@@ -135,7 +135,7 @@ static bool start_agent(const PROCESS_INFORMATION *child, struct error *err)
 bool launch_program(char **program, const char *options, struct error *err)
 {
     char library[PATH_MAX];
-    if (!add_options(options, err) || !library_find(library, err)) {
+    if (!add_options(options, err) || !library_find_dll(library, err)) {
         return false;
     }
     wchar_t *line = command_line(program);

@@ -1,11 +1,11 @@
-#include "cli/library.h"
+#include "cli/library_win32.h"
 
 #include <string.h>
 
 #include "common/array.h"
 #include "common/os/text_win32.h"
 
-bool library_find(char path[PATH_MAX], struct error *err)
+bool library_find_dll(char path[PATH_MAX], struct error *err)
 {
     static const wchar_t name[] = L"hpcmd.dll";
     wchar_t wide[PATH_MAX / 3];

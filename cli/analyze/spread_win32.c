@@ -8,7 +8,6 @@ void *spread_alloc(size_t count, size_t item_size)
     return memory_alloc(count * item_size);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the header's */
 void spread_move(void *items_pointer, size_t *capacity, size_t count, size_t more, size_t item_size)
 {
     (void)items_pointer;

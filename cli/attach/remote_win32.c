@@ -3,7 +3,7 @@
 #include <psapi.h>
 #include <string.h>
 
-#include "cli/library.h"
+#include "cli/library_win32.h"
 #include "common/array.h"
 #include "common/os/system.h"
 #include "common/os/text_win32.h"
@@ -141,7 +141,7 @@ static HMODULE load_agent(HANDLE process, uint64_t deadline_ns, struct error *er
         return NULL;
     }
     char path[PATH_MAX];
-    if (!library_find(path, err)) {
+    if (!library_find_dll(path, err)) {
         return NULL;
     }
     wchar_t *wide = text_to_wide(path);

@@ -9,7 +9,6 @@
 #include "common/os/system.h"
 #include "common/os/text_win32.h"
 
-#include <aclapi.h>
 #include <winioctl.h>
 
 enum {
@@ -40,35 +39,46 @@ static bool mark_for_deletion(HANDLE file, bool doomed)
     return SetFileInformationByHandle(file, FileDispositionInfo, &disposition, sizeof disposition);
 }
 
-/* Only our user may open it, whatever the folder would pass on. */
-static HANDLE create_private(const wchar_t *path)
-{
+struct rights {
+    SECURITY_DESCRIPTOR descriptor;
     union {
         TOKEN_USER user;
         char room[sizeof(TOKEN_USER) + SECURITY_MAX_SID_SIZE];
     } token;
     union {
         ACL list;
-        char room[sizeof(ACL) + sizeof(ACCESS_ALLOWED_ACE) + SECURITY_MAX_SID_SIZE];
+        char room[sizeof(ACL) + 2 * (sizeof(ACCESS_ALLOWED_ACE) + SECURITY_MAX_SID_SIZE)];
     } access;
-    SECURITY_DESCRIPTOR descriptor;
+};
+
+/* Only our user has any, whatever the folder would pass on. */
+static bool describe_private(struct rights *rights)
+{
     HANDLE own = NULL;
-    bool ok = OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &own) &&
-              GetTokenInformation(own, TokenUser, &token, sizeof token, &(DWORD){0}) &&
-              InitializeAcl(&access.list, sizeof access, ACL_REVISION) &&
-              AddAccessAllowedAce(&access.list, ACL_REVISION,
-                                  FILE_ALL_ACCESS & ~(DWORD)FILE_EXECUTE, token.user.User.Sid) &&
-              InitializeSecurityDescriptor(&descriptor, SECURITY_DESCRIPTOR_REVISION) &&
-              SetSecurityDescriptorOwner(&descriptor, token.user.User.Sid, FALSE) &&
-              SetSecurityDescriptorDacl(&descriptor, TRUE, &access.list, FALSE) &&
-              SetSecurityDescriptorControl(&descriptor, SE_DACL_PROTECTED, SE_DACL_PROTECTED);
-    if (own != NULL) {
-        CloseHandle(own);
+    if (!OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &own)) {
+        return false;
     }
-    SECURITY_ATTRIBUTES attributes = {sizeof attributes, &descriptor, FALSE};
-    return ok ? CreateFileW(path, GENERIC_WRITE | DELETE | READ_CONTROL | WRITE_DAC,
-                            FILE_SHARE_DELETE, &attributes, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, NULL)
-              : INVALID_HANDLE_VALUE;
+    bool known =
+        GetTokenInformation(own, TokenUser, &rights->token, sizeof rights->token, &(DWORD){0});
+    CloseHandle(own);
+    return known && InitializeAcl(&rights->access.list, sizeof rights->access, ACL_REVISION) &&
+           AddAccessAllowedAce(&rights->access.list, ACL_REVISION,
+                               FILE_ALL_ACCESS & ~(DWORD)FILE_EXECUTE,
+                               rights->token.user.User.Sid) &&
+           InitializeSecurityDescriptor(&rights->descriptor, SECURITY_DESCRIPTOR_REVISION) &&
+           SetSecurityDescriptorOwner(&rights->descriptor, rights->token.user.User.Sid, FALSE) &&
+           SetSecurityDescriptorDacl(&rights->descriptor, TRUE, &rights->access.list, FALSE) &&
+           SetSecurityDescriptorControl(&rights->descriptor, SE_DACL_PROTECTED, SE_DACL_PROTECTED);
+}
+
+static HANDLE create_private(const wchar_t *path)
+{
+    struct rights rights;
+    SECURITY_ATTRIBUTES attributes = {sizeof attributes, &rights.descriptor, FALSE};
+    return describe_private(&rights)
+               ? CreateFileW(path, GENERIC_WRITE | DELETE | WRITE_DAC, FILE_SHARE_DELETE,
+                             &attributes, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, NULL)
+               : INVALID_HANDLE_VALUE;
 }
 
 static bool create(struct output *output, struct error *err)
@@ -154,33 +164,18 @@ bool store_skip(void *context, uint64_t size, struct error *err)
            cannot_write(output, err);
 }
 
-/* Adds the right to read for everyone. */
 bool output_share(struct output *output, struct error *err)
 {
-    if (output->is_stream) {
-        return true;
-    }
-    EXPLICIT_ACCESSW everyone = {.grfAccessPermissions = FILE_GENERIC_READ,
-                                 .grfAccessMode = GRANT_ACCESS};
-    SID world = {SID_REVISION, 1, {SECURITY_WORLD_SID_AUTHORITY}, {SECURITY_WORLD_RID}};
-    BuildTrusteeWithSidW(&everyone.Trustee, &world);
-    PSECURITY_DESCRIPTOR descriptor = NULL;
-    ACL *before = NULL;
-    ACL *after = NULL;
-    DWORD cause = GetSecurityInfo(handle_of(output), SE_FILE_OBJECT, DACL_SECURITY_INFORMATION,
-                                  NULL, NULL, &before, NULL, &descriptor);
+    SID everyone = {SID_REVISION, 1, {SECURITY_WORLD_SID_AUTHORITY}, {SECURITY_WORLD_RID}};
+    struct rights rights;
     /* A file system without access lists hides nothing. */
-    if (cause == ERROR_SUCCESS && before != NULL) {
-        cause = SetEntriesInAclW(1, &everyone, before, &after);
-    }
-    if (after != NULL) {
-        cause = SetSecurityInfo(handle_of(output), SE_FILE_OBJECT, DACL_SECURITY_INFORMATION, NULL,
-                                NULL, after, NULL);
-    }
-    LocalFree(after);
-    LocalFree(descriptor);
-    SetLastError(cause);
-    return cause == ERROR_SUCCESS || cannot_write(output, err);
+    return output->is_stream ||
+           (describe_private(&rights) &&
+            AddAccessAllowedAce(&rights.access.list, ACL_REVISION, FILE_GENERIC_READ, &everyone) &&
+            SetKernelObjectSecurity(handle_of(output), DACL_SECURITY_INFORMATION,
+                                    &rights.descriptor)) ||
+           GetLastError() == ERROR_NOT_SUPPORTED || GetLastError() == ERROR_INVALID_FUNCTION ||
+           cannot_write(output, err);
 }
 
 bool store_commit(struct output *output, struct error *err)

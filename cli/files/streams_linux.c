@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): Windows counts them again */
 char **streams_arguments(int *count, char **arguments)
 {
     (void)count;

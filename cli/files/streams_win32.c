@@ -13,7 +13,6 @@ enum {
 };
 
 /* The C runtime's own parser, which no header declares. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 int __wgetmainargs(int *count, wchar_t ***words, wchar_t ***environment, int expand, int *mode);
 
 /* Those of main() are in a code page, which has lost most characters. */

@@ -28,7 +28,6 @@ struct image {
 };
 
 /* From the C++ runtime, of which only this is linked. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status);
 
 static bool map_file(struct image *image, const wchar_t *path, const char *build_id)

@@ -90,4 +90,4 @@ $(NATIVE_LINT): private LINT_GCC := gcc
 $(NATIVE_LINT): private CLANG_TARGET :=
 $(NATIVE_LINT): private lint_flags = $(WINE_TEST_FLAGS)
 $(LINT)/tests/win32/hosts/%.c.tidy $(LINT)/tests/win32/posix/%.tidy: private lint_flags = \
-    -std=c11 -D_GNU_SOURCE -I. -Itests/win32/posix
+    -std=c11 -D_GNU_SOURCE -I. -Itests/win32/posix -D_X86INTRIN_H_INCLUDED -D__X86INTRIN_H
