@@ -71,8 +71,9 @@
      .help = "Rank sites by the bytes that are still live, or by all that were allocated."}, \
     TOP_OPTION
 
-/* The agent's options that can change while it runs. */
-#define CHANGING_OPTIONS \
+#define AGENT_OPTIONS \
+    {.name = "socket", .type = OPTION_TEXT, .placeholder = "PATH", .max = 107, \
+     .help = "Listen on this path too, for a sidecar. %p is the pid."}, \
     {.name = "timeline", .type = OPTION_TIME, .bare = "10s", .min = 100, .max = DAY_MS, \
      .may_be_off = true, .help = "Take a sample for the timeline this often."}, \
     {.name = "trim_interval", .type = OPTION_TIME, .min = 100, .max = DAY_MS, .may_be_off = true, \
@@ -307,10 +308,11 @@ const struct command_spec command_table[] = {
         .name = "set",
         .summary = "Show or change the agent's options.",
         .details = "The value off ends a job, and so does 0 but for profile. If one value is bad, "
-                   "nothing changes. An attached agent stays while a job runs.",
+                   "nothing changes. Paths are the process's. A socket can be added, "
+                   "but not moved. An attached agent stays while a job runs.",
         .impact = IMPACT_LOW,
         .impact_note = "That of the jobs which it starts.",
-        .options = OPTIONS(CHANGING_OPTIONS),
+        .options = OPTIONS(AGENT_OPTIONS),
         .example = "hpcmd 4242 set timeline=10s dump_at=70% dump_dir=/var/crash",
     },
     {
@@ -372,9 +374,7 @@ const struct option_spec common_options[] = {
 };
 
 const struct option_spec agent_options[] = {
-    {.name = "socket", .type = OPTION_TEXT, .placeholder = "PATH", .max = 107,
-     .help = "Listen on this path too, for a sidecar. %p is the pid."},
-    CHANGING_OPTIONS,
+    AGENT_OPTIONS,
     {0},
 };
 /* clang-format on */

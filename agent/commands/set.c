@@ -67,6 +67,40 @@ static bool change_profile(struct error *err)
     return result != NULL;
 }
 
+static bool check_trim(const struct settings *before, struct error *err)
+{
+    const struct allocator *allocator = allocator_active();
+    return settings.trim_interval_ms == before->trim_interval_ms ||
+           settings.trim_interval_ms == 0 || allocator->trim != NULL ||
+           allocator_unsupported(allocator, "trim", err);
+}
+
+static bool check_log(const struct settings *before, struct error *err)
+{
+    return strcmp(settings.log, before->log) == 0 || settings.log[0] == '\0' ||
+           settings_log("logging to this file") ||
+           error_errno(err, ERROR_USAGE, "option 'log': cannot append to %.300s", settings.log);
+}
+
+/* Neither this nor a change of the profile can be undone if the other fails. */
+static bool change_socket(const json_t *params, const struct settings *before, struct error *err)
+{
+    if (strcmp(settings.socket, before->socket) == 0) {
+        return true;
+    }
+    if (json_object_get(params, "profile") != NULL) {
+        return error_set(err, ERROR_USAGE, "set socket and profile in two commands");
+    }
+    if (before->socket[0] != '\0') {
+        return error_set(err, ERROR_USAGE, "the agent's socket is %s, and cannot be moved",
+                         before->socket);
+    }
+    return settings_open_socket != NULL
+               ? settings_open_socket(err)
+               : error_set(err, ERROR_UNSUPPORTED,
+                           "on this system, the option socket works only at the start");
+}
+
 static bool change(const json_t *params, struct error *err)
 {
     if (!guest_is(GUEST_SERVER)) {
@@ -74,15 +108,9 @@ static bool change(const json_t *params, struct error *err)
                          "an application changes its agent's options with hpcmd_start()");
     }
     struct settings before = settings;
-    bool ok =
-        settings_change(params, err) &&
-        (settings.trim_interval_ms == before.trim_interval_ms || settings.trim_interval_ms == 0 ||
-         allocator_active()->trim != NULL ||
-         allocator_unsupported(allocator_active(), "trim", err)) &&
-        (json_object_get(params, "log") == NULL || settings.log[0] == '\0' ||
-         settings_log("logging to this file") ||
-         error_errno(err, ERROR_USAGE, "option 'log': cannot append to %.300s", settings.log)) &&
-        (json_object_get(params, "profile") == NULL || change_profile(err));
+    bool ok = settings_change(params, err) && check_trim(&before, err) && check_log(&before, err) &&
+              change_socket(params, &before, err) &&
+              (json_object_get(params, "profile") == NULL || change_profile(err));
     settings.profile_is_due = false;
     if (!ok) {
         settings = before;

@@ -14,6 +14,7 @@
 #include "protocol/commands.h"
 
 struct settings settings = {.dump_keep = 5, .dump_max_bytes = 2 * GIB};
+bool (*settings_open_socket)(struct error *err);
 
 static bool parse_one(char *item, json_t *values, struct error *err)
 {

@@ -29,6 +29,9 @@ struct settings {
 /* Changed only by the agent's thread, under the handlers' lock, or while it is not running. */
 extern struct settings settings;
 
+/* Makes a running agent listen on `settings.socket`. The listener sets it, if it can do that. */
+extern bool (*settings_open_socket)(struct error *err);
+
 /* Applies "name=value,name,...". Good options take effect even if others are bad; `err` then
  * describes the first bad one. */
 bool settings_apply(const char *text, struct error *err);

@@ -22,6 +22,9 @@ static struct watch {
     uint64_t due_ns;
     bool has_fired;
     uint64_t rested_ns;
+    /* See is_newcomer(). */
+    bool was_set_at_birth;
+    uint64_t held_at_birth_bytes;
     /* The cgroup costs ten times as much to read, so in between, the process's growth stands in. */
     struct memory_limit limit;
     uint64_t held_at_limit_bytes;
@@ -29,13 +32,21 @@ static struct watch {
 } watch;
 
 static uint64_t began_ns;
+static enum {
+    BORN_BY_EXEC,
+    BORN_BY_FORK,
+    BORN_EARLIER
+} birth;
 
 static uint64_t due_ns(void)
 {
     if (watch.bytes != settings.dump_at_bytes || watch.percent != settings.dump_at_percent) {
-        watch =
-            (struct watch){.bytes = settings.dump_at_bytes, .percent = settings.dump_at_percent};
+        watch = (struct watch){.bytes = settings.dump_at_bytes,
+                               .percent = settings.dump_at_percent,
+                               .was_set_at_birth = birth != BORN_EARLIER,
+                               .held_at_birth_bytes = birth == BORN_BY_FORK ? FIGURE_UNKNOWN : 0};
     }
+    birth = BORN_EARLIER;
     return watch.bytes != 0 || watch.percent != 0 || evidence_is_running() ? watch.due_ns
                                                                            : JOB_NEVER;
 }
@@ -60,19 +71,32 @@ static uint64_t read_cgroup_level(uint64_t held_bytes)
     return watch.limit.used_bytes;
 }
 
+/* A process that is born over the threshold has crossed nothing: the memory is its parent's, or
+ * its cgroup's. Until it has grown itself, its evidence would only push out that of the cause. */
+static bool is_newcomer(uint64_t held_bytes, uint64_t level, uint64_t threshold)
+{
+    if (watch.held_at_birth_bytes == FIGURE_UNKNOWN) {
+        watch.held_at_birth_bytes = held_bytes;
+    }
+    watch.was_set_at_birth = watch.was_set_at_birth && level >= threshold &&
+                             held_bytes < watch.held_at_birth_bytes + threshold / 10;
+    return watch.was_set_at_birth;
+}
+
 /* Returns how long to wait for the next look. */
 static uint64_t look(void)
 {
     struct usage usage = reading_usage();
-    uint64_t level = reading_held_bytes(&usage);
-    level = watch.percent != 0 && level != FIGURE_UNKNOWN ? read_cgroup_level(level) : level;
+    uint64_t held = reading_held_bytes(&usage);
+    uint64_t level = watch.percent != 0 && held != FIGURE_UNKNOWN ? read_cgroup_level(held) : held;
     uint64_t threshold = settings_dump_threshold(watch.limit.limit_bytes);
     if (level == FIGURE_UNKNOWN || threshold == FIGURE_UNKNOWN) {
         return LONGEST_WAIT_MS;
     }
     /* A level that wavers around the threshold is one crossing. */
     watch.has_fired = watch.has_fired && level >= threshold - threshold / 10;
-    if (!watch.has_fired && level >= threshold && clock_now_ns() >= watch.rested_ns) {
+    if (!is_newcomer(held, level, threshold) && !watch.has_fired && level >= threshold &&
+        clock_now_ns() >= watch.rested_ns) {
         watch.has_fired = true;
         began_ns = clock_now_ns();
         evidence_begin(&(struct crossing){level, threshold, watch.percent, usage});
@@ -114,6 +138,7 @@ static void forget(void)
 {
     watch = (struct watch){0};
 
+    birth = BORN_BY_FORK;
     evidence_forget();
 }
 

@@ -35,7 +35,7 @@ def measure(interval: str) -> Iterator[Row]:
         inside = sampler_seconds(host.pid) - inside
         samples = json.loads(timed(HPCMD, host.pid, "timeline", "--json")[1])["samples"]
         heaps = [size for size in samples["heap_free_bytes"][:-1] if size is not None and size > 5e6]
-        if len(samples["time_ms"]) < SECONDS or not heaps or int(host.ask("")) < work + 1e6:
+        if len(samples["time_ms"]) < SECONDS or len(heaps) < 2 or int(host.ask("")) < work + 1e6:
             raise Failure(f"the host or the sampler did not do its work: {samples}")
     for what, cost in ("agent's CPU", cpu), ("sampling", inside):
         yield Row(f"timeline={interval}, {what}", cost, "elapsed", elapsed, at_most=0.002, as_percent=True)

@@ -30,7 +30,7 @@ static int count_sets(void)
     return atoi(shell("ls -d sets/hpcmd-leaker-2*Z-*/summary.json | wc -l").out);
 }
 
-/* The agent has to see the fall before the next rise counts. */
+/* Returns the folder of the new set. */
 static const char *cross(struct host *host, const char *growth)
 {
     int64_t before = jobs_counter(host->pid, "evidence_written");
@@ -158,6 +158,34 @@ START_TEST(each_crossing_writes_one_set)
                 count_sets() == 2));
 }
 
+START_TEST(a_child_that_is_born_over_the_threshold_has_to_grow_itself)
+{
+    struct host host = host_start(LEAKER("children,dump_at=20M,dump_dir=sets"));
+    host_ask(&host, "leak 24");
+    eventually(jobs_counter(host.pid, "evidence_written") == 1);
+    pid_t child = atoi(host_ask(&host, "fork"));
+    eventually(hpcmd("%d set --no-attach", child).status == 0);
+    usleep(200000);
+    ck_assert_int_eq(count_sets(), 1);
+    kill(child, SIGUSR1);
+    eventually(jobs_counter(child, "evidence_written") == 1);
+    ck_assert_int_eq(figure(json_object_get(analyze("sets"), "summary"), "pid"), child);
+}
+
+START_TEST(a_small_program_that_starts_in_a_full_cgroup_writes_nothing)
+{
+    struct host large = cgroup_start_host(100 * MIB, HOSTS "leaker");
+    host_ask(&large, "leak 60");
+    struct host small = cgroup_start_host(100 * MIB, LEAKER("dump_at=50%,dump_dir=sets"));
+    assert_near(figure(ask(small.pid, "sample"), "limit_used_bytes"), 63 * MIB, 3 * MIB);
+    usleep(200000);
+    ck_assert_int_eq(count_sets(), 0);
+    host_ask(&small, "leak 6");
+    eventually(jobs_counter(small.pid, "evidence_written") == 1);
+    host_finish(&small);
+    host_finish(&large);
+}
+
 START_TEST(the_oldest_sets_go_by_number_and_by_size)
 {
     struct host host = host_start(LEAKER("dump_dir=sets,dump_keep=2"));
@@ -264,6 +292,8 @@ int main(void)
         a_host_that_stops_just_past_the_threshold_is_not_killed,
         a_host_that_rewrites_all_its_pages_during_the_dump_is_not_killed,
         a_dump_into_memory_takes_at_most_a_quarter_of_the_room, each_crossing_writes_one_set,
+        a_child_that_is_born_over_the_threshold_has_to_grow_itself,
+        a_small_program_that_starts_in_a_full_cgroup_writes_nothing,
         the_oldest_sets_go_by_number_and_by_size,
         rotation_follows_no_link_and_leaves_what_is_not_its_own, a_folder_that_has_gone_is_reported,
         a_dump_that_a_call_of_the_host_cuts_short_is_taken_again,

@@ -70,10 +70,9 @@ START_TEST(set_changes_options_and_off_leaves_an_agent_that_never_wakes)
 START_TEST(a_bad_value_changes_nothing)
 {
     static const char *const bad[] = {
-        "trim_interval=soon", "trim_interval=1ms", "dump_at=100%",
-        "dump_at=0%",         "dump_at=5.5%",      "dump_dir=/no/such/folder",
-        "dump_dir=/dev/null", "dump_keep=0",       "log=/no/such/file",
-        "socket=s",           "profile=2M"};
+        "trim_interval=soon", "trim_interval=1ms",        "dump_at=100%",       "dump_at=0%",
+        "dump_at=5.5%",       "dump_dir=/no/such/folder", "dump_dir=/dev/null", "dump_keep=0",
+        "log=/no/such/file",  "socket=/no/such/socket",   "profile=2M"};
     struct host host = host_start(LEAKER("timeline=1h,profile=1M"));
     const char *before = options_of(host.pid);
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
@@ -84,6 +83,16 @@ START_TEST(a_bad_value_changes_nothing)
     struct outcome started = hpcmd("run dump_at=1G,dump_dir=/no/such/folder -- true");
     ck_assert_int_eq(started.status, 0);
     assert_contains(started.err, "cannot write into /no/such/folder");
+}
+
+START_TEST(a_socket_can_be_added_but_not_moved)
+{
+    struct host host = host_start(LEAKER(""));
+    ask(host.pid, "set socket=agent.sock");
+    ck_assert_int_eq(figure(parse(hpcmd("./agent.sock sample --json").out), "pid"), host.pid);
+    assert_contains(hpcmd("%d set socket=other.sock", host.pid).err, "cannot be moved");
+    ck_assert_int_eq(host_finish(&host), 0);
+    ck_assert_str_eq(shell("ls").out, "");
 }
 
 START_TEST(samples_are_the_kernels_and_glibcs_figures_and_keep_a_brief_peak)
@@ -314,7 +323,7 @@ START_TEST(an_attached_agent_stays_while_a_job_runs)
 int main(void)
 {
     return RUN_TESTS(set_changes_options_and_off_leaves_an_agent_that_never_wakes,
-                     a_bad_value_changes_nothing,
+                     a_bad_value_changes_nothing, a_socket_can_be_added_but_not_moved,
                      samples_are_the_kernels_and_glibcs_figures_and_keep_a_brief_peak,
                      a_slow_allocator_is_left_alone_while_the_kernel_is_still_asked,
                      trims_dumps_and_profiles_are_events_with_phases_and_figures,

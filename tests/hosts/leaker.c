@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "tests/hosts/host.h"
@@ -82,11 +83,16 @@ static void enter_own_namespace(void)
     close(fd);
 }
 
+/* The child leaks 4 MiB at each SIGUSR1. */
 static void fork_idler(void)
 {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     pid_t child = fork();
-    while (child == 0) {
-        pause();
+    for (int number = 0; child == 0 && sigwait(&signals, &number) == 0;) {
+        take_orders(4, 4088);
     }
     host_say("%d", child);
 }

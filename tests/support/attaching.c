@@ -78,6 +78,9 @@ void attaching_run_every_command(pid_t pid, bool must_support_all)
                                               {"leaks", "leaks"},
                                               {"holders", "holders"},
                                               {"diagnose", "diagnose"},
+                                              {"sample", "sample --resident"},
+                                              {"timeline", "timeline"},
+                                              {"set", "set"},
                                               {"metrics", "metrics"}};
     const char *help = hpcmd("help --json").out;
     assert_contains(help, "\"name\":\"heap_dump\"");
