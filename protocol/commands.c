@@ -23,7 +23,8 @@
 #define DAY_MS UINT64_C(86400000)
 
 #define SNAPSHOT_IMPACT                                                                            \
-    "Threads wait while the page tables are copied; a child process then reads the copy."
+    "Threads wait while the page tables are copied; a child process then reads the copy. "         \
+    "On Windows they wait until the heap is read."
 
 /* clang-format off */
 #define SURVEY_IMPACT \
@@ -73,10 +74,10 @@
 
 #define AGENT_OPTIONS \
     {.name = "socket", .type = OPTION_TEXT, .placeholder = "PATH", .max = 107, \
-     .help = "Listen on this path too, for a sidecar. %p is the pid."}, \
-    {.name = "timeline", .type = OPTION_TIME, .bare = "10s", .min = 100, .max = DAY_MS, \
+     .help = "Listen on this path too (on Windows, a pipe's), for a sidecar. %p is the pid."}, \
+    {.name = "timeline", .type = OPTION_TIME, .bare = "10s", .min = 10, .max = DAY_MS, \
      .may_be_off = true, .help = "Take a sample for the timeline this often."}, \
-    {.name = "trim_interval", .type = OPTION_TIME, .min = 100, .max = DAY_MS, .may_be_off = true, \
+    {.name = "trim_interval", .type = OPTION_TIME, .min = 10, .max = DAY_MS, .may_be_off = true, \
      .help = "Trim this often, unless it would gain little or the pages come straight back."}, \
     {.name = "dump_at", .type = OPTION_LEVEL, .may_be_off = true, \
      .help = "Write evidence each time RSS and swap rise past this size, or the cgroup past this " \
@@ -276,7 +277,9 @@ const struct command_spec command_table[] = {
         .options = OPTIONS(
             {.name = "resident", .type = OPTION_BOOL,
              .help = "Also say how much of the free heap a trim would release, and how much "
-                     "live blocks pin."}),
+                     "live blocks pin."},
+            {.name = "no_limit", .type = OPTION_BOOL,
+             .help = "Leave out the cgroup's figures, which cost more than the others."}),
         .example = "hpcmd 4242 sample --json",
     },
     {
@@ -331,9 +334,10 @@ const struct command_spec program_commands[] = {
     {
         .name = "run",
         .operands = " -- PROGRAM ...",
-        .summary = "Become a program, with the agent preloaded.",
-        .details = "The pid and the exit status are the program's. The programs that it starts "
-                   "inherit LD_PRELOAD and get an agent each. The options come before the --.",
+        .summary = "Start a program with the agent.",
+        .details = "The exit status is the program's. On Linux so is the pid, and the programs "
+                   "that it starts inherit LD_PRELOAD and get an agent each. The options come "
+                   "before the --.",
         .options = agent_options,
         .example = "hpcmd run --children -- nginx",
     },
@@ -364,7 +368,7 @@ const struct option_spec common_options[] = {
      .help = "Give up on a command after this long. Without it, hpcmd gives up only after "
              "30 seconds in which the agent sent nothing."},
     {.name = "no_attach", .type = OPTION_BOOL,
-     .help = "Fail if the process has no listening agent, rather than load one by ptrace."},
+     .help = "Fail if the process has no listening agent, rather than load one."},
     {.name = "force", .type = OPTION_BOOL,
      .help = "Attach in spite of a seccomp filter that might kill the process, and take a "
              "snapshot in spite of the memory limit."},

@@ -15,9 +15,11 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     json_put_figure(result, "rss_bytes", usage.rss_bytes);
     json_put_figure(result, "swap_bytes", usage.swap_bytes);
     json_put_figure(result, "threads", usage.threads);
-    struct memory_limit limit = limit_read();
-    json_put_figure(result, "limit_bytes", limit.limit_bytes);
-    json_put_figure(result, "limit_used_bytes", limit.used_bytes);
+    if (!json_get_flag(params, "no_limit")) {
+        struct memory_limit limit = limit_read();
+        json_put_figure(result, "limit_bytes", limit.limit_bytes);
+        json_put_figure(result, "limit_used_bytes", limit.used_bytes);
+    }
     struct heap_reading heap = reading_heap_polled(json_get_flag(params, "resident"));
     json_put_text(result, "allocator", allocator_active()->name);
     json_put_figure(result, "heap_in_use_bytes", heap.in_use_bytes);

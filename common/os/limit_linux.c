@@ -123,18 +123,22 @@ static void apply_group(void *context, const struct cgroup_version *version, con
     least->used_bytes = limit == least->limit_bytes ? used : least->used_bytes;
 }
 
-/* From the process's own cgroup upwards. */
-static void each_group(const char *folder, group_visitor *visit, void *context)
+/* From the process's own cgroup upwards, by the mounts of the process in `viewer`. False if those
+ * do not show it. */
+static bool each_group(const char *folder, const char *viewer, group_visitor *visit, void *context)
 {
+    bool is_shown = false;
     struct buffer groups = {0};
     struct buffer text = {0};
     for (size_t i = 0; i < COUNT_OF(versions) && proc_read(&groups, "%s/cgroup", folder); i++) {
         const char *group = find_group(groups.data, &versions[i]);
-        if (group == NULL || !proc_read(&text, "%s/mountinfo", folder)) {
+        if (group == NULL || !proc_read(&text, "%s/mountinfo", viewer)) {
             continue;
         }
         char path[PATH_MAX];
         size_t top = find_folder(text.data, &versions[i], group, path);
+        /* One outside the viewer's cgroup namespace has a path that leads up. */
+        is_shown = top > 0 && !text_starts_with(group, "/..");
         while (top > 0) {
             visit(context, &versions[i], path, &text);
             char *slash = strrchr(path + top, '/');
@@ -147,13 +151,20 @@ static void each_group(const char *folder, group_visitor *visit, void *context)
     }
     buffer_free(&groups);
     buffer_free(&text);
+    return is_shown;
 }
 
 struct memory_limit limit_read_cgroup(const char *folder)
 {
     struct memory_limit least = {FIGURE_UNKNOWN, FIGURE_UNKNOWN, FIGURE_UNKNOWN};
-    each_group(folder, apply_group, &least);
+    each_group(folder, folder, apply_group, &least);
     return least;
+}
+
+bool limit_read_other(const char *folder, struct memory_limit *least)
+{
+    *least = (struct memory_limit){FIGURE_UNKNOWN, FIGURE_UNKNOWN, FIGURE_UNKNOWN};
+    return each_group(folder, PROC_SELF, apply_group, least);
 }
 
 static void check_oom_group(void *context, const struct cgroup_version *version, const char *folder,
@@ -167,7 +178,7 @@ static void check_oom_group(void *context, const struct cgroup_version *version,
 bool limit_kills_whole_cgroup(const char *folder)
 {
     bool is_killed_whole = false;
-    each_group(folder, check_oom_group, &is_killed_whole);
+    each_group(folder, folder, check_oom_group, &is_killed_whole);
     return is_killed_whole;
 }
 
