@@ -10,6 +10,9 @@ struct budget {
     uint64_t paid_ns;  /* when all that was spent has been earned; starts as 0 */
 };
 
+/* The clock that measures costs, on one thread. */
+uint64_t budget_cost_clock_ns(void);
+
 /* When the task may run again, on clock_now_ns(). It may lie in the past. */
 static inline uint64_t budget_ready_ns(const struct budget *budget)
 {

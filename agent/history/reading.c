@@ -59,9 +59,10 @@ struct heap_reading reading_heap_polled(bool with_resident)
         last->reading.age_ms = (now_ns - last->taken_ns) / 1000000 + 1;
         return last->reading;
     }
+    uint64_t cost_ns = budget_cost_clock_ns();
     *last = (struct kept_reading){
         reading_heap(with_resident), now_ns, {POLL_ONE_IN, POLL_BURST_NS, last->budget.paid_ns}};
-    budget_spend(&last->budget, now_ns, clock_now_ns() - now_ns);
+    budget_spend(&last->budget, now_ns, budget_cost_clock_ns() - cost_ns);
     return last->reading;
 }
 

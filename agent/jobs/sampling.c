@@ -9,7 +9,7 @@
 
 enum {
     ONE_IN = 1000,
-    BURST_NS = 1000000
+    BURST_NS = 2000000
 };
 
 static struct sampling {
@@ -41,25 +41,26 @@ static void add_sample(const struct usage *usage, const struct heap_reading *hea
     history_add_sample(&sample);
 }
 
-/* The kernel's figures get at most half of the budget, and the allocator is asked with the rest. */
+/* The kernel's figures get at most two thirds of the budget, and the allocator is asked with the
+ * rest. */
 static void run(void)
 {
     call_lock();
     uint64_t start_ns = clock_now_ns();
+    uint64_t cost_ns = budget_cost_clock_ns();
     struct usage usage = reading_usage();
-    uint64_t middle_ns = clock_now_ns();
+    /* The lesser of two, so that one cold cache does not make a gap. */
+    uint64_t kernel_ns = sampling.kernel_ns;
+    sampling.kernel_ns = budget_cost_clock_ns() - cost_ns;
+    kernel_ns = min_u64(kernel_ns, sampling.kernel_ns);
     struct heap_reading heap =
-        middle_ns >= budget_ready_ns(&budget) ? reading_heap(false) : reading_of_no_heap;
-    uint64_t heap_ns = clock_now_ns() - middle_ns;
+        start_ns >= budget_ready_ns(&budget) ? reading_heap(false) : reading_of_no_heap;
     add_sample(&usage, &heap);
-    /* One slow reading means that we were off the CPU, which costs the host nothing here. */
-    uint64_t kernel_ns = min_u64(middle_ns - start_ns, sampling.kernel_ns);
-    sampling.kernel_ns = middle_ns - start_ns;
-    budget_spend(&budget, start_ns, kernel_ns + heap_ns);
-    history.counters.sampler_ns += kernel_ns + heap_ns;
+    budget_spend(&budget, start_ns, budget_cost_clock_ns() - cost_ns);
+    history.counters.sampler_ns += clock_now_ns() - start_ns;
     call_unlock();
 
-    uint64_t interval_ns = max_u64(sampling.interval_ms * 1000000, kernel_ns * 2 * ONE_IN);
+    uint64_t interval_ns = max_u64(sampling.interval_ms * 1000000, kernel_ns * ONE_IN * 3 / 2);
     bool is_on_time = sampling.due_ns != 0 && sampling.due_ns + interval_ns / 2 > start_ns;
     sampling.due_ns = (is_on_time ? sampling.due_ns : start_ns) + interval_ns;
 }

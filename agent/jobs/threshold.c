@@ -64,10 +64,11 @@ static uint64_t read_cgroup_level(uint64_t held_bytes)
         (watch.has_fired || guess < settings_dump_threshold(watch.limit.limit_bytes))) {
         return guess;
     }
+    uint64_t cost_ns = budget_cost_clock_ns();
     watch.limit = limit_read();
     watch.held_at_limit_bytes = held_bytes;
-    watch.limit_due_ns =
-        now_ns + min_u64((clock_now_ns() - now_ns) * 2000, LONGEST_WAIT_MS * UINT64_C(1000000));
+    watch.limit_due_ns = now_ns + min_u64((budget_cost_clock_ns() - cost_ns) * 2000,
+                                          LONGEST_WAIT_MS * UINT64_C(1000000));
     return watch.limit.used_bytes;
 }
 

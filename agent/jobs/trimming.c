@@ -97,6 +97,7 @@ static uint64_t trim(uint64_t start_ns, uint64_t worth_bytes)
 static void run(void)
 {
     uint64_t start_ns = clock_now_ns();
+    uint64_t cost_ns = budget_cost_clock_ns();
     struct usage usage = reading_usage();
     uint64_t held_bytes = reading_held_bytes(&usage);
     judge_last_trim(held_bytes);
@@ -107,8 +108,7 @@ static void run(void)
     bool gains = !rests && would_gain(worth_bytes);
     uint64_t released = gains ? trim(start_ns, worth_bytes) : FIGURE_UNKNOWN;
     memory_release_spare();
-    uint64_t cost_ns = clock_now_ns() - start_ns;
-    budget_spend(&budget, start_ns, cost_ns);
+    budget_spend(&budget, start_ns, budget_cost_clock_ns() - cost_ns);
     trimming.due_ns = clock_after_ms(trimming.interval_ms);
 
     call_lock();
@@ -117,7 +117,7 @@ static void run(void)
     counters->auto_trims_skipped += !rests && !gains ? 1 : 0;
     counters->auto_trims += released != FIGURE_UNKNOWN ? 1 : 0;
     counters->auto_trim_released_bytes += released != FIGURE_UNKNOWN ? released : 0;
-    counters->auto_trim_ns += cost_ns;
+    counters->auto_trim_ns += clock_now_ns() - start_ns;
     call_unlock();
 }
 

@@ -126,7 +126,7 @@ START_TEST(a_slow_allocator_is_left_alone_while_the_kernel_is_still_asked)
     host_ask(&host, "thin");
     ask(host.pid, "set timeline=100ms");
     await_samples(host.pid, 6);
-    /* Walking 1.5 million free chunks takes over 3 ms, which pays for 2 s. */
+    /* Walking 1.5 million free chunks takes over 3 ms, which pays for a second. */
     const json_t *timeline = ask(host.pid, "timeline");
     ck_assert(json_is_integer(json_array_get(jobs_column(timeline, "heap_free_bytes"), 0)));
     ck_assert(json_is_null(json_array_get(jobs_column(timeline, "heap_free_bytes"), 1)));
