@@ -30,9 +30,10 @@ static inline _Atomic uint8_t *live_set_count(uint64_t address)
 }
 
 /* The whole cost of most frees. At any time. */
-static inline bool live_set_may_hold(const void *block)
+__attribute__((no_sanitize("thread"))) static inline bool live_set_may_hold(const void *block)
 {
-    /* Not an atomic load, which gcc will not fold into the comparison. */
+    /* Not an atomic load, which gcc will not fold into the comparison. A byte cannot tear, and the
+     * block's own count was raised before the block could reach this thread. */
     return __builtin_expect(*(const uint8_t *)live_set_count((uintptr_t)block) != 0, 0);
 }
 

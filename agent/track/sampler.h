@@ -42,8 +42,8 @@ static inline bool sampler_counts_down(uint64_t size)
 
 static inline bool sampler_passes(uint64_t size)
 {
-    return __builtin_expect(sampler_thread.session == sampler_session, 1) &&
-           sampler_counts_down(size);
+    uint32_t session = __atomic_load_n(&sampler_session, __ATOMIC_RELAXED);
+    return __builtin_expect(sampler_thread.session == session, 1) && sampler_counts_down(size);
 }
 
 /* After sampler_passes() said no. `block` may be NULL. `frame` is as for unwinder_capture(). */
