@@ -38,7 +38,29 @@ static bool open_output(const struct joint_task *task, struct output *output, st
     return output_open(output, task->file, pid, replaces, err);
 }
 
-static json_t *describe(const struct member *member)
+/* What we see of the process's cgroup. Workers share theirs, so `groups` keeps each by its name,
+ * and it is read once where each of their agents would read it again. */
+static json_t *find_group(json_t *groups, const struct process *process)
+{
+    struct buffer name = {0};
+    crowd_append_group(process, &name);
+    if (name.size > 0 && json_object_get(groups, name.data) == NULL) {
+        json_t *group = json_object();
+        struct memory_limit limit;
+        json_put_text(group, "cgroup", name.data);
+        if (crowd_read_limit(process, &limit)) {
+            json_t *figures = json_put_object(group, "figures");
+            json_put_figure(figures, "limit_bytes", limit.limit_bytes);
+            json_put_figure(figures, "limit_used_bytes", limit.used_bytes);
+        }
+        json_object_set_new_nocheck(groups, name.data, group);
+    }
+    json_t *group = json_object_get(groups, buffer_text(&name));
+    buffer_free(&name);
+    return group;
+}
+
+static json_t *describe(const struct member *member, const json_t *group)
 {
     json_t *process = member->figures != NULL ? json_incref(member->figures) : json_object();
     /* What tells one process's series from another's is never the agent's to say. */
@@ -46,14 +68,11 @@ static json_t *describe(const struct member *member)
     json_object_del(process, "program");
     json_object_del(process, "cgroup");
     member_put_identity(member, process);
-    struct buffer group = {0};
-    crowd_append_group(&member->session->process, &group);
-    if (group.size > 0) {
-        json_put_text(process, "cgroup", buffer_text(&group));
-    }
-    buffer_free(&group);
+    json_object_set(process, "cgroup", json_object_get(group, "cgroup"));
     if (member->figures == NULL) {
         member_put_error(member, process);
+    } else {
+        json_object_update(process, json_object_get(group, "figures"));
     }
     return process;
 }
@@ -64,12 +83,24 @@ static json_t *gather(const struct joint_task *task, struct error *err)
                               .with_resident = true};
     plan.timeout_ms = plan.timeout_ms != FIGURE_UNKNOWN ? plan.timeout_ms : DEFAULT_TIMEOUT_MS;
     member_list members = {0};
-    json_t *processes = json_array();
-    bool ok = members_create(&members, task->sessions, err) && round_run(&members, plan, err);
+    json_t *groups = json_object();
+    json_t *group_of = json_array();
+    bool ok = members_create(&members, task->sessions, err);
     for (size_t i = 0; ok && i < members.count; i++) {
-        ok = json_array_append_new(processes, describe(&members.items[i])) == 0 ||
+        json_t *group = find_group(groups, &members.items[i].session->process);
+        members.items[i].skips_limit = json_object_get(group, "figures") != NULL;
+        ok = json_array_append(group_of, group != NULL ? group : json_null()) == 0 ||
              error_no_memory(err);
     }
+    ok = ok && round_run(&members, plan, err);
+    json_t *processes = json_array();
+    for (size_t i = 0; ok && i < members.count; i++) {
+        ok = json_array_append_new(processes,
+                                   describe(&members.items[i], json_array_get(group_of, i))) == 0 ||
+             error_no_memory(err);
+    }
+    json_decref(group_of);
+    json_decref(groups);
     members_free(&members);
     if (!ok) {
         json_decref(processes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/client/endpoint.h"
+#include "common/os/limit.h"
 
 /* How many connections may be open at a time; at least one. */
 size_t crowd_capacity(void);
@@ -14,3 +15,5 @@ void crowd_wait(const struct endpoint *const *endpoints, bool *ready, size_t cou
 void crowd_append_name(const struct process *process, struct buffer *out);
 /* The control group, which tells the service or container. */
 void crowd_append_group(const struct process *process, struct buffer *out);
+/* That group's limit, as we see it from outside. False if only the agent can see it. */
+bool crowd_read_limit(const struct process *process, struct memory_limit *limit);

@@ -1,6 +1,7 @@
 #include "cli/fleet/crowd.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -71,4 +72,11 @@ void crowd_append_group(const struct process *process, struct buffer *out)
         buffer_append(out, path, strcspn(path, "\n"));
     }
     buffer_free(&text);
+}
+
+bool crowd_read_limit(const struct process *process, struct memory_limit *limit)
+{
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d", process->pid);
+    return limit_read_other(folder, limit);
 }

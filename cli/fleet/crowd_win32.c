@@ -40,3 +40,10 @@ void crowd_append_group(const struct process *process, struct buffer *out)
     (void)process;
     (void)out;
 }
+
+bool crowd_read_limit(const struct process *process, struct memory_limit *limit)
+{
+    (void)process;
+    (void)limit;
+    return false;
+}

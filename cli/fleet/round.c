@@ -93,9 +93,11 @@ static json_t *sample_from_stats(const json_t *stats)
     return sample;
 }
 
+/* With an older agent, the application may have a command of that name. Its entry has a summary. */
 static bool has_sample(const struct member *member)
 {
-    return session_find_command(member->session, "sample") != NULL;
+    const json_t *entry = session_find_command(member->session, "sample");
+    return entry != NULL && json_object_get(entry, "summary") == NULL;
 }
 
 static void fail(struct member *member)
@@ -117,7 +119,7 @@ static void ask(const struct round *round, struct member *member)
     if (!has_sample(member)) {
         method = member->sent_ns < member->rest_until_ns ? "hello" : "native_stats";
     } else if (round->plan.with_resident) {
-        params = json_pack("{s:b}", "resident", true);
+        params = json_pack("{s:b,s:b}", "resident", true, "no_limit", member->skips_limit);
     }
     client->deadline_ns = round->deadline_ns;
     member->stage = MEMBER_ASKED;
@@ -198,8 +200,8 @@ static void make_room(struct round *round)
 {
     bool queued = false;
     size_t count = list_awaited(round, &queued);
-    double share_ms =
-        (double)round->plan.timeout_ms / (double)(round->members->count / round->capacity + 3);
+    size_t turns = round->members->count / round->capacity + 3;
+    double share_ms = (double)round->plan.timeout_ms / (double)turns;
     for (size_t i = 0; queued && count >= round->capacity && i < count; i++) {
         if (clock_ms_since(round->awaited[i]->sent_ns) > share_ms) {
             session_disconnect(round->awaited[i]->session);
@@ -276,8 +278,9 @@ bool round_run(member_list *members, struct round_plan plan, struct error *err)
     for (size_t i = 0; i < members->count; i++) {
         struct member *member = &members->items[i];
         json_decref(member->figures);
-        *member =
-            (struct member){.session = member->session, .rest_until_ns = member->rest_until_ns};
+        *member = (struct member){.session = member->session,
+                                  .skips_limit = member->skips_limit,
+                                  .rest_until_ns = member->rest_until_ns};
     }
     while (ok && step(&round)) {
     }

@@ -5,6 +5,7 @@
 
 struct member {
     struct session *session;
+    bool skips_limit; /* set it if the cgroup's figures are known from elsewhere */
     /* The outcome of the last round: what `sample` answers, from an agent of any version. */
     json_t *figures; /* NULL if it failed */
     struct error err;

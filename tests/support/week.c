@@ -28,7 +28,7 @@ static void push_event(json_t *events, const char *name, const char *source, int
 json_t *week_timeline(void)
 {
     json_t *timeline = json_pack("{s:i,s:s,s:i,s:I}", "pid", 42, "process", "server", "interval_ms",
-                                 10000, "limit_bytes", (json_int_t)(600 * MIB));
+                                 10000, "limit_bytes", 600 * (json_int_t)MIB);
     json_t *samples = json_put_object(timeline, "samples");
     json_t *events = json_put_array(timeline, "events");
     int count = 0;
