@@ -16,6 +16,22 @@ START_TEST(native_stats_shows_the_limit_as_it_is_now)
 }
 END_TEST
 
+START_TEST(metrics_have_the_limit_whether_or_not_the_cli_sees_the_cgroup)
+{
+    struct host host = start_limited_host(200 * MIB);
+    host_ask(&host, "grow 5000 10000");
+    const char *const viewers[] = {"",
+                                   "unshare -m sh -c 'umount -l /sys/fs/cgroup && exec \"$@\"' - "};
+    for (size_t i = 0; i < 2; i++) {
+        json_t *figures =
+            parse(shell("%s" HPCMD " %d metrics --json --timeout 20s", viewers[i], host.pid).out);
+        ck_assert_int_eq(figure(figures, "limit_bytes"), 200 * MIB);
+        assert_near(figure(figures, "limit_used_bytes"), 50000000, 4 * MIB);
+    }
+    host_finish(&host);
+}
+END_TEST
+
 START_TEST(a_snapshot_is_refused_under_a_tight_limit_unless_forced)
 {
     struct host host = start_limited_host(120 * MIB);
@@ -37,6 +53,7 @@ int main(void)
 {
     cgroup_create();
     int status = RUN_TESTS(native_stats_shows_the_limit_as_it_is_now,
+                           metrics_have_the_limit_whether_or_not_the_cli_sees_the_cgroup,
                            a_snapshot_is_refused_under_a_tight_limit_unless_forced);
     cgroup_remove();
     return status;
