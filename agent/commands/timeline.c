@@ -3,6 +3,7 @@
 #include "agent/commands/handler.h"
 #include "agent/history/events.h"
 #include "agent/history/history.h"
+#include "agent/history/program.h"
 #include "agent/history/reading.h"
 #include "agent/host/settings.h"
 #include "common/os/limit.h"
@@ -125,7 +126,7 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     int64_t date_shift_ms = (int64_t)now_ms - (int64_t)now.time_ms;
     json_put_figure(result, "format", EVIDENCE_FORMAT);
     json_put_figure(result, "pid", (uint64_t)system_process_id());
-    history_put_process(result);
+    program_put_name(result);
     json_put_figure(result, "now_ms", now_ms);
     json_put_figure(result, "limit_bytes", limit_read().limit_bytes);
     if (settings.timeline_ms != 0) {

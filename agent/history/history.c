@@ -1,13 +1,8 @@
 #include "agent/history/history.h"
 
-#include <limits.h>
-#include <string.h>
-#include <uv.h>
-
 #include "agent/history/events.h"
 #include "agent/history/reading.h"
 #include "common/memory.h"
-#include "common/text.h"
 
 _Static_assert(sizeof(struct samples) + EVENTS_BYTES < 512 * KIB,
                "the timeline outgrows its promise");
@@ -49,17 +44,6 @@ void history_put_counters(json_t *result)
     json_put_figure(object, "evidence_failed", counters->evidence_failed);
     json_put_figure(object, "samples", counters->samples);
     put_time(object, "sampler_ms", counters->sampler_ns);
-}
-
-void history_put_process(json_t *result)
-{
-    static const char replaced[] = " (deleted)";
-    char path[PATH_MAX];
-    size_t size = sizeof path;
-    if (uv_exepath(path, &size) == 0) {
-        path[text_ends_with(path, replaced) ? size - strlen(replaced) : size] = '\0';
-        json_put_text(result, "process", text_base_name(path));
-    }
 }
 
 void history_forget(void)

@@ -35,7 +35,5 @@ extern struct history history;
 /* Drops the sample when out of memory. */
 void history_add_sample(const struct memory_sample *sample);
 void history_put_counters(json_t *result);
-/* Adds `process`, the base name of the program's file, if it is known. */
-void history_put_process(json_t *result);
 /* In a forked child, which starts a history of its own. */
 void history_forget(void);

@@ -4,6 +4,7 @@
 
 #include "agent/commands/call.h"
 #include "agent/history/history.h"
+#include "agent/history/program.h"
 #include "agent/history/reading.h"
 #include "agent/host/memory.h"
 #include "agent/host/settings.h"
@@ -221,7 +222,7 @@ static void step_dump(void)
 static json_t *summarize(const struct crossing *crossing, const struct memory_limit *limit)
 {
     json_t *summary = json_object();
-    history_put_process(summary);
+    program_put_name(summary);
     json_put_figure(summary, "pid", (uint64_t)system_process_id());
     json_put_figure(summary, "time_ms", clock_wall_ms());
     json_put_figure(summary, "dump_at_bytes", crossing->threshold_bytes);

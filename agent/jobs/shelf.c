@@ -6,6 +6,7 @@
 
 #include "agent/host/settings.h"
 #include "common/os/system.h"
+#include "common/text.h"
 #include "common/units.h"
 #include "protocol/evidence.h"
 
@@ -101,6 +102,7 @@ static bool make_set(struct shelf *shelf, struct buffer *name, uint64_t time_ms,
     if (!folder_begin_set(&shelf->folder, name->data, err)) {
         return false;
     }
+    shelf->is_empty = true;
     while (shelf->older.count >= settings.dump_keep) {
         remove_oldest(shelf);
     }
@@ -122,6 +124,10 @@ bool shelf_open(struct shelf *shelf, const char *program, uint64_t time_ms, uint
 
 void shelf_close(struct shelf *shelf)
 {
+    /* Rotation does not know a folder without files for a set. */
+    if (shelf->is_empty) {
+        folder_remove(&shelf->folder, text_base_name(shelf->path.data));
+    }
     folder_close(&shelf->folder);
     ARRAY_FREE(&shelf->older);
     buffer_free(&shelf->path);
@@ -156,7 +162,12 @@ bool shelf_write(struct shelf *shelf, const void *data, size_t size, struct erro
 
 bool shelf_commit(struct shelf *shelf, struct error *err)
 {
-    return folder_commit(&shelf->folder, err);
+    if (!folder_commit(&shelf->folder, err)) {
+        return false;
+    }
+    shelf->file_bytes = 0;
+    shelf->is_empty = false;
+    return true;
 }
 
 void shelf_discard(struct shelf *shelf)

@@ -18,6 +18,7 @@ struct shelf {
     const char *bound; /* what `most_bytes` comes from */
     uint64_t file_bytes;
     bool is_summary;
+    bool is_empty;
     uint64_t cached_bytes;
     uint64_t most_cached_bytes;
 };

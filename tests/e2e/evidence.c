@@ -236,6 +236,15 @@ START_TEST(a_folder_that_has_gone_is_reported)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(a_file_that_cannot_be_written_harms_no_host_and_leaves_nothing)
+{
+    struct host host = host_start("prlimit --fsize=100 env " LEAKER("dump_at=10M,dump_dir=sets"));
+    host_ask(&host, "leak 12");
+    eventually(jobs_counter(host.pid, "evidence_failed") == 1);
+    ck_assert_str_eq(shell("ls -A sets").out, "");
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 START_TEST(a_dump_that_a_call_of_the_host_cuts_short_is_taken_again)
 {
     attaching_needs_root();
@@ -246,6 +255,13 @@ START_TEST(a_dump_that_a_call_of_the_host_cuts_short_is_taken_again)
     eventually(shell("ls sets/*/heap.capture").status == 0);
     ck_assert_int_ne(shell("ls sets/*/heap.capture.part").status, 0);
     ck_assert_int_eq(host_finish(&host), 0);
+}
+
+START_TEST(a_set_has_the_name_that_the_program_was_started_by)
+{
+    ck_assert_int_eq(symlink(HOSTS "leaker", "my-server"), 0);
+    struct host host = host_start(PRELOAD "HPCMD_OPTIONS=dump_dir=sets ./my-server");
+    assert_contains(cross(&host, "leak 12"), "/sets/hpcmd-my_server-2");
 }
 
 START_TEST(a_replaced_program_gives_no_wrong_names)
@@ -296,8 +312,9 @@ int main(void)
         a_small_program_that_starts_in_a_full_cgroup_writes_nothing,
         the_oldest_sets_go_by_number_and_by_size,
         rotation_follows_no_link_and_leaves_what_is_not_its_own, a_folder_that_has_gone_is_reported,
+        a_file_that_cannot_be_written_harms_no_host_and_leaves_nothing,
         a_dump_that_a_call_of_the_host_cuts_short_is_taken_again,
-        a_replaced_program_gives_no_wrong_names,
+        a_set_has_the_name_that_the_program_was_started_by, a_replaced_program_gives_no_wrong_names,
         the_list_of_system_calls_covers_the_jobs_and_a_filter_that_kills_them_is_respected);
     cgroup_remove();
     return status;
