@@ -197,7 +197,7 @@ static bool convert(const struct analysis *analysis, struct output *output, bool
 static bool perform(const struct analysis *analysis, struct output *output, bool as_json,
                     struct error *err)
 {
-    if (analysis->converts) {
+    if (output != NULL && analysis->converts) {
         return convert(analysis, output, as_json, err);
     }
     if (analysis->file != NULL && output_has_ending(analysis->file, ".json")) {
@@ -211,7 +211,7 @@ static bool perform(const struct analysis *analysis, struct output *output, bool
         (analysis->base != NULL && !compare_with_base(analysis, err))) {
         return false;
     }
-    if (!analysis->wants_page) {
+    if (output == NULL) {
         return print(analysis, stdout, as_json, err);
     }
     if (!write_page(analysis, output, err)) {
