@@ -17,6 +17,13 @@ enum {
     PUBLIC_SYMBOL_TAG = 10
 };
 
+struct symbol {
+    uint64_t start;
+    uint64_t size;
+    bool is_exact; /* its size is the compiler's */
+    const char *name;
+};
+
 struct image {
     uint64_t start;
     HMODULE file; /* mapped as data: nothing in it runs */
@@ -24,11 +31,22 @@ struct image {
     const RUNTIME_FUNCTION *functions;
     size_t function_count;
     bool has_session;
+    ARRAY(struct symbol) table;
     ARRAY(char *) strings;
 };
 
 /* From the C++ runtime, of which only this is linked. */
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status);
+
+/* mingw's header lacks these. */
+DWORD WINAPI SymAddrIncludeInlineTrace(HANDLE session, DWORD64 address);
+BOOL WINAPI SymQueryInlineTrace(HANDLE session, DWORD64 start, DWORD start_context,
+                                DWORD64 start_return, DWORD64 address, DWORD *context,
+                                DWORD *index);
+BOOL WINAPI SymFromInlineContextW(HANDLE session, DWORD64 address, ULONG context, DWORD64 *distance,
+                                  SYMBOL_INFOW *symbol);
+BOOL WINAPI SymGetLineFromInlineContextW(HANDLE session, DWORD64 address, ULONG context,
+                                         DWORD64 base, DWORD *distance, IMAGEHLP_LINEW64 *line);
 
 static bool map_file(struct image *image, const wchar_t *path, const char *build_id)
 {
@@ -67,6 +85,86 @@ static bool load_symbols(struct image *image, const wchar_t *path, const struct 
                             (DWORD)(module->end - module->start), NULL, 0) != 0;
 }
 
+static const char *keep(struct image *image, const wchar_t *wide)
+{
+    char *text = text_from_wide(wide);
+    if (text != NULL && !ARRAY_PUSH(&image->strings, text)) {
+        memory_free(text);
+        return NULL;
+    }
+    return text;
+}
+
+/* An export has no size, and must not lend its name to what follows it. The unwind table says
+ * where functions begin and end. */
+static uint64_t guess_size(const struct image *image, uint64_t offset)
+{
+    size_t next = 0;
+    for (size_t high = image->function_count; next < high;) {
+        size_t middle = next + (high - next) / 2;
+        if (image->functions[middle].BeginAddress <= offset) {
+            next = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    if (next > 0 && offset < image->functions[next - 1].EndAddress) {
+        return image->functions[next - 1].EndAddress - offset;
+    }
+    const IMAGE_SECTION_HEADER *section =
+        ImageRvaToSection(ImageNtHeader(image->base), image->base, (ULONG)offset);
+    if (section == NULL || (section->Characteristics & IMAGE_SCN_MEM_EXECUTE) == 0) {
+        return sizeof(void *);
+    }
+    return next < image->function_count
+               ? min_u64(image->functions[next].BeginAddress - offset, LEAF_BYTES)
+               : LEAF_BYTES;
+}
+
+static BOOL CALLBACK add_symbol(SYMBOL_INFOW *found, ULONG size, void *context)
+{
+    (void)size;
+    struct image *image = context;
+    if (found->Address <= image->start || found->Name[0] == L'\0' ||
+        (found->Flags & (SYMFLAG_TLSREL | SYMFLAG_VALUEPRESENT)) != 0) {
+        return TRUE;
+    }
+    bool is_exact =
+        found->Size > 0 && found->Tag != PUBLIC_SYMBOL_TAG && (found->Flags & SYMFLAG_EXPORT) == 0;
+    struct symbol symbol = {
+        found->Address, is_exact ? found->Size : guess_size(image, found->Address - image->start),
+        is_exact, keep(image, found->Name)};
+    return symbol.name != NULL && ARRAY_PUSH(&image->table, symbol);
+}
+
+/* Of several names for one address, the best comes first. */
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct symbol *first = left;
+    const struct symbol *second = right;
+    int order = compare_u64(first->start, second->start);
+    order = order != 0 ? order : compare_u64(second->is_exact, first->is_exact);
+    order = order != 0 ? order : compare_u64(second->size, first->size);
+    return order != 0 ? order : strcmp(first->name, second->name);
+}
+
+/* SymFromAddr() would give the nearest name, whether or not it covers the address. That may even
+ * be a pointer to a variable, such as an inlined method's "this". */
+static void read_table(struct image *image)
+{
+    SymEnumSymbolsW(image, image->start, L"*", add_symbol, image);
+    ARRAY_SORT(&image->table, compare_symbols);
+    size_t kept = 0;
+    for (size_t i = 0; i < image->table.count; i++) {
+        const struct symbol *last = kept > 0 ? &image->table.items[kept - 1] : NULL;
+        if (last == NULL ||
+            image->table.items[i].start - last->start >= (last->is_exact ? last->size : 1)) {
+            image->table.items[kept++] = image->table.items[i];
+        }
+    }
+    image->table.count = kept;
+}
+
 struct image *image_open(pid_t pid, const struct heap_module *module)
 {
     (void)pid;
@@ -80,6 +178,7 @@ struct image *image_open(pid_t pid, const struct heap_module *module)
         return NULL;
     }
     image->start = module->start;
+    read_table(image);
     return image;
 }
 
@@ -98,90 +197,57 @@ void image_close(struct image *image)
         memory_free(image->strings.items[i]);
     }
     ARRAY_FREE(&image->strings);
+    ARRAY_FREE(&image->table);
     memory_free(image);
 }
-
-/* The last unwind entry that begins at or before `offset`, or NULL. */
-static const RUNTIME_FUNCTION *function_before(const struct image *image, uint64_t offset)
-{
-    size_t low = 0;
-    for (size_t high = image->function_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (image->functions[middle].BeginAddress <= offset) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low > 0 ? &image->functions[low - 1] : NULL;
-}
-
-/* dbghelp answers with the nearest name, which in a module without debug information is an export
- * that may have nothing to do with the address. The unwind table says where functions end. */
-static uint64_t extent_of(const struct image *image, const SYMBOL_INFOW *symbol, uint64_t address)
-{
-    if (symbol->Size > 0 && symbol->Tag != PUBLIC_SYMBOL_TAG &&
-        (symbol->Flags & SYMFLAG_EXPORT) == 0) {
-        return symbol->Size;
-    }
-    uint64_t begin = symbol->Address - image->start;
-    const RUNTIME_FUNCTION *function = function_before(image, address - image->start);
-    if (function != NULL && function->EndAddress > begin) {
-        return function->BeginAddress == begin ? function->EndAddress - begin : 0;
-    }
-    const IMAGE_SECTION_HEADER *section =
-        ImageRvaToSection(ImageNtHeader(image->base), image->base, (ULONG)begin);
-    return section != NULL && (section->Characteristics & IMAGE_SCN_MEM_EXECUTE) != 0
-               ? LEAF_BYTES
-               : sizeof(void *);
-}
-
-union named_symbol {
-    SYMBOL_INFOW info;
-    char room[sizeof(SYMBOL_INFOW) + MAX_NAME * sizeof(wchar_t)];
-};
 
 bool image_find_symbol(struct image *image, uint64_t address, struct buffer *name, uint64_t *start,
                        uint64_t *size)
 {
-    union named_symbol symbol = {
-        .info = {.SizeOfStruct = sizeof symbol.info, .MaxNameLen = MAX_NAME}};
-    DWORD64 distance = 0;
-    if (!SymFromAddrW(image, address, &distance, &symbol.info)) {
+    size_t rank = ARRAY_RANK(&image->table, address);
+    const struct symbol *symbol = rank > 0 ? &image->table.items[rank - 1] : NULL;
+    if (symbol == NULL || address - symbol->start >= symbol->size) {
         return false;
     }
-    uint64_t extent = extent_of(image, &symbol.info, address);
-    char *text = address - symbol.info.Address < extent ? text_from_wide(symbol.info.Name) : NULL;
-    bool found = text != NULL && text[0] != '\0';
-    if (found) {
-        buffer_printf(name, "%s", text);
-        *start = symbol.info.Address;
-        *size = extent;
-    }
-    memory_free(text);
-    return found;
+    buffer_printf(name, "%s", symbol->name);
+    *start = symbol->start;
+    *size = symbol->size;
+    return true;
 }
 
-static const char *keep(struct image *image, const wchar_t *wide)
+static const char *inlined_name(struct image *image, uint64_t address, DWORD context)
 {
-    char *text = text_from_wide(wide);
-    if (text != NULL && !ARRAY_PUSH(&image->strings, text)) {
-        memory_free(text);
-        return NULL;
-    }
-    return text;
+    union {
+        SYMBOL_INFOW info;
+        char room[sizeof(SYMBOL_INFOW) + MAX_NAME * sizeof(wchar_t)];
+    } symbol = {.info = {.SizeOfStruct = sizeof symbol.info, .MaxNameLen = MAX_NAME}};
+    return SymFromInlineContextW(image, address, context, &(DWORD64){0}, &symbol.info)
+               ? keep(image, symbol.info.Name)
+               : NULL;
 }
 
 size_t image_find_source(struct image *image, uint64_t address,
                          struct source_frame frames[LINES_MAX_DEPTH])
 {
-    IMAGEHLP_LINEW64 line = {.SizeOfStruct = sizeof line};
-    DWORD distance = 0;
-    if (!SymGetLineFromAddrW64(image, address, &distance, &line)) {
-        return 0;
+    DWORD inlined = SymAddrIncludeInlineTrace(image, address);
+    DWORD context = 0;
+    if (inlined > 0 &&
+        !SymQueryInlineTrace(image, address, 0, address, address, &context, &(DWORD){0})) {
+        inlined = 0;
     }
-    frames[0] = (struct source_frame){NULL, keep(image, line.FileName), line.LineNumber};
-    return 1;
+    /* Of too long a chain, the innermost calls are left out. */
+    size_t count = min_u64(inlined + 1ULL, LINES_MAX_DEPTH);
+    context += inlined + 1 - (DWORD)count;
+    for (size_t i = 0; i < count; i++, context++) {
+        IMAGEHLP_LINEW64 line = {.SizeOfStruct = sizeof line};
+        bool has_line = inlined > 0 ? SymGetLineFromInlineContextW(image, address, context, 0,
+                                                                   &(DWORD){0}, &line)
+                                    : SymGetLineFromAddrW64(image, address, &(DWORD){0}, &line);
+        frames[i] = (struct source_frame){
+            i + 1 < count ? inlined_name(image, address, context) : NULL,
+            has_line ? keep(image, line.FileName) : NULL, has_line ? line.LineNumber : 0};
+    }
+    return count;
 }
 
 static char *undecorate(const char *mangled, DWORD flags)
