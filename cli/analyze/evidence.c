@@ -1,7 +1,7 @@
 #include "cli/analyze/evidence.h"
 
-#include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -40,21 +40,22 @@ static bool locate(struct buffer *path, const char *set, const char *file)
     return is_there;
 }
 
+static void keep_newest(void *context, const char *name)
+{
+    char *newest = context;
+    const char *time = time_in(name);
+    if (time != NULL && time[1] >= '0' && time[1] <= '9' && strchr(time, 'Z') != NULL &&
+        (newest[0] == '\0' || strcmp(time, time_in(newest)) > 0)) {
+        snprintf(newest, PATH_MAX, "%s", name);
+    }
+}
+
 bool evidence_find(const char *path, struct buffer *set)
 {
-    DIR *entries = opendir(path);
-    if (entries == NULL) {
+    char newest[PATH_MAX] = "";
+    if (!streams_list_folder(path, keep_newest, newest)) {
         return false;
     }
-    char newest[sizeof(struct dirent)] = "";
-    for (const struct dirent *entry = NULL; (entry = readdir(entries)) != NULL;) {
-        const char *time = time_in(entry->d_name);
-        if (time != NULL && time[1] >= '0' && time[1] <= '9' && strchr(time, 'Z') != NULL &&
-            (newest[0] == '\0' || strcmp(time, time_in(newest)) > 0)) {
-            snprintf(newest, sizeof newest, "%s", entry->d_name);
-        }
-    }
-    closedir(entries);
     int length = (int)strlen(path);
     length -= length > 1 && path[length - 1] == '/' ? 1 : 0;
     buffer_printf(set, "%.*s%s%s", length, path, newest[0] != '\0' ? "/" : "", newest);

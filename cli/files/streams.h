@@ -14,3 +14,8 @@ bool streams_is_terminal(FILE *stream);
 void streams_put(const char *text, FILE *stream);
 /* A descriptor, or -1 with errno set. */
 int streams_open_to_read(const char *path);
+/* Asks without opening it, which could block on a pipe. */
+bool streams_is_regular_file(const char *path);
+/* Visits the name of each entry. False if it is no folder that we can list. */
+bool streams_list_folder(const char *path, void (*visit)(void *context, const char *name),
+                         void *context);

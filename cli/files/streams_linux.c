@@ -1,7 +1,9 @@
 #include "cli/files/streams.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 char **streams_arguments(int *count, char **arguments)
@@ -34,4 +36,24 @@ void streams_put(const char *text, FILE *stream)
 int streams_open_to_read(const char *path)
 {
     return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool streams_is_regular_file(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
+bool streams_list_folder(const char *path, void (*visit)(void *context, const char *name),
+                         void *context)
+{
+    DIR *entries = opendir(path);
+    if (entries == NULL) {
+        return false;
+    }
+    for (const struct dirent *entry = NULL; (entry = readdir(entries)) != NULL;) {
+        visit(context, entry->d_name);
+    }
+    closedir(entries);
+    return true;
 }

@@ -84,3 +84,43 @@ int streams_open_to_read(const char *path)
     errno = cause;
     return fd;
 }
+
+static DWORD attributes_of(const char *path)
+{
+    wchar_t *name = path_resolve(path);
+    DWORD attributes =
+        name != NULL && !path_is_device(name) ? GetFileAttributesW(name) : INVALID_FILE_ATTRIBUTES;
+    memory_free(name);
+    return attributes;
+}
+
+bool streams_is_regular_file(const char *path)
+{
+    DWORD attributes = attributes_of(path);
+    return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY) == 0;
+}
+
+bool streams_list_folder(const char *path, void (*visit)(void *context, const char *name),
+                         void *context)
+{
+    DWORD attributes = attributes_of(path);
+    if (attributes == INVALID_FILE_ATTRIBUTES || (attributes & FILE_ATTRIBUTE_DIRECTORY) == 0) {
+        return false;
+    }
+    char pattern[PATH_MAX + 2];
+    snprintf(pattern, sizeof pattern, "%s\\*", path);
+    wchar_t *wide = path_resolve(pattern);
+    WIN32_FIND_DATAW entry;
+    HANDLE search = wide != NULL ? FindFirstFileW(wide, &entry) : INVALID_HANDLE_VALUE;
+    memory_free(wide);
+    if (search == INVALID_HANDLE_VALUE) {
+        return false;
+    }
+    do {
+        char name[3 * MAX_PATH] = "";
+        WideCharToMultiByte(CP_UTF8, 0, entry.cFileName, -1, name, sizeof name, NULL, NULL);
+        visit(context, name);
+    } while (FindNextFileW(search, &entry));
+    FindClose(search);
+    return true;
+}

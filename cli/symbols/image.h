@@ -21,6 +21,8 @@ struct image;
 
 /* NULL unless a file with the module's build id is found. The module's strings must last. */
 struct image *image_open(pid_t pid, const struct heap_module *module);
+/* Whether image_open() would find the file without the process. */
+bool image_is_present(const struct heap_module *module);
 /* Takes NULL too. */
 void image_close(struct image *image);
 /* Appends the name, which may be mangled, of the function or variable that covers `address`. */

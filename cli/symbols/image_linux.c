@@ -106,6 +106,15 @@ struct image *image_open(pid_t pid, const struct heap_module *module)
     return image;
 }
 
+bool image_is_present(const struct heap_module *module)
+{
+    int fd = files_open_module(0, module);
+    if (fd >= 0) {
+        close(fd);
+    }
+    return fd >= 0;
+}
+
 void image_close(struct image *image)
 {
     if (image != NULL) {

@@ -182,6 +182,18 @@ struct image *image_open(pid_t pid, const struct heap_module *module)
     return image;
 }
 
+bool image_is_present(const struct heap_module *module)
+{
+    struct image image = {0};
+    wchar_t *path = text_to_wide(module->path);
+    bool found = path != NULL && local_is_safe(path) && map_file(&image, path, module->build_id);
+    if (image.file != NULL) {
+        FreeLibrary(image.file);
+    }
+    memory_free(path);
+    return found;
+}
+
 void image_close(struct image *image)
 {
     if (image == NULL) {

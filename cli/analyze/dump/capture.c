@@ -1,8 +1,5 @@
 #include "cli/analyze/dump/capture.h"
 
-#include <unistd.h>
-
-#include "cli/symbols/files.h"
 #include "cli/symbols/symbols.h"
 #include "common/text.h"
 #include "protocol/capture.h"
@@ -33,10 +30,10 @@ void dump_check_module(const struct heap_module *module, json_t *result)
         json_array_size(json_object_get(result, "notes")) >= MOST_NOTES) {
         return;
     }
-    int fd = files_open_module(0, module);
-    if (fd >= 0) {
-        close(fd);
-    } else if (module->build_id[0] == '\0') {
+    if (image_is_present(module)) {
+        return;
+    }
+    if (module->build_id[0] == '\0') {
         json_put_note(result, "%.500s has no build id to check it by, so its symbols are not used",
                       module->path);
     } else {
