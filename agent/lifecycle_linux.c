@@ -2,21 +2,18 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <uv.h>
 
 #include "agent/commands/call.h"
-#include "agent/host/files.h"
 #include "agent/host/guest.h"
 #include "agent/host/memory.h"
 #include "agent/host/sandbox.h"
 #include "agent/host/settings.h"
 #include "agent/server/listener.h"
 #include "agent/server/server.h"
-#include "common/os/system.h"
+#include "agent/startup.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -29,12 +26,6 @@ static atomic_bool may_have_threads;
 /* The threads have left for a call and are not back. No thread can start after unshare() of the pid
  * namespace, for one, so the next such call and the next child try again. */
 static atomic_bool is_suspended;
-
-static void *allocate_zeroed(size_t count, size_t size)
-{
-    size_t bytes = 0;
-    return __builtin_mul_overflow(count, size, &bytes) ? NULL : memory_alloc(bytes);
-}
 
 static void adopt_child(void)
 {
@@ -101,10 +92,7 @@ static void after_fork_in_child(void)
 static void prepare_once(void)
 {
     owner = getpid();
-    json_set_alloc_funcs(memory_alloc, memory_free);
-    /* Left to itself, jansson would open /dev/urandom in the host's descriptor table. */
-    json_object_seed((clock_now_ns() ^ (uintptr_t)&lock) | 1);
-    uv_replace_allocator(memory_alloc, memory_resize, allocate_zeroed, memory_free);
+    startup_prepare_libraries();
     guest_prepare();
     allocator_prepare();
     /* After the first malloc(), so that an allocator's own handler unlocks it before ours runs. */
@@ -126,22 +114,6 @@ static bool may_stop_threads(struct error *err)
            error_set(err, ERROR_USAGE, "a command cannot start or stop the agent that runs it");
 }
 
-/* As a command, so that it takes its turn with the others. */
-static bool start_due_profile(struct error *err)
-{
-    if (!settings.profile_is_due) {
-        return true;
-    }
-    settings.profile_is_due = false;
-    json_t *params = json_pack("{s:I}", "interval", (json_int_t)settings.profile_interval);
-    struct call call;
-    call_start(&call, "profile_start", params);
-    json_t *result = call_finish(&call, err);
-    json_decref(result);
-    json_decref(params);
-    return result != NULL || error_set(err, ERROR_USAGE, "option 'profile': %s", err->message);
-}
-
 bool lifecycle_start(const char *options, struct error *err)
 {
     if (!may_stop_threads(err)) {
@@ -152,16 +124,7 @@ bool lifecycle_start(const char *options, struct error *err)
     bool ok = !is_change || stop_threads(err);
     if (is_change && ok) {
         idle_ms = 0;
-        ok = settings_apply(options, err);
-        struct error later;
-        ok = start_due_profile(ok ? err : &later) && ok;
-        struct error warning;
-        struct error failure;
-        bool started = start_threads(&warning, &failure);
-        if (ok && (!started || warning.message[0] != '\0')) {
-            *err = started ? warning : failure;
-            ok = false;
-        }
+        ok = startup_with_options(options, start_threads, err);
     }
     pthread_mutex_unlock(&lock);
     return ok;
@@ -257,8 +220,7 @@ int hpcmd_attach(struct attach_request *request)
     struct error err;
     bool ok = start_attached(request, &err);
     if (!ok) {
-        snprintf(request->message, sizeof request->message, "%.300s%s%.190s", err.message,
-                 err.hint[0] != '\0' ? "; " : "", err.hint);
+        startup_refuse_attach(request, &err);
     }
     pthread_setcancelstate(cancel_state, NULL);
     return ok ? 0 : -1;
@@ -277,19 +239,6 @@ static bool was_loaded_by_attach(void)
     return true;
 }
 
-static void report_bad_option(const struct error *err)
-{
-    if (settings_log("HPCMD_OPTIONS: %s", err->message)) {
-        return;
-    }
-    struct buffer line = {0};
-    buffer_printf(&line, "hpcmd: HPCMD_OPTIONS: ");
-    text_append_printable(&line, err->message, strlen(err->message));
-    buffer_printf(&line, "%s%s\n", err->hint[0] != '\0' ? "; " : "", err->hint);
-    files_complain(&line);
-    buffer_free(&line);
-}
-
 __attribute__((constructor)) static void on_load(void)
 {
     if (was_loaded_by_attach()) {
@@ -302,7 +251,7 @@ __attribute__((constructor)) static void on_load(void)
     const char *options = secure_getenv("HPCMD_OPTIONS");
     struct error err;
     if (!lifecycle_start(options != NULL ? options : "", &err) && err.code == ERROR_USAGE) {
-        report_bad_option(&err);
+        startup_report_bad_option(&err);
     }
     errno = saved_errno;
 }

@@ -28,7 +28,8 @@ static struct residence add_up(const struct regions *regions)
         sums.rss_bytes += region->rss_bytes;
     }
     for (size_t i = 0; i < regions->maps.list.count; i++) {
-        sums.pss_bytes += regions->maps.list.items[i].pss_bytes;
+        uint64_t pss_bytes = regions->maps.list.items[i].pss_bytes;
+        sums.pss_bytes = pss_bytes != FIGURE_UNKNOWN ? sums.pss_bytes + pss_bytes : FIGURE_UNKNOWN;
     }
     return sums;
 }
@@ -46,6 +47,9 @@ static void put_heap(json_t *result, const struct heap_survey *survey, uint64_t 
     json_put_figure(result, "heap_in_use_bytes", survey->system_bytes - survey->free_bytes);
     json_put_figure(result, "heap_free_bytes", survey->free_bytes);
     json_put_figure(result, "arenas", survey->arenas);
+    if (survey->reclaimable_bytes == FIGURE_UNKNOWN) {
+        return;
+    }
     json_t *parts = json_put_object(result, "heap_resident");
     uint64_t reclaimable = take(&resident_bytes, survey->reclaimable_bytes);
     json_put_figure(parts, "reclaimable_bytes", reclaimable);

@@ -17,7 +17,9 @@ static bool add_surveyed(const struct allocator *allocator, struct prediction *s
                          struct error *err)
 {
     struct heap_survey survey = {0};
-    bool ok = allocator->survey(NULL, &survey, err);
+    bool ok = allocator->survey(NULL, &survey, err) &&
+              (survey.reclaimable_bytes != FIGURE_UNKNOWN ||
+               allocator_unsupported(allocator, "predict a trim of", err));
     sums->reclaimable_bytes += ok ? survey.reclaimable_bytes : 0;
     sums->free_bytes += ok ? survey.free_bytes : 0;
     ARRAY_FREE(&survey.areas);

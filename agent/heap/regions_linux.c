@@ -14,13 +14,6 @@ enum {
 /* Owners of parts of anonymous mappings, which the kernel merges when they adjoin. */
 typedef ARRAY(struct region) claim_list;
 
-const char *regions_kind_name(enum region_kind kind)
-{
-    static const char *const names[REGION_KINDS] = {"heap",   "stacks",    "files",
-                                                    "shared", "anonymous", "agent"};
-    return names[kind];
-}
-
 static bool find_stack(const struct peek_pipe *pipe, const struct host_thread *thread,
                        struct range *stack)
 {
@@ -153,12 +146,4 @@ bool regions_read(struct regions *regions, struct error *err)
     pages_close(&pages);
     ARRAY_FREE(&claims);
     return ok;
-}
-
-void regions_free(struct regions *regions)
-{
-    ARRAY_FREE(&regions->list);
-    ARRAY_FREE(&regions->survey.areas);
-    maps_free(&regions->maps);
-    threads_free(&regions->threads);
 }

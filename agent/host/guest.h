@@ -3,12 +3,12 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "common/error.h"
+#include SYSTEM_TYPES
 
 enum guest_role {
     GUEST_SERVER,

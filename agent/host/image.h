@@ -3,8 +3,6 @@
  */
 #pragma once
 
-#include <link.h>
-
 #include "agent/host/threads.h"
 #include "common/heap/catalog.h"
 #include "common/os/maps.h"
@@ -13,7 +11,7 @@ struct image_module {
     struct range range;
     uint64_t bias;
     const char *path;
-    const ElfW(Phdr) * headers;
+    const module_header *headers;
     size_t header_count;
     char build_id[HEAP_BUILD_ID_DIGITS + 1];
 };

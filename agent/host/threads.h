@@ -3,7 +3,7 @@
 
 #include "agent/host/tls.h"
 #include "common/array.h"
-#include "common/os/tracee.h"
+#include SYSTEM_TYPES
 
 enum position {
     POSITION_UNKNOWN,

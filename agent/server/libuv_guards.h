@@ -6,3 +6,5 @@
 /* Runs `serve` on the server's thread. False if libuv called abort(), as it does when memory runs
  * out; its loop is then unusable. */
 bool libuv_attempt(void (*serve)(void));
+/* What libuv calls in place of abort(). */
+_Noreturn void libuv_abort(void);

@@ -117,7 +117,7 @@ static void server_main(void)
         while (!libuv_attempt(serve)) {
             error_set(&server.failure, ERROR_NO_MEMORY, "the agent's loop ran out of memory");
             settings_log("%s", server.failure.message);
-            station_unwatch();
+            station_abandon(&server.loop);
             connection_abandon_all();
             jobs_interrupt();
             listener_unlink();

@@ -9,6 +9,8 @@
 
 /* On the server's thread, before anything else. */
 bool station_enter(struct error *err);
+/* After libuv has given up, and before the memory of the handles is freed. */
+void station_abandon(uv_loop_t *loop);
 /* Closes what a loop has left open. */
 void station_clear(void);
 /* Now and then, for an attached agent: gives up the rights that the host has given up. */

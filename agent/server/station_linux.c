@@ -19,6 +19,12 @@ bool station_enter(struct error *err)
     return true;
 }
 
+/* The kernel knows nothing of the handles. */
+void station_abandon(uv_loop_t *loop)
+{
+    (void)loop;
+}
+
 void station_clear(void)
 {
     guest_close_all_but(-1);

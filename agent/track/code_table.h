@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "agent/host/libunwind_guards.h"
 #include "common/heap/catalog.h"
+#include SYSTEM_TYPES
 
 enum {
     CODE_ALIAS_SHIFT = 48,

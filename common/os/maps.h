@@ -16,6 +16,7 @@ struct mapping {
     bool writable;
     bool executable;
     bool shared;
+    bool committed; /* only on Windows */
     /* Only from smaps. */
     uint64_t rss_bytes;
     uint64_t pss_bytes;

@@ -9,8 +9,17 @@
 #define _PID_T_
 typedef int _pid_t;
 typedef int pid_t;
+/* <windows.h> would bring every vector intrinsic, which takes most of the time to compile a file.
+ */
+#define _X86INTRIN_H_INCLUDED
+#define __X86INTRIN_H
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #define WIN32_LEAN_AND_MEAN
+#define NOGDI
+#define NOUSER
+#define NOSERVICE
+#define NOMCX
+#define NOIME
 #define UNICODE
 
 #include <limits.h>

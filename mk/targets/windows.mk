@@ -7,12 +7,12 @@ AR := $(TRIPLE)-ar
 OBJCOPY := $(TRIPLE)-objcopy
 # The sources that end in _x86_64 are about Linux's registers and ELF.
 PLATFORM := win32
-TARGET_CFLAGS := -include $(CURDIR)/common/os/prelude_win32.h
+# A DLL has no visibility but its list of exports, and gcc says so at each attribute.
+TARGET_CFLAGS := -include $(CURDIR)/common/os/prelude_win32.h -Wno-attributes
 CLANG_TARGET := --target=$(TRIPLE)
-CMAKE_TARGET := -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_RC_COMPILER=$(TRIPLE)-windres
 DEPS_LIBS = $(DEPS)/lib/libuv.a $(DEPS)/lib/libjansson.a
 LEFT_OUT := agent/allocators/glibc/% agent/allocators/jemalloc% agent/allocators/mimalloc.c \
     agent/allocators/tcmalloc.c agent/host/libunwind_guards.%
-PRODUCTS = $(DEPS_LIBS) $(SHARED_SOURCES:%.c=$(BUILD)/obj/agent/%.o)
+PRODUCTS = $(BUILD)/hpcmd.dll
 
 -include mk/targets/windows/cli.mk

@@ -1,0 +1,28 @@
+/* Holds the host still, with its threads suspended and its heaps locked, while a function runs.
+ *
+ * The function runs on a thread of its own, and the caller watches it: should it wait for a lock
+ * that a suspended thread has, or take too long, the caller lets the host go on.
+ */
+#pragma once
+
+#include "agent/host/nt_win32.h"
+
+enum {
+    STILL_LIMIT_MS = 10 * 1000
+};
+
+/* It may use the agent's memory, system calls and the heaps' functions, but nothing else that
+ * locks. It can be cut short, so what it allocates must be found through `context`. */
+typedef bool still_work(void *context, struct error *err);
+
+/* Adds the time for which the host stood to `pause_ms`, unless that is NULL. From within another's
+ * work, it only calls `work`. */
+bool still_run(still_work *work, void *context, uint64_t limit_ms, double *pause_ms,
+               struct error *err);
+
+/* The rest are for the work. This one ends it if its time is up; call it now and then. */
+void still_check(void);
+/* The process's heaps, the default one first; NULL past the last. */
+HANDLE still_heap(size_t index);
+/* The registers of the thread that called still_run(), which is not suspended; else NULL. */
+const CONTEXT *still_caller(DWORD tid);

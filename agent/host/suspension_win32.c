@@ -1,0 +1,140 @@
+#include "agent/host/suspension_win32.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "agent/host/memory.h"
+#include "common/os/system.h"
+
+enum {
+    STUB_BYTES = 32,
+    NUDGES = 100,
+    NUDGE_MS = 30
+};
+
+static struct slot {
+    HANDLE thread;
+    atomic_bool is_held;
+    bool was_suspended;
+    bool is_settled;
+} slots[SUSPENSION_MAX_THREADS];
+static _Atomic size_t count;
+
+bool suspension_is_in_system_call(uint64_t pc)
+{
+    /* mov r10, rcx; mov eax, NUMBER */
+    static const unsigned char stub_start[] = {0x4c, 0x8b, 0xd1, 0xb8};
+    MEMORY_BASIC_INFORMATION region;
+    uint64_t from = pc - STUB_BYTES;
+    bool is_code = range_holds(nt_ntdll_range(), from) ||
+                   (VirtualQuery(peek_pointer(from), &region, sizeof region) != 0 &&
+                    region.Type == MEM_IMAGE && region.Protect == PAGE_EXECUTE_READ);
+    return is_code && memmem(peek_pointer(from), STUB_BYTES, stub_start, sizeof stub_start) != NULL;
+}
+
+static void hold(struct slot *slot)
+{
+    DWORD before = SuspendThread(slot->thread);
+    slot->was_suspended = before > 0;
+    slot->is_held = before != (DWORD)-1;
+}
+
+static void let_go(struct slot *slot)
+{
+    if (atomic_exchange(&slot->is_held, false)) {
+        ResumeThread(slot->thread);
+    }
+}
+
+/* SuspendThread() only asks. Reading the registers waits until the thread has stopped. */
+static bool settles(struct slot *slot)
+{
+    CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
+    slot->is_settled = slot->is_settled || !slot->is_held ||
+                       !GetThreadContext(slot->thread, &context) || slot->was_suspended ||
+                       !range_holds(nt_ntdll_range(), context.Rip) ||
+                       suspension_is_in_system_call(context.Rip);
+    return slot->is_settled;
+}
+
+static bool all_settle(void)
+{
+    bool all = true;
+    for (size_t i = 0; i < count; i++) {
+        all = settles(&slots[i]) && all;
+    }
+    return all;
+}
+
+/* A thread in ntdll may be changing a heap, and not always under a lock. It gets another moment. */
+static void nudge(void)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!slots[i].is_settled) {
+            let_go(&slots[i]);
+        }
+    }
+    SwitchToThread();
+    for (size_t i = 0; i < count; i++) {
+        if (!slots[i].is_settled) {
+            hold(&slots[i]);
+        }
+    }
+}
+
+/* The newest come last, so this also finds those that have started since the last call. */
+static bool hold_new_threads(DWORD spared)
+{
+    while (count < SUSPENSION_MAX_THREADS) {
+        struct slot *slot = &slots[count];
+        *slot = (struct slot){.thread = nt_next_thread(count > 0 ? slot[-1].thread : NULL)};
+        if (slot->thread == NULL) {
+            return true;
+        }
+        count++;
+        DWORD tid = GetThreadId(slot->thread);
+        if (tid != spared && tid != GetCurrentThreadId()) {
+            hold(slot);
+        }
+    }
+    return false;
+}
+
+bool suspension_begin(DWORD spared, _Atomic uint64_t *start_ns)
+{
+    /* ExitProcess() takes the first before it ends the other threads. Without it, a thread that we
+     * have suspended could end ours, and stay suspended for ever. */
+    RtlAcquirePebLock();
+    memory_lock();
+    *start_ns = clock_now_ns();
+    bool ok = hold_new_threads(spared);
+    uint64_t deadline_ns = clock_after_ms(NUDGE_MS);
+    for (int i = 0; ok && !all_settle() && i < NUDGES && clock_now_ns() < deadline_ns; i++) {
+        nudge();
+        ok = hold_new_threads(spared);
+    }
+    memory_unlock();
+    RtlReleasePebLock();
+    return ok;
+}
+
+void suspension_release(void)
+{
+    for (size_t i = 0; i < count; i++) {
+        let_go(&slots[i]);
+    }
+}
+
+void suspension_end(void)
+{
+    suspension_release();
+    for (size_t left = atomic_exchange(&count, 0); left > 0; left--) {
+        CloseHandle(slots[left - 1].thread);
+    }
+}
+
+HANDLE suspension_thread(size_t index, bool *was_suspended)
+{
+    *was_suspended = index < count && slots[index].was_suspended;
+    return index < count ? slots[index].thread : NULL;
+}
