@@ -23,7 +23,7 @@ bool application_add_event(const char *name, double duration_ms, const struct hp
     if (!check_name(name, err)) {
         return false;
     }
-    if (!isfinite(duration_ms) || duration_ms < 0 || duration_ms > YEAR_MS) {
+    if (!__builtin_isfinite(duration_ms) || duration_ms < 0 || duration_ms > YEAR_MS) {
         return error_set(err, ERROR_USAGE, "an event lasts from 0 ms to a year");
     }
     if (count > EVENT_VALUES || (count > 0 && values == NULL)) {
@@ -37,7 +37,7 @@ bool application_add_event(const char *name, double duration_ms, const struct hp
         if (!check_name(values[i].name, err)) {
             return false;
         }
-        if (!isfinite(values[i].value)) {
+        if (!__builtin_isfinite(values[i].value)) {
             return error_set(err, ERROR_USAGE, "value %zu of the event is not a finite number", i);
         }
         event_put(&event, values[i].name, values[i].value);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "agent/host/nt_win32.h"
+#include "agent/host/tls.h"
 #include "common/array.h"
 
 enum {
@@ -47,7 +48,7 @@ __attribute__((noinline)) static size_t place(struct local_variable *variable)
 void *__emutls_get_address(struct local_variable *variable)
 {
     size_t offset = atomic_load_explicit(&variable->offset, memory_order_relaxed);
-    char *const *blocks = peek_pointer(peek_word((uintptr_t)nt_own_teb() + TEB_TLS_ARRAY));
+    char *const *blocks = peek_pointer(peek_word(tls_table_slot((uintptr_t)nt_own_teb())));
     return blocks[_tls_index] + (offset != 0 ? offset : place(variable));
 }
 
@@ -76,4 +77,9 @@ void __wrap_free(void *block)
 int *runtime_last_error(void)
 {
     return (int *)((char *)nt_own_teb() + TEB_LAST_ERROR);
+}
+
+uint64_t tls_table_slot(uint64_t pointer)
+{
+    return pointer + TEB_TLS_ARRAY;
 }
