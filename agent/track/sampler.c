@@ -16,6 +16,8 @@ _Thread_local struct sampler_thread sampler_thread __attribute__((tls_model("ini
 uint32_t sampler_session;
 
 static struct sampler_state state;
+/* A hook that is late from the last profile reads this while the next one opens. */
+static _Atomic uint64_t gap_interval;
 static atomic_bool recording;
 static _Atomic uint32_t threads_seen;
 /* How many threads are using the tables. */
@@ -76,9 +78,8 @@ uint32_t sampler_now(void)
 static uint64_t next_gap(void)
 {
     greet_thread();
-    return state.options.interval > 0
-               ? poisson_next_gap(&sampler_thread.random, state.options.interval)
-               : 0;
+    uint64_t interval = gap_interval;
+    return interval > 0 ? poisson_next_gap(&sampler_thread.random, interval) : 0;
 }
 
 static void record(uint64_t address, uint64_t size, enum site_kind kind, const void *frame)
@@ -209,6 +210,7 @@ bool sampler_open(struct sampler_options options, struct error *err)
 {
     bool is_new_interval = sampler_session == 0 || options.interval != state.options.interval;
     state.options = options;
+    gap_interval = options.interval;
     __atomic_add_fetch(&sampler_session, is_new_interval, __ATOMIC_SEQ_CST);
     state.stacks = stack_table_new();
     state.mappings = map_set_new();
