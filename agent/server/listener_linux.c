@@ -227,10 +227,16 @@ static bool listen_on_path(uv_loop_t *loop, struct error *err)
     return true;
 }
 
+static bool add_path(struct error *err)
+{
+    return listen_on_path(rest.loop, err);
+}
+
 bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *warning,
                    struct error *err)
 {
     callback = on_client;
+    settings_open_socket = add_path;
     path_owner = 0;
     polls[0].data = polls[1].data = NULL;
     uv_timer_init(loop, &rest);

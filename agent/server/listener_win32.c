@@ -151,9 +151,8 @@ bool listener_prepare(struct error *err)
     return access_describe(&admitted, err);
 }
 
-static bool listen_on(uv_loop_t *loop, uv_pipe_t *server, const char *name, struct error *err)
+static bool listen_on(uv_pipe_t *server, const char *name, struct error *err)
 {
-    uv_pipe_init(loop, server, 0);
     /* libuv asks for the first instance, so a pipe that someone else has made is never joined. */
     int status = uv_pipe_bind(server, name);
     status = status != 0 ? status : uv_listen((uv_stream_t *)server, 0, on_connection);
@@ -169,15 +168,14 @@ static bool listen_on(uv_loop_t *loop, uv_pipe_t *server, const char *name, stru
     return error_set(err, err->code, "cannot listen on %s", err->message);
 }
 
-static void listen_on_chosen_name(uv_loop_t *loop, struct error *warning)
+static bool listen_on_chosen_name(struct error *err)
 {
     char name[sizeof address];
     if (!settings_expand(settings.socket, name, sizeof name) ||
         !text_starts_with(name, "\\\\.\\pipe\\")) {
-        error_set(warning, ERROR_USAGE, "on Windows, option 'socket' is \\\\.\\pipe\\NAME");
-    } else if (!listen_on(loop, &servers[1], name, warning)) {
-        warning->code = ERROR_USAGE;
+        return error_set(err, ERROR_USAGE, "on Windows, option 'socket' is \\\\.\\pipe\\NAME");
     }
+    return listen_on(&servers[1], name, err) || error_set(err, ERROR_USAGE, "%s", err->message);
 }
 
 bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *warning,
@@ -186,11 +184,14 @@ bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *
     char name[sizeof address];
     callback = on_client;
     snprintf(name, sizeof name, WIRE_PIPE_PREFIX "%d", system_process_id());
-    if (!listen_on(loop, &servers[0], name, err)) {
+    uv_pipe_init(loop, &servers[0], 0);
+    uv_pipe_init(loop, &servers[1], 0);
+    settings_open_socket = listen_on_chosen_name;
+    if (!listen_on(&servers[0], name, err)) {
         return false;
     }
     if (settings.socket[0] != '\0') {
-        listen_on_chosen_name(loop, warning);
+        listen_on_chosen_name(warning);
     }
     return true;
 }
