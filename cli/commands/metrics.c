@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/commands/view.h"
+#include "cli/files/streams.h"
 #include "cli/fleet/crowd.h"
 #include "cli/fleet/exposition.h"
 #include "cli/fleet/round.h"
@@ -15,8 +15,8 @@ enum {
 /* A timer replaces its file on every run, but a slip of the hand must cost no other file. */
 static bool holds_metrics(const char *path)
 {
-    struct stat status;
-    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    int fd = streams_is_regular_file(path) ? streams_open_to_read(path) : -1;
+    FILE *file = fd >= 0 ? fdopen(fd, "rb") : NULL;
     if (file == NULL) {
         return false;
     }

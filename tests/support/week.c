@@ -21,8 +21,8 @@ static void push_event(json_t *events, const char *name, const char *source, int
         events, json_pack("{s:s,s:s,s:f,s:f,s:[{s:s,s:f,s:f}],s:{s:I,s:I}}", "name", name, "source",
                           source, "time_ms", (double)(WEEK_START_MS + ms) + 0.25, "duration_ms",
                           12.5, "phases", "name", "release", "offset_ms", 0.5, "duration_ms", 11.0,
-                          "args", "rss_before_bytes", (json_int_t)(heap_at(ms) + 64 * MIB),
-                          "rss_after_bytes", (json_int_t)(heap_at(ms) + 40 * MIB)));
+                          "args", "rss_before_bytes", heap_at(ms) + 64 * (json_int_t)MIB,
+                          "rss_after_bytes", heap_at(ms) + 40 * (json_int_t)MIB));
 }
 
 json_t *week_timeline(void)
