@@ -14,9 +14,9 @@ endif
 LIBCS ?= 2.17 2.28 bullseye 2.34 2.39 trixie
 LIBC_TESTS ?= libcs/glibc $(addprefix e2e/,attach attach_killed attach_seccomp figures hardship \
     heap_dump histogram leaks origins privileges profile_hooks resident tunables unnoticed)
-LIBC_HOSTS ?= allocating any_malloc call_chains churning damage faults figures filtered forker graph \
+LIBC_HOSTS ?= allocating damage faults figures filtered forker graph \
     hideouts idle known_heap layouts linked losses manners namesakes newing origins privileges \
-    restless sessions six_threads stacking tls_plugin unwinding waiter watchful idle_static
+    restless sessions six_threads stand_ins tls_plugin unwinding waiter watchful idle_static
 OTHER_LIBCS = $(abspath $(BUILD))/libcs
 
 .PHONY: test-libcs run-libcs

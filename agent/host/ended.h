@@ -12,6 +12,7 @@ struct ended_thread {
     bool is_kept_by_libc;
 };
 
+/* It may visit a thread twice. */
 void ended_each(const struct image *image,
                 void (*visit)(void *context, const struct ended_thread *thread), void *context);
 /* threads_find_stack() for the control block at `pointer`, which may be any address. */

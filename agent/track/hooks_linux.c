@@ -82,7 +82,14 @@ static bool is_in_wrapper(const void *code)
 
 SLOW_PATH word allocate(word a, word b, word c, word size, enum hook hook)
 {
+    uint64_t countdown = sampler_thread.countdown;
+    uint32_t session = sampler_thread.session;
     word block = originals[hook].allocate(a, b, c);
+    /* A wrapper's turn to be sampled must not be used up by the hook inside it. */
+    if (wrapper_count > 0) {
+        sampler_thread.countdown = countdown;
+        sampler_thread.session = session;
+    }
     /* Only the wrapper's hook records it. Samples are independent, so to drop one biases no other.
      */
     sampler_allocated(is_in_wrapper(__builtin_return_address(0)) ? NULL : peek_pointer(block), size,

@@ -14,5 +14,6 @@ const struct known_call seccomp_own_calls[] = {
     WITH(USE_OLD_CALLS, stat, 0, -1),
     WITH(USE_OLD_CALLS, lstat, 0, -1),
     WITH(USE_OLD_CALLS, getrlimit, 0, -1),
+    WITH(USE_OLD_CALLS, setitimer, 0, -1),
     {0},
 };

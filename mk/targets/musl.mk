@@ -14,4 +14,6 @@ NATIVE_OBJECTS = $(patsubst %.c,$(NATIVE_BUILD)/obj/cli/%.o,$(filter-out %_musl.
 override CLI_OBJECTS = $(NATIVE_OBJECTS) $(BUILD)/obj/cli/cli/static_musl.o
 PRODUCTS = $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(BUILD)/glibc/$(SONAME)
 
-TESTS ?= musl/commands musl/choice
+TESTS ?= $(patsubst tests/%.c,%,$(wildcard tests/musl/*.c))
+override TEST_HOSTS := $(addprefix $(BUILD)/tests/hosts/,allocating filtered idle manners parked \
+    privileges recorded restless waiter watchful)

@@ -23,3 +23,15 @@ $(BUILD)/hpcmd: private CLI_LIBS += -lelf -lz -llzma -lbz2
 # This hpcmd serves glibc's processes too.
 $(BUILD)/glibc/$(SONAME): $(NATIVE_BUILD)/$(SONAME)
 	$(Q)mkdir -p $(@D) && cp $< $@
+
+$(BUILD)/tests/missing.o: tests/libcs/missing.c | $(KERNEL_HEADERS)
+	$(Q)mkdir -p $(@D) && $(CC) -O2 -fno-builtin -c $< -o $@
+
+$(TEST_HOSTS): $(BUILD)/tests/missing.o
+$(TEST_HOSTS): private HOST_FLAGS += -idirafter $(KERNEL_HEADERS) \
+    -include tests/libcs/missing_musl.h $(BUILD)/tests/missing.o
+
+# musl-gcc leaves these out, and without the first no exception could pass through a hook.
+USUAL_LINK_FLAGS := -Wl,--eh-frame-hdr,--build-id
+$(BUILD)/$(SONAME): private AGENT_LINK_FLAGS += $(USUAL_LINK_FLAGS)
+$(TEST_HOSTS): private HOST_FLAGS += $(USUAL_LINK_FLAGS)

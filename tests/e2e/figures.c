@@ -47,7 +47,7 @@ START_TEST(malloc_info_equals_mallinfo2)
     json_t *allocator = json_object_get(info, "allocator");
     ck_assert_str_eq(
         text("%s %s\n", json_get_text(allocator, "name"), json_get_text(allocator, "version")),
-        shell("getconf GNU_LIBC_VERSION").out);
+        shell("echo ${OTHER_LIBC_NAME:-$(getconf GNU_LIBC_VERSION)}").out);
     assert_contains(hpcmd("%d malloc_info", host.pid).out, units_bytes(in_use(glibc)).text);
 }
 END_TEST

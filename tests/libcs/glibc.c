@@ -1,7 +1,9 @@
 /* The main commands on another glibc. It runs under tests/libcs/run-on. */
 #include <stdlib.h>
 
+#include "tests/support/attaching.h"
 #include "tests/support/known_heap.h"
+#include "tests/support/profiling.h"
 
 static const char *folder;
 
@@ -66,6 +68,55 @@ START_TEST(named_mappings_and_a_low_limit_of_mapped_blocks_change_nothing)
 }
 END_TEST
 
+static bool is_split(void)
+{
+    return shell("nm -D %s/libc.so.6 | grep -q ' dlopen@'", folder).status != 0;
+}
+
+static bool has_libpthread(pid_t pid)
+{
+    return shell("grep -q libpthread /proc/%d/maps", pid).status == 0;
+}
+
+START_TEST(libpthread_is_loaded_only_where_the_agent_needs_it)
+{
+    struct host host = host_start(HOSTS "idle");
+    ck_assert(!has_libpthread(host.pid));
+    attaching_succeeds(HPCMD, host.pid);
+    ck_assert_int_eq(has_libpthread(host.pid), is_split());
+    attaching_run_every_command(host.pid, true);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
+/* With libpthread loaded behind its back, the host's unlock would fail with EPERM. */
+START_TEST(a_mutex_that_was_locked_without_libpthread_stays_usable)
+{
+    struct host host = host_start(HOSTS "stand_ins");
+    if (is_split()) {
+        attaching_is_refused(HPCMD, host.pid, "", "functions that stand_ins calls", "hpcmd run");
+    } else {
+        attaching_succeeds(HPCMD, host.pid);
+    }
+    ck_assert_str_eq(host_ask(&host, ""), "0");
+    host = host_start(HPCMD " run " HOSTS "stand_ins");
+    ask(host.pid, "malloc_info --no-attach");
+    ck_assert_str_eq(host_ask(&host, ""), "0");
+}
+
+START_TEST(an_upgrade_of_glibc_brings_no_part_of_another_build_into_the_host)
+{
+    ck_assert_int_eq(shell("cp %s/lib[cdp]*.so.? .", folder).status, 0);
+    profiling_build("idle.c", "idle", "-Wl,-rpath,$PWD");
+    struct host host = host_start("./idle");
+    ck_assert_int_eq(shell("cp libc.so.6 new && mv new libc.so.6").status, 0);
+    if (is_split()) {
+        attaching_is_refused(HPCMD, host.pid, "", "has been replaced", "restart");
+    } else {
+        attaching_succeeds(HPCMD, host.pid);
+    }
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 int main(void)
 {
     folder = getenv("OTHER_LIBC");
@@ -74,10 +125,13 @@ int main(void)
         return 2;
     }
 
-    return RUN_TESTS(the_host_runs_on_the_other_libc, blocks_and_leaks_are_those_that_the_host_made,
-                     figures_equal_mallinfo2_and_a_dry_run_predicts_the_trim,
-                     the_profiler_and_threads_see_whole_stacks,
-                     one_arena_and_no_cache_change_nothing, large_blocks_in_the_cache_are_free,
-                     huge_pages_change_no_block,
-                     named_mappings_and_a_low_limit_of_mapped_blocks_change_nothing);
+    return RUN_TESTS(
+        the_host_runs_on_the_other_libc, libpthread_is_loaded_only_where_the_agent_needs_it,
+        a_mutex_that_was_locked_without_libpthread_stays_usable,
+        an_upgrade_of_glibc_brings_no_part_of_another_build_into_the_host,
+        blocks_and_leaks_are_those_that_the_host_made,
+        figures_equal_mallinfo2_and_a_dry_run_predicts_the_trim,
+        the_profiler_and_threads_see_whole_stacks, one_arena_and_no_cache_change_nothing,
+        large_blocks_in_the_cache_are_free, huge_pages_change_no_block,
+        named_mappings_and_a_low_limit_of_mapped_blocks_change_nothing);
 }

@@ -35,11 +35,14 @@ void explicit_bzero(void *start, size_t size)
     }
 }
 
+#ifdef __GLIBC__
 void *reallocarray(void *block, size_t count, size_t size)
 {
     size_t bytes = 0;
     return realloc(block, __builtin_mul_overflow(count, size, &bytes) ? (size_t)-1 / 2 : bytes);
 }
+
+#endif
 
 int gettid(void)
 {
@@ -59,8 +62,8 @@ void closefrom(int first)
 const char *strerrorname_np(int cause)
 {
     static const char *const names[] = {
-        [0] = "0",           [EPERM] = "EPERM",   [ENOENT] = "ENOENT",
-        [EINTR] = "EINTR",   [ECHILD] = "ECHILD", [EAGAIN] = "EAGAIN",
-        [ENOMEM] = "ENOMEM", [EACCES] = "EACCES", [EINVAL] = "EINVAL"};
+        [0] = "0",           [EPERM] = "EPERM",   [ENOENT] = "ENOENT", [EINTR] = "EINTR",
+        [EBADF] = "EBADF",   [ECHILD] = "ECHILD", [EAGAIN] = "EAGAIN", [ENOMEM] = "ENOMEM",
+        [EACCES] = "EACCES", [EINVAL] = "EINVAL"};
     return cause <= EINVAL && names[cause] != NULL ? names[cause] : "another";
 }

@@ -180,6 +180,11 @@ static bool find_parameters(struct glibc_layout *layout)
 
 const struct glibc_layout *glibc_layout(struct error *err)
 {
+    /* While the main arena is empty, the form from before 2.24 passes for a later one. */
+    if (found.parameters.start != 0 && glibc_first_chunk(&found) == 0 &&
+        peek_word(found.main_arena + found.system_offset) != 0) {
+        find_parameters(&found);
+    }
     if (found.parameters.start != 0 || (find_main_arena(&found) && find_parameters(&found))) {
         return &found;
     }
