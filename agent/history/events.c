@@ -21,8 +21,9 @@ struct slot {
 _Static_assert(ALL_SLOTS * sizeof(struct slot) <= EVENTS_BYTES, "the rings outgrow their promise");
 
 /* Not static data: a snapshot scans that, and a value might pass for a pointer. */
-static struct slot *_Atomic slots;
+static struct slot *_Atomic rings[EVENT_SOURCES];
 static _Atomic uint64_t added[EVENT_SOURCES];
+static const uint64_t lengths[EVENT_SOURCES] = {AGENT_SLOTS, AGENT_SLOTS, APPLICATION_SLOTS};
 
 /* `out` is zeroed. */
 static void copy_name(char *out, const char *name)
@@ -60,25 +61,25 @@ void event_put_figure(struct event *event, const char *name, uint64_t figure)
     }
 }
 
-static struct slot *make_rings(void)
+static struct slot *make_ring(enum event_source source)
 {
-    struct slot *made = memory_alloc(ALL_SLOTS * sizeof *made);
+    struct slot *made = memory_alloc(lengths[source] * sizeof *made);
     struct slot *earlier = NULL;
-    if (!atomic_compare_exchange_strong(&slots, &earlier, made)) {
+    if (!atomic_compare_exchange_strong(&rings[source], &earlier, made)) {
         memory_free(made);
     }
-    return slots;
+    return rings[source];
 }
 
 bool events_add(const struct event *event)
 {
-    uint64_t ticket = added[event->source]++;
-    struct slot *rings = slots != NULL ? slots : make_rings();
-    if (rings == NULL) {
+    enum event_source source = event->source;
+    uint64_t ticket = added[source]++;
+    struct slot *ring = rings[source] != NULL ? rings[source] : make_ring(source);
+    if (ring == NULL) {
         return false;
     }
-    uint64_t length = event->source == SOURCE_APPLICATION ? APPLICATION_SLOTS : AGENT_SLOTS;
-    struct slot *slot = &rings[(uint64_t)event->source * AGENT_SLOTS + ticket % length];
+    struct slot *slot = &ring[ticket % lengths[source]];
     uint64_t stamp = slot->stamp;
     /* Otherwise the ring has gone round meanwhile, and the event counts as dropped. */
     if (stamp % 2 == 0 && stamp <= 2 * ticket &&
@@ -92,31 +93,37 @@ bool events_add(const struct event *event)
 
 uint64_t events_each(void (*visit)(void *context, const struct event *event), void *context)
 {
-    struct slot *rings = slots;
-    uint64_t visited = 0;
-    for (size_t i = 0; rings != NULL && i < ALL_SLOTS; i++) {
-        uint64_t stamp = rings[i].stamp;
-        struct event copy = rings[i].event;
-        atomic_thread_fence(memory_order_acquire);
-        if (stamp != 0 && stamp % 2 == 0 && stamp == rings[i].stamp) {
-            visit(context, &copy);
-            visited++;
+    uint64_t unseen = 0;
+    for (size_t source = 0; source < EVENT_SOURCES; source++) {
+        struct slot *ring = rings[source];
+        uint64_t visited = 0;
+        for (size_t i = 0; ring != NULL && i < min_u64(added[source], lengths[source]); i++) {
+            uint64_t stamp = ring[i].stamp;
+            struct event copy = ring[i].event;
+            atomic_thread_fence(memory_order_acquire);
+            if (stamp != 0 && stamp % 2 == 0 && stamp == ring[i].stamp) {
+                visit(context, &copy);
+                visited++;
+            }
         }
+        unseen += added[source] - visited;
     }
-    return added[SOURCE_COMMAND] + added[SOURCE_AUTOMATIC] + added[SOURCE_APPLICATION] - visited;
+    return unseen;
 }
 
 uint64_t events_count(void)
 {
-    return min_u64(added[SOURCE_COMMAND], AGENT_SLOTS) +
-           min_u64(added[SOURCE_AUTOMATIC], AGENT_SLOTS) +
-           min_u64(added[SOURCE_APPLICATION], APPLICATION_SLOTS);
+    uint64_t count = 0;
+    for (size_t source = 0; source < EVENT_SOURCES; source++) {
+        count += min_u64(added[source], lengths[source]);
+    }
+    return count;
 }
 
 void events_forget_all(void)
 {
-    memory_free(atomic_exchange(&slots, NULL));
-    for (size_t i = 0; i < EVENT_SOURCES; i++) {
-        added[i] = 0;
+    for (size_t source = 0; source < EVENT_SOURCES; source++) {
+        memory_free(atomic_exchange(&rings[source], NULL));
+        added[source] = 0;
     }
 }

@@ -1,5 +1,5 @@
 /* The timeline's events. Each source has a ring of its own, so that a flood from one does not push
- * out the others'. Any thread may call in, and none waits for another once the rings exist.
+ * out the others'. Any thread may call in, and none waits for another once its ring exists.
  */
 #pragma once
 
