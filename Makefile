@@ -5,6 +5,7 @@
 # make bench    hpcmd beside its peers
 # make fuzz     libFuzzer on all that reads foreign bytes
 # make install  honours PREFIX and DESTDIR
+# make deb      a Debian package; make dist, a tarball that runs anywhere
 #
 # All but make and make install first install the Debian packages of mk/packages/ that are missing.
 
@@ -23,7 +24,7 @@ BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS) $(TARGE
 .PHONY: all clean demo FORCE
 
 include mk/target.mk mk/deps.mk mk/product.mk mk/assets.mk mk/manuals.mk mk/install.mk
-include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/fuzz.mk mk/libcs.mk
+include mk/tests.mk mk/lint.mk mk/bench.mk mk/soak.mk mk/fuzz.mk mk/libcs.mk mk/release.mk
 -include $(TARGET:%=mk/targets/%.rules.mk)
 
 PRODUCTS ?= $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(MANUALS) $(COMPLETIONS)
