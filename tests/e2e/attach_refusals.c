@@ -49,13 +49,6 @@ START_TEST(a_static_program_is_refused)
     check_and_finish(&host);
 }
 
-START_TEST(a_32_bit_program_is_refused)
-{
-    struct host host = host_start(HOSTS "idle_32bit");
-    attaching_is_refused(HPCMD, host.pid, "", "32-bit", "pmap");
-    ck_assert_int_eq(host_finish(&host), 0);
-}
-
 START_TEST(a_kernel_thread_is_refused)
 {
     struct process process = {.pid = 2, .state = 'S', .is_kernel_thread = true};
@@ -178,7 +171,7 @@ int main(void)
 {
     return RUN_TESTS(
         a_stopped_process_stays_stopped, a_traced_process_names_its_tracer, a_zombie_is_refused,
-        a_static_program_is_refused, a_32_bit_program_is_refused, a_kernel_thread_is_refused,
+        a_static_program_is_refused, a_kernel_thread_is_refused,
         a_handler_is_a_safe_point_unless_it_interrupted_malloc,
         a_later_process_with_the_same_pid_is_left_alone, missing_rights_are_named,
         a_denial_under_yama_names_the_setting, a_libc_older_than_the_agent_needs_is_refused,

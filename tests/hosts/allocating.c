@@ -15,7 +15,7 @@ enum {
     KEPT = 7
 };
 
-static const size_t PAGE = 4096;
+#define PAGE ((size_t)getpagesize())
 static volatile size_t too_much = SIZE_MAX / 2;
 static void *(*volatile allocator_in_data)(size_t) = malloc;
 static void *blocks[ROUNDS][FORMS];

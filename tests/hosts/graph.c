@@ -148,10 +148,7 @@ static NOINLINE void build(void *volatile *on_stack)
 static void *hold_in_register(void *unused)
 {
     sem_wait(&go);
-    __asm__ volatile("mov %1, %%r12; not %%r12; movb $1, %0; 1: mov %2, %%eax; syscall; jmp 1b"
-                     : "=m"(placed)
-                     : "m"(disguised), "i"(SYS_pause)
-                     : "r12", "rax", "rcx", "r11", "memory");
+    machine_hold_inverse(&disguised, &placed);
     return unused;
 }
 

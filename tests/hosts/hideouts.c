@@ -14,9 +14,10 @@
 #include "tests/hosts/host.h"
 
 enum {
-    STACK_BYTES = 64 * 1024,
-    PAGE_BYTES = 4096
+    STACK_BYTES = 64 * 1024
 };
+
+#define PAGE_BYTES getpagesize()
 
 typedef void *volatile place;
 

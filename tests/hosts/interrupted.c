@@ -13,25 +13,25 @@
 #include <sys/time.h>
 
 #include "tests/hosts/host.h"
+#include "tests/hosts/machine.h"
 
 static const char *place;
 static volatile sig_atomic_t done;
 
 static bool is_wanted(const unsigned char *pc)
 {
-    bool is_behind_syscall = pc[-2] == 0x0f && pc[-1] == 0x05;
+
     if (strcmp(place, "malloc") == 0) {
         return (uintptr_t)malloc - (uintptr_t)pc < 4096;
     }
-    return is_behind_syscall;
+    return machine_is_behind_call(pc);
 }
 
 static void on_alarm(int number, siginfo_t *info, void *context)
 {
     (void)number;
     (void)info;
-    const unsigned char *pc = NULL;
-    memcpy(&pc, &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP], sizeof pc);
+    const unsigned char *pc = machine_pc(context);
     if (!done && is_wanted(pc)) {
         setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
         host_say("ready");

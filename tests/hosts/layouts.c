@@ -8,8 +8,9 @@
 
 #include "tests/hosts/ledger.h"
 
+#define PAGE ((size_t)getpagesize())
+
 enum {
-    PAGE = 4096,
     THREADS = 3
 };
 
@@ -78,7 +79,7 @@ static void arenas(void)
 
 static void foreign_break(void)
 {
-    static const intptr_t gaps[] = {PAGE, 1000, 1 << 20, 24};
+    const intptr_t gaps[] = {(intptr_t)PAGE, 1000, 1 << 20, 24};
     for (size_t i = 0; i < sizeof gaps / sizeof *gaps; i++) {
         keep_many(100, 5000);
         memset(sbrk(gaps[i]), 0x31, (size_t)gaps[i]);
@@ -105,7 +106,7 @@ static void blocked_break(void)
 
 static void protected(void)
 {
-    static const size_t sizes[] = {5 * (size_t)PAGE, 100 * (size_t)PAGE};
+    const size_t sizes[] = {5 * PAGE, 100 * PAGE};
     for (size_t i = 0; i < 2; i++) {
         void **block = keep(memalign(PAGE, sizes[i]));
         memset(block, 0, sizes[i]);

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "tests/hosts/host.h"
+#include "tests/hosts/machine.h"
 
 #define NOINLINE __attribute__((noinline))
 
@@ -36,9 +37,5 @@ __attribute__((unused)) static NOINLINE void scrub(void)
 {
     char dead[32768];
     explicit_bzero(dead, sizeof dead);
-    __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; pxor %%xmm\\n,%%xmm\\n; .endr;"
-                     ".irp r,rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; xor %%\\r,%%\\r; .endr"
-                     :
-                     :
-                     : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "memory");
+    machine_clear_registers();
 }

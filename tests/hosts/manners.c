@@ -11,8 +11,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <xmmintrin.h>
 
+#include "tests/hosts/machine.h"
 #include "tests/hosts/scene.h"
 
 static void open_files(void)
@@ -236,7 +236,7 @@ static void stream(void)
 /* The call starts the agent's thread anew, as a copy of this one. */
 static void trap_floating_point(void)
 {
-    _mm_setcsr(0);
+    machine_set_float_mode(MACHINE_TRAP_ALL);
     say_result("unshare", unshare(CLONE_FS));
     checkpoint();
 }

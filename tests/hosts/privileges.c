@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "tests/hosts/machine.h"
 #include "tests/hosts/scene.h"
 
 int capset(void *header, const void *sets);
@@ -74,18 +75,11 @@ static void keep_capabilities(void)
     checkpoint();
 }
 
-static long raw_capset(void)
-{
-    long result = SYS_capset;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(&header), "S"(sets) : "rcx", "r11", "memory");
-    return result;
-}
-
 static void drop_capabilities(void)
 {
     sets[0].permitted = sets[0].effective = 1 << CAP_NET_BIND_SERVICE;
     if (strcmp(arguments[0], "raw") == 0) {
-        say_result("capset", raw_capset());
+        say_result("capset", machine_raw_call(SYS_capset, &header, sets));
     } else {
         say_result("bounding set", prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0));
         say_result("capset", strcmp(arguments[0], "syscall") == 0

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "tests/hosts/machine.h"
 #include "tests/hosts/profiled/steps.h"
 
 /* After a call, so that it does not become a jump. */
@@ -105,11 +106,7 @@ static void deep(void)
  * other's table finds the caller by a register that the profiler does not follow. */
 void *without_table(size_t size, void *frame_pointer);
 void *by_register(size_t size);
-__asm__(".text\n"
-        "without_table: push %rbp; mov %rsi, %rbp; call malloc@PLT; pop %rbp; ret\n"
-        "by_register: .cfi_startproc; push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16\n"
-        "mov %rsp, %rbx; .cfi_def_cfa_register rbx; call malloc@PLT\n"
-        "pop %rbx; .cfi_def_cfa rsp, 8; ret; .cfi_endproc\n");
+__asm__(MACHINE_ODD_FRAMES);
 
 static void unusual(void)
 {
@@ -121,13 +118,13 @@ static void unusual(void)
 /* The frame pointer leads to a false frame above the stack, which is then unmapped. */
 static void *mislead(void *above)
 {
-    uint64_t *words = above;
+    uint64_t *frame = (uint64_t *)((char *)above + getpagesize()) - 2;
     for (size_t i = 0; i < 300; i++) {
-        words[511] = (uintptr_t)(i % 2 == 0 ? (char *)shapes : (char *)vsnprintf) + i * 3;
-        free(without_table(2004, &words[510]));
+        frame[1] = (uintptr_t)(i % 2 == 0 ? (char *)shapes : (char *)vsnprintf) + i * 3;
+        free(without_table(2004, frame));
     }
-    munmap(above, 4096);
-    return without_table(2005, &words[510]);
+    munmap(above, getpagesize());
+    return without_table(2005, frame);
 }
 
 static void misleading(void)
@@ -135,9 +132,10 @@ static void misleading(void)
     enum {
         STACK_BYTES = 1 << 18
     };
-    char *stack =
-        mmap(NULL, STACK_BYTES + 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(stack + STACK_BYTES + 4096, 4096, PROT_NONE);
+    size_t page = getpagesize();
+    char *stack = mmap(NULL, STACK_BYTES + 2 * page, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(stack + STACK_BYTES + page, page, PROT_NONE);
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);

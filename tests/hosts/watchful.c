@@ -15,22 +15,16 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <sys/syscall.h>
-#include <xmmintrin.h>
 
 #include "tests/hosts/host.h"
+#include "tests/hosts/machine.h"
+
+#include MACHINE_REGISTERS
 
 enum {
     SPINS = 1000000,
     SLOTS = 256,
-    ROUND_UPWARD = 0x5f80,
-    OWN_ERRNO = 4242,
-    DIRECTION_FLAG = 0x400
-};
-
-struct registers {
-    uint64_t general[9];
-    uint64_t red_zone;
-    uint64_t vectors[16][4];
+    OWN_ERRNO = 4242
 };
 
 static char signal_stack[65536];
@@ -45,29 +39,8 @@ static void require(bool holds, const char *claim)
     }
 }
 
-#define EACH_VECTOR(line) ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n" line "\n.endr\n"
-#define EACH_GENERAL(line)                                                                         \
-    ".set at,0\n.irp r,rbx,rbp,r8,r9,r10,r12,r13,r14,r15\n" line "\n.set at,at+8\n.endr\n"
-
-/* Loads `values`, spins or, for 0 spins, reads a byte over them, and stores what is then in the
- * registers. Returns the flags. */
-uint64_t hold_registers(struct registers *values, long spins, char *byte);
-/* clang-format off */
-__asm__(".text\nhold_registers:\n"
-        ".irp r,rbx,rbp,r12,r13,r14,r15,rdi\npush %\\r\n.endr\n"
-        EACH_GENERAL("mov at(%rdi),%\\r")
-        EACH_VECTOR("vmovdqu 80+32*\\n(%rdi),%ymm\\n")
-        "mov 72(%rdi),%rax\nmov %rax,-128(%rsp)\nstd\n"
-        "test %rsi,%rsi\njz 2f\n"
-        "1: dec %rsi\njnz 1b\njmp 3f\n"
-        "2: mov %rdx,%rsi\nmov $1,%edx\nxor %edi,%edi\nxor %eax,%eax\nsyscall\n"
-        "cmp $1,%rax\nje 3f\nmov %al,(%rsi)\n"
-        "3: mov (%rsp),%rdi\nmov -128(%rsp),%rax\nmov %rax,72(%rdi)\npushf\npop %rax\ncld\n"
-        EACH_GENERAL("mov %\\r,at(%rdi)")
-        EACH_VECTOR("vmovdqu %ymm\\n,80+32*\\n(%rdi)")
-        ".irp r,rdi,r15,r14,r13,r12,rbp,rbx\npop %\\r\n.endr\nvzeroupper\nret\n");
-/* clang-format on */
-
+/* hold_registers() loads the values, spins or, for 0 spins, reads a byte over them, and stores what
+ * is then in the registers. It says whether the flags have stayed. */
 static char check_registers(long spins)
 {
     static unsigned seed = 1;
@@ -77,16 +50,16 @@ static char check_registers(long spins)
     }
     struct registers after = before;
     char byte = 0;
-    require((hold_registers(&after, spins, &byte) & DIRECTION_FLAG) != 0, "the flags stay");
+    require(hold_registers(&after, spins, &byte), "the flags stay");
     require(memcmp(&before, &after, sizeof before) == 0, "the registers and the red zone stay");
-    require(byte >= 0, "read() does not fail");
+    require((signed char)byte >= 0, "read() does not fail");
     return byte;
 }
 
 static void check_thread(void)
 {
     require(errno == OWN_ERRNO, "errno stays");
-    require((_mm_getcsr() & ~_MM_EXCEPT_MASK) == ROUND_UPWARD, "the rounding mode stays");
+    require(machine_float_mode() == MACHINE_ROUND_UPWARD, "the rounding mode stays");
     uint64_t mask = 0;
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof mask);
     require(mask == 1U << (SIGUSR2 - 1), "the signal mask stays");
@@ -152,18 +125,18 @@ static void prepare_thread(void)
     sigemptyset(&mask);
     sigaddset(&mask, SIGUSR2);
     sigprocmask(SIG_SETMASK, &mask, NULL);
-    _mm_setcsr(ROUND_UPWARD);
+    machine_set_float_mode(MACHINE_ROUND_UPWARD);
     errno = OWN_ERRNO;
 }
 
 static bool has_input(void)
 {
-    return syscall(SYS_poll, &(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+    return poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
 }
 
 int main(int count, char **arguments)
 {
-    require(count >= 2 && __builtin_cpu_supports("avx"), "there is a mode, and the CPU has AVX");
+    require(count >= 2 && prepare_registers(), "there is a mode, and the CPU has those vectors");
     int threads = count > 2 ? atoi(arguments[2]) : 0;
     bool computes = strcmp(arguments[1], "computing") == 0;
     bool allocates = strcmp(arguments[1], "allocating") == 0;

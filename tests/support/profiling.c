@@ -40,7 +40,9 @@ static const char *function_at(const json_t *dump, uint64_t address)
     struct heap_module module;
     for (size_t i = 0; modules_get(dump, i, &module); i++) {
         if (address >= module.start && address < module.end) {
-            if (strstr(module.path, "x86_64-linux-gnu/") != NULL ||
+            if (strstr(module.path, "-linux-gnu/") != NULL ||
+                strstr(module.path, "linux-vdso") != NULL ||
+                strstr(module.path, "/ld-linux") != NULL ||
                 strstr(module.path, "/lib64/") != NULL) {
                 return "";
             }

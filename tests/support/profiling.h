@@ -1,9 +1,10 @@
 /* What the tests of the profiler's hooks share. They tell sites apart by their blocks' sizes. */
 #pragma once
 
+#include "tests/hosts/machine.h"
 #include "tests/support/harness.h"
 
-#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+#define LIBRARIES MACHINE_LIBRARIES
 
 /* Compiles tests/hosts/SOURCE into the test's folder. */
 void profiling_build(const char *source, const char *output, const char *flags);

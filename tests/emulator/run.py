@@ -1,0 +1,96 @@
+"""Runs a shell script in an emulated arm64 machine that has no network, and exits as it did.
+
+The FILES are there under the paths that they have here.
+"""
+
+import argparse
+import gzip
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import BinaryIO
+
+HERE = Path(__file__).resolve().parent
+
+
+def write_initramfs(options: argparse.Namespace, work: Path) -> Path:
+    tree = work / "tree"
+    shutil.copytree(options.kernel / "modules", tree / "modules")
+    (tree / "emulator").mkdir()
+    shutil.copy(HERE / "java", tree / "emulator")
+    shutil.copy(HERE / "init", tree)
+    (tree / "job").write_text(sys.stdin.read())
+    files = [str(file.absolute()) for file in options.files]
+    subprocess.run(["cp", "-R", "--parents", *files, tree], check=True)
+    subprocess.run(["chmod", "-R", "a+rX", tree], check=True)
+    if (tree / "tmp").exists():
+        (tree / "tmp").chmod(0o1777)
+    initramfs = work / "initramfs"
+    shutil.copy(options.root, initramfs)
+    with initramfs.open("ab") as out:
+        pack = "find . | cpio --quiet -o -H newc -R 0:0"
+        subprocess.run(pack, shell=True, cwd=tree, stdout=out, check=True)
+    return initramfs
+
+
+def start_emulator(kernel: Path, initramfs: Path, port: socket.socket) -> "subprocess.Popen[bytes]":
+    # Files on a ramfs count as files, and not as shared memory. The processor's own way of
+    # signing pointers is slow to emulate.
+    command = [
+        *"qemu-system-aarch64 -M virt -cpu max,pauth-impdef=on -smp 2 -m 4G -nic none".split(),
+        *"-nodefaults -display none -serial stdio -no-reboot".split(),
+        *"-device virtio-serial-device -device virtserialport,chardev=port".split(),
+        *["-chardev", f"socket,id=port,fd={port.fileno()}"],
+        *["-kernel", str(kernel / "vmlinuz"), "-initrd", str(initramfs)],
+        *["-append", "console=ttyAMA0 quiet panic=-1 rootfstype=ramfs cryptomgr.notests"],
+    ]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[port.fileno()])
+
+
+def read_dump(classpath: str, mode: str, packed: bytes, work: Path) -> bytes:
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        dump = Path(folder) / "dump"
+        dump.write_bytes(gzip.decompress(packed))
+        java = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+        reader = subprocess.run(
+            [*java, "-cp", classpath, "ReadDump", dump, mode], stdout=subprocess.PIPE, check=False
+        )
+    return f"{reader.returncode} {len(reader.stdout)}\n".encode() + reader.stdout
+
+
+def serve(requests: BinaryIO, port: socket.socket, classpath: str, work: Path) -> int:
+    for line in requests:
+        verb, *words = line.decode().split()
+        if verb == "exit":
+            return int(words[0])
+        port.sendall(read_dump(classpath, words[0], requests.read(int(words[1])), work))
+    print("the guest ended before its script did", file=sys.stderr)
+    return 1
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kernel", type=Path, required=True, help="from fetch-kernel")
+    parser.add_argument("--root", type=Path, required=True, help="from make-root")
+    parser.add_argument("--classpath", required=True, help="of ReadDump")
+    parser.add_argument("--timeout", type=int, default=7200, help="in seconds")
+    parser.add_argument("files", type=Path, nargs="+")
+    options = parser.parse_args()
+    ours, theirs = socket.socketpair()
+    ours.settimeout(options.timeout)
+    with tempfile.TemporaryDirectory() as folder:
+        emulator = start_emulator(options.kernel, write_initramfs(options, Path(folder)), theirs)
+        theirs.close()
+        try:
+            status = serve(ours.makefile("rb"), ours, options.classpath, Path(folder))
+            emulator.wait(60)  # for the last of its output
+            return status
+        finally:
+            emulator.kill()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,70 @@
+/* See machine.h. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#define MACHINE_LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+#define MACHINE_REGISTERS "tests/hosts/registers_x86_64.h"
+
+enum {
+    MACHINE_LIBC_HAS_FRAME_POINTERS = 0, /* Debian's */
+    MACHINE_ROUND_UPWARD = 0x5f80,
+    MACHINE_TRAP_ALL = 0
+};
+
+#define MACHINE_ODD_FRAMES                                                                         \
+    ".text\n"                                                                                      \
+    "without_table: push %rbp; mov %rsi, %rbp; call malloc@PLT; pop %rbp; ret\n"                   \
+    "by_register: .cfi_startproc; push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16\n"       \
+    "mov %rsp, %rbx; .cfi_def_cfa_register rbx; call malloc@PLT\n"                                 \
+    "pop %rbx; .cfi_def_cfa rsp, 8; ret; .cfi_endproc\n"
+
+static inline void machine_clear_registers(void)
+{
+    __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; pxor %%xmm\\n,%%xmm\\n; .endr;"
+                     ".irp r,rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; xor %%\\r,%%\\r; .endr"
+                     :
+                     :
+                     : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "memory");
+}
+
+__attribute__((always_inline)) static inline void
+machine_hold_inverse(const volatile uintptr_t *word, volatile void *is_held)
+{
+    __asm__ volatile("mov %1, %%r12; not %%r12; movb $1, (%0); 1: mov %2, %%eax; syscall; jmp 1b"
+                     :
+                     : "r"(is_held), "m"(*word), "i"(SYS_pause)
+                     : "r12", "rax", "rcx", "r11", "memory");
+}
+
+static inline long machine_raw_call(long number, void *first, void *second)
+{
+    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second) : "rcx", "r11", "memory");
+    return number;
+}
+
+static inline const unsigned char *machine_pc(const ucontext_t *context)
+{
+    const unsigned char *pc = NULL;
+    memcpy(&pc, &context->uc_mcontext.gregs[REG_RIP], sizeof pc);
+    return pc;
+}
+
+static inline bool machine_is_behind_call(const unsigned char *pc)
+{
+    return pc[-2] == 0x0f && pc[-1] == 0x05;
+}
+
+static inline unsigned machine_float_mode(void)
+{
+    return __builtin_ia32_stmxcsr() & ~0x3fU; /* without the exceptions that have happened */
+}
+
+static inline void machine_set_float_mode(unsigned mode)
+{
+    __builtin_ia32_ldmxcsr(mode);
+}
