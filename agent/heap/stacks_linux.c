@@ -4,6 +4,7 @@
 #include <libunwind.h>
 
 #include "agent/heap/faults.h"
+#include "agent/host/libc.h"
 #include "agent/host/libunwind_guards.h"
 
 static const struct image *unwound_image;
@@ -55,8 +56,8 @@ static void unwind(void *context)
         interrupted = false;
     }
     /* libunwind also stops, as if at the end, in code that has no unwind tables. */
-    stack->complete =
-        status == 0 && image_find_module(unwound_image, stack->frames[stack->depth - 1].pc) != NULL;
+    stack->complete = status == 0 && libc_has_unwind_tables() &&
+                      image_find_module(unwound_image, stack->frames[stack->depth - 1].pc) != NULL;
 }
 
 void stacks_unwind(const struct image *image, const struct host_thread *thread, struct stack *stack)

@@ -105,7 +105,9 @@ void cpu_set_position(struct cpu_registers *registers, uint64_t pc, uint64_t sp)
     registers->general.sp = sp;
 }
 
-long cpu_raw_syscall(long number, const long arguments[6])
+/* A sanitizer's call between two of the assignments would overwrite a register. */
+__attribute__((no_sanitize("address", "thread", "undefined"))) long
+cpu_raw_syscall(long number, const long arguments[6])
 {
     register long call __asm__("x8") = number;
     register long first __asm__("x0") = arguments[0];

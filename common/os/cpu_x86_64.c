@@ -104,7 +104,9 @@ void cpu_set_position(struct cpu_registers *registers, uint64_t pc, uint64_t sp)
     registers->general.rsp = sp;
 }
 
-long cpu_raw_syscall(long number, const long arguments[6])
+/* A sanitizer's call between two of the assignments would overwrite a register. */
+__attribute__((no_sanitize("address", "thread", "undefined"))) long
+cpu_raw_syscall(long number, const long arguments[6])
 {
     register long fourth __asm__("r10") = arguments[3];
     register long fifth __asm__("r8") = arguments[4];
