@@ -8,6 +8,6 @@ SHORT_CASES := \
     stacks_are_whole_with_signed_return_addresses \
     a_known_graph_has_exact_counts_retained_sizes_and_roots \
     no_hidden_block_is_a_leak_until_it_is_forgotten \
-    mappings_are_a_kind_of_their_own_and_exact_at_any_interval
+    a_call_that_fails_changes_no_figure_and_errno_is_the_allocators
 
 NOT_EMULATED :=

@@ -22,6 +22,8 @@ PRODUCTS = $(BUILD)/hpcmd $(BUILD)/libhpcmd.so
 # keeps to SHORT_CASES, TESTS='e2e/leaks unit/text' to those files, and CASES to those tests.
 # PAGES=16k takes a kernel with pages of that size.
 PAGES ?= 4k
+# With SVE and pointer authentication, whose proper algorithm is slow to emulate.
+EMULATED_CPU ?= max,pauth-impdef=on
 KERNEL_4k := this linux-image-cloud-arm64
 KERNEL_16k := trixie linux-image-arm64-16k
 GUEST_PACKAGES_short := base-passwd binutils busybox coreutils dash grep gzip libc-bin libdw1 \

@@ -28,7 +28,7 @@ $(GUEST)/%/vmlinuz: tests/emulator/fetch-kernel
 
 GUEST_PARTS := $(GUEST)/$(FORM).cpio $(GUEST)/$(PAGES)/vmlinuz $(PRODUCTS) $(EMULATED_PROGRAMS) \
     $(BUILD)/tests/tools/ReadDump.class
-EMULATE = /usr/bin/python3 tests/emulator/run.py --kernel $(GUEST)/$(PAGES) \
+EMULATE = /usr/bin/python3 tests/emulator/run.py --kernel $(GUEST)/$(PAGES) --cpu $(EMULATED_CPU) \
     --root $(GUEST)/$(FORM).cpio --classpath $(VISUALVM_JAR):$(BUILD)/tests/tools \
     $(if $(SHORT),--timeout 900) $(PRODUCTS) $(BUILD)/$(SONAME) $(EMULATED_PROGRAMS) \
     agent/hpcmd.h tests/data tests/hosts

@@ -36,16 +36,21 @@ def write_initramfs(options: argparse.Namespace, work: Path) -> Path:
     return initramfs
 
 
-def start_emulator(kernel: Path, initramfs: Path, port: socket.socket) -> "subprocess.Popen[bytes]":
-    # Files on a ramfs count as files, and not as shared memory. The processor's own way of
-    # signing pointers is slow to emulate.
+def start_emulator(
+    options: argparse.Namespace, initramfs: Path, port: socket.socket
+) -> "subprocess.Popen[bytes]":
+    # Files on a ramfs count as files, and not as shared memory. The rest spares the emulator work.
+    boot = "console=ttyAMA0 quiet panic=-1 rootfstype=ramfs"
+    boot += " cryptomgr.notests mitigations=off nokaslr init_on_alloc=0 audit=0 apparmor=0"
     command = [
-        *"qemu-system-aarch64 -M virt -cpu max,pauth-impdef=on -smp 2 -m 4G -nic none".split(),
+        *["qemu-system-aarch64", "-M", "virt", "-cpu", options.cpu, "-m", "4G", "-nic", "none"],
+        # The guest's clock counts its instructions, so a busy machine brings no timeout about.
+        *["-icount", "shift=2"],
         *"-nodefaults -display none -serial stdio -no-reboot".split(),
         *"-device virtio-serial-device -device virtserialport,chardev=port".split(),
         *["-chardev", f"socket,id=port,fd={port.fileno()}"],
-        *["-kernel", str(kernel / "vmlinuz"), "-initrd", str(initramfs)],
-        *["-append", "console=ttyAMA0 quiet panic=-1 rootfstype=ramfs cryptomgr.notests"],
+        *["-kernel", str(options.kernel / "vmlinuz"), "-initrd", str(initramfs)],
+        *["-append", boot],
     ]
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[port.fileno()])
 
@@ -75,6 +80,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kernel", type=Path, required=True, help="from fetch-kernel")
     parser.add_argument("--root", type=Path, required=True, help="from make-root")
+    parser.add_argument("--cpu", required=True, help="as qemu names it")
     parser.add_argument("--classpath", required=True, help="of ReadDump")
     parser.add_argument("--timeout", type=int, default=7200, help="in seconds")
     parser.add_argument("files", type=Path, nargs="+")
@@ -82,7 +88,7 @@ def main() -> int:
     ours, theirs = socket.socketpair()
     ours.settimeout(options.timeout)
     with tempfile.TemporaryDirectory() as folder:
-        emulator = start_emulator(options.kernel, write_initramfs(options, Path(folder)), theirs)
+        emulator = start_emulator(options, write_initramfs(options, Path(folder)), theirs)
         theirs.close()
         try:
             status = serve(ours.makefile("rb"), ours, options.classpath, Path(folder))
