@@ -107,6 +107,8 @@ static size_t scatter(const size_t *values)
 /* BYTES: frees all that it allocates, once glibc has learnt to keep 32 MiB at an arena's top. */
 static size_t burst(const size_t *values)
 {
+    /* First an arena: from 2.43 on, a new one is made large enough for its first block. */
+    free(host_keep(malloc(5000)));
     free(host_keep(malloc(16 << 20)));
     struct node *doomed = NULL;
     for (size_t bytes = 0; bytes < values[0]; bytes += 8192) {

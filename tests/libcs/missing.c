@@ -67,3 +67,9 @@ const char *strerrorname_np(int cause)
         [EACCES] = "EACCES", [EINVAL] = "EINVAL"};
     return cause <= EINVAL && names[cause] != NULL ? names[cause] : "another";
 }
+
+/* std::__throw_bad_array_new_length(), which came with GCC 11. */
+void _ZSt28__throw_bad_array_new_lengthv(void) /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
+{
+    __builtin_trap();
+}

@@ -100,7 +100,7 @@ static void use_if_there(pid_t pid)
 START_TEST(pthread_exit_from_main_ends_the_process_and_flushes)
 {
     expect(HOSTS "manners end_main", use_if_there, "from the last thread\nstatus 0");
-    expect(HOSTS "manners end_main_alone", use, "from main\nstatus 0");
+    expect(HOSTS "manners end_main_alone", use, "from main\ncheckpoint\nstatus 0");
 }
 
 static void compare_rights(pid_t pid)
