@@ -57,12 +57,13 @@ static void run(void)
         start_ns >= budget_ready_ns(&budget) ? reading_heap(false) : reading_of_no_heap;
     add_sample(&usage, &heap);
     budget_spend(&budget, start_ns, budget_cost_clock_ns() - cost_ns);
-    history.counters.sampler_ns += clock_now_ns() - start_ns;
+    uint64_t end_ns = clock_now_ns();
+    history.counters.sampler_ns += end_ns - start_ns;
     call_unlock();
 
     uint64_t interval_ns = max_u64(sampling.interval_ms * 1000000, kernel_ns * ONE_IN * 3 / 2);
-    bool is_on_time = sampling.due_ns != 0 && sampling.due_ns + interval_ns / 2 > start_ns;
-    sampling.due_ns = (is_on_time ? sampling.due_ns : start_ns) + interval_ns;
+    bool is_on_time = sampling.due_ns != 0 && sampling.due_ns + interval_ns / 2 > end_ns;
+    sampling.due_ns = (is_on_time ? sampling.due_ns : end_ns) + interval_ns;
 }
 
 static void forget(void)

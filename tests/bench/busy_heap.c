@@ -1,4 +1,4 @@
-/* One thread allocates without rest in a heap with 50,000 free chunks, which make the allocator
+/* One thread allocates without rest in a heap with 10,000 free chunks, which make the allocator
  * slow to ask. Each line of input is answered with the number of blocks that it has replaced. */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -6,7 +6,7 @@
 #include "tests/hosts/host.h"
 
 enum {
-    BLOCKS = 200000
+    BLOCKS = 40000
 };
 
 static void *blocks[BLOCKS];

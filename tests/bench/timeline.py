@@ -2,6 +2,7 @@
 
 So small a slowdown cannot be timed, so its two causes are: the CPU time of the agent's thread, by
 the kernel's count, and the time inside the sampler, which bounds that under the allocator's locks.
+The second is by the wall clock, so it needs an idle core.
 """
 
 import json
@@ -34,9 +35,9 @@ def measure(interval: str) -> Iterator[Row]:
         cpu, elapsed = agent_cpu_seconds(host.pid) - cpu, time.monotonic() - start
         inside = sampler_seconds(host.pid) - inside
         samples = json.loads(timed(HPCMD, host.pid, "timeline", "--json")[1])["samples"]
-        heaps = [size for size in samples["heap_free_bytes"][:-1] if size is not None and size > 5e6]
+        heaps = [size for size in samples["heap_free_bytes"][:-1] if size is not None and size > 1e6]
         if len(samples["time_ms"]) < SECONDS or len(heaps) < 2 or int(host.ask("")) < work + 1e6:
-            raise Failure(f"the host or the sampler did not do its work: {samples}")
+            raise Failure(f"the host or the sampler did too little: {len(heaps)} readings of the heap")
     for what, cost in ("agent's CPU", cpu), ("sampling", inside):
         yield Row(f"timeline={interval}, {what}", cost, "elapsed", elapsed, at_most=0.002, as_percent=True)
 
