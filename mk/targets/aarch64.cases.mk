@@ -1,3 +1,6 @@
+# Which tests run in the emulator.
+
+# With SHORT=1: these cases, and the files and hosts that they need.
 SHORT_TESTS := $(addprefix e2e/,attach attach_aarch64 heap_dump leaks profile_hooks)
 SHORT_HOSTS := allocating graph hideouts signed_aarch64 tls_plugin waiter watchful woken_aarch64
 SHORT_CASES := \
@@ -10,4 +13,24 @@ SHORT_CASES := \
     no_hidden_block_is_a_leak_until_it_is_forgotten \
     a_call_that_fails_changes_no_figure_and_errno_is_the_allocators
 
-NOT_EMULATED :=
+# Files and cases that never do. The guest has no browser:
+NOT_EMULATED := e2e/heap_page e2e/profile_page e2e/timeline_page
+# No JVM, Node.js, nginx, PostgreSQL or curl:
+NOT_EMULATED += e2e/attach_services blocks_that_only_v8s_unforked_heap_holds_are_no_leaks \
+    nginx_has_no_leak postgresql_has_no_leak a_dump_of_node_has_the_bytes_in_use \
+    a_dump_of_a_jvm_has_the_bytes_in_use foreign_files_are_named_for_what_they_are
+# No Valgrind or heaptrack:
+NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
+    random_graphs_leak_what_valgrind_says totals_agree_with_heaptrack_on_sqlite
+# No clang, make or dpkg database:
+NOT_EMULATED += optimized_stacks_are_whole_with_gcc_and_clang \
+    classes_are_named_with_clang_at_a_fixed_address_and_a_static_runtime \
+    an_installed_tree_finds_its_own_agent_and_can_be_linked figures_are_the_allocators_own
+# No Prometheus or Go:
+NOT_EMULATED += the_alerts_fire_when_they_should_and_only_then absurd_values_harm_no_format \
+    all_agents_make_one_valid_exposition_of_true_figures \
+    stuck_processes_are_down_and_the_one_behind_them_still_answers \
+    node_exporter_serves_the_file_whatever_a_process_calls_itself \
+    pprof_reports_the_known_amounts_of_known_functions pprof_gets_the_interval_and_the_notes
+# Hundreds of attaches and dumps of busy hosts would take hours:
+NOT_EMULATED += e2e/soak

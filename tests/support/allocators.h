@@ -1,9 +1,10 @@
 /* The allocators that Debian packages, and hosts that use them. */
 #pragma once
 
+#include "tests/hosts/machine.h"
 #include "tests/support/results.h"
 
-#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+#define LIBRARIES MACHINE_LIBRARIES
 /* Left alone, they would give free pages back while a test looks at them. */
 #define NO_DECAY                                                                                   \
     "MALLOC_CONF=dirty_decay_ms:-1 TCMALLOC_RELEASE_RATE=0 MIMALLOC_DECOMMIT_DELAY=600000 "        \
