@@ -1,5 +1,7 @@
 #include "agent/host/ended.h"
 
+#include <string.h>
+
 #include "agent/host/pages.h"
 #include "common/os/system.h"
 
@@ -62,6 +64,51 @@ static bool is_guard_of(const struct mapping *below, const struct mapping *mappi
            below->end - below->start <= MOST_GUARD_BYTES;
 }
 
+typedef void ended_visitor(void *context, const struct ended_thread *thread);
+
+/* A link that does not point back ends the walk, so it ends at `head` at the latest. */
+static void follow_ring(const struct image *image, struct pages *pages, uint64_t head,
+                        ended_visitor *visit, void *context)
+{
+    for (uint64_t last = head, link = peek_word(head);
+         link != head && holds_word(image, link + HEAP_WORD_BYTES, last);
+         last = link, link = peek_word(link)) {
+        const struct mapping *mapping = maps_find(&image->maps, link);
+        struct ended_thread thread = {.is_kept_by_libc = true};
+        if (mapping == NULL || !mapping->readable) {
+            return;
+        }
+        struct range near = {
+            max_u64(mapping->start, align_down(link - THREAD_BLOCK_BYTES, tls_block_alignment)),
+            min_u64(mapping->end, link + THREAD_BLOCK_BYTES)};
+        if (search(image, pages, near, &thread) && link - thread.pointer < THREAD_BLOCK_BYTES &&
+            threads_has_ended(image->threads, thread.pointer)) {
+            visit(context, &thread);
+        }
+    }
+}
+
+/* From 2.42 on a guard has no mapping of its own, so the maps no longer tell one stack from the
+ * next. The heads of the rings are in the loader's data by then. */
+static void follow_rings(const struct image *image, struct pages *pages, ended_visitor *visit,
+                         void *context)
+{
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        size_t count = strstr(module->path, "/ld-linux") != NULL ? module->header_count : 0;
+        for (const ElfW(Phdr) *segment = module->headers; segment < module->headers + count;
+             segment++) {
+            uint64_t end = module->bias + segment->p_vaddr + segment->p_memsz;
+            for (uint64_t at = align_up(module->bias + segment->p_vaddr, HEAP_WORD_BYTES);
+                 segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0 &&
+                 at + HEAP_WORD_BYTES < end;
+                 at += HEAP_WORD_BYTES) {
+                follow_ring(image, pages, at, visit, context);
+            }
+        }
+    }
+}
+
 void ended_each(const struct image *image,
                 void (*visit)(void *context, const struct ended_thread *thread), void *context)
 {
@@ -69,6 +116,7 @@ void ended_each(const struct image *image,
         align_up(tls_extent(0, tls_module_bytes() + TLS_SURPLUS_BYTES).end, system_page_size());
     struct pages pages;
     pages_open(&pages, true);
+    follow_rings(image, &pages, visit, context);
     for (size_t i = 0; i < image->maps.list.count; i++) {
         const struct mapping *mapping = &image->maps.list.items[i];
         if (!mapping_is_anonymous(mapping) || !mapping->readable || !mapping->writable) {

@@ -33,6 +33,7 @@ static sem_t done;
 static void **(*plugin_slot)(void);
 static pthread_key_t keys[40]; /* glibc allocates room for all but the first 32 */
 static _Thread_local place in_tls;
+static place filler;
 static place to_middle;
 static place to_last_byte;
 static ucontext_t coroutines[3];
@@ -144,7 +145,11 @@ static void keep_and_yield(void)
     place local = NULL;
     hide(&local);
     ucontext_t *self = &coroutines[next++];
-    swapcontext(self, self->uc_link);
+    /* swapcontext() saves the registers of further arguments, in which calloc() may leave a copy.
+     */
+    void (*volatile swap)(void) = (void (*)(void))swapcontext;
+    ((int (*)(ucontext_t *, ucontext_t *, long, long, long, long))swap)(self, self->uc_link, 0, 0,
+                                                                        0, 0);
 }
 
 static void keep_and_stay(void)
@@ -212,6 +217,9 @@ static place *map_former_stack(void)
     pthread_t thread;
     pthread_create(&thread, &attributes, do_nothing, NULL);
     pthread_join(thread, NULL);
+    /* It still points to a freed table of glibc's, where the next block would lie without a cache.
+     */
+    filler = malloc(1000);
     return (place *)(guard + PAGE_BYTES);
 }
 
