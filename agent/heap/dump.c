@@ -139,6 +139,37 @@ static void send_threads_and_roots(struct dump *dump)
     }
 }
 
+static void send_exact_pointers(struct dump *dump, struct heap_block *block)
+{
+    for (uint64_t offset = 0; offset < block->size; offset += HEAP_WORD_BYTES) {
+        uint64_t word = peek_word(block->address + offset);
+        if (index_region_of(&dump->heap->index, word) != NULL) {
+            capture_pointer(&dump->writer, offset, word);
+            block->pointer_count++;
+        }
+    }
+}
+
+static void send_any_pointers(struct dump *dump, struct heap_block *block)
+{
+    struct heap *heap = dump->heap;
+    struct range rest = {block->address, block->address + block->size};
+    struct range stretch;
+    while (heap_next_stretch(heap, &rest, &stretch)) {
+        for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
+            struct block_ref target;
+            /* An edge from a lost block would distort what the live ones retain. */
+            uint64_t word = peek_word(at);
+            if (index_find(&heap->index, word, &target) &&
+                (block->reach == REACH_LIVE ? !heap_is_stale_link(heap, target, word)
+                                            : !heap_is_live(heap, target))) {
+                capture_pointer(&dump->writer, at - block->address, target.address);
+                block->pointer_count++;
+            }
+        }
+    }
+}
+
 static void send_block(struct dump *dump, struct block_ref ref)
 {
     struct heap *heap = dump->heap;
@@ -147,33 +178,25 @@ static void send_block(struct dump *dump, struct block_ref ref)
                                .reach = heap_reach(heap, ref)};
     block.type = type_of(dump, block.address, block.size);
     capture_block(&dump->writer, &block);
-    struct range rest = {block.address, block.address + block.size};
-    struct range stretch;
-    while (heap_next_stretch(heap, &rest, &stretch)) {
-        for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
-            struct block_ref target;
-            /* An edge from a lost block would distort what the live ones retain. */
-            uint64_t word = peek_word(at);
-            if (index_find(&heap->index, word, &target) &&
-                (block.reach == REACH_LIVE ? !heap_is_stale_link(heap, target, word)
-                                           : !heap_is_live(heap, target))) {
-                capture_pointer(&dump->writer, at - block.address, target.address);
-                block.pointer_count++;
-            }
-        }
+    if (heap_points_exactly(heap, ref, block.size)) {
+        send_exact_pointers(dump, &block);
+    } else {
+        send_any_pointers(dump, &block);
     }
     if (dump->with_contents && heap_block_has_contents(&block)) {
         capture_contents(&dump->writer, peek_pointer(block.address), block.size);
     }
 }
 
-static inline void prefetch_next(const struct block_index *index, struct index_cursor *ahead)
+static inline void prefetch_next(const struct heap *heap, struct index_cursor *ahead)
 {
     struct block_ref block;
-    if (index_next(index, ahead, &block)) {
-        uint64_t size = min_u64(index_size(index, block), LOOKAHEAD_BYTES);
+    if (index_next(&heap->index, ahead, &block)) {
+        uint64_t size = min_u64(index_size(&heap->index, block), LOOKAHEAD_BYTES);
         __builtin_prefetch(peek_pointer(block.address + 2048));
-        index_prefetch(index, (struct range){block.address, block.address + size});
+        if (!heap_points_exactly(heap, block, size)) {
+            index_prefetch(&heap->index, (struct range){block.address, block.address + size});
+        }
     }
 }
 
@@ -192,10 +215,10 @@ static void send_blocks(struct dump *dump)
     uint64_t first = 0;
     struct index_cursor ahead = {0};
     for (int i = 0; i < LOOKAHEAD_BLOCKS; i++) {
-        prefetch_next(index, &ahead);
+        prefetch_next(dump->heap, &ahead);
     }
     for (uint64_t done = 0; !dump->writer.failed && index_next(index, &cursor, &block); done++) {
-        prefetch_next(index, &ahead);
+        prefetch_next(dump->heap, &ahead);
         send_block(dump, block);
         if (done >= next_report || block.address - first > 16 * MIB) {
             channel_progress(45, 100, done, index->blocks);

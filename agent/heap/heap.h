@@ -10,6 +10,12 @@
 /* Pages are asked about before they are read, in any range longer than this. */
 #define HEAP_DENSE_BYTES (128 * KIB)
 
+/* heap->inexact has a bit for each span of memory; spans that are far apart share one. */
+enum {
+    HEAP_SPAN_BYTES = 1024,
+    HEAP_SPANS = 1 << 22
+};
+
 struct heap {
     struct image *image;
     struct block_index index;
@@ -20,6 +26,7 @@ struct heap {
     struct pages pages;
     uint64_t *leaders;       /* a bit for each granule */
     uint64_t *held_by_links; /* likewise; see heap_is_stale_link() */
+    uint64_t *inexact;       /* see heap_points_exactly() */
 };
 
 /* Fails unless the blocks can be listed. Call it just before the snapshot is taken. */
@@ -54,6 +61,23 @@ static inline bool heap_is_stale_link(const struct heap *heap, struct block_ref 
 {
     return index_is_next_header(&heap->index, target, word) &&
            (heap->held_by_links[target.bit / CELL_GRANULES] & index_mask(target.bit)) == 0;
+}
+
+static inline uint64_t heap_span_of(uint64_t address)
+{
+    return address / HEAP_SPAN_BYTES % HEAP_SPANS;
+}
+
+/* True only if each word of this block that lies in a region is the start of a block. Marking has
+ * looked up every word of a live block, so a second reader of such a block need not. */
+static inline bool heap_points_exactly(const struct heap *heap, struct block_ref block,
+                                       uint64_t size)
+{
+    uint64_t first = heap_span_of(block.address);
+    uint64_t last = heap_span_of(block.address + size - 1);
+    return size <= HEAP_SPAN_BYTES && heap_is_live(heap, block) &&
+           (heap->inexact[first / 64] & index_mask(first)) == 0 &&
+           (heap->inexact[last / 64] & index_mask(last)) == 0;
 }
 
 /* Takes the next stretch that is worth reading off `rest`. */

@@ -70,17 +70,20 @@ static inline struct block_ref index_ref(const struct index_region *region, uint
                               bit, region};
 }
 
-static inline bool index_find(struct block_index *index, uint64_t address, struct block_ref *block)
+/* NULL if the address is in none. This reads no cell, and so seldom misses the cache. */
+static inline const struct index_region *index_region_of(struct block_index *index,
+                                                         uint64_t address)
 {
     if (!range_holds(index->bounds, address)) {
-        return false;
+        return NULL;
     }
-    const struct index_region *region = range_holds(index->recent->range, address)
-                                            ? index->recent
-                                            : index_find_region(index, address);
-    if (region == NULL) {
-        return false;
-    }
+    return range_holds(index->recent->range, address) ? index->recent
+                                                      : index_find_region(index, address);
+}
+
+static inline bool index_find_in(const struct block_index *index, const struct index_region *region,
+                                 uint64_t address, struct block_ref *block)
+{
     uint64_t offset = address - region->range.start;
     uint64_t bit = region->first_cell * CELL_GRANULES + (offset >> region->shift);
     const struct index_cell *cell = &index->cells.items[bit / CELL_GRANULES];
@@ -103,6 +106,12 @@ static inline bool index_find(struct block_index *index, uint64_t address, struc
     }
     *block = index_ref(region, first);
     return true;
+}
+
+static inline bool index_find(struct block_index *index, uint64_t address, struct block_ref *block)
+{
+    const struct index_region *region = index_region_of(index, address);
+    return region != NULL && index_find_in(index, region, address, block);
 }
 
 /* Starts loading what index_find() will need for the words in `words`, so that the misses of

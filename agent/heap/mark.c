@@ -106,6 +106,27 @@ static bool take_by_link(struct marker *marker, struct block_ref block, uint64_t
     return taken;
 }
 
+static inline void follow_word(struct marker *marker, uint64_t at)
+{
+    struct block_index *index = &marker->heap->index;
+    uint64_t word = peek_word(at);
+    const struct index_region *region = index_region_of(index, word);
+    if (region == NULL) {
+        return;
+    }
+    struct block_ref block;
+    bool found = index_find_in(index, region, word, &block);
+    bool is_exact = found && block.address == word;
+    if (!is_exact) {
+        marker->heap->inexact[heap_span_of(at) / 64] |= index_mask(heap_span_of(at));
+    }
+    if (found &&
+        (!is_exact && index_is_next_header(index, block, word) ? take_by_link(marker, block, at)
+                                                               : take(marker, block))) {
+        push_block(marker, block);
+    }
+}
+
 static void drain_stack(struct marker *marker)
 {
     struct block_index *index = &marker->heap->index;
@@ -123,13 +144,7 @@ static void drain_stack(struct marker *marker)
         }
         struct range step = window[done % WINDOW];
         for (uint64_t at = step.start; at < step.end; at += HEAP_WORD_BYTES) {
-            struct block_ref block;
-            uint64_t word = peek_word(at);
-            if (index_find(index, word, &block) &&
-                (index_is_next_header(index, block, word) ? take_by_link(marker, block, at)
-                                                          : take(marker, block))) {
-                push_block(marker, block);
-            }
+            follow_word(marker, at);
         }
     }
 }
@@ -226,8 +241,9 @@ bool heap_mark(struct heap *heap, struct error *err)
     uint64_t *seen = memory_alloc(bitmap_bytes);
     heap->leaders = memory_alloc(bitmap_bytes);
     heap->held_by_links = memory_alloc(bitmap_bytes);
+    heap->inexact = memory_alloc(HEAP_SPANS / 8);
     bool ok = marker.stack != NULL && marker.postponed != NULL && seen != NULL &&
-              heap->leaders != NULL && heap->held_by_links != NULL;
+              heap->leaders != NULL && heap->held_by_links != NULL && heap->inexact != NULL;
     for (size_t i = 0; ok && i < heap->roots.count; i++) {
         struct range rest = heap->roots.items[i].range;
         struct range part;
