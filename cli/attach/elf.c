@@ -35,7 +35,7 @@ static const char *needed_name(Elf *elf, const GElf_Shdr *header, const GElf_Dyn
 
 static bool needs_musl(Elf *elf)
 {
-    GElf_Shdr header;
+    GElf_Shdr header = {0};
     GElf_Dyn entry;
     Elf_Data *table = find_section(elf, SHT_DYNAMIC, &header);
     bool found = false;
@@ -190,7 +190,7 @@ static void find_needed_version(Elf *elf, struct agent_file *file)
 static void find_parts(Elf *elf, struct agent_file *file)
 {
     static const char *const names[COUNT_OF(file->parts)] = {"libpthread.so.0", "libdl.so.2"};
-    GElf_Shdr header;
+    GElf_Shdr header = {0};
     GElf_Dyn entry;
     Elf_Data *table = find_section(elf, SHT_DYNAMIC, &header);
     for (int i = 0; gelf_getdyn(table, i, &entry) != NULL; i++) {

@@ -15,7 +15,9 @@ $(NATIVE_OBJECTS) $(NATIVE_BUILD)/$(SONAME): native ;
 NATIVE_FILES := $(BUILD)/hpcmd $(BUILD)/obj/tests/%.o $(TEST_PROGRAMS) $(BUILD)/obj/cli/%.o \
     $(BUILD)/man/generate
 $(NATIVE_FILES): private CC := $(NATIVE_CC)
-$(NATIVE_FILES): private TARGET_CFLAGS :=
+$(NATIVE_FILES) $(LINT)/tests/%.tidy: private TARGET_CFLAGS :=
+$(LINT)/tests/%.tidy: private LINT_GCC := $(NATIVE_CC)
+$(LINT)/tests/%.tidy: private CLANG_TARGET :=
 
 $(BUILD)/hpcmd: private override LDFLAGS += -static -Wl,--wrap=dlopen
 $(BUILD)/hpcmd: private CLI_LIBS += -lelf -lz -llzma -lbz2
