@@ -148,7 +148,9 @@ static void write_records(const struct thread_state *state, char *room, uint64_t
 {
     struct user_fpsimd_struct simd;
     memcpy(&simd, state->vectors, sizeof simd);
-    struct records records = {.simd = {{FPSIMD_MAGIC, sizeof records.simd}, simd.fpsr, simd.fpcr}};
+    struct records records = {.simd = {.head = {FPSIMD_MAGIC, sizeof records.simd},
+                                       .fpsr = simd.fpsr,
+                                       .fpcr = simd.fpcr}};
     memcpy(records.simd.vregs, simd.vregs, sizeof simd.vregs);
     uint32_t bytes = (uint32_t)scalable_record_bytes(state);
     if (bytes > 0) {

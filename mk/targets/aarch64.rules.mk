@@ -42,6 +42,6 @@ run-tests: run-emulated
 run-emulated: $(GUEST_PARTS)
 	$(Q)$(if $(CASES),,echo "Left out; mk/targets/aarch64.cases.mk says why:" $(NOT_EMULATED))
 	$(Q){ echo "export $(if $(CASES),CK_INCLUDE_TAGS='$(CASES)',CK_EXCLUDE_TAGS='$(NOT_EMULATED)')"; \
-	    echo 'export CK_TIMEOUT_MULTIPLIER=5; status=0'; \
+	    echo 'export CK_TIMEOUT_MULTIPLIER=5 CK_TAP_LOG_FILE_NAME=-; status=0'; \
 	    printf '%s || status=1\n' $(abspath $(EMULATED_TESTS:%=$(BUILD)/tests/%)); \
 	    echo 'exit $$status'; } | $(EMULATE)
