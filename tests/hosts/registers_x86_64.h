@@ -33,7 +33,9 @@ __asm__(".text\nhold_with_flags:\n"
 
 static inline bool hold_registers(struct registers *values, long spins, char *byte)
 {
-    enum { DIRECTION_FLAG = 0x400 };
+    enum {
+        DIRECTION_FLAG = 0x400
+    };
     return (hold_with_flags(values, spins, byte) & DIRECTION_FLAG) != 0;
 }
 
