@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "tests/hosts/host.h"
+#include "tests/hosts/machine.h"
 
 enum {
     GRAPH_NODES = 3000
@@ -92,6 +93,7 @@ __attribute__((noinline)) static void wipe_stack(void)
 {
     char below[4096];
     explicit_bzero(below, sizeof below);
+    machine_clear_registers();
 }
 
 static void *wait_after_losing(void *unused)
