@@ -4,6 +4,7 @@ $(DEPS_LIBS) $(DEPS_OBJECTS): TARGET_CFLAGS :=
 # These land in agent/server/listener_win32.c and libuv_guards_win32.c.
 RENAMES_libuv += $(foreach call,CreateNamedPipeW InitializeCriticalSection SetErrorMode, \
     --redefine-sym __imp_$(call)=libuv_$(call))
+$(DEPS)/lib/libuv.a: .EXTRA_PREREQS := mk/targets/windows.rules.mk
 
 # In a hook, what must be kept is the thread's last error. The C runtime's errno would allocate.
 $(BUILD)/obj/agent/agent/track/sampler.o: AGENT_FLAGS += -D_CRT_ERRNO_DEFINED \
