@@ -47,6 +47,9 @@ static void put_heap(json_t *result, const struct heap_survey *survey, uint64_t 
     json_put_figure(result, "heap_in_use_bytes", survey->system_bytes - survey->free_bytes);
     json_put_figure(result, "heap_free_bytes", survey->free_bytes);
     json_put_figure(result, "arenas", survey->arenas);
+    if (survey->note != NULL) {
+        json_put_note(result, "%s", survey->note);
+    }
     if (survey->reclaimable_bytes == FIGURE_UNKNOWN) {
         return;
     }
@@ -58,9 +61,6 @@ static void put_heap(json_t *result, const struct heap_survey *survey, uint64_t 
     json_put_figure(parts, "in_use_bytes", resident_bytes);
     json_put_figure(result, "secondary_reclaimable_bytes",
                     min_u64(reclaimable, survey->secondary_reclaimable_bytes));
-    if (survey->note != NULL) {
-        json_put_note(result, "%s", survey->note);
-    }
 }
 
 /* For an allocator that does not tell where its memory is, and so not what of it is resident. */

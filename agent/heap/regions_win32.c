@@ -72,12 +72,19 @@ static bool list_all(const struct reading *reading, uint64_t working_set_bytes)
     struct regions *regions = reading->regions;
     bool ok =
         ARRAY_PUSH(&regions->list, (struct region){.kind = REGION_ANONYMOUS, .mapping = &unlisted});
+    uint64_t listed_bytes = 0;
     for (size_t i = 0; ok && i < regions->maps.list.count; i++) {
         ok = ARRAY_PUSH(&regions->list, describe(reading, &regions->maps.list.items[i]));
-        working_set_bytes -= min_u64(working_set_bytes, regions->maps.list.items[i].rss_bytes);
+        listed_bytes += regions->maps.list.items[i].rss_bytes;
     }
     if (ok) {
-        regions->list.items[0].rss_bytes = working_set_bytes;
+        regions->list.items[0].rss_bytes =
+            working_set_bytes - min_u64(listed_bytes, working_set_bytes);
+    }
+    if (listed_bytes > working_set_bytes + working_set_bytes / 16) {
+        regions->survey.note =
+            "the system calls more pages resident than its working set has, so "
+            "these figures are too high; Wine does so for pages that were only read";
     }
     return ok;
 }

@@ -27,13 +27,15 @@ static RUNTIME_FUNCTION *find_function(const struct image_module *module, uint64
     return NULL;
 }
 
-static bool step(const struct image *image, CONTEXT *context, bool is_innermost)
+/* At the thread's first function, the caller's address becomes 0. */
+static bool step(const struct image *image, CONTEXT *context, uint64_t origin, bool is_innermost)
 {
     const struct image_module *module = image_find_module(image, context->Rip);
     RUNTIME_FUNCTION *function = module != NULL ? find_function(module, context->Rip) : NULL;
     if (function != NULL) {
         RtlVirtualUnwind(UNW_FLAG_NHANDLER, module->range.start, context->Rip, function, context,
                          &(void *){NULL}, &(DWORD64){0}, NULL);
+        context->Rip = module->range.start + function->BeginAddress != origin ? context->Rip : 0;
         return true;
     }
     /* Only a function that calls none and leaves the stack alone may have no entry. */
@@ -51,6 +53,7 @@ void stacks_unwind(const struct image *image, const struct host_thread *thread, 
     CONTEXT context = {.Rip = thread->registers.pc};
     memcpy((char *)&context + offsetof(CONTEXT, Rax), thread->registers.general,
            sizeof thread->registers.general);
+    uint64_t origin = nt_thread_origin();
     stack->depth = 0;
     stack->complete = false;
     while (thread->position == POSITION_EXACT && stack->depth < STACK_MAX_FRAMES &&
@@ -58,7 +61,7 @@ void stacks_unwind(const struct image *image, const struct host_thread *thread, 
         uint64_t sp = context.Rsp;
         bool is_innermost = stack->depth == 0;
         stack->frames[stack->depth++] = (struct stack_frame){context.Rip - !is_innermost, sp};
-        if (!range_holds(committed, sp) || !step(image, &context, is_innermost) ||
+        if (!range_holds(committed, sp) || !step(image, &context, origin, is_innermost) ||
             context.Rsp <= sp) {
             return;
         }

@@ -126,6 +126,13 @@ uint64_t nt_thread_start(HANDLE thread)
     return start;
 }
 
+uint64_t nt_thread_origin(void)
+{
+    uint64_t ntdll = nt_ntdll_range().start;
+    const DWORD *offset = nt_find_export(ntdll, "RtlUserThreadStart");
+    return offset != NULL ? ntdll + *offset : 0;
+}
+
 bool nt_holds_loader_lock(void)
 {
     return RtlIsCriticalSectionLockedByThread(

@@ -49,6 +49,8 @@ void nt_narrow(const UNICODE_STRING *text, char *out, size_t capacity);
  * each handle, but not before it has asked for the next. */
 HANDLE nt_next_thread(HANDLE previous);
 uint64_t nt_thread_start(HANDLE thread);
+/* The function of ntdll's in which every thread begins. What lies beyond it is no frame. */
+uint64_t nt_thread_origin(void);
 
 /* True in a DllMain() or a DLL's static constructor, where a new thread does not start to run. */
 bool nt_holds_loader_lock(void);

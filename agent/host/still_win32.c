@@ -1,5 +1,6 @@
 #include "agent/host/still_win32.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -167,6 +168,8 @@ static DWORD WINAPI worker_main(void *unused)
 {
     (void)unused;
     job.worker = GetCurrentThreadId();
+    /* The C runtime allocates a thread's state at its first use, which must not be in the pause. */
+    errno = 0;
     job.ok = guard_open(&job.failure);
     bool is_guarded = job.ok;
     while (is_guarded && !attempt()) {
@@ -257,10 +260,15 @@ static bool take_turn(still_work *work, void *context, uint64_t limit_ms, struct
     return ok;
 }
 
+bool still_is_worker(void)
+{
+    return job.worker == GetCurrentThreadId();
+}
+
 bool still_run(still_work *work, void *context, uint64_t limit_ms, double *pause_ms,
                struct error *err)
 {
-    if (job.worker == GetCurrentThreadId()) {
+    if (still_is_worker()) {
         return work(context, err);
     }
     if (nt_holds_loader_lock()) {

@@ -20,6 +20,9 @@ typedef bool still_work(void *context, struct error *err);
 bool still_run(still_work *work, void *context, uint64_t limit_ms, double *pause_ms,
                struct error *err);
 
+/* Whether the calling thread is the one that does the work. A hook may ask. */
+bool still_is_worker(void);
+
 /* The rest are for the work. This one ends it if its time is up; call it now and then. */
 void still_check(void);
 /* The process's heaps, the default one first; NULL past the last. */

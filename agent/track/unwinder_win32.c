@@ -6,13 +6,10 @@
  */
 #include "agent/track/unwinder.h"
 
-#include <string.h>
-
 #include "agent/host/nt_win32.h"
 #include "agent/track/code_table_win32.h"
 
 enum {
-    OWN_FRAMES = 6,       /* at most, from here to the hook */
     ALLOCATOR_FRAMES = 6, /* at most, from the hook to malloc() */
     MAX_ENTRANCES = 256
 };
@@ -35,6 +32,7 @@ static struct {
     struct range items[MAX_ENTRANCES];
     size_t count;
 } entrances;
+static uint64_t thread_origin;
 
 static void add_entrance(uint64_t address)
 {
@@ -61,6 +59,7 @@ static void add_entrances_of(uint64_t base)
 bool unwinder_open(bool by_frame_pointers)
 {
     (void)by_frame_pointers;
+    thread_origin = nt_thread_origin();
     entrances.count = 0;
     for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
         HMODULE module = NULL;
@@ -78,42 +77,52 @@ void unwinder_close(void)
     code_table_close();
 }
 
-static size_t count_skipped(void *const *frames, size_t count)
+static bool is_entrance(uint64_t pc)
 {
-    struct range agent = nt_agent_range();
-    size_t own = 0;
-    while (own < count && range_holds(agent, (uintptr_t)frames[own])) {
-        own++;
-    }
-    size_t skipped = own;
-    for (size_t i = own; i < count && i < own + ALLOCATOR_FRAMES; i++) {
-        uint64_t pc = (uintptr_t)frames[i] - 1;
-        size_t rank = ARRAY_RANK(&entrances, pc);
-        skipped = rank > 0 && pc < entrances.items[rank - 1].end ? i + 1 : skipped;
-    }
-    return skipped;
+    size_t rank = ARRAY_RANK(&entrances, pc);
+    return rank > 0 && pc < entrances.items[rank - 1].end;
 }
 
+/* To the caller's frame. False if there is none, or none that can be trusted. */
+static bool step(CONTEXT *context, bool *is_complete)
+{
+    const NT_TIB *thread = (const NT_TIB *)nt_own_teb();
+    uint64_t sp = context->Rsp;
+    DWORD64 base = 0;
+    RUNTIME_FUNCTION *function = RtlLookupFunctionEntry(context->Rip, &base, NULL);
+    *is_complete = function != NULL && base + function->BeginAddress == thread_origin;
+    if (function == NULL || *is_complete ||
+        !range_holds((struct range){(uintptr_t)thread->StackLimit, (uintptr_t)thread->StackBase},
+                     sp)) {
+        return false;
+    }
+    RtlVirtualUnwind(UNW_FLAG_NHANDLER, base, context->Rip, function, context, &(void *){NULL},
+                     &(DWORD64){0}, NULL);
+    *is_complete = context->Rip == 0;
+    return !*is_complete && context->Rsp > sp;
+}
+
+/* Not RtlCaptureStackBackTrace(), which does not say whether it got to the end. */
 void unwinder_capture(const void *frame, struct range *readable, struct call_stack *stack)
 {
     (void)frame;
     (void)readable;
-    void *frames[OWN_FRAMES + ALLOCATOR_FRAMES + STACK_MAX_DEPTH + 1];
-    size_t count = RtlCaptureStackBackTrace(0, COUNT_OF(frames), frames, NULL);
-    while (count > 0 && frames[count - 1] == NULL) {
-        count--;
-    }
-    size_t first = count_skipped(frames, count);
+    struct range agent = nt_agent_range();
+    CONTEXT context;
+    RtlCaptureContext(&context);
+    stack->depth = 0;
     size_t hint = 0;
-    stack->depth = (uint32_t)min_u64(count - first, STACK_MAX_DEPTH);
+    for (size_t seen = 0; step(&context, &stack->complete) && stack->depth < STACK_MAX_DEPTH;) {
+        uint64_t pc = context.Rip - 1;
+        if (seen > 0 || !range_holds(agent, pc)) {
+            stack->frames[stack->depth++] = code_table_name(pc, &hint);
+            stack->depth = seen++ < ALLOCATOR_FRAMES && is_entrance(pc) ? 0 : stack->depth;
+        }
+    }
     stack->hash = 0;
     for (size_t i = 0; i < stack->depth; i++) {
-        stack->frames[i] = code_table_name((uintptr_t)frames[first + i] - 1, &hint);
         stack->hash = (stack->hash ^ stack->hash >> 32 ^ stack->frames[i]) * 0x9e3779b97f4a7c15;
     }
-    /* Every thread and every fiber starts in ntdll. */
-    stack->complete = stack->depth > 0 && first + stack->depth == count &&
-                      range_holds(nt_ntdll_range(), (uintptr_t)frames[count - 1]);
 }
 
 /* The system keeps no rule of a module that has gone. */

@@ -53,9 +53,9 @@ START_TEST(options_take_unicode_paths_and_dump_at_leaves_a_dump_there)
 {
     struct host host =
         host_start("HPCMD_OPTIONS='log=ä名.log,timeline=100ms,dump_at=1M,dump_dir=名é' " LINKING);
-    eventually(shell("ls 名é/*/summary*").status == 0);
+    eventually(shell("ls 名é/*/heap.capture").status == 0);
     assert_contains(shell("cat ä名.log").out, "listening on \\\\.\\pipe\\hpcmd.");
-    struct outcome outcome = shell(HPCMD " analyze 名é/*/heap* --json");
+    struct outcome outcome = shell(HPCMD " analyze 名é/*/heap.capture --json");
     ck_assert_msg(outcome.status == 0, "%s%s", outcome.out, outcome.err);
     ck_assert_int_gt(figure(parse(outcome.out), "blocks"), 10);
     ck_assert_int_gt(json_array_size(json_object_get(ask(host.pid, "timeline"), "samples")), 0);

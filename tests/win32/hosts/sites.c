@@ -13,10 +13,11 @@
     }
 
 static HANDLE heap;
+static void *small_block;
 
 SITE(by_malloc, malloc(1001))
 SITE(by_calloc, calloc(2, 1001))
-SITE(by_realloc, realloc(host_keep(malloc(8)), 300003))
+SITE(by_realloc, realloc(small_block, 300003))
 SITE(by_heap_alloc, HeapAlloc(GetProcessHeap(), 0, 4004))
 SITE(by_local_alloc, LocalAlloc(0, 5005))
 SITE(by_virtual_alloc, VirtualAlloc(NULL, 1 << 20, MEM_COMMIT, PAGE_READWRITE))
@@ -40,6 +41,7 @@ static DWORD WINAPI allocate_on_thread(void *unused)
 static const char *allocate(void)
 {
     heap = HeapCreate(0, 0, 0);
+    small_block = malloc(8);
     SetLastError(4242);
     by_malloc();
     by_calloc();
