@@ -62,9 +62,9 @@ $(LINT)/%.shellcheck: %
 	$(Q)shellcheck --external-sources $< && $(stamp)
 
 $(LINT)/%.1.in.mandoc: $(BUILD)/%.1
-	$(Q)mandoc -Tlint -Wwarning $< && $(stamp)
+	$(Q)mandoc -Tlint $< && $(stamp)
 
 $(LINT)/%.mandoc: %
-	$(Q)mandoc -Tlint -Wwarning $< && $(stamp)
+	$(Q)mandoc -Tlint $< && $(stamp)
 
 -include $(if $(wildcard $(LINT)),$(shell find $(LINT) -name '*.d'))

@@ -21,8 +21,8 @@ static void check_keys(const char *cli, const char *agent, const char *lists)
     struct host host =
         host_start("HPCMD_OPTIONS=profile=0 LD_PRELOAD=%s " HOSTS "few_blocks", agent);
     char *rest = shell("cat %s", lists).out;
-    const char *command = NULL;
-    const char *members = NULL;
+    const char *command = "";
+    const char *members = "";
     ck_assert_msg(rest[0] == '$', "%s is missing", lists);
     for (char *line = NULL; (line = strsep(&rest, "\n"))[0] != '\0';) {
         if (line[0] == '$') {

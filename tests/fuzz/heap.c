@@ -28,6 +28,8 @@ struct __attribute__((packed)) edit {
     uint64_t value;
 };
 
+extern const struct allocator allocator_libc;
+
 static struct image image;
 static struct host_threads threads;
 static uint64_t *areas[AREAS];
@@ -117,7 +119,7 @@ static bool read_live(void)
 {
     struct error err;
     struct heap_stats stats = {0};
-    bool ok = allocator_read_stats(&allocator_glibc, &stats, &err);
+    bool ok = allocator_read_stats(&allocator_libc, &stats, &err);
     CLAIM(ok ? stats.free_bytes <= stats.system_bytes : err.code == ERROR_CORRUPT_HEAP);
     allocator_free_stats(&stats);
     struct heap_survey survey = {0};
