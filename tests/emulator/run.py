@@ -41,7 +41,7 @@ def start_emulator(
 ) -> "subprocess.Popen[bytes]":
     # Files on a ramfs count as files, and not as shared memory. The rest spares the emulator work.
     boot = "console=ttyAMA0 quiet panic=-1 rootfstype=ramfs"
-    boot += " cryptomgr.notests mitigations=off nokaslr init_on_alloc=0 audit=0 apparmor=0"
+    boot += " cryptomgr.notests mitigations=off nokaslr norandmaps init_on_alloc=0 audit=0"
     command = [
         *["qemu-system-aarch64", "-M", "virt", "-cpu", options.cpu, "-m", "4G", "-nic", "none"],
         # The guest's clock counts its instructions, so a busy machine brings no timeout about.
