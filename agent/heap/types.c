@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/heap/origins.h"
+#include "agent/heap/rtti.h"
 #include "common/text.h"
 
 static bool is_in_module(const struct image *image, uint64_t address, uint64_t size)
@@ -85,6 +86,7 @@ uint32_t types_look_up(struct type_table *types, uint64_t first_word)
     }
     if (*known == 0) {
         const char *name = mangled_name(image, first_word);
+        name = name != NULL ? name : rtti_native_name(image, first_word);
         *known = 1 + (uint64_t)(name != NULL ? intern(types, name) : 0);
     }
     return (uint32_t)(*known - 1);

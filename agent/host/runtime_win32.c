@@ -31,11 +31,16 @@ extern ULONG _tls_index;
 __attribute__((section(".tls$HPCMD"), aligned(16), used)) static char locals[LOCAL_BYTES];
 static _Atomic size_t locals_used;
 
+static size_t section_offset(void)
+{
+    return (uintptr_t)locals - _tls_used.StartAddressOfRawData;
+}
+
 __attribute__((noinline)) static size_t place(struct local_variable *variable)
 {
     size_t size = align_up(variable->size, 16);
     size_t start = atomic_fetch_add(&locals_used, size);
-    size_t offset = (uintptr_t)locals - _tls_used.StartAddressOfRawData + start;
+    size_t offset = section_offset() + start;
     size_t earlier = 0;
     if (atomic_compare_exchange_strong(&variable->offset, &earlier, offset)) {
         return offset;
@@ -49,7 +54,10 @@ void *__emutls_get_address(struct local_variable *variable)
 {
     size_t offset = atomic_load_explicit(&variable->offset, memory_order_relaxed);
     char *const *blocks = peek_pointer(peek_word(tls_table_slot((uintptr_t)nt_own_teb())));
-    return blocks[_tls_index] + (offset != 0 ? offset : place(variable));
+    offset = offset != 0 ? offset : place(variable);
+    /* The loader's own threads have none, nor has a thread in its last moments. They share one. */
+    static _Alignas(16) char spare[LOCAL_BYTES];
+    return blocks != NULL ? blocks[_tls_index] + offset : spare + (offset - section_offset());
 }
 
 void *__wrap_malloc(size_t size)

@@ -54,6 +54,8 @@ static struct {
 } job;
 
 static struct lock turn;
+/* Between the caller and the worker: a release ends before its handles are closed or used anew. */
+static struct lock releasing;
 
 static bool move(enum phase from, enum phase to)
 {
@@ -151,8 +153,10 @@ static bool attempt(void)
         job.ok = guard_run(probe_and_work, &has_worked, &job.failure);
     }
     unlock_heaps();
+    lock_take(&releasing);
     release_host();
     suspension_end();
+    lock_give(&releasing);
     return has_worked || !job.ok;
 }
 
@@ -184,23 +188,27 @@ static DWORD WINAPI worker_main(void *unused)
     return 0;
 }
 
+static void release_if_overdue(void)
+{
+    lock_take(&releasing);
+    enum phase phase = job.phase;
+    uint64_t now_ns = clock_now_ns();
+    if (phase == PHASE_WORKING
+            ? now_ns > job.deadline_ns + SUSPEND_MS * UINT64_C(1000000)
+            : phase != PHASE_RUNNING && now_ns > job.deadline_ns && move(phase, PHASE_RUNNING)) {
+        release_host();
+    }
+    lock_give(&releasing);
+}
+
 /* False if the worker was left to wait on its own. */
 static bool watch_worker(void)
 {
     uint64_t patience_ns = clock_after_ms(PATIENCE_MS);
     while (WaitForSingleObject(job.done, TICK_MS) == WAIT_TIMEOUT) {
-        enum phase phase = job.phase;
-        uint64_t now_ns = clock_now_ns();
-        if (phase == PHASE_WORKING) {
-            if (now_ns > job.deadline_ns + SUSPEND_MS * UINT64_C(1000000)) {
-                release_host();
-            }
-        } else if (phase == PHASE_RUNNING) {
-            if (now_ns > patience_ns && move(phase, PHASE_ABANDONED)) {
-                return false;
-            }
-        } else if (now_ns > job.deadline_ns && move(phase, PHASE_RUNNING)) {
-            release_host();
+        release_if_overdue();
+        if (clock_now_ns() > patience_ns && move(PHASE_RUNNING, PHASE_ABANDONED)) {
+            return false;
         }
     }
     return true;

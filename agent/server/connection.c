@@ -272,7 +272,8 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
     }
     if (size > 0) {
         buffer_commit(&connection->input, (size_t)size);
-        if (!listener_admits_sender(connection->fd)) {
+        connection->is_heard = connection->is_heard || listener_admits_sender(connection->fd);
+        if (!connection->is_heard) {
             refuse(connection, REFUSAL_PERMISSION);
         }
     }

@@ -19,6 +19,7 @@ struct connection {
     struct buffer output;
     uint64_t active_ms;
     bool trusted;
+    bool is_heard;
     bool writing;
     bool input_ended;
     bool last_reply;

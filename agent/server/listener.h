@@ -34,7 +34,7 @@ void listener_unlink(void);
 /* Either closes `fd` or makes it the pipe's, which was only initialised so far. */
 bool listener_hand_over(int fd, uv_pipe_t *pipe);
 void listener_drop(int fd);
-/* After each read, for a system that tells who a peer is only once it has sent something. */
+/* After the first read, for a system that tells who a peer is only once it has sent something. */
 bool listener_admits_sender(int fd);
 
 /* "@name", a path, or the name of a pipe. */

@@ -36,12 +36,21 @@ static HANDLE WINAPI create_pipe(const wchar_t *name, DWORD open_mode, DWORD pip
     HANDLE pipe =
         CreateNamedPipeW(name, open_mode, pipe_mode | PIPE_REJECT_REMOTE_CLIENTS, instances,
                          out_bytes, in_bytes, timeout_ms, &admitted.attributes);
-    /* libuv tries again at once, and for ever. */
-    if (pipe == INVALID_HANDLE_VALUE && (open_mode & FILE_FLAG_FIRST_PIPE_INSTANCE) == 0) {
-        DWORD cause = GetLastError();
-        Sleep(REST_MS);
-        SetLastError(cause);
+    DWORD cause = GetLastError();
+    DWORD count = 1;
+    if ((open_mode & FILE_FLAG_FIRST_PIPE_INSTANCE) == 0) {
+        /* libuv tries again at once, and for ever. */
+        if (pipe == INVALID_HANDLE_VALUE) {
+            Sleep(REST_MS);
+        }
+    } else if (pipe != INVALID_HANDLE_VALUE &&
+               GetNamedPipeHandleStateW(pipe, NULL, &count, NULL, NULL, NULL, 0) && count > 1) {
+        /* Wine 8 ignores that flag. */
+        CloseHandle(pipe);
+        pipe = INVALID_HANDLE_VALUE;
+        cause = ERROR_ACCESS_DENIED;
     }
+    SetLastError(cause);
     return pipe;
 }
 

@@ -66,6 +66,15 @@ START_TEST(every_kind_of_root_keeps_its_block_and_the_lost_are_found_each_time)
 }
 END_TEST
 
+START_TEST(objects_of_microsofts_abi_have_their_class_names)
+{
+    struct host host = host_start(HEAPS);
+    host_ask(&host, "construct");
+    assert_contains(hpcmd("%d heap_histogram --json", host.pid).out,
+                    "\"Concurrency::improper_lock\",\"blocks\":123,");
+}
+END_TEST
+
 START_TEST(the_pause_is_real_and_a_client_that_never_reads_has_no_say_in_it)
 {
     struct host host = host_start(HEAPS);
@@ -123,6 +132,7 @@ int main(void)
 {
     return RUN_TESTS(the_figures_follow_what_the_host_put_into_three_heaps,
                      every_kind_of_root_keeps_its_block_and_the_lost_are_found_each_time,
+                     objects_of_microsofts_abi_have_their_class_names,
                      the_pause_is_real_and_a_client_that_never_reads_has_no_say_in_it,
                      threads_that_make_and_destroy_heaps_go_on_and_the_process_can_exit_meanwhile,
                      a_heap_that_stays_locked_or_is_damaged_fails_the_command_and_not_the_host);

@@ -37,7 +37,7 @@ START_TEST(a_linked_agent_serves_the_applications_command_and_leaves_when_told)
 }
 END_TEST
 
-START_TEST(the_pipe_is_for_the_user_and_administrators_and_is_never_shared)
+START_TEST(the_pipe_is_for_the_user_and_administrators_is_never_shared_and_goes_when_idle)
 {
     struct host host = host_start(LINKING);
     char *user = host_ask(&host, "access");
@@ -45,7 +45,11 @@ START_TEST(the_pipe_is_for_the_user_and_administrators_and_is_never_shared)
                      text("(A;;FA;;;%s)(A;;FA;;;BA)(A;;FA;;;SY)", user));
     host_ask(&host, "stop");
     assert_contains(host_ask(&host, "squat"), "another program has made the pipe");
-    ck_assert_str_eq(host_ask(&host, ""), "started");
+    ck_assert_str_eq(host_ask(&host, "socket=\\\\.\\pipe\\second.%p"), "started");
+    ck_assert_str_eq(host_ask(&host, "pipes"), "1 1");
+    host_ask(&host, "stop");
+    ck_assert_str_eq(host_ask(&host, "idle"), "0");
+    eventually(strcmp(host_ask(&host, "pipes"), "0 0") == 0);
 }
 END_TEST
 
@@ -58,7 +62,9 @@ START_TEST(options_take_unicode_paths_and_dump_at_leaves_a_dump_there)
     struct outcome outcome = shell(HPCMD " analyze 名é/*/heap.capture --json");
     ck_assert_msg(outcome.status == 0, "%s%s", outcome.out, outcome.err);
     ck_assert_int_gt(figure(parse(outcome.out), "blocks"), 10);
-    ck_assert_int_gt(json_array_size(json_object_get(ask(host.pid, "timeline"), "samples")), 0);
+    json_t *samples = json_object_get(ask(host.pid, "timeline"), "samples");
+    ck_assert_int_gt(json_integer_value(json_array_get(json_object_get(samples, "rss_bytes"), 0)),
+                     MIB);
 }
 END_TEST
 
@@ -66,6 +72,6 @@ int main(void)
 {
     return RUN_TESTS(the_dll_needs_only_the_system_and_never_the_hosts_malloc,
                      a_linked_agent_serves_the_applications_command_and_leaves_when_told,
-                     the_pipe_is_for_the_user_and_administrators_and_is_never_shared,
+                     the_pipe_is_for_the_user_and_administrators_is_never_shared_and_goes_when_idle,
                      options_take_unicode_paths_and_dump_at_leaves_a_dump_there);
 }

@@ -98,6 +98,16 @@ __attribute__((noinline)) static void hide(void)
     }
 }
 
+/* The runtime's own classes are laid out as Microsoft's compiler does it. */
+static void construct(void)
+{
+    HMODULE runtime = LoadLibraryW(L"msvcr100.dll");
+    void *constructor = (void *)GetProcAddress(runtime, "??0improper_lock@Concurrency@@QEAA@XZ");
+    for (int i = 0; i < 123; i++) {
+        kept[i] = ((void *(*)(void *))constructor)(malloc(24));
+    }
+}
+
 static DWORD WINAPI churn(void *unused)
 {
     for (ready = 1;; InterlockedIncrement(&rounds)) {
@@ -172,6 +182,8 @@ static void obey(const char *line)
         start(time_gaps);
     } else if (strcmp(line, "hide") == 0) {
         hide();
+    } else if (strcmp(line, "construct") == 0) {
+        construct();
     } else if (strcmp(line, "churn") == 0) {
         start(churn);
     } else if (strcmp(line, "lock") == 0) {

@@ -7,7 +7,10 @@
 #include <tlhelp32.h>
 
 #include "agent/hpcmd.h"
+#include "protocol/attach.h"
 #include "tests/hosts/host.h"
+
+attach_entry hpcmd_attach;
 
 static char pipe_name[64];
 static struct hpcmd_error error;
@@ -79,6 +82,13 @@ static void dump_itself(void)
     hpcmd_free(result);
 }
 
+static void say_pipes(void)
+{
+    char second[64];
+    snprintf(second, sizeof second, "\\\\.\\pipe\\second.%lu", GetCurrentProcessId());
+    host_say("%d %d", WaitNamedPipeA(pipe_name, 1), WaitNamedPipeA(second, 1));
+}
+
 static void stop_at_exit(void)
 {
     hpcmd_stop(NULL);
@@ -100,6 +110,11 @@ int main(void)
         } else if (strcmp(line, "stop") == 0) {
             hpcmd_stop(NULL);
             host_say("%d", count_threads());
+        } else if (strcmp(line, "pipes") == 0) {
+            say_pipes();
+        } else if (strcmp(line, "idle") == 0) {
+            host_say("%d", hpcmd_attach(&(struct attach_request){sizeof(struct attach_request), 100,
+                                                                 0, ""}));
         } else if (strcmp(line, "traces") == 0) {
             host_say("%u %d %d", GetErrorMode(), GetModuleHandleA("user32.dll") != NULL,
                      GetModuleHandleA("ws2_32.dll") != NULL);
