@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -103,8 +104,17 @@ void lifecycle_prepare(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare_once);
-    if (owner != getpid()) {
-        adopt_child();
+    /* Several threads of a child may make its first call at once. */
+    static _Atomic pid_t adopter;
+    for (pid_t self = getpid(); owner != self;) {
+        if (atomic_exchange(&adopter, self) == self) {
+            poll(NULL, 0, 1);
+            continue;
+        }
+        if (owner != self) {
+            adopt_child();
+        }
+        adopter = 0;
     }
 }
 

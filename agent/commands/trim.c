@@ -38,7 +38,9 @@ static bool add_prediction(const struct allocator *allocator, struct prediction 
                allocator_unsupported(allocator, "predict a trim of", err));
     if (ok) {
         sums->reclaimable_bytes += stats.reclaimable_bytes;
-        sums->free_bytes += stats.free_bytes;
+        sums->free_bytes = sums->free_bytes != FIGURE_UNKNOWN && stats.free_bytes != FIGURE_UNKNOWN
+                               ? sums->free_bytes + stats.free_bytes
+                               : FIGURE_UNKNOWN;
         json_put_note(
             result,
             "%s counts free pages that were never written to as well, so a trim may release less",
