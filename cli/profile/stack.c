@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/array.h"
+#include "common/heap/names.h"
 #include "common/text.h"
 
 static bool is_agents(const json_t *frame)
@@ -26,36 +27,12 @@ void stack_resolve(struct frames *frames, json_t *site)
     json_object_set_new(site, "frames", kept);
 }
 
-/* A C++ template's name follows its return type, and a Rust method's may open with "<". */
-static const char *qualified_name(const char *function)
-{
-    const char *name = function + strspn(function, "<");
-    int depth = 0;
-    for (const char *at = function; *at != '\0' && (depth > 0 || *at != '('); at++) {
-        depth += (*at == '<') - (*at == '>');
-        if (depth == 0 && text_starts_with(at, "::operator")) {
-            break;
-        }
-        name = depth == 0 && *at == ' ' ? at + 1 : name;
-    }
-    return name;
-}
-
 bool stack_hides_caller(const json_t *frame)
 {
-    static const char *const rust_prefixes[] = {
-        "alloc::", "core::", "hashbrown::", "__rust", "__rdl_", "__rg_"};
     /* An inlined function may have only its bare name. */
     static const char *const folders[] = {"/include/c++/", "/library/alloc/src/",
                                           "/library/core/src/", "/library/std/src/"};
-    const char *name = qualified_name(json_get_text(frame, "function"));
-    /* In C++, whose names end in their parameters, "core" is anybody's namespace. */
-    bool is_cxx =
-        text_ends_with(name, ")") || text_ends_with(name, "const") || text_ends_with(name, "]");
-    bool hides = text_starts_with(name, "std::") || text_starts_with(name, "__gnu_cxx::");
-    for (size_t i = 0; !is_cxx && i < COUNT_OF(rust_prefixes); i++) {
-        hides = hides || text_starts_with(name, rust_prefixes[i]);
-    }
+    bool hides = names_is_wrapper(json_get_text(frame, "function"));
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         hides = hides || strstr(json_get_text(frame, "file"), folders[i]) != NULL;
     }

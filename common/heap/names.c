@@ -1,6 +1,7 @@
 #include "common/heap/names.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/text.h"
 
@@ -170,15 +171,39 @@ bool names_resolve(struct heap_catalog *catalog, const struct namer *namer, stru
     return !resolver.failed || error_no_memory(err);
 }
 
+/* A C++ template's name follows its return type, and a Rust method's may open with "<". */
+static const char *qualified_name(const char *function)
+{
+    const char *name = function + strspn(function, "<");
+    int depth = 0;
+    for (const char *at = function; *at != '\0' && (depth > 0 || *at != '('); at++) {
+        depth += (*at == '<') - (*at == '>');
+        if (depth == 0 && text_starts_with(at, "::operator")) {
+            break;
+        }
+        name = depth == 0 && *at == ' ' ? at + 1 : name;
+    }
+    return name;
+}
+
+static bool starts_with_any(const char *name, const char *const *prefixes)
+{
+    while (*prefixes != NULL && !text_starts_with(name, *prefixes)) {
+        prefixes++;
+    }
+    return *prefixes != NULL;
+}
+
 bool names_is_wrapper(const char *function)
 {
-    static const char *const prefixes[] = {"operator new", "std::",    "__gnu_cxx::", "void std::",
-                                           "alloc::",      "<alloc::", "__rust",      "__rdl_",
-                                           "strdup",       "strndup",  "__strdup",    "__GI_"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (text_starts_with(function, prefixes[i])) {
-            return true;
-        }
-    }
-    return false;
+    static const char *const of_c_and_cxx[] = {"std::",    "__gnu_cxx::", "strdup", "strndup",
+                                               "__strdup", "__GI_",       NULL};
+    static const char *const of_rust[] = {"alloc::", "core::", "hashbrown::", "__rust",
+                                          "__rdl_",  "__rg_",  NULL};
+    const char *name = qualified_name(function);
+    /* In C++, whose names end in their parameters, "core" is anybody's namespace. */
+    bool is_cxx =
+        text_ends_with(name, ")") || text_ends_with(name, "const") || text_ends_with(name, "]");
+    return text_starts_with(function, "operator new") || starts_with_any(name, of_c_and_cxx) ||
+           (!is_cxx && starts_with_any(name, of_rust));
 }
