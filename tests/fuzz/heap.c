@@ -8,6 +8,7 @@
 
 #include "agent/allocators/glibc/glibc.h"
 #include "agent/heap/index.h"
+#include "agent/host/ended.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -30,7 +31,7 @@ struct __attribute__((packed)) edit {
 
 extern const struct allocator allocator_libc;
 
-static struct image image;
+static struct image process;
 static struct host_threads threads;
 static uint64_t *areas[AREAS];
 static uint64_t sound[AREAS][AREA_WORDS];
@@ -56,12 +57,12 @@ static void *fill_arena(void *area)
     return NULL;
 }
 
-/* The search for mapped blocks must not read ASan's memory, with which the kernel merges ours. */
+/* The walker must not read ASan's memory, with which the kernel merges our mapped block. */
 static void hide_other_mappings(void)
 {
     uint64_t mapped = (uintptr_t)areas[2];
-    for (size_t i = 0; i < image.maps.list.count; i++) {
-        struct mapping *mapping = &image.maps.list.items[i];
+    for (size_t i = 0; i < process.maps.list.count; i++) {
+        struct mapping *mapping = &process.maps.list.items[i];
         struct range range = {mapping->start, mapping->end};
         if (range_holds(range, mapped)) {
             mapping->start = mapped;
@@ -72,6 +73,15 @@ static void hide_other_mappings(void)
             mapping->inode = 1;
         }
     }
+}
+
+/* Takes the place of the real one, whose search leaves the heap and would end in ASan's memory. */
+void ended_each(const struct image *image,
+                void (*visit)(void *context, const struct ended_thread *thread), void *context)
+{
+    (void)image;
+    (void)visit;
+    (void)context;
 }
 
 static void prepare(void)
@@ -86,7 +96,7 @@ static void prepare(void)
     CLAIM(glibc_layout(&err) != NULL);
     arena_lock_word = areas[1][0];
     CLAIM(ARRAY_PUSH(&threads.list, (struct host_thread){.pointer = pthread_self()}));
-    CLAIM(image_read(&image, &threads, &err));
+    CLAIM(image_read(&process, &threads, &err));
     hide_other_mappings();
     for (size_t i = 0; i < AREAS; i++) {
         memcpy(sound[i], areas[i], sizeof sound[i]);
@@ -123,7 +133,7 @@ static bool read_live(void)
     CLAIM(ok ? stats.free_bytes <= stats.system_bytes : err.code == ERROR_CORRUPT_HEAP);
     allocator_free_stats(&stats);
     struct heap_survey survey = {0};
-    ok = glibc_survey(&image.maps, &survey, &err) && ok;
+    ok = glibc_survey(&process.maps, &survey, &err) && ok;
     ARRAY_FREE(&survey.areas);
     return ok;
 }
@@ -134,18 +144,18 @@ static bool walk(void)
     struct block_index index = {0};
     struct walk_totals totals = {0};
     struct heap_visitor visitor = index_visitor(&index);
-    bool ok = glibc_walk(&image, &visitor, &totals, &err) && index_seal(&index, &err);
+    bool ok = glibc_walk(&process, &visitor, &totals, &err) && index_seal(&index, &err);
     CLAIM(!ok || index.bytes < MIB);
     for (uint64_t i = 0; ok && i < (uint64_t)AREAS * AREA_WORDS; i += 7) {
         struct block_ref block;
         CLAIM(!index_find(&index, (uintptr_t)word_at(i), &block) ||
-              maps_cover(&image.maps, block.address, index_size(&index, block)));
+              maps_cover(&process.maps, block.address, index_size(&index, block)));
     }
     ARRAY_FREE(&index.regions);
     ARRAY_FREE(&index.cells);
     ARRAY_FREE(&index.owned);
     ARRAY_FREE(&index.by_cell);
-    buffer_free(&image.notes);
+    buffer_free(&process.notes);
     return ok;
 }
 

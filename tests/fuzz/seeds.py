@@ -51,7 +51,7 @@ def main(hpcmd: str, host: str, folder: Path) -> None:
     commands = (HERE / "reply.commands").read_text().splitlines()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        with subprocess.Popen([hpcmd, "run", "socket=agent.sock", "profile=0", "--", host],
+        with subprocess.Popen([hpcmd, "run", "socket=agent.sock,profile=0,timeline=1s", "--", host],
                               cwd=work, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             assert process.stdout is not None and process.stdout.readline()
             record_exchange(hpcmd, work, ["native_stats", "--baseline"])
@@ -61,10 +61,13 @@ def main(hpcmd: str, host: str, folder: Path) -> None:
                 save("request", str(number), requests.partition(b"\n")[0])
                 save("options", str(number), command.replace(" ", "\0").encode())
         save("dump", "fresh", (work / "out.hprof").read_bytes())
+    for number, stored in enumerate(sorted((HERE.parent / "data/evidence1").iterdir())):
+        save("evidence", stored.name, bytes([number]) + stored.read_bytes())
     save("request", "nested", json.dumps({"jsonrpc": "2.0", "id": "a", "params": [[{}]]}).encode())
     save("options", "agent", b"socket=a%p.sock, children,profile=1MiB,log=x,dump_at=90%")
     save("script", "all", "\n".join(["# all", "", 'heap_dump "a b" \\"', *commands]).encode())
     save("heap", "edit", bytes(44))
+    save("jemalloc", "edit", bytes(44))
 
 
 if __name__ == "__main__":
