@@ -35,8 +35,13 @@ static bool get(const char *name, uint64_t *figure, struct error *err)
     size_t value = 0;
     bool known = MallocExtension_GetNumericProperty(name, &value) != 0;
     /* A difference of counters that were not read at one moment may fall below zero. */
-    *figure = value <= PTRDIFF_MAX ? value : 0;
+    *figure = value <= PTRDIFF_MAX ? value : FIGURE_UNKNOWN;
     return known || error_set(err, ERROR_UNSUPPORTED, "this tcmalloc does not tell %s", name);
+}
+
+static uint64_t sum(uint64_t one, uint64_t other)
+{
+    return one != FIGURE_UNKNOWN && other != FIGURE_UNKNOWN ? one + other : FIGURE_UNKNOWN;
 }
 
 static bool tcmalloc_read_stats(struct heap_stats *stats, struct error *err)
@@ -57,8 +62,8 @@ static bool tcmalloc_read_stats(struct heap_stats *stats, struct error *err)
     stats->reclaimable_bytes = pages;
     /* A span leaves the central cache when its last block is freed. */
     stats->pinned_bytes = central;
-    stats->free_bytes = pages + central + transfer + threads;
-    stats->system_bytes = stats->in_use_bytes + stats->free_bytes;
+    stats->free_bytes = sum(sum(pages, central), sum(transfer, threads));
+    stats->system_bytes = sum(stats->in_use_bytes, stats->free_bytes);
     stats->own[0] = (struct own_figure){"pageheap_free_bytes", pages};
     stats->own[1] = (struct own_figure){"central_cache_free_bytes", central};
     stats->own[2] = (struct own_figure){"transfer_cache_free_bytes", transfer};

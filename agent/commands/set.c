@@ -3,6 +3,8 @@
 #include "agent/commands/call.h"
 #include "agent/commands/handler.h"
 #include "agent/history/history.h"
+#include "agent/history/reading.h"
+#include "agent/host/folder.h"
 #include "agent/host/guest.h"
 #include "agent/host/settings.h"
 #include "agent/track/sampler.h"
@@ -17,6 +19,28 @@ static void put_path(json_t *result, const char *key, const char *path)
 {
     if (path != NULL && path[0] != '\0') {
         json_put_text(result, key, path);
+    }
+}
+
+/* A host may have dropped its rights or changed its root since the options were checked. */
+static void put_obstacles(json_t *result)
+{
+    const struct allocator *allocator = allocator_active();
+    struct error err;
+    if (settings_have_job() && reading_usage().rss_bytes == FIGURE_UNKNOWN) {
+        json_put_note(result, "the jobs cannot see the process's RSS, as in a root without /proc");
+    }
+    if (settings.trim_interval_ms != 0 && allocator->trim_note != NULL) {
+        json_put_note(result, "%s", allocator->trim_note);
+    }
+    if (settings.dump_at_bytes == 0 && settings.dump_at_percent == 0) {
+        return;
+    }
+    if (!folder_check(settings_dump_dir(), &err)) {
+        json_put_note(result, "a crossing would leave no evidence: %s", err.message);
+    } else if (allocator->walk == NULL && sampler_state() == NULL) {
+        json_put_note(result, "on %s, evidence has a heap dump only with the option profile",
+                      allocator->name);
     }
 }
 
@@ -45,6 +69,7 @@ static void put_settings(json_t *result)
     if (history.evidence_failure != NULL) {
         json_put_note(result, "the last crossing left no evidence: %s", history.evidence_failure);
     }
+    put_obstacles(result);
     history_put_counters(result);
 }
 

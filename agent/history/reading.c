@@ -12,7 +12,8 @@ const struct heap_reading reading_of_no_heap = {FIGURE_UNKNOWN, FIGURE_UNKNOWN, 
 /* Each kind has half of the 1%, or a busy client of one kind would starve those of the other. */
 enum {
     POLL_ONE_IN = 200,
-    POLL_BURST_NS = 20000000
+    POLL_BURST_NS = 20000000,
+    STUCK_REST_MS = 30000
 };
 
 static struct kept_reading {
@@ -21,11 +22,30 @@ static struct kept_reading {
     struct budget budget;
 } kept[2];
 
+/* Waiting costs no CPU time, so no budget sees it. But clients and the host's wrapped calls wait
+ * too. */
+static uint64_t stuck_until_ns;
+
+void reading_note_failure(const struct error *err)
+{
+    if (err->code == ERROR_BUSY) {
+        stuck_until_ns = clock_after_ms(STUCK_REST_MS);
+    }
+}
+
+bool reading_is_stuck(void)
+{
+    return clock_now_ns() < stuck_until_ns;
+}
+
 static struct heap_reading survey_heap(const struct allocator *allocator)
 {
     struct heap_survey survey = {0};
-    struct error ignored;
-    bool ok = allocator->survey(NULL, &survey, &ignored);
+    struct error err;
+    bool ok = allocator->survey(NULL, &survey, &err);
+    if (!ok) {
+        reading_note_failure(&err);
+    }
     ARRAY_FREE(&survey.areas);
     return ok ? (struct heap_reading){survey.system_bytes - survey.free_bytes, survey.free_bytes,
                                       survey.reclaimable_bytes, survey.pinned_bytes, 0}
@@ -35,17 +55,22 @@ static struct heap_reading survey_heap(const struct allocator *allocator)
 struct heap_reading reading_heap(bool with_resident)
 {
     const struct allocator *allocator = allocator_active();
+    if (reading_is_stuck()) {
+        return reading_of_no_heap;
+    }
     if (with_resident && allocator->survey != NULL) {
         return survey_heap(allocator);
     }
     struct heap_reading reading = reading_of_no_heap;
     struct heap_stats stats;
-    struct error ignored;
-    if (allocator_read_stats(allocator, &stats, &ignored)) {
+    struct error err;
+    if (allocator_read_stats(allocator, &stats, &err)) {
         reading.in_use_bytes = stats.in_use_bytes;
         reading.free_bytes = stats.free_bytes;
         reading.reclaimable_bytes = with_resident ? stats.reclaimable_bytes : FIGURE_UNKNOWN;
         reading.pinned_bytes = with_resident ? stats.pinned_bytes : FIGURE_UNKNOWN;
+    } else {
+        reading_note_failure(&err);
     }
     allocator_free_stats(&stats);
     return reading;
@@ -98,4 +123,5 @@ struct memory_sample reading_as_sample(const struct usage *usage, const struct h
 void reading_forget(void)
 {
     memset(kept, 0, sizeof kept);
+    stuck_until_ns = 0;
 }

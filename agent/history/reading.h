@@ -23,6 +23,9 @@ extern const struct heap_reading reading_of_no_heap;
 struct heap_reading reading_heap(bool with_resident);
 /* The same for clients that poll. Rather than take over 1% of the time, it repeats itself. */
 struct heap_reading reading_heap_polled(bool with_resident);
+/* After a lock of the allocator's was waited for in vain, it is left alone for a while. */
+void reading_note_failure(const struct error *err);
+bool reading_is_stuck(void);
 struct usage reading_usage(void);
 /* RSS and swap. */
 uint64_t reading_held_bytes(const struct usage *usage);

@@ -37,12 +37,70 @@ static bool may_use_files(struct error *err)
                      "a seccomp filter would kill the process on the calls that write evidence");
 }
 
-/* Not access(), which is another call on each architecture and in each C library. */
-static bool is_writable_folder(const char *path, int length)
+static void close_once(int *fd)
 {
-    char inside[PATH_MAX];
-    snprintf(inside, sizeof inside, "%.*s/.", length, path);
-    return syscall(SYS_faccessat, AT_FDCWD, inside, W_OK | X_OK) == 0;
+    if (*fd >= 0) {
+        close(*fd);
+    }
+    *fd = -1;
+}
+
+static bool is_ours(const struct stat *file)
+{
+    uid_t ids[3];
+    return getresuid(&ids[0], &ids[1], &ids[2]) == 0 && file->st_uid == ids[1];
+}
+
+/* Another user's link could lead anywhere that only we may write. It fails with EMLINK. */
+static int open_part(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat file = {0};
+    if (fd < 0 || (fstatat(fd, "", &file, AT_EMPTY_PATH) == 0 && !S_ISLNK(file.st_mode))) {
+        return fd;
+    }
+    close(fd);
+    if (S_ISLNK(file.st_mode) && (file.st_uid == 0 || is_ours(&file))) {
+        return openat(parent, name, O_PATH | O_CLOEXEC);
+    }
+    errno = S_ISLNK(file.st_mode) ? EMLINK : errno;
+    return -1;
+}
+
+/* Opens the path part by part, for reading. If the last part is missing, it is made, or else the
+ * folder that would get it is opened, as a place only. */
+static int open_path(const char *path, bool may_make)
+{
+    char parts[PATH_MAX];
+    snprintf(parts, sizeof parts, "%s", path);
+    int fd = open(path[0] == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
+    char *rest = NULL;
+    for (const char *name = strtok_r(parts, "/", &rest), *next = NULL; fd >= 0 && name != NULL;
+         name = next) {
+        next = strtok_r(NULL, "/", &rest);
+        int inner = open_part(fd, name);
+        if (inner < 0 && errno == ENOENT && next == NULL) {
+            if (!may_make) {
+                return fd;
+            }
+            inner = mkdirat(fd, name, 0700) == 0 || errno == EEXIST ? open_part(fd, name) : -1;
+        }
+        close(fd);
+        fd = inner;
+    }
+    int readable = fd >= 0 ? openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    close_once(&fd);
+    return readable;
+}
+
+static bool explain(enum error_code code, const char *what, const char *path, struct error *err)
+{
+    if (errno == EMLINK) {
+        error_set(err, code, "%s %.300s: the path has a link of another user in it", what, path);
+        return error_hint(err, "set dump_dir to the folder itself");
+    }
+    error_errno(err, code, "%s %.300s", what, path);
+    return error_hint(err, "set dump_dir to a folder that its user may write to");
 }
 
 bool folder_check(const char *path, struct error *err)
@@ -50,21 +108,12 @@ bool folder_check(const char *path, struct error *err)
     if (!may_use_files(err)) {
         return false;
     }
-    int length = (int)strlen(path);
-    if (is_writable_folder(path, length)) {
-        return true;
-    }
-    while (length > 0 && path[length - 1] == '/') {
-        length--;
-    }
-    while (length > 0 && path[length - 1] != '/') {
-        length--;
-    }
-    if (errno == ENOENT && is_writable_folder(path, length)) {
-        return true;
-    }
-    error_errno(err, ERROR_USAGE, "the process cannot write into %.300s", path);
-    return error_hint(err, "set dump_dir to a folder that its user may write to");
+    int fd = open_path(path, false);
+    /* Not faccessat(), which is another call in each C library. */
+    bool ok = (fd >= 0 && syscall(SYS_faccessat, fd, ".", W_OK | X_OK) == 0) ||
+              explain(ERROR_USAGE, "the process cannot write into", path, err);
+    close_once(&fd);
+    return ok;
 }
 
 bool folder_open(struct folder *folder, const char *path, struct error *err)
@@ -73,26 +122,15 @@ bool folder_open(struct folder *folder, const char *path, struct error *err)
     if (!may_use_files(err)) {
         return false;
     }
-    bool is_there = mkdirat(AT_FDCWD, path, 0700) == 0 || errno == EEXIST;
-    int cause = errno;
-    folder->top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    errno = is_there ? errno : cause;
+    folder->top = open_path(path, true);
     struct statfs system;
     if (folder->top < 0 || fstatfs(folder->top, &system) != 0) {
-        return error_errno(err, ERROR_IO, "cannot open %.300s", path);
+        return explain(ERROR_IO, "cannot open", path, err);
     }
     folder->is_memory = system.f_type == TMPFS_MAGIC || (uint32_t)system.f_type == RAMFS_MAGIC;
     folder->free_bytes =
         system.f_blocks > 0 ? (uint64_t)system.f_bavail * (uint64_t)system.f_bsize : FIGURE_UNKNOWN;
     return true;
-}
-
-static void close_once(int *fd)
-{
-    if (*fd >= 0) {
-        close(*fd);
-    }
-    *fd = -1;
 }
 
 void folder_close(struct folder *folder)
@@ -107,10 +145,8 @@ static int open_set(const struct folder *folder, const char *name)
 {
     int fd = openat(folder->top, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct stat set;
-    uid_t ids[3];
-    if (fd >= 0 &&
-        (fstatat(fd, "", &set, AT_EMPTY_PATH) != 0 || getresuid(&ids[0], &ids[1], &ids[2]) != 0 ||
-         set.st_uid != ids[1] || (set.st_mode & (S_IWGRP | S_IWOTH)) != 0)) {
+    if (fd >= 0 && (fstatat(fd, "", &set, AT_EMPTY_PATH) != 0 || !is_ours(&set) ||
+                    (set.st_mode & (S_IWGRP | S_IWOTH)) != 0)) {
         close_once(&fd);
         errno = EPERM;
     }

@@ -256,9 +256,10 @@ void evidence_begin(const struct crossing *crossing)
     struct memory_limit limit = limit_read();
     running->summary = summarize(crossing, &limit);
     struct error err;
-    bool ok = shelf_open(&running->shelf, json_get_text(running->summary, "process"),
-                         clock_wall_ms(), limit.room_bytes, &err) &&
-              write_summary(&err);
+    bool ok =
+        shelf_open(&running->shelf, json_get_text(running->summary, "process"),
+                   crossing->is_retry ? history.last_evidence : NULL, limit.room_bytes, &err) &&
+        write_summary(&err);
     event_end_phase(&running->event, "summary", clock_now_ns());
     if (!ok) {
         finish(&err);

@@ -9,6 +9,7 @@ struct crossing {
     uint64_t threshold_bytes;
     uint64_t percent; /* of the cgroup's limit; 0 where the level is the process's RSS and swap */
     struct usage usage;
+    bool is_retry; /* the last set was of this crossing too, and was cut short */
 };
 
 void evidence_begin(const struct crossing *crossing);

@@ -54,6 +54,43 @@ static int compare_newest_first(const void *left, const void *right)
                   ((const struct stored_set *)left)->name);
 }
 
+/* An operator who renames or copies a set wants to keep it. */
+static bool has_time_and_pid(const char *ending)
+{
+    static const char form[] = "00000000T000000.000Z-0";
+    for (size_t i = 0; i < sizeof form - 1; i++) {
+        if (form[i] == '0' ? ending[i] < '0' || ending[i] > '9' : ending[i] != form[i]) {
+            return false;
+        }
+    }
+    const char *rest = ending + sizeof form - 1;
+    return rest[strspn(rest, "0123456789")] == '\0';
+}
+
+/* Leaves the sets in the order in which they are worth keeping. */
+static void rank_older(struct shelf *shelf, size_t prefix_bytes, const char *superseded)
+{
+    ARRAY_SORT(&shelf->older, compare_newest_first);
+    struct stored_set last = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < shelf->older.count; i++) {
+        struct stored_set set = shelf->older.items[i];
+        if (!has_time_and_pid(set.name + prefix_bytes)) {
+            continue;
+        }
+        shelf->older_bytes += set.bytes;
+        if (superseded != NULL && strcmp(set.name, text_base_name(superseded)) == 0) {
+            last = set;
+        } else {
+            shelf->older.items[count++] = set;
+        }
+    }
+    if (last.name[0] != '\0') {
+        shelf->older.items[count++] = last;
+    }
+    shelf->older.count = count;
+}
+
 static void remove_oldest(struct shelf *shelf)
 {
     const struct stored_set *oldest = &shelf->older.items[--shelf->older.count];
@@ -84,16 +121,14 @@ static void set_bounds(struct shelf *shelf, uint64_t room_bytes)
     }
 }
 
-static bool make_set(struct shelf *shelf, struct buffer *name, uint64_t time_ms, struct error *err)
+static bool make_set(struct shelf *shelf, struct buffer *name, const char *superseded,
+                     struct error *err)
 {
     if (!folder_list(&shelf->folder, buffer_text(name), &shelf->older, err)) {
         return false;
     }
-    ARRAY_SORT(&shelf->older, compare_newest_first);
-    for (size_t i = 0; i < shelf->older.count; i++) {
-        shelf->older_bytes += shelf->older.items[i].bytes;
-    }
-    append_time(name, time_ms);
+    rank_older(shelf, name->size, superseded);
+    append_time(name, clock_wall_ms());
     buffer_printf(name, "-%d", system_process_id());
     buffer_printf(&shelf->path, "%s/%s", settings_dump_dir(), buffer_text(name));
     if (name->failed || shelf->path.failed) {
@@ -109,14 +144,14 @@ static bool make_set(struct shelf *shelf, struct buffer *name, uint64_t time_ms,
     return true;
 }
 
-bool shelf_open(struct shelf *shelf, const char *program, uint64_t time_ms, uint64_t room_bytes,
-                struct error *err)
+bool shelf_open(struct shelf *shelf, const char *program, const char *superseded,
+                uint64_t room_bytes, struct error *err)
 {
     *shelf = (struct shelf){0};
     struct buffer name = {0};
     append_prefix(&name, program);
     bool ok = folder_open(&shelf->folder, settings_dump_dir(), err) &&
-              make_set(shelf, &name, time_ms, err);
+              make_set(shelf, &name, superseded, err);
     set_bounds(shelf, room_bytes);
     buffer_free(&name);
     return ok;

@@ -10,7 +10,7 @@ struct shelf {
 
     /* Private. */
     struct folder folder;
-    set_list older; /* newest first */
+    set_list older; /* the last is the next to go */
     uint64_t older_bytes;
     uint64_t all_most_bytes;
     uint64_t bytes;
@@ -23,9 +23,10 @@ struct shelf {
     uint64_t most_cached_bytes;
 };
 
-/* `room_bytes` is the memory that is left. Call shelf_close() whatever the result. */
-bool shelf_open(struct shelf *shelf, const char *program, uint64_t time_ms, uint64_t room_bytes,
-                struct error *err);
+/* `superseded` is the path of a set that is the first to go, or NULL. `room_bytes` is the memory
+ * that is left. Call shelf_close() whatever the result. */
+bool shelf_open(struct shelf *shelf, const char *program, const char *superseded,
+                uint64_t room_bytes, struct error *err);
 void shelf_close(struct shelf *shelf);
 
 /* One file at a time. After a failure, discard it. */

@@ -13,6 +13,8 @@ enum {
     LONGEST_WAIT_MS = 1000,
     FASTEST_BYTES_PER_MS = 1 << 20, /* about what a thread can fault in */
     STEP_MS = 2,
+    RETRIES = 2, /* of a crossing whose set was cut short */
+    RETRY_WAIT_MS = 250,
     REST_TIMES = 10 /* after evidence, as a multiple of the time that it took */
 };
 
@@ -21,6 +23,7 @@ static struct watch {
     uint64_t percent;
     uint64_t due_ns;
     bool has_fired;
+    unsigned retries; /* of this crossing */
     uint64_t rested_ns;
     /* See is_newcomer(). */
     bool was_set_at_birth;
@@ -95,12 +98,16 @@ static uint64_t look(void)
         return LONGEST_WAIT_MS;
     }
     /* A level that wavers around the threshold is one crossing. */
-    watch.has_fired = watch.has_fired && level >= threshold - threshold / 10;
+    if (level < threshold - threshold / 10) {
+        watch.has_fired = false;
+        watch.retries = 0;
+    }
     if (!is_newcomer(held, level, threshold) && !watch.has_fired && level >= threshold &&
         clock_now_ns() >= watch.rested_ns) {
         watch.has_fired = true;
         began_ns = clock_now_ns();
-        evidence_begin(&(struct crossing){level, threshold, watch.percent, usage});
+        evidence_begin(
+            &(struct crossing){level, threshold, watch.percent, usage, watch.retries > 0});
         return 0;
     }
     uint64_t distance = watch.has_fired ? level : threshold - min_u64(level, threshold);
@@ -124,21 +131,27 @@ static void run(void)
     watch.due_ns = clock_after_ms(wait_ms);
 }
 
-/* The crossing counts again, so that a host's call does not cost the heap dump. */
+/* The crossing counts again, so that a host's call does not cost the heap dump. Not without end: a
+ * host that makes such calls all the time would be paused for one snapshot after another. */
 static void interrupt(void)
 {
-    if (evidence_is_running()) {
-        evidence_cancel();
+    if (!evidence_is_running()) {
+        return;
+    }
+    evidence_cancel();
+    rest();
+    if (watch.retries < RETRIES) {
+        watch.retries++;
         watch.has_fired = false;
         watch.limit_due_ns = 0;
-        rest();
+        /* Such calls come in bursts. */
+        watch.rested_ns = max_u64(watch.rested_ns, clock_after_ms(RETRY_WAIT_MS));
     }
 }
 
 static void forget(void)
 {
     watch = (struct watch){0};
-
     birth = BORN_BY_FORK;
     evidence_forget();
 }

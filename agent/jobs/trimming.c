@@ -53,21 +53,36 @@ static void judge_last_trim(uint64_t held_bytes)
     trimming.released_bytes = 0;
 }
 
-/* An allocator that cannot predict gets its trim, and is judged by the outcome. */
-static bool would_gain(uint64_t worth_bytes)
+enum plan {
+    PLAN_REST,
+    PLAN_SKIP,
+    PLAN_TRIM
+};
+
+static enum plan predict(uint64_t worth_bytes)
 {
     json_t *params = json_pack("{s:b}", "dry_run", true);
     struct error err;
     json_t *prediction =
-        params != NULL
+        params != NULL || error_no_memory(&err)
             ? call_run("trim", params, (struct call_origin){.source = SOURCE_AUTOMATIC}, &err)
             : NULL;
-    bool gains = prediction != NULL
-                     ? json_get_figure(prediction, "reclaimable_bytes") >= worth_bytes
-                     : params != NULL && err.code == ERROR_UNSUPPORTED;
-    json_decref(prediction);
     json_decref(params);
-    return gains;
+    if (prediction != NULL) {
+        bool gains = json_get_figure(prediction, "reclaimable_bytes") >= worth_bytes;
+        json_decref(prediction);
+        return gains ? PLAN_TRIM : PLAN_SKIP;
+    }
+    /* An allocator that cannot predict gets its trim, and is judged by the outcome. */
+    if (err.code == ERROR_UNSUPPORTED) {
+        return PLAN_TRIM;
+    }
+    settings_log("the automatic trim failed: %s", err.message);
+    call_lock();
+    reading_note_failure(&err);
+    call_unlock();
+    back_off();
+    return PLAN_REST;
 }
 
 /* Returns what it released, or FIGURE_UNKNOWN if it failed. */
@@ -101,20 +116,22 @@ static void run(void)
     struct usage usage = reading_usage();
     uint64_t held_bytes = reading_held_bytes(&usage);
     judge_last_trim(held_bytes);
+    call_lock();
     bool rests = trimming.rounds_left > 0 || start_ns < budget_ready_ns(&budget) ||
-                 held_bytes == FIGURE_UNKNOWN;
+                 held_bytes == FIGURE_UNKNOWN || reading_is_stuck();
+    call_unlock();
     trimming.rounds_left -= trimming.rounds_left > 0 ? 1 : 0;
     uint64_t worth_bytes = max_u64(held_bytes / WORTH_ONE_IN, MIB);
-    bool gains = !rests && would_gain(worth_bytes);
-    uint64_t released = gains ? trim(start_ns, worth_bytes) : FIGURE_UNKNOWN;
+    enum plan plan = rests ? PLAN_REST : predict(worth_bytes);
+    uint64_t released = plan == PLAN_TRIM ? trim(start_ns, worth_bytes) : FIGURE_UNKNOWN;
     memory_release_spare();
     budget_spend(&budget, start_ns, budget_cost_clock_ns() - cost_ns);
     trimming.due_ns = clock_after_ms(trimming.interval_ms);
 
     call_lock();
     struct counters *counters = &history.counters;
-    counters->auto_trims_deferred += rests ? 1 : 0;
-    counters->auto_trims_skipped += !rests && !gains ? 1 : 0;
+    counters->auto_trims_deferred += plan == PLAN_REST ? 1 : 0;
+    counters->auto_trims_skipped += plan == PLAN_SKIP ? 1 : 0;
     counters->auto_trims += released != FIGURE_UNKNOWN ? 1 : 0;
     counters->auto_trim_released_bytes += released != FIGURE_UNKNOWN ? released : 0;
     counters->auto_trim_ns += clock_now_ns() - start_ns;

@@ -222,6 +222,17 @@ static void find_outside(const struct verdict *verdict, uint64_t anonymous_bytes
     }
 }
 
+/* Where the heap lies among the anonymous memory, its blocks have to account for that memory. */
+static bool has_seen_all(const struct verdict *verdict)
+{
+    const json_t *stats = verdict->stats;
+    return json_object_get(stats, "other_allocators") == NULL &&
+           (json_object_get(stats, "heap_resident") != NULL ||
+            (strcmp(json_get_text(stats, "coverage"), "complete") == 0 &&
+             part(verdict, "resident", "anonymous_bytes") <
+                 known(stats, "heap_in_use_bytes") + verdict->notable_bytes));
+}
+
 bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
 {
     uint64_t rss_bytes = known(stats, "rss_bytes");
@@ -237,9 +248,7 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
     find_free_pages(&verdict);
     find_outside(&verdict, find_in_counted_heaps(&verdict));
     const json_t *leaks = json_object_get(blocks, "leaks");
-    if (json_array_size(verdict.findings) == 0 && leaks != NULL &&
-        json_object_get(stats, "heap_resident") != NULL &&
-        json_object_get(stats, "other_allocators") == NULL) {
+    if (json_array_size(verdict.findings) == 0 && leaks != NULL && has_seen_all(&verdict)) {
         json_t *finding =
             known(leaks, "leaked_bytes") > 0
                 ? add(&verdict, "healthy", 0, "nothing stands out; only %s has leaked",

@@ -10,6 +10,7 @@
 #include "tests/support/cgroup.h"
 #include "tests/support/jobs.h"
 
+#define OLD_SET "hpcmd-leaker-19990101T000000.000Z-"
 #define ALL_FILES "heap.capture\nprofile.json\nstats.json\nsummary.json\ntimeline.json\n"
 
 static json_t *analyze(const char *arguments)
@@ -210,10 +211,11 @@ START_TEST(rotation_follows_no_link_and_leaves_what_is_not_its_own)
 {
     attaching_needs_root();
     ck_assert_int_eq(
-        shell("mkdir -m 1777 sets && mkdir kept && echo 1 >kept/summary.json && cd sets && "
-              "ln -s ../kept hpcmd-leaker-1link && cp -r ../kept hpcmd-leaker-1foreign && "
-              "chown -R nobody hpcmd-leaker-1foreign && cp -r ../kept hpcmd-other-1 && "
-              "mkdir hpcmd-leaker-1old && ln -s ../../kept/summary.json hpcmd-leaker-1old")
+        shell("set=" OLD_SET
+              " && mkdir -m 1777 sets && mkdir kept && echo 1 >kept/summary.json && cd sets && "
+              "ln -s ../kept ${set}1 && cp -r ../kept ${set}2 && "
+              "chown -R nobody ${set}2 && cp -r ../kept hpcmd-other-1 && "
+              "mkdir ${set}3 && ln -s ../../kept/summary.json ${set}3")
             .status,
         0);
     struct host host = host_start(LEAKER("dump_dir=sets,dump_keep=1"));
@@ -221,7 +223,7 @@ START_TEST(rotation_follows_no_link_and_leaves_what_is_not_its_own)
     ck_assert_str_eq(
         shell("cd sets; cat hpcmd-leaker-1*/summary.json hpcmd-other-1/* ../kept/*").out,
         "1\n1\n1\n1\n");
-    ck_assert_int_ne(access("sets/hpcmd-leaker-1old", F_OK), 0);
+    ck_assert_int_ne(access("sets/" OLD_SET "3", F_OK), 0);
 }
 
 START_TEST(a_folder_that_has_gone_is_reported)

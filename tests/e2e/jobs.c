@@ -104,6 +104,9 @@ START_TEST(samples_are_the_kernels_and_glibcs_figures_and_keep_a_brief_peak)
     int64_t in_use = atol(host_ask(&host, "leak 20"));
     json_t *timeline = NULL;
     eventually(from_end(timeline = ask(host.pid, "timeline"), "heap_in_use_bytes", 1) == in_use);
+    /* That sample may have read RSS while the host still grew. */
+    await_samples(host.pid, 1);
+    timeline = ask(host.pid, "timeline");
     assert_near(from_end(timeline, "rss_bytes", 1), kernel_figure(host.pid, "status", "VmRSS"),
                 MIB);
     assert_near(from_end(timeline, "time_ms", 0), time(NULL) * 1000, 20000);
