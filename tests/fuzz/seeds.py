@@ -4,6 +4,7 @@ Fills FOLDER/TARGET/ with sound inputs for each fuzz target, taken from a real a
 """
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -45,7 +46,8 @@ def record_exchange(hpcmd: str, work: Path, words: list[str]) -> tuple[bytes, by
 def main(hpcmd: str, host: str, folder: Path) -> None:
     def save(target: str, name: str, data: bytes) -> None:
         (folder / target).mkdir(parents=True, exist_ok=True)
-        # Reading libc's symbols would take nearly all the time.
+        # Reading libc's symbols would take most of the time, so build ids and paths are spoilt.
+        data = re.sub(rb"[0-9a-f]{40}", b"0" * 40, data)
         (folder / target / f"seed-{name}").write_bytes(data.replace(b"-linux-gnu/", b"-linux-not/"))
 
     commands = (HERE / "reply.commands").read_text().splitlines()
