@@ -103,7 +103,10 @@ static bool is_heap_of(const struct arena *arena, uint64_t heap)
 {
     return heap % MIB == 0 && peek_is_readable(heap) && peek_word(heap) == arena->address &&
            peek_word(heap + HEAP_SIZE_OFFSET) <= peek_word(heap + HEAP_WRITABLE_OFFSET) &&
-           peek_is_readable(heap + peek_word(heap + HEAP_SIZE_OFFSET) - 8);
+           peek_is_readable(heap + peek_word(heap + HEAP_SIZE_OFFSET) - 8) &&
+           /* The block index is sized by this. A heap is aligned to its greatest size. */
+           peek_word(heap + HEAP_WRITABLE_OFFSET) <= (heap & -heap) &&
+           peek_is_readable(heap + peek_word(heap + HEAP_WRITABLE_OFFSET) - 8);
 }
 
 static uint64_t find_top_heap(const struct arena *arena)
