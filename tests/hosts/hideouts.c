@@ -1,6 +1,7 @@
 /* Keeps one block in each place where a leak checker might not look. Any input makes it forget
  * them all, and it answers with how many there were. The first argument is tls_plugin's path.
  */
+/* build: -Wl,-z,now */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -12,6 +13,7 @@
 #include <ucontext.h>
 
 #include "tests/hosts/host.h"
+#include "tests/hosts/machine.h"
 
 enum {
     STACK_BYTES = 64 * 1024
@@ -50,6 +52,7 @@ __attribute__((noinline)) static void wipe_stack(void)
 {
     char below[8192];
     explicit_bzero(below, sizeof below);
+    machine_clear_registers();
 }
 
 __attribute__((noinline)) static void fill(place *where, size_t eighths)

@@ -116,9 +116,28 @@ static void protected(void)
     }
 }
 
+/* A pointer whose lower half was overwritten by an int points just above a multiple of 4 GiB, and
+ * stacks are full of those. So the block is made to lie between two such multiples. */
+static void *malloc_between_multiples(size_t size)
+{
+    void *misses[8] = {0};
+    void *block = NULL;
+    for (size_t i = 0; i < 8 && block == NULL; i++) {
+        misses[i] = malloc(size);
+        if (((uintptr_t)misses[i] - (1 << 24)) >> 32 == ((uintptr_t)misses[i] + size) >> 32) {
+            block = misses[i];
+            misses[i] = NULL;
+        }
+    }
+    for (size_t i = 0; i < 8; i++) {
+        free(misses[i]);
+    }
+    return block;
+}
+
 static void huge(void)
 {
-    void **table = malloc((size_t)5 << 29);
+    void **table = malloc_between_multiples((size_t)5 << 29);
     size_t words = size_of(table) / sizeof(void *);
     const size_t places[] = {0, 1, 5, 11, 17, 18, 30, words / 2, words - 2, words - 1};
     size_t count = sizeof places / sizeof *places;
@@ -127,7 +146,7 @@ static void huge(void)
     }
     record("huge", table, size_of(table) + count * 24, count);
     kept[0] = (char *)table + (1 << 30);
-    kept[1] = leaf("huge", malloc((size_t)1 << 30));
+    kept[1] = leaf("huge", malloc_between_multiples((size_t)1 << 30));
 }
 
 /* Every node reaches every other, by so many ways that a marker's stack overflows. */
