@@ -91,7 +91,8 @@ START_TEST(trim_reports_what_the_kernel_took_back)
     int64_t before = kernel_figure(host.pid, "smaps_rollup", "Rss");
     json_t *result = ask(host.pid, "trim");
     int64_t after = kernel_figure(host.pid, "smaps_rollup", "Rss");
-    ck_assert_int_gt(before - after, 60 * MIB);
+    /* 500 holes, each less what it shares of a page at either end. */
+    ck_assert_int_gt(before - after, 500 * (7 * 20000L - 3L * getpagesize()));
     assert_near(figure(result, "rss_before_bytes"), before, 2 * MIB);
     assert_near(figure(result, "rss_after_bytes"), after, 2 * MIB);
     assert_near(figure(result, "released_bytes"), before - after, 2 * MIB);

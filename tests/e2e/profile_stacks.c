@@ -40,8 +40,8 @@ START_TEST(frame_pointers_lead_through_code_without_unwind_tables)
     const json_t *dump = record("./host", "--frame-pointers", "shapes");
     assert_contains(profiling_stack(dump, profiling_site(dump, "malloc", 1003)),
                     "leaf with_large_frame shapes main ");
-    ck_assert_int_eq(strstr(profiling_notes(dump), "without frame pointers") == NULL,
-                     MACHINE_LIBC_HAS_FRAME_POINTERS);
+    /* None leads from the signal stack to the thread's, and on x86-64 Debian's libc has none. */
+    assert_contains(profiling_notes(dump), "without frame pointers");
 }
 
 START_TEST(a_cut_stack_says_so)

@@ -5,6 +5,9 @@
 #include "common/units.h"
 #include "tests/support/results.h"
 
+/* Each block that is kept pins a page, so what a pattern leaves depends on their size. */
+#define PAGE_SCALE (getpagesize() / 4096)
+
 static int64_t anonymous_bytes(pid_t pid)
 {
     return kernel_figure(pid, "smaps_rollup", "Anonymous");
@@ -32,7 +35,7 @@ START_TEST(a_dry_run_predicts_the_trim_of_seeded_patterns_in_every_arena)
             /* The last one outgrows its first 64 MiB. */
             host_number(&host, "%sscatter %d %d %d %d", arena > 0 ? "thread " : "",
                         arena == 2 && seed > 0 ? 70000000 : 15000000, patterns[seed][0],
-                        patterns[seed][1], 3 * seed + arena);
+                        patterns[seed][1] * PAGE_SCALE, 3 * seed + arena);
         }
         ck_assert_int_gt(check_prediction(host.pid), 3 * MIB);
         host_number(&host, "scatter 10000000 3000 20 %d", seed);
@@ -82,7 +85,7 @@ static void check_only_growth(const json_t *parts, const char *grown, int64_t by
     json_t *value = NULL;
     json_object_foreach ((json_t *)parts, key, value) {
         int64_t expected = grown != NULL && strcmp(key, grown) == 0 ? bytes : 0;
-        ck_assert_msg(llabs(json_integer_value(value) - expected) <= bytes / 20,
+        ck_assert_msg(llabs(json_integer_value(value) - expected) <= bytes / 20 * PAGE_SCALE,
                       "only %s should have grown, by %ld: %s", grown, bytes, shown(parts));
     }
 }
@@ -131,8 +134,11 @@ START_TEST(a_diff_needs_a_baseline_keeps_it_and_shows_shrinking)
         assert_near(part(ask(host.pid, "native_stats --diff"), "diff", "rss_bytes"), -released,
                     MIB);
     }
-    ck_assert_int_eq(
-        hpcmd("%d native_stats --diff | grep 'reclaimable.* -1[78]\\.. MiB'", host.pid).status, 0);
+    int mebibytes = (int)(200L * (100000 - getpagesize()) / (int64_t)MIB);
+    ck_assert_int_eq(hpcmd("%d native_stats --diff | grep -E 'reclaimable.* -(%d|%d|%d)\\.. MiB'",
+                           host.pid, mebibytes - 1, mebibytes, mebibytes + 1)
+                         .status,
+                     0);
 }
 END_TEST
 

@@ -11,7 +11,6 @@
 #define MACHINE_REGISTERS "tests/hosts/registers_aarch64.h"
 
 enum {
-    MACHINE_LIBC_HAS_FRAME_POINTERS = 1,
     MACHINE_ROUND_UPWARD = 1 << 22,
     MACHINE_TRAP_ALL = 0x9f00 /* most processors cannot, and ignore it */
 };

@@ -11,7 +11,6 @@
 #define MACHINE_REGISTERS "tests/hosts/registers_x86_64.h"
 
 enum {
-    MACHINE_LIBC_HAS_FRAME_POINTERS = 0, /* Debian's */
     MACHINE_ROUND_UPWARD = 0x5f80,
     MACHINE_TRAP_ALL = 0
 };
