@@ -51,9 +51,10 @@ static void unwind(void *context)
         if (code == NULL || !code->executable || repeats) {
             return;
         }
-        interrupted = interrupted || unw_is_signal_frame(&cursor) > 0;
+        bool is_flagged = unw_is_signal_frame(&cursor) > 0;
+        interrupted = interrupted || is_flagged;
         stack->frames[stack->depth++] = (struct stack_frame){pc - (interrupted ? 0 : 1), sp};
-        interrupted = false;
+        interrupted = is_flagged && cpu_signal_return_is_flagged;
     }
     /* libunwind also stops, as if at the end, in code that has no unwind tables. */
     stack->complete = status == 0 && libc_has_unwind_tables() &&

@@ -18,6 +18,8 @@ struct cpu_registers {
 
 /* Bytes below the stack pointer that a function may still be using. */
 extern const uint64_t cpu_red_zone_bytes;
+/* Which frame libunwind calls a signal frame: the signal return, or else the one interrupted. */
+extern const bool cpu_signal_return_is_flagged;
 
 /* These set errno on failure. */
 bool cpu_get(pid_t tid, struct cpu_registers *registers);

@@ -18,6 +18,7 @@ enum {
 };
 
 const uint64_t cpu_red_zone_bytes = 0;
+const bool cpu_signal_return_is_flagged = true;
 
 static size_t get_set(pid_t tid, long set, void *out, size_t capacity)
 {

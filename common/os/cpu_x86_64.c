@@ -14,6 +14,7 @@ enum {
 };
 
 const uint64_t cpu_red_zone_bytes = 128;
+const bool cpu_signal_return_is_flagged = false;
 
 #define PAIR(index, name)                                                                          \
     {                                                                                              \

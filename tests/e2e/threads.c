@@ -35,7 +35,8 @@ static const char *chain_of(const json_t *result, const char *thread)
     json_t *frame = NULL;
     json_array_foreach (json_object_get(named(result, "threads", thread), "frames"), i, frame) {
         const char *function = json_get_text(frame, "function");
-        if (strstr(json_get_text(frame, "module"), "/libc.so") == NULL) {
+        const char *module = json_get_text(frame, "module");
+        if (strstr(module, "/libc.so") == NULL && strstr(module, "vdso") == NULL) {
             chain = text("%s%.*s ", chain, function[0] != '\0' ? (int)strcspn(function, ".") : 1,
                          function[0] != '\0' ? function : "?");
         }
