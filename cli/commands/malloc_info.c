@@ -4,7 +4,7 @@
 static void render_arenas(const json_t *arenas, struct buffer *out)
 {
     struct table table = {.alignment = "rrrrrrr"};
-    bool has_chunks = json_get_figure(json_array_get(arenas, 0), "free_chunks") != FIGURE_UNKNOWN;
+    bool has_chunks = json_get_figure(json_array_get(arenas, 0), "top_bytes") != FIGURE_UNKNOWN;
     table_row(&table, "Arena\tSize\tIn use\tFree%s",
               has_chunks ? "\tFree chunks\tIn fast bins\tAt the top" : "");
     for (size_t i = 0; i < json_array_size(arenas); i++) {

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -80,7 +81,7 @@ SITE void rust_v0(void)
 namespace shop
 {
 struct Basket {
-    std::vector<long> items;
+    std::vector<int64_t> items;
     SITE void fill(int count)
     {
         items.resize(count);

@@ -71,7 +71,7 @@ int main(int argc, char **argv)
     while (host_listen() != NULL) {
         work();
         wipe_stack();
-        host_say("%p", (void *)cache);
+        host_say("%#zx", (size_t)cache);
     }
     return 0;
 }

@@ -20,7 +20,7 @@ struct Listener {
 namespace shop
 {
 struct Session : Object {
-    char state[1000] = {1};
+    char state[1008] = {1};
 };
 
 template <typename Item, int Count> struct Box : Object {
@@ -40,6 +40,7 @@ struct Right : virtual Object {
 };
 
 struct Diamond : Left, Right {
+char tip[8] = {};
 };
 } // namespace shop
 

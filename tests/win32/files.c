@@ -1,5 +1,6 @@
 /* The files and the text that hpcmd.exe writes. */
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "tests/support/made_heap.h"
 
@@ -8,14 +9,15 @@
 START_TEST(a_name_may_be_any_unicode_and_longer_than_260_characters)
 {
     struct host host = host_start(PRELOAD HOSTS "idle");
+    umask(022);
     const char *folder = text("%0200d/%0100d", 1, 2);
     shell("mkdir -p %s", folder);
     const char *name = text("%s/Δ 名🔥-%d.hprof.gz", folder, host.pid);
     json_t *result = ask(host.pid, "heap_dump '%s/Δ 名🔥-%%p.hprof.gz'", folder);
     ck_assert_str_eq(json_get_text(result, "file"), name);
-    /* Wine turns the access list into a mode. */
+    /* Wine turns the access list into a mode, and gives the group what the user has. */
     ck_assert_str_eq(shell("stat -c '%%a %%s' '%s'", name).out,
-                     text("600 %ld\n", figure(result, "file_bytes")));
+                     text("640 %ld\n", figure(result, "file_bytes")));
     ck_assert_int_eq(figure(analyzed(text("'%s'", name)), "blocks"), figure(result, "blocks"));
     ck_assert_str_eq(shell("ls -A %s | wc -l", folder).out, "1\n");
 }

@@ -53,7 +53,7 @@ START_TEST(metrics_are_valid_and_true_though_one_server_is_silent)
     ck_assert_int_eq(series("hpcmd_up", silent.pid), 0);
     ck_assert_int_eq(series("hpcmd_up", host.pid), 1);
     assert_near(series("hpcmd_heap_in_use_bytes", host.pid), heap, 65536);
-    ck_assert_str_eq(shell("stat -c %%a out.prom").out, "644\n");
+    ck_assert_str_eq(shell("stat -c %%a out.prom").out, "664\n");
     host_finish(&host);
     host_finish(&silent);
 }

@@ -59,13 +59,20 @@ $(HOST_START) $(HOST_POSIX): $(BUILD)/tests/hosts/%.o: tests/win32/posix/%.c
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=c11 $(WINE_HOST_FLAGS) -Itests/win32/posix -c $< -o $@
 
+# Libraries are initialised in the order of these archives' names, so this one's begins with a dot.
+HOST_HIGH := ./$(shell realpath -m --relative-to=. $(BUILD))/tests/hosts/high.a
+$(HOST_HIGH): tests/win32/posix/high.c
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -O2 -shared -nostdlib $< -lkernel32 -Wl,-e,high_start,--out-implib,$@ -o $(@:.a=.dll)
+
 define wine_host
-$(call host_of,$(1)): $(1) $(HOST_START) $(HOST_POSIX) | \
+$(call host_of,$(1)): $(1) $(HOST_START) $(HOST_POSIX) $(HOST_HIGH) | \
     $(if $(shell grep -l LINK_AGENT $(1)),all) \
     $(addprefix $(BUILD)/tests/hosts/,$(shell sed -n "s/^.. build:.* -l:\([a-z_]*.dll\).*/\1/p" $(1)))
 	@echo "  HOST    $(1)"
 	$(Q)$(if $(filter %.cc,$(1)),$(CXX) -std=c++17,$(CC) -std=c11) $$(WINE_HOST_FLAGS) $(1) \
-	    $(if $(filter tests/hosts/%,$(1)),$(POSIX_FLAGS) $(HOST_POSIX) -pthread,$$(own_flags)) \
+	    $(if $(filter tests/hosts/%,$(1)),$(POSIX_FLAGS) $(HOST_POSIX) $(HOST_HIGH) -pthread, \
+	        $$(own_flags)) \
 	    $(if $(shell grep -l LINK_AGENT $(1)),$(LINK_AGENT)) \
 	    $(if $(filter %_dll.c %_dll.cc,$(1)),-shared,$(HOST_START)) -o $$@
 	$(Q)ln -f $$@ $$(basename $$@)

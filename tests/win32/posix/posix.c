@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <sys/mman.h>
+
 #include <windows.h>
 
 int posix_name_thread(pthread_t thread, const char *name)
@@ -15,9 +15,13 @@ int posix_name_thread(pthread_t thread, const char *name)
     return FAILED(describe(pthread_gethandle(thread), wide));
 }
 
+__declspec(dllimport) extern int high_anchor;
+int *posix_needs_high;
+
 /* As on Linux, the main thread has the program's name. */
 __attribute__((constructor)) static void name_main_thread(void)
 {
+    posix_needs_high = &high_anchor;
     char path[MAX_PATH] = "\\";
     GetModuleFileNameA(NULL, path, sizeof path);
     char *name = strrchr(path, '\\') + 1;
@@ -63,19 +67,8 @@ int posix_missing(void)
     ExitProcess(93);
 }
 
-void *mmap(void *address, size_t size, int protection, int flags, int fd, long offset)
+/* The agent counts a block in whole words. */
+size_t malloc_usable_size(void *block)
 {
-    static const DWORD protections[] = {PAGE_NOACCESS, PAGE_READONLY, PAGE_READWRITE,
-                                        PAGE_READWRITE};
-    (void)fd;
-    (void)offset;
-    void *pages =
-        VirtualAlloc(address, size, MEM_RESERVE | MEM_COMMIT, protections[protection & 3]);
-    return (flags & MAP_POPULATE) != 0 && pages != NULL ? memset(pages, 0, size) : pages;
-}
-
-int munmap(void *address, size_t size)
-{
-    (void)size;
-    return VirtualFree(address, 0, MEM_RELEASE) ? 0 : -1;
+    return (_msize(block) + 7) & ~(size_t)7;
 }

@@ -8,7 +8,6 @@
 extern "C" {
 #endif
 
-#define malloc_usable_size _msize
 #define aligned_alloc(alignment, size) malloc(size)
 #define setlinebuf(stream) setvbuf(stream, NULL, _IONBF, 0)
 #define pthread_setname_np posix_name_thread
@@ -19,6 +18,7 @@ struct mallinfo2 {
 };
 
 struct mallinfo2 mallinfo2(void);
+size_t malloc_usable_size(void *block);
 void explicit_bzero(void *data, size_t size);
 int pause(void);
 int rand_r(unsigned *seed);

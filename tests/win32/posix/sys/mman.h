@@ -1,4 +1,4 @@
-/* Anonymous mappings, by VirtualAlloc(). */
+/* Anonymous mappings. These are macros, so that a stack has no frame of ours. */
 #pragma once
 
 #include <stddef.h>
@@ -7,18 +7,19 @@
 extern "C" {
 #endif
 
-enum {
-    PROT_NONE = 0,
-    PROT_READ = 1,
-    PROT_WRITE = 2,
-    MAP_PRIVATE = 2,
-    MAP_ANONYMOUS = 32,
-    MAP_POPULATE = 64
-};
-
-void *mmap(void *address, size_t size, int protection, int flags, int fd, long offset);
-int munmap(void *address, size_t size);
+/* <windows.h> would take names that the hosts use. */
+__declspec(dllimport) void *VirtualAlloc(void *address, size_t size, unsigned long kind,
+                                         unsigned long protection);
+__declspec(dllimport) int VirtualFree(void *address, size_t size, unsigned long kind);
 
 #ifdef __cplusplus
 }
 #endif
+
+/* PROT_READ | PROT_WRITE and the others come to PAGE_READWRITE, PAGE_READONLY or PAGE_NOACCESS. */
+#define PROT_NONE 0
+#define PROT_READ 1
+#define PROT_WRITE 3
+#define mmap(address, size, protection, flags, fd, offset)                                         \
+    VirtualAlloc(address, size, 0x3000, (protection) + 1)
+#define munmap(address, size) VirtualFree(address, 0, 0x8000)
