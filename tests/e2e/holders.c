@@ -74,8 +74,6 @@ START_TEST(threads_shared_memory_and_leaks_make_up_the_rest)
     ck_assert_str_eq(json_get_text(worker, "kind"), "thread");
     ck_assert_int_eq(figure(json_array_get(json_object_get(worker, "types"), 0), "bytes"),
                      own_bytes(&host, "worker"));
-    ck_assert_int_eq(access(text("/proc/%d/task/%" PRId64, host.pid, figure(worker, "tid")), F_OK),
-                     0);
 
     int64_t sum = own_bytes(&host, "leaked");
     size_t i = 0;
@@ -84,6 +82,16 @@ START_TEST(threads_shared_memory_and_leaks_make_up_the_rest)
         sum += figure(holder, "retained_bytes");
     }
     ck_assert_int_eq(sum, figure(ask(host.pid, "heap_dump all.hprof"), "bytes"));
+}
+END_TEST
+
+START_TEST(a_thread_that_holds_memory_has_the_kernels_id)
+{
+    struct host host = start();
+    json_t *worker = entry_named(ask(host.pid, "holders"), "holders", WORKER);
+    ck_assert_str_eq(
+        shell("cat /proc/%d/task/%" PRId64 "/comm", host.pid, figure(worker, "tid")).out,
+        WORKER "\n");
 }
 END_TEST
 
@@ -240,6 +248,7 @@ int main(void)
 {
     return RUN_TESTS(globals_retain_their_containers_though_threads_point_into_them,
                      threads_shared_memory_and_leaks_make_up_the_rest,
+                     a_thread_that_holds_memory_has_the_kernels_id,
                      in_a_stripped_program_a_containers_header_is_still_one_holder,
                      a_path_is_the_shortest_chain_with_its_offsets,
                      a_path_says_so_when_a_block_is_leaked_or_there_is_none,

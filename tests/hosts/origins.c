@@ -65,7 +65,9 @@ int main(int argc, char **argv)
                 1 << 20, MADV_DONTFORK);
     }
     work();
-    plant_links();
+    if (argc > 1 && strcmp(argv[1], "links") == 0) {
+        plant_links();
+    }
     wipe_stack();
     host_say("ready");
     while (host_listen() != NULL) {

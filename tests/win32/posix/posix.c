@@ -70,5 +70,5 @@ int posix_missing(void)
 /* The agent counts a block in whole words. */
 size_t malloc_usable_size(void *block)
 {
-    return (_msize(block) + 7) & ~(size_t)7;
+    return (max(_msize(block), 1) + 7) & ~(size_t)7;
 }

@@ -31,6 +31,11 @@ int posix_missing(void);
 #define mallopt(name, value) posix_missing()
 #define madvise(address, size, advice) posix_missing()
 #define dlclose(library) posix_missing()
+#define sigset_t int
+#define sigemptyset(set) ((void)(set))
+#define sigaddset(set, signal) ((void)0)
+#define sigprocmask(how, set, before) posix_missing()
+#define sigwait(set, signal) ((void)(signal), posix_missing())
 #define WIFEXITED(status) 0
 #define WEXITSTATUS(status) (status)
 #define malloc_trim(pad) _heapmin()
