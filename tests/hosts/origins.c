@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "tests/hosts/host.h"
+#include "tests/hosts/machine.h"
 
 enum {
     ROUND = 100
@@ -36,6 +37,7 @@ __attribute__((noinline)) static void wipe_stack(void)
 {
     char area[16384];
     explicit_bzero(area, sizeof area);
+    machine_clear_registers();
 }
 
 __attribute__((noinline)) static void work(void)
@@ -72,8 +74,11 @@ int main(int argc, char **argv)
     host_say("ready");
     while (host_listen() != NULL) {
         work();
+        /* As text before the wipe, or the answer would leave a copy of the pointer behind. */
+        static char newest[32];
+        snprintf(newest, sizeof newest, "%#zx", (size_t)cache);
         wipe_stack();
-        host_say("%#zx", (size_t)cache);
+        host_say("%s", newest);
     }
     return 0;
 }

@@ -1,5 +1,6 @@
 /* The files and the text that hpcmd.exe writes. */
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "tests/support/made_heap.h"
@@ -57,6 +58,18 @@ START_TEST(a_file_is_replaced_only_on_request_and_a_wrong_place_is_said)
 }
 END_TEST
 
+START_TEST(a_timeline_follows_the_heap_and_becomes_a_trace)
+{
+    struct host host = host_start(HPCMD " run --timeline 100ms -- " HOSTS "figures.exe");
+    int64_t heap = figure(parse(host_ask(&host, "grow 1000 30000")), "uordblks");
+    const char *last = "timeline --json | jq '.samples.heap_in_use_bytes[-1]'";
+    eventually(llabs(atoll(hpcmd("%d %s", host.pid, last).out) - heap) < 65536);
+    ask(host.pid, "trim");
+    ask(host.pid, "timeline out.json");
+    ck_assert_int_eq(shell("jq -e '.traceEvents | any(.name == \"trim\")' out.json").status, 0);
+}
+END_TEST
+
 static struct host start_profiling(const struct host *host)
 {
     struct host cli = host_spawn("--default-signal " HPCMD
@@ -107,6 +120,7 @@ int main(void)
     return RUN_TESTS(a_name_may_be_any_unicode_and_longer_than_260_characters,
                      standard_output_and_input_carry_every_byte,
                      a_file_is_replaced_only_on_request_and_a_wrong_place_is_said,
+                     a_timeline_follows_the_heap_and_becomes_a_trace,
                      ctrl_c_ends_a_profile_which_is_still_written,
                      an_hpcmd_that_is_killed_leaves_no_file,
                      a_console_shows_unicode_and_gets_no_dump);

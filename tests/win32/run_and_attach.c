@@ -22,6 +22,7 @@ START_TEST(run_has_the_agent_listen_before_main_and_passes_everything_on)
                      "agent[listens]\nlibraries[main]\noptions[timeline=1s,log=l ö\\]\n"
                      "[]\n[a b]\n[c\"d]\n[e\\]\n[f g\\]\n[*]\n[--json]\n[--]\n[🔥]\n");
     ck_assert_int_eq(outcome.status, 42);
+    ck_assert_int_eq(hpcmd("run cmd /c 'exit 7'").status, 7);
     check_refusal(hpcmd("run -- missing"), 1, "cannot run missing");
     check_refusal(hpcmd("run --sokcet x -- " STARTED), 2, "socket");
 }
