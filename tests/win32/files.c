@@ -1,7 +1,6 @@
 /* The files and the text that hpcmd.exe writes. */
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "tests/support/made_heap.h"
 
@@ -10,7 +9,6 @@
 START_TEST(a_name_may_be_any_unicode_and_longer_than_260_characters)
 {
     struct host host = host_start(PRELOAD HOSTS "idle");
-    umask(022);
     const char *folder = text("%0200d/%0100d", 1, 2);
     shell("mkdir -p %s", folder);
     const char *name = text("%s/Δ 名🔥-%d.hprof.gz", folder, host.pid);

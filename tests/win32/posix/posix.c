@@ -29,6 +29,22 @@ __attribute__((constructor)) static void name_main_thread(void)
     posix_name_thread(pthread_self(), name);
 }
 
+/* Wine's C runtime loses its first array of arguments. Holding what is in the system's heap at the
+ * start leaves as leaks only those of the host and of the agent. */
+void *posix_inherited[1024];
+
+__attribute__((constructor)) static void hold_inherited(void)
+{
+    size_t count = 0;
+    HeapLock(GetProcessHeap());
+    for (PROCESS_HEAP_ENTRY entry = {0}; count < 1024 && HeapWalk(GetProcessHeap(), &entry);) {
+        if ((entry.wFlags & PROCESS_HEAP_ENTRY_BUSY) != 0) {
+            posix_inherited[count++] = entry.lpData;
+        }
+    }
+    HeapUnlock(GetProcessHeap());
+}
+
 struct mallinfo2 mallinfo2(void)
 {
     struct mallinfo2 figures = {0};
