@@ -50,22 +50,24 @@ static bool is_damaged(const struct walk *walk, uint64_t address, struct error *
     return error_hint(err, "the program may have written beyond a block, or to a freed one");
 }
 
-static bool find_span(struct walk *walk, uint64_t address, struct error *err)
+static struct heap_span *find_span(struct walk *walk, uint64_t address, struct error *err)
 {
     if (walk->recent != NULL && range_holds(walk->recent->range, address)) {
-        return true;
+        return walk->recent;
     }
     struct heaps *heaps = walk->heaps;
     const struct mapping *mapping = maps_find(&heaps->maps, address);
     if (mapping == NULL) {
-        return is_damaged(walk, address, err);
+        is_damaged(walk, address, err);
+        return NULL;
     }
     size_t position = (size_t)(mapping - heaps->maps.list.items);
     if (heaps->span_of_mapping[position] == 0 && !add_span(walk, position)) {
-        return error_no_memory(err);
+        error_no_memory(err);
+        return NULL;
     }
     walk->recent = &heaps->spans.items[heaps->span_of_mapping[position] - 1];
-    return true;
+    return walk->recent;
 }
 
 static void count_free(struct walk *walk, uint64_t bytes)
@@ -102,7 +104,7 @@ static bool count_entry(struct walk *walk, const PROCESS_HEAP_ENTRY *entry, stru
     if ((entry->wFlags & PROCESS_HEAP_UNCOMMITTED_RANGE) != 0) {
         return true;
     }
-    if (!find_span(walk, (uintptr_t)entry->lpData, err)) {
+    if (find_span(walk, (uintptr_t)entry->lpData, err) == NULL) {
         return false;
     }
     if ((entry->wFlags & PROCESS_HEAP_ENTRY_BUSY) != 0) {
@@ -124,7 +126,7 @@ static bool read_heap(struct heaps *heaps, size_t number, struct error *err)
         .heap = still_heap(number),
         .arena = {.number = number, .fast_bytes = FIGURE_UNKNOWN, .top_bytes = FIGURE_UNKNOWN}};
     PROCESS_HEAP_ENTRY entry = {0};
-    if (!find_span(&walk, (uintptr_t)walk.heap, err)) {
+    if (find_span(&walk, (uintptr_t)walk.heap, err) == NULL) {
         return false;
     }
     for (uint64_t done = 1; HeapWalk(walk.heap, &entry); done++) {
@@ -157,7 +159,10 @@ bool heaps_read(void *context, struct error *err)
         return false;
     }
     heaps->span_of_mapping = memory_alloc(heaps->maps.list.count * sizeof(uint32_t));
-    bool ok = heaps->span_of_mapping != NULL || error_no_memory(err);
+    if (heaps->span_of_mapping == NULL) {
+        return error_no_memory(err);
+    }
+    bool ok = true;
     for (size_t i = 0; ok && still_heap(i) != NULL; i++) {
         ok = read_heap(heaps, i, err);
     }

@@ -1,5 +1,7 @@
 /* The compiler reads this before every source of the Windows build. */
-#pragma once
+/* Not "#pragma once", which does not hold when this file itself is checked. */
+#ifndef PRELUDE_WIN32_H
+#define PRELUDE_WIN32_H
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #define _WIN32_WINNT 0x0602
@@ -46,3 +48,5 @@ char *strsep(char **rest, const char *delimiters);
 void *memmem(const void *bytes, size_t size, const void *wanted, size_t wanted_size);
 void *memrchr(const void *bytes, int wanted, size_t size);
 char *strcasestr(const char *text, const char *wanted);
+
+#endif

@@ -112,7 +112,7 @@ static DWORD WINAPI churn(void *unused)
 {
     for (ready = 1;; InterlockedIncrement(&rounds)) {
         HANDLE heap = HeapCreate(0, 0, 0);
-        for (size_t i = 0; i < 2000; i++) {
+        for (size_t i = 1; i < 2000; i++) {
             free(host_keep(malloc(i)));
             HeapFree(heap, 0, HeapAlloc(heap, 0, i));
             LocalFree(LocalAlloc(0, i));

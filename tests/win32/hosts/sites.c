@@ -6,11 +6,13 @@
 
 #include "tests/hosts/host.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define SITE(name, expression)                                                                     \
     __attribute__((noipa)) static void *name(void)                                                 \
     {                                                                                              \
         return host_keep(expression);                                                              \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static HANDLE heap;
 static void *small_block;
