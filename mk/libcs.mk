@@ -19,7 +19,7 @@ LIBC_HOSTS ?= allocating damage faults figures filtered forker graph \
     restless sessions six_threads stand_ins tls_plugin unwinding waiter watchful idle_static
 OTHER_LIBCS = $(abspath $(BUILD))/libcs
 
-.PHONY: test-libcs run-libcs
+.PHONY: test-libcs test-libcs-quick run-libcs
 
 # $(1) is one of LIBCS.
 define libc_rules
@@ -52,5 +52,10 @@ $(BUILD)/obj/tests/libcs/missing.o: override CFLAGS = -O2 -fPIC -fno-builtin -fv
 
 test-libcs: packages-test
 	$(Q)$(MAKE) --no-print-directory -j$$(($$(nproc) + 1)) --keep-going --output-sync run-libcs
+
+# For CI: two versions that Debian has, and the suites that depend most on the version.
+test-libcs-quick:
+	$(Q)$(MAKE) --no-print-directory test-libcs LIBCS='bullseye trixie' \
+	    LIBC_TESTS='libcs/glibc $(addprefix e2e/,attach heap_dump leaks figures unnoticed)'
 
 -include $(wildcard $(OTHER_LIBCS)/*/hosts/*.d)

@@ -18,6 +18,7 @@ enum {
     RETRY_US = 300,
     STACK_ROOM_BYTES = 20 * 1024,
     HANDLER_SEARCH_WORDS = 8192,
+    CONTROL_BLOCK_WORDS = 320,
     SAFE = 1,
     UNSAFE = 2,
 };
@@ -128,11 +129,11 @@ static bool was_safe_to_interrupt(struct target *target, const struct cpu_regist
 /* A signal handler may have interrupted malloc(). A frame whose mask is not a part of the present
  * one was left by a handler that has returned. */
 static bool has_unsafe_handler(struct target *target, const struct thread_state *state,
-                               const struct mapping *stack)
+                               uint64_t stack_end)
 {
     static uint64_t words[HANDLER_SEARCH_WORDS];
     uint64_t sp = align_down(cpu_sp(&state->registers), sizeof *words);
-    size_t count = min_u64(COUNT_OF(words), (stack->end - sp) / sizeof *words);
+    size_t count = min_u64(COUNT_OF(words), (stack_end - sp) / sizeof *words);
     if (!target_read(target, sp, words, count * sizeof *words)) {
         return true;
     }
@@ -165,39 +166,62 @@ static bool is_in_restartable_sequence(const struct target *target, pid_t tid, u
            pc - bounds.start < bounds.length;
 }
 
-/* A coroutine's stack has no guard, and we cannot know how much room is left on it. */
-static const struct mapping *find_own_stack(const struct target *target,
-                                            const struct cpu_registers *registers)
+/* From 2.42 on, glibc's guards have no mapping, and stacks merge. The thread's control block, which
+ * lies around its pointer, has the stack's start, its size and the guard's size side by side. */
+static bool has_room_by_control_block(const struct target *target, uint64_t sp, uint64_t pointer)
+{
+    uint64_t words[2 * CONTROL_BLOCK_WORDS];
+    uint64_t start = align_down(pointer, sizeof *words) - sizeof words / 2;
+    size_t bytes = min_u64(sizeof words, align_up(pointer + 1, system_page_size()) - start);
+    size_t count = target_read(target, start, words, bytes) ? bytes / sizeof *words : 0;
+    for (size_t i = 0; i + 2 < count; i++) {
+        uint64_t bottom = words[i];
+        uint64_t size = words[i + 1];
+        uint64_t guard = words[i + 2];
+        if (bottom < sp && size < bottom && pointer - bottom < size && guard > 0 && guard < size &&
+            (bottom | size | guard) % system_page_size() == 0) {
+            return sp - bottom >= guard + STACK_ROOM_BYTES;
+        }
+    }
+    return false;
+}
+
+/* Where the thread's frames end, or 0 if it is not on its own stack with room to spare. A
+ * coroutine's stack has no guard, and we cannot know how much room is left on it. */
+static uint64_t find_stack_end(const struct target *target, const struct cpu_registers *registers)
 {
     uint64_t sp = cpu_sp(registers);
     uint64_t pointer = cpu_thread_pointer(registers);
     const struct mapping *stack = maps_find(&target->maps, sp);
     if (stack == NULL || strcmp(stack->path, "[stack]") == 0) {
-        return stack;
+        return stack != NULL ? stack->end : 0;
+    }
+    if (pointer <= sp || pointer >= stack->end) {
+        return 0;
     }
     bool is_guarded =
         stack > target->maps.list.items && stack[-1].end == stack->start && !stack[-1].readable;
-    return is_guarded && pointer > sp && pointer < stack->end &&
-                   sp - stack->start >= STACK_ROOM_BYTES
-               ? stack
-               : NULL;
+    return (is_guarded && sp - stack->start >= STACK_ROOM_BYTES) ||
+                   has_room_by_control_block(target, sp, pointer)
+               ? pointer
+               : 0;
 }
 
 static bool is_safe(struct target *target, pid_t tid, const struct thread_state *state)
 {
     const struct cpu_registers *registers = &state->registers;
     const struct mapping *code = maps_find(&target->maps, cpu_pc(registers));
-    const struct mapping *stack = find_own_stack(target, registers);
+    uint64_t stack_end = find_stack_end(target, registers);
     uint64_t arguments[6];
     frame_read_arguments(registers, arguments);
-    if (code == NULL || stack == NULL) {
+    if (code == NULL || stack_end == 0) {
         return false;
     }
     bool waits = frame_is_in_wait(registers) &&
                  is_safe_wait(target, cpu_syscall(registers), arguments) && !is_loader(code);
     return (waits || (is_safe_code(target, cpu_pc(registers)) &&
                       !is_in_restartable_sequence(target, tid, cpu_pc(registers)))) &&
-           !has_unsafe_handler(target, state, stack);
+           !has_unsafe_handler(target, state, stack_end);
 }
 
 /* A stop starts the timeout of epoll_wait() over, so a thread that we kept stopping there would
@@ -217,7 +241,7 @@ static void catch_up_with(struct target *target, const struct cpu_registers *reg
 {
     struct error ignored;
     if (maps_find(&target->maps, cpu_pc(registers)) == NULL ||
-        (frame_is_in_wait(registers) && find_own_stack(target, registers) == NULL)) {
+        (frame_is_in_wait(registers) && find_stack_end(target, registers) == 0)) {
         maps_read(&target->maps, target->folder, "maps", &ignored);
     }
 }
