@@ -181,6 +181,17 @@ START_TEST(an_overflow_into_a_free_blocks_size_is_located)
 }
 END_TEST
 
+START_TEST(a_damaged_heap_header_is_not_taken_for_a_huge_heap)
+{
+    struct host host = host_spawn(PRELOAD HOSTS "damage heap_header");
+    host_read(&host);
+    struct outcome outcome = hpcmd("%d leaks --json", host.pid);
+    assert_contains(outcome.out, "corrupt_heap");
+    assert_contains(outcome.out, "in arena 1");
+    ck_assert_str_eq(host_ask(&host, ""), "alive");
+}
+END_TEST
+
 START_TEST(an_overflow_into_top_is_located)
 {
     expect_damage("top", 0, 2);
@@ -208,6 +219,7 @@ int main(void)
                      an_idle_agent_keeps_under_300_kib_after_commands,
                      an_overflow_into_a_used_blocks_size_is_located_by_a_dump,
                      an_overflow_into_a_free_blocks_size_is_located,
+                     a_damaged_heap_header_is_not_taken_for_a_huge_heap,
                      an_overflow_into_top_is_located, a_damaged_free_list_link_is_located,
                      a_damaged_fast_bin_link_is_located);
 }

@@ -1,6 +1,8 @@
 /* Damages its heap as its argument says, and prints the address that it overwrote. After that
  * it stays away from malloc(). */
 #include <malloc.h>
+#include <pthread.h>
+#include <stdint.h>
 
 #include "tests/hosts/host.h"
 
@@ -28,6 +30,14 @@ static char *freed_block(size_t size)
     return last;
 }
 
+/* Gives the word in the header of this thread's heap that says how much of it is writable. */
+static void *find_writable_size(void *unused)
+{
+    (void)unused;
+    char *block = take(40);
+    return block - (uintptr_t)block % (64 << 20) + 24;
+}
+
 int main(int count, char **words)
 {
     const char *kind = count > 1 ? words[1] : "";
@@ -39,6 +49,10 @@ int main(int count, char **words)
             take(5000);
         }
         target = block + malloc_usable_size(block);
+    } else if (strcmp(kind, "heap_header") == 0) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, find_writable_size, NULL);
+        pthread_join(thread, (void **)&target);
     } else if (strcmp(kind, "free_size") == 0) {
         target = freed_block(5000) - 8;
     } else {
