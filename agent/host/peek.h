@@ -23,7 +23,8 @@ static inline void *peek_pointer(uint64_t address)
     return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static inline uint64_t peek_word(uint64_t address)
+/* Any readable address will do, whatever a sanitizer thinks of it. */
+__attribute__((no_sanitize("address"))) static inline uint64_t peek_word(uint64_t address)
 {
     return *(const volatile uint64_t *)peek_pointer(address);
 }
