@@ -4,7 +4,6 @@ The FILES are there under the paths that they have here.
 """
 
 import argparse
-import gzip
 import shutil
 import socket
 import subprocess
@@ -55,10 +54,10 @@ def start_emulator(
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[port.fileno()])
 
 
-def read_dump(classpath: str, mode: str, packed: bytes, work: Path) -> bytes:
+def read_dump(classpath: str, mode: str, contents: bytes, work: Path) -> bytes:
     with tempfile.TemporaryDirectory(dir=work) as folder:
         dump = Path(folder) / "dump"
-        dump.write_bytes(gzip.decompress(packed))
+        dump.write_bytes(contents)
         java = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
         reader = subprocess.run(
             [*java, "-cp", classpath, "ReadDump", dump, mode], stdout=subprocess.PIPE, check=False
