@@ -9,7 +9,8 @@
 
 void fleet_isolate(char **arguments)
 {
-    if (getpid() != 1) {
+    /* tests/win32/run has done so already, and Wine must see the pids that its programs see. */
+    if (getpid() != 1 && getenv("HOST_PID_FOLDER") == NULL) {
         execlp("unshare", "unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
                arguments[0], NULL);
         perror("this test needs root and unshare");

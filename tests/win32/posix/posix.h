@@ -8,7 +8,6 @@
 extern "C" {
 #endif
 
-#define aligned_alloc(alignment, size) malloc(size)
 #define setlinebuf(stream) setvbuf(stream, NULL, _IONBF, 0)
 #define pthread_setname_np posix_name_thread
 
