@@ -148,7 +148,9 @@ bool roots_find(const struct image *image, const struct block_index *index, root
         }
     }
     for (size_t i = 0; i < image->modules.count; i++) {
-        add_sections(&division, &image->modules.items[i]);
+        if (image->modules.items[i].range.start != nt_agent_range().start) {
+            add_sections(&division, &image->modules.items[i]);
+        }
     }
     if (!read_present_maps(&division, err)) {
         return false;

@@ -80,6 +80,14 @@ void __wrap_free(void *block)
 {
     memory_free(block);
 }
+
+/* The record for debuggers would be a block in the host's heap that only we point to. */
+static void WINAPI initialize_section(CRITICAL_SECTION *section)
+{
+    InitializeCriticalSectionEx(section, 0, CRITICAL_SECTION_NO_DEBUG_INFO);
+}
+
+void(WINAPI *const __wrap___imp_InitializeCriticalSection)(CRITICAL_SECTION *) = initialize_section;
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 int *runtime_last_error(void)

@@ -248,7 +248,8 @@ static bool start_worker(struct error *err)
 
 static bool take_turn(still_work *work, void *context, uint64_t limit_ms, struct error *err)
 {
-    if (!forget_worker(END_MS)) {
+    /* One that has done its work is only slow to end. */
+    if (!forget_worker(job.phase == PHASE_ABANDONED ? END_MS : PATIENCE_MS)) {
         return is_blocked(err);
     }
     CONTEXT registers;

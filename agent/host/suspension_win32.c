@@ -8,7 +8,8 @@
 
 enum {
     STUB_BYTES = 32,
-    NUDGES = 100,
+    LEAST_NUDGES = 8, /* on a machine so busy that the time is up after one */
+    MOST_NUDGES = 100,
     NUDGE_MS = 30
 };
 
@@ -109,7 +110,9 @@ bool suspension_begin(DWORD spared, _Atomic uint64_t *start_ns)
     *start_ns = clock_now_ns();
     bool ok = hold_new_threads(spared);
     uint64_t deadline_ns = clock_after_ms(NUDGE_MS);
-    for (int i = 0; ok && !all_settle() && i < NUDGES && clock_now_ns() < deadline_ns; i++) {
+    for (int i = 0; ok && !all_settle() && i < MOST_NUDGES &&
+                    (i < LEAST_NUDGES || clock_now_ns() < deadline_ns);
+         i++) {
         nudge();
         ok = hold_new_threads(spared);
     }

@@ -54,12 +54,5 @@ static UINT WINAPI keep_error_mode(UINT mode)
     return mode;
 }
 
-/* The record for debuggers would be a block in the host's heap that only our memory points to. */
-static void WINAPI initialize_section(CRITICAL_SECTION *section)
-{
-    InitializeCriticalSectionEx(section, 0, CRITICAL_SECTION_NO_DEBUG_INFO);
-}
-
 UINT(WINAPI *const libuv_SetErrorMode)(UINT) = keep_error_mode;
-void(WINAPI *const libuv_InitializeCriticalSection)(CRITICAL_SECTION *) = initialize_section;
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

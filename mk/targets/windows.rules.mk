@@ -2,7 +2,7 @@
 $(DEPS_LIBS) $(DEPS_OBJECTS): TARGET_CFLAGS :=
 
 # These land in agent/server/listener_win32.c and libuv_guards_win32.c.
-RENAMES_libuv += $(foreach call,CreateNamedPipeW InitializeCriticalSection SetErrorMode, \
+RENAMES_libuv += $(foreach call,CreateNamedPipeW SetErrorMode, \
     --redefine-sym __imp_$(call)=libuv_$(call))
 $(DEPS)/lib/libuv.a: .EXTRA_PREREQS := mk/targets/windows.rules.mk
 
@@ -24,9 +24,10 @@ $(BUILD)/hpcmd.def: agent/hpcmd.h agent/lifecycle.h
 	$(Q)mkdir -p $(@D)
 	$(Q){ echo EXPORTS; sed -n 's/^HPCMD_API .*\(hpcmd_[a-z_]*\)(.*/\1/p' $^; } >$@
 
-# The first land in agent/host/runtime_win32.c, the others in agent/server/libuv_guards_win32.c.
-WRAPPED := malloc calloc realloc free uv__winapi_init uv__winsock_init uv__fs_init \
-    uv__signals_init uv__console_init uv__init_detect_system_wakeup uv_fatal_error
+# The first line lands in agent/host/runtime_win32.c, the others in agent/server/libuv_guards_win32.c.
+WRAPPED := malloc calloc realloc free __imp_InitializeCriticalSection \
+    uv__winapi_init uv__winsock_init uv__fs_init uv__signals_init uv__console_init \
+    uv__init_detect_system_wakeup uv_fatal_error
 
 $(BUILD)/hpcmd.dll: $(AGENT_OBJECTS) $(DEPS_LIBS) $(BUILD)/unwanted.s $(BUILD)/hpcmd.def
 	@echo "  LINK    $@"

@@ -57,6 +57,11 @@ START_TEST(each_way_to_allocate_counts_once_with_its_whole_stack_and_stopping_un
     ck_assert(json_get_flag(deep, "complete"));
 
     ask(host.pid, "profile_stop");
+    json_t *holders = json_object_get(ask(host.pid, "holders --top 1000"), "holders");
+    ck_assert_int_gt(json_array_size(holders), 5);
+    for (size_t i = 0; i < json_array_size(holders); i++) {
+        ck_assert_ptr_null(strstr(json_get_text(json_array_get(holders, i), "name"), "hpcmd.dll"));
+    }
     ck_assert_str_eq(host_ask(&host, "addresses"), addresses);
     ck_assert_str_eq(host_ask(&host, "allocate"), "done");
     ck_assert_int_eq(host_finish(&host), 0);
