@@ -8,9 +8,9 @@
 
 enum {
     STUB_BYTES = 32,
-    LEAST_NUDGES = 8, /* on a machine so busy that the time is up after one */
-    MOST_NUDGES = 100,
-    NUDGE_MS = 30
+    QUICK_NUDGES = 50,
+    SLOW_NUDGES = 8,
+    QUICK_NUDGES_MS = 10
 };
 
 static struct slot {
@@ -47,14 +47,22 @@ static void let_go(struct slot *slot)
     }
 }
 
+/* A heap grows and shrinks by these two calls, under its lock. */
+static bool may_be_in_heap(uint64_t pc)
+{
+    return range_holds(nt_ntdll_range(), pc) &&
+           (!suspension_is_in_system_call(pc) ||
+            pc - (uintptr_t)NtAllocateVirtualMemory < STUB_BYTES ||
+            pc - (uintptr_t)NtFreeVirtualMemory < STUB_BYTES);
+}
+
 /* SuspendThread() only asks. Reading the registers waits until the thread has stopped. */
 static bool settles(struct slot *slot)
 {
     CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
     slot->is_settled = slot->is_settled || !slot->is_held ||
                        !GetThreadContext(slot->thread, &context) || slot->was_suspended ||
-                       !range_holds(nt_ntdll_range(), context.Rip) ||
-                       suspension_is_in_system_call(context.Rip);
+                       !may_be_in_heap(context.Rip);
     return slot->is_settled;
 }
 
@@ -68,14 +76,18 @@ static bool all_settle(void)
 }
 
 /* A thread in ntdll may be changing a heap, and not always under a lock. It gets another moment. */
-static void nudge(void)
+static void nudge(bool is_slow)
 {
     for (size_t i = 0; i < count; i++) {
         if (!slots[i].is_settled) {
             let_go(&slots[i]);
         }
     }
-    SwitchToThread();
+    if (is_slow) {
+        Sleep(1);
+    } else {
+        SwitchToThread();
+    }
     for (size_t i = 0; i < count; i++) {
         if (!slots[i].is_settled) {
             hold(&slots[i]);
@@ -109,11 +121,12 @@ bool suspension_begin(DWORD spared, _Atomic uint64_t *start_ns)
     memory_lock();
     *start_ns = clock_now_ns();
     bool ok = hold_new_threads(spared);
-    uint64_t deadline_ns = clock_after_ms(NUDGE_MS);
-    for (int i = 0; ok && !all_settle() && i < MOST_NUDGES &&
-                    (i < LEAST_NUDGES || clock_now_ns() < deadline_ns);
-         i++) {
-        nudge();
+    uint64_t quick_until_ns = clock_after_ms(QUICK_NUDGES_MS);
+    /* On a busy machine, a yield is too short for the thread to get a CPU. */
+    for (int all = 0, slow = 0; ok && !all_settle() && slow < SLOW_NUDGES; all++) {
+        bool is_slow = all >= QUICK_NUDGES || clock_now_ns() > quick_until_ns;
+        slow += is_slow ? 1 : 0;
+        nudge(is_slow);
         ok = hold_new_threads(spared);
     }
     memory_unlock();
