@@ -18,9 +18,11 @@ enum {
     STACK_BYTES = 1024 * 1024,
     SCRUBBED_BYTES = 96 * 1024,
     TICK_MS = 10,
-    PROBE_MS = 20,     /* for locks that should all be free */
-    SUSPEND_MS = 2000, /* for the threads to stop, and for the work to notice its limit */
-    PATIENCE_MS = 5000,
+    PROBE_MS = 20,      /* for locks that should all be free */
+    SUSPEND_MS = 2000,  /* for the threads to stop, and for the work to notice its limit */
+    PATIENCE_MS = 5000, /* for a lock */
+    RETRIES_MS = 20000,
+    MOST_DOUBLINGS = 3,
     END_MS = 200
 };
 
@@ -46,6 +48,7 @@ static struct {
     _Atomic uint64_t stopped_ns; /* since when the host stands, or 0 */
     _Atomic uint64_t paused_ns;
     _Atomic uint64_t deadline_ns; /* of the phase */
+    _Atomic unsigned retries;
     bool ok;
     struct error failure;
     HANDLE heaps[MAX_HEAPS];
@@ -69,6 +72,13 @@ static void release_host(void)
     job.paused_ns += since_ns != 0 ? clock_now_ns() - since_ns : 0;
 }
 
+/* It grows, since on a busy machine the worker may only be waiting for a CPU. */
+static void set_probe_deadline(void)
+{
+    job.deadline_ns =
+        clock_after_ms((uint64_t)PROBE_MS << min_u64(job.retries / 2, MOST_DOUBLINGS));
+}
+
 /* A heap in shared memory, such as the one for the port to csrss, is changed by another process. */
 static bool is_own_heap(HANDLE heap)
 {
@@ -86,7 +96,7 @@ static bool probe_heaps(struct error *err)
     }
     job.heap_count = 0;
     for (size_t i = 0; i < found && job.phase == PHASE_PROBING; i++) {
-        job.deadline_ns = clock_after_ms(PROBE_MS);
+        set_probe_deadline();
         if (is_own_heap(job.heaps[i]) && HeapLock(job.heaps[i])) {
             HeapUnlock(job.heaps[i]);
             job.heaps[job.heap_count++] = job.heaps[i];
@@ -148,7 +158,7 @@ static bool attempt(void)
     job.ok = suspension_begin(job.caller, &job.stopped_ns) ||
              error_set(&job.failure, ERROR_UNSUPPORTED, "the process has more than %d threads",
                        SUSPENSION_MAX_THREADS);
-    job.deadline_ns = clock_after_ms(PROBE_MS);
+    set_probe_deadline();
     if (job.ok && move(PHASE_SUSPENDING, PHASE_PROBING)) {
         job.ok = guard_run(probe_and_work, &has_worked, &job.failure);
     }
@@ -176,8 +186,8 @@ static DWORD WINAPI worker_main(void *unused)
     errno = 0;
     job.ok = guard_open(&job.failure);
     bool is_guarded = job.ok;
-    while (is_guarded && !attempt()) {
-        Sleep(TICK_MS);
+    for (; is_guarded && !attempt(); job.retries++) {
+        Sleep(TICK_MS << min_u64(job.retries, MOST_DOUBLINGS));
     }
     scrub_stack();
     job.worker = 0;
@@ -205,8 +215,13 @@ static void release_if_overdue(void)
 static bool watch_worker(void)
 {
     uint64_t patience_ns = clock_after_ms(PATIENCE_MS);
-    while (WaitForSingleObject(job.done, TICK_MS) == WAIT_TIMEOUT) {
+    uint64_t last_ns = clock_after_ms(RETRIES_MS);
+    for (unsigned retries = 0; WaitForSingleObject(job.done, TICK_MS) == WAIT_TIMEOUT;) {
         release_if_overdue();
+        if (retries != job.retries) {
+            retries = job.retries;
+            patience_ns = min_u64(clock_after_ms(PATIENCE_MS), last_ns);
+        }
         if (clock_now_ns() > patience_ns && move(PHASE_RUNNING, PHASE_ABANDONED)) {
             return false;
         }
@@ -233,6 +248,7 @@ static bool forget_worker(DWORD timeout_ms)
 static bool start_worker(struct error *err)
 {
     job.phase = PHASE_RUNNING;
+    job.retries = 0;
     job.done = CreateEventW(NULL, TRUE, FALSE, NULL);
     job.thread = job.done != NULL ? CreateThread(NULL, STACK_BYTES, worker_main, NULL,
                                                  STACK_SIZE_PARAM_IS_A_RESERVATION, NULL)
