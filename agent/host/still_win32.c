@@ -187,7 +187,7 @@ static DWORD WINAPI worker_main(void *unused)
     job.ok = guard_open(&job.failure);
     bool is_guarded = job.ok;
     for (; is_guarded && !attempt(); job.retries++) {
-        Sleep(TICK_MS << min_u64(job.retries, MOST_DOUBLINGS));
+        Sleep((DWORD)TICK_MS << min_u64(job.retries, MOST_DOUBLINGS));
     }
     scrub_stack();
     job.worker = 0;
