@@ -101,8 +101,13 @@ bool image_read(struct image *image, const struct host_threads *threads, struct 
     uint64_t taken = 0;
     for (size_t i = 0; i < image->maps.list.count; i++) {
         struct image_module module;
-        if (image->maps.list.items[i].start >= taken && may_start_module(&image->maps, i) &&
-            read_module(&image->maps, &image->maps.list.items[i], &module)) {
+        const struct mapping *first = &image->maps.list.items[i];
+        /* On aarch64 the kernel puts it into the gap between the loader's code and its data. */
+        if (first->start < taken && strcmp(first->path, "[vdso]") == 0) {
+            taken = image->modules.items[image->modules.count - 1].range.end = first->start;
+        }
+        if (first->start >= taken && may_start_module(&image->maps, i) &&
+            read_module(&image->maps, first, &module)) {
             taken = module.range.end;
             if (!ARRAY_PUSH(&image->modules, module)) {
                 return error_no_memory(err);

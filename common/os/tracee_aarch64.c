@@ -41,7 +41,8 @@ static bool set_call(pid_t tid, int number)
                   &(struct iovec){&number, sizeof number}) == 0;
 }
 
-/* The kernel keeps a copy, which only /proc shows, and only for a thread that is in a call. */
+/* The kernel keeps a copy, which only /proc shows, and only for a thread that is in a call. Newer
+ * kernels overwrite the copy with the result when they are told so; this then gives -EINTR. */
 static bool read_first_argument(pid_t tid, const struct blocked_call *seen, uint64_t *argument)
 {
     struct blocked_call last = {0};
@@ -60,9 +61,15 @@ static bool has_failed_by_stop(pid_t tid, const struct blocked_call *seen,
         return false;
     }
     bool is_epoll = is_behind_epoll(tid, general);
-    return (is_epoll || (is_in_call_seen(seen, general) && general->pc == seen->pc)) &&
-           read_first_argument(tid, seen, argument) &&
-           (is_epoll || *argument == seen->arguments[0]);
+    bool was_seen = is_in_call_seen(seen, general) && general->pc == seen->pc;
+    if ((!is_epoll && !was_seen) || !read_first_argument(tid, seen, argument)) {
+        return false;
+    }
+    if ((long)*argument == -EINTR) {
+        *argument = seen->arguments[0];
+        return was_seen;
+    }
+    return is_epoll || *argument == seen->arguments[0];
 }
 
 static bool runs_handler(const struct blocked_call *seen, const struct tracee_stop *stop)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/hosts/machine.h"
 #include "tests/support/guest.h"
 
 #define MANNERS HOSTS "manners "
@@ -77,9 +78,10 @@ END_TEST
 static void dump_when_all_wait(pid_t pid)
 {
     /* Seven threads in their calls, and the agent in epoll_wait(). */
+    const char *calls = text("%d|%d|%d|%d|%d|%d", SYS_read, SYS_write, SYS_recvfrom,
+                             SYS_rt_sigtimedwait, SYS_futex, MACHINE_EPOLL_CALL);
     eventually(
-        strtol(shell("cut -d' ' -f1 /proc/%d/task/*/syscall | grep -cxE '0|1|45|128|202|232'", pid)
-                   .out,
+        strtol(shell("cut -d' ' -f1 /proc/%d/task/*/syscall | grep -cxE '%s'", pid, calls).out,
                NULL, 10) >= 8);
     for (int i = 0; i < 3; i++) {
         use_agent(pid);

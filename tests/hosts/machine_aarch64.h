@@ -11,6 +11,7 @@
 #define MACHINE_REGISTERS "tests/hosts/registers_aarch64.h"
 
 enum {
+    MACHINE_EPOLL_CALL = SYS_epoll_pwait,
     MACHINE_ROUND_UPWARD = 1 << 22,
     MACHINE_TRAP_ALL = 0x9f00 /* most processors cannot, and ignore it */
 };

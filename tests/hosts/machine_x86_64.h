@@ -11,6 +11,7 @@
 #define MACHINE_REGISTERS "tests/hosts/registers_x86_64.h"
 
 enum {
+    MACHINE_EPOLL_CALL = SYS_epoll_wait,
     MACHINE_ROUND_UPWARD = 0x5f80,
     MACHINE_TRAP_ALL = 0
 };
