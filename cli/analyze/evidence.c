@@ -101,7 +101,8 @@ bool evidence_put(const char *set, const json_t *values, json_t *result, struct 
             ok = part != NULL &&
                  (json_object_set_new(result, parts[i].key, part) == 0 || error_no_memory(err));
         } else if (i == 0) {
-            error_set(err, ERROR_BAD_FILE, "%.300s is a folder with no evidence in it", set);
+            error_set(err, ERROR_IO, "cannot read %.300s: it is a folder with no evidence in it",
+                      set);
             ok = error_hint(err, "analyze reads a heap dump, or what the option dump_at wrote");
         }
     }
