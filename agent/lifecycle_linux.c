@@ -5,10 +5,13 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "agent/commands/call.h"
 #include "agent/host/guest.h"
+#include "agent/host/hold.h"
 #include "agent/host/memory.h"
 #include "agent/host/sandbox.h"
 #include "agent/host/settings.h"
@@ -243,6 +246,10 @@ static bool was_loaded_by_attach(void)
     Dl_info info;
     if (dladdr(&lock, &info) == 0 || !text_starts_with(info.dli_fname, ATTACH_PATH_PREFIX)) {
         return false;
+    }
+    struct stat library;
+    if (stat(info.dli_fname, &library) == 0) {
+        hold_discount_write((pid_t)syscall(SYS_gettid), (uint64_t)library.st_size);
     }
     _Static_assert(sizeof HPCMD_SONAME <= sizeof ATTACH_PATH_PREFIX, "the name must fit");
     memcpy((char *)info.dli_fname, HPCMD_SONAME, sizeof HPCMD_SONAME);

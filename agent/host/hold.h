@@ -8,3 +8,5 @@
  * task die, the kernel lets the threads go. */
 void hold_threads(struct host_threads *threads, bool may_trace);
 void hold_release(struct host_threads *threads);
+/* The write by which an attach brought us in says nothing about the habits of its thread. */
+void hold_discount_write(pid_t tid, uint64_t bytes);

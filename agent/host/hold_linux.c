@@ -14,13 +14,29 @@ enum {
     LOOK_INTERVAL_NS = 50000
 };
 
+static pid_t discounted_tid;
+static uint64_t discounted_bytes;
+
+void hold_discount_write(pid_t tid, uint64_t bytes)
+{
+    discounted_tid = tid;
+    discounted_bytes = bytes;
+}
+
 /* Only a write of more than PIPE_BUF bytes can be cut short on a pipe. */
 static bool writes_in_bulk(const struct host_threads *threads, const struct host_thread *thread)
 {
     struct buffer io = {0};
-    bool bulk =
-        proc_read(&io, "/proc/%d/task/%d/io", threads->proc_pid, thread->proc_tid) &&
-        proc_number(io.data, "wchar") / max_u64(proc_number(io.data, "syscw"), 1) > PIPE_BUF;
+    bool bulk = proc_read(&io, "/proc/%d/task/%d/io", threads->proc_pid, thread->proc_tid);
+    if (bulk) {
+        uint64_t bytes = proc_number(io.data, "wchar");
+        uint64_t writes = proc_number(io.data, "syscw");
+        if (thread->tid == discounted_tid && bytes >= discounted_bytes && writes > 0) {
+            bytes -= discounted_bytes;
+            writes--;
+        }
+        bulk = bytes / max_u64(writes, 1) > PIPE_BUF;
+    }
     buffer_free(&io);
     return bulk;
 }

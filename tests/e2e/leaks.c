@@ -147,6 +147,17 @@ START_TEST(fail_exits_1_only_on_a_leak)
 }
 END_TEST
 
+START_TEST(a_thread_that_an_attach_borrowed_has_its_registers_read_while_it_runs)
+{
+    struct host host =
+        host_start("sh -c 'echo ready; read -r line; echo running; while :; do :; done'");
+    ask(host.pid, "malloc_info");
+    host_ask(&host, "");
+    eventually(strstr(hpcmd("%d leaks", host.pid).out, "were not read") == NULL);
+    ask(host.pid, "leaks");
+}
+END_TEST
+
 START_TEST(attaching_and_detaching_leak_nothing)
 {
     struct host host = host_start(HOSTS "losses");
@@ -209,6 +220,7 @@ int main(void)
         free_memory_hides_no_leak, dead_stack_hides_no_leak,
         ended_threads_hide_no_leak_and_leave_none, threads_that_never_stop_allocating_show_no_leak,
         fail_exits_1_only_on_a_leak, attaching_and_detaching_leak_nothing,
+        a_thread_that_an_attach_borrowed_has_its_registers_read_while_it_runs,
         memory_that_the_agent_has_let_go_of_is_no_root, the_agent_leaves_no_leak_in_a_forked_child,
         the_caches_of_threads_that_a_fork_left_behind_are_no_leaks);
 }
