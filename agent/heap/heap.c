@@ -54,16 +54,6 @@ static bool list_blocks(struct heap *heap, struct error *err)
     return tracked_walk(heap->image, &visitor, &heap->tracked, &heap->totals, err);
 }
 
-static bool add_held_root(struct heap *heap, struct error *err)
-{
-    uint64_t start = (uintptr_t)heap->index.held.items;
-    struct root_range root = {{start, start + heap->index.held.count * sizeof(uint64_t)},
-                              ROOT_MAPPING,
-                              NULL,
-                              allocator_active()->name};
-    return heap->index.held.count == 0 || ARRAY_PUSH(&heap->roots, root) || error_no_memory(err);
-}
-
 /* glibc allocates a table of TLS blocks for each of our threads, and only we point to it. */
 static void withdraw_tls_table(struct heap *heap, uint64_t pointer)
 {
@@ -106,7 +96,7 @@ bool heap_load(struct heap *heap, struct image *image, struct error *err)
     if (!heap->is_complete) {
         tracked_note(image, heap->index.blocks, heap->index.bytes);
     }
-    return roots_find(image, &heap->index, &heap->roots, err) && add_held_root(heap, err) &&
+    return roots_find(image, &heap->index, &heap->roots, err) &&
            unforked_add_root(image, &heap->index, &heap->roots, err);
 }
 

@@ -182,6 +182,24 @@ static bool flood_from(struct marker *marker, struct block_ref block)
     return true;
 }
 
+/* What the allocator may be handling is a root only where nothing else leads. Stale pointers in one
+ * thread's cache would otherwise make most of the heap look shared. */
+static bool add_held_root(struct marker *marker)
+{
+    struct block_index *index = &marker->heap->index;
+    size_t count = 0;
+    for (size_t i = 0; i < index->held.count; i++) {
+        struct block_ref block;
+        if (index_find(index, index->held.items[i], &block) && flood_from(marker, block)) {
+            index->held.items[count++] = block.address;
+        }
+    }
+    uint64_t start = (uintptr_t)index->held.items;
+    struct root_range root = {
+        {start, start + count * sizeof(uint64_t)}, ROOT_MAPPING, NULL, allocator_active()->name};
+    return count == 0 || ARRAY_PUSH(&marker->heap->roots, root);
+}
+
 static void follow_links(struct marker *marker)
 {
     struct block_index *index = &marker->heap->index;
@@ -252,6 +270,7 @@ bool heap_mark(struct heap *heap, struct error *err)
             drain(&marker);
         }
     }
+    ok = ok && add_held_root(&marker);
     if (ok) {
         follow_links(&marker);
     }

@@ -176,6 +176,17 @@ START_TEST(a_busy_host_has_no_false_leak_and_shows_true_ones)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(a_busy_threads_cache_shares_nothing_with_its_true_holder)
+{
+    struct host host = start("");
+    host_ask(&host, "linger");
+    json_t *holders = NULL;
+    eventually(strstr(notes_of(holders = ask_complete(host.pid, "holders")), "inside jemalloc") !=
+               NULL);
+    ck_assert_int_eq(figure(named(holders, "holders", "stock"), "retained_bytes"), MIB);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 static void assert_falls_back(pid_t pid, const char *reason)
 {
     assert_unsupported(pid, "leaks", "jemalloc");
@@ -238,6 +249,7 @@ int main(int argc, char **argv)
                      the_caches_of_a_parents_threads_are_no_leaks_in_its_child,
                      a_prefixed_jemalloc_inside_the_program_is_walked_beside_another,
                      a_busy_host_has_no_false_leak_and_shows_true_ones,
+                     a_busy_threads_cache_shares_nothing_with_its_true_holder,
                      a_heap_that_does_not_add_up_falls_back_to_the_record,
                      a_jemalloc_that_hides_its_arenas_falls_back_to_the_record,
                      redis_is_seen_whole_and_has_no_leak);

@@ -7,12 +7,14 @@
  *   lose       leaks blocks, and answers with their bytes
  *   lodge      blocks that only a block from $SECOND_MALLOC points to
  *   churn      threads come, go, allocate, resize and free from now on, and lose nothing
+ *   linger     a thread frees a block that points to `stock`, and from then on counts as busy
  *   fork       the child answers from here on, with its pid first
  *   hook       gives the first arena extent hooks that only jemalloc points to
  *   skew       adds 1 GiB to jemalloc's count of active pages
  */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
@@ -172,6 +174,27 @@ static size_t become_child(void)
     return (size_t)getpid();
 }
 
+void *stock;
+
+static NOINLINE void cache_pointer_to_stock(void)
+{
+    stock = calloc(1, 1 << 20);
+    void **block = host_keep(malloc(64));
+    block[4] = stock;
+    free(host_keep(block));
+}
+
+static void *linger(void *unused)
+{
+    cache_pointer_to_stock();
+    scrub();
+    sem_post(&planted);
+    for (;;) {
+        sched_yield();
+    }
+    return unused;
+}
+
 static NOINLINE size_t obey(const char *line)
 {
     if (strcmp(line, "plant") == 0) {
@@ -185,6 +208,9 @@ static NOINLINE size_t obey(const char *line)
     }
     if (strcmp(line, "lodge") == 0) {
         lodge();
+    } else if (strcmp(line, "linger") == 0) {
+        pthread_create(&(pthread_t){0}, NULL, linger, NULL);
+        sem_wait(&planted);
     } else if (strcmp(line, "hook") == 0) {
         hook();
     } else if (strcmp(line, "skew") == 0) {
