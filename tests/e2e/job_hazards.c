@@ -94,6 +94,24 @@ START_TEST(a_counter_of_tcmalloc_that_is_below_zero_is_absent)
     ck_assert_ptr_null(json_object_get(ask(host.pid, "native_stats"), "heap_in_use_bytes"));
 }
 
+START_TEST(free_bytes_are_absent_while_jemalloc_counts_more_in_blocks_than_in_pages)
+{
+    ck_assert_int_eq(
+        shell("echo 'int mallctl(const char *name, long *out, void *a, void *b, long c) { "
+              "int status = ((int (*)())dlsym(RTLD_NEXT, \"mallctl\"))(name, out, a, b, c); "
+              "if (!strcmp(name, \"stats.active\")) *out = 0; return status; }' | "
+              "cc -shared -fPIC -D_GNU_SOURCE -include dlfcn.h -include string.h -x c - -o racy.so")
+            .status,
+        0);
+    struct host host =
+        host_start("LD_PRELOAD=./racy.so:%s:" AGENT " " HOSTS "idle", JEMALLOC->library);
+    /* With its mallctl() in another module, it passes for a second allocator. */
+    const json_t *heap =
+        json_array_get(json_object_get(ask(host.pid, "native_stats"), "other_allocators"), 0);
+    ck_assert_int_gt(figure(heap, "heap_in_use_bytes"), 0);
+    ck_assert_ptr_null(json_object_get(heap, "heap_free_bytes"));
+}
+
 START_TEST(a_host_that_is_not_root_leaves_evidence_of_its_own)
 {
     attaching_needs_root();
@@ -226,6 +244,7 @@ int main(void)
                            set_says_how_little_a_trim_can_do_on_mimalloc,
                            evidence_has_a_dump_on_jemalloc_and_elsewhere_says_how_to_get_one,
                            a_counter_of_tcmalloc_that_is_below_zero_is_absent,
+                           free_bytes_are_absent_while_jemalloc_counts_more_in_blocks_than_in_pages,
                            a_host_that_is_not_root_leaves_evidence_of_its_own,
                            set_warns_once_a_host_has_put_its_folder_or_proc_out_of_reach,
                            a_link_of_another_user_does_not_steer_the_evidence,

@@ -84,13 +84,23 @@ static bool read_size_classes(const struct jemalloc *copy, struct heap_stats *st
     return ok;
 }
 
+enum {
+    REFRESH_TRIES = 4
+};
+
 static bool read_stats(const struct jemalloc *copy, struct heap_stats *stats, struct error *err)
 {
-    if (!control_refresh(copy, err)) {
-        return false;
+    /* jemalloc counts the pages first, so in a host that grows meanwhile the blocks can outweigh
+     * them. */
+    uint64_t allocated = 1;
+    uint64_t active = 0;
+    for (int i = 0; i < REFRESH_TRIES && active < allocated; i++) {
+        if (!control_refresh(copy, err)) {
+            return false;
+        }
+        allocated = GET_SIZE(copy, "stats.allocated");
+        active = GET_SIZE(copy, "stats.active");
     }
-    uint64_t allocated = GET_SIZE(copy, "stats.allocated");
-    uint64_t active = GET_SIZE(copy, "stats.active");
     if (allocated == FIGURE_UNKNOWN || active == FIGURE_UNKNOWN) {
         return error_set(err, ERROR_UNSUPPORTED, "this jemalloc was built without statistics");
     }
@@ -103,9 +113,11 @@ static bool read_stats(const struct jemalloc *copy, struct heap_stats *stats, st
         }
     }
     stats->in_use_bytes = allocated;
-    stats->pinned_bytes = active - min_u64(active, allocated);
-    stats->free_bytes = stats->pinned_bytes + sums.dirty_bytes + sums.muzzy_bytes;
-    stats->system_bytes = allocated + stats->free_bytes;
+    if (active >= allocated) {
+        stats->pinned_bytes = active - allocated;
+        stats->free_bytes = stats->pinned_bytes + sums.dirty_bytes + sums.muzzy_bytes;
+        stats->system_bytes = allocated + stats->free_bytes;
+    }
     stats->own[0] = (struct own_figure){"active_bytes", active};
     stats->own[1] = (struct own_figure){"resident_bytes", GET_SIZE(copy, "stats.resident")};
     stats->own[2] = (struct own_figure){"dirty_bytes", sums.dirty_bytes};
