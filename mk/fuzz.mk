@@ -26,6 +26,8 @@ $(FUZZED)/obj/%.o: %.c | $(DEPS_LIBS) $(GENERATED)
 $(FUZZED)/all.a: $(FUZZ_OBJECTS) $(BUILD)/obj/cli/cli/attach/stub.o
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
+$(FUZZED)/jemalloc/fuzzer: private CLI_LIBS += -ljemalloc
+
 $(FUZZED)/%/fuzzer: $(FUZZED)/obj/tests/fuzz/%.o $(FUZZED)/obj/cli/memory.o $(FUZZED)/all.a
 	$(Q)mkdir -p $(@D)
 	$(Q)clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ -Wl,--allow-multiple-definition,--gc-sections \

@@ -1,0 +1,167 @@
+/* jemalloc's real metadata and caches, damaged as the input says, under the walker. ASan serves
+ * malloc(), so nothing else uses that heap.
+ */
+#include <jemalloc/jemalloc.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "agent/allocators/jemalloc/walk.h"
+#include "agent/heap/index.h"
+#include "tests/fuzz/support/fuzz.h"
+
+enum {
+    BLOCKS = 96,
+    STATE_BYTES = 2048 /* of a thread's state, from its count of bytes to the end of its bins */
+};
+
+struct __attribute__((packed)) edit {
+    uint16_t word;
+    uint8_t kind;
+    uint64_t value;
+};
+
+struct word {
+    uint64_t *place;
+    uint64_t sound;
+};
+
+static const struct jemalloc copy = {.control = mallctl};
+static struct image image;
+static struct host_threads threads;
+static void *blocks[BLOCKS];
+static ARRAY(struct range) areas;
+static ARRAY(struct word) words;
+
+/* Leaves slabs, large and lone blocks, free extents, and blocks in two kinds of cache. */
+static void fill_heap(void)
+{
+    static const size_t sizes[] = {8, 48, 48, 200, 3000, 20000, 48, 300000};
+    int second = MALLOCX_ARENA(GET_COUNT(&copy, "arenas.create")) |
+                 MALLOCX_TCACHE(GET_COUNT(&copy, "tcache.create"));
+    for (size_t i = 0; i < BLOCKS; i++) {
+        blocks[i] = mallocx(sizes[i % COUNT_OF(sizes)], i < BLOCKS / 2 ? 0 : second);
+    }
+    for (size_t i = 0; i < BLOCKS; i += 3) {
+        dallocx(blocks[i], i < BLOCKS / 2 ? 0 : second);
+    }
+}
+
+static void add_area(struct range range)
+{
+    CLAIM(ARRAY_PUSH(&areas, range));
+}
+
+/* Nearly all of the metadata is zero. Of that, only a word next to a used one is worth a try. */
+static void list_words(struct range area)
+{
+    for (uint64_t at = area.start; at + WORD < area.end; at += WORD) {
+        if (peek_word(at) != 0 || peek_word(at + WORD) != 0) {
+            CLAIM(ARRAY_PUSH(&words, (struct word){peek_pointer(at), peek_word(at)}));
+        }
+    }
+}
+
+/* A damaged pointer may lead the walker to any readable memory, and ASan objects to its own. */
+static void hide_other_mappings(void)
+{
+    const struct image_module *module = image_find_module(&image, (uintptr_t)mallctl);
+    for (size_t i = 0; i < image.maps.list.count; i++) {
+        struct mapping *mapping = &image.maps.list.items[i];
+        bool is_needed = range_holds(module->range, mapping->start);
+        for (size_t j = 0; j < areas.count; j++) {
+            is_needed |= areas.items[j].start < mapping->end && mapping->start < areas.items[j].end;
+        }
+        mapping->readable = mapping->readable && is_needed;
+    }
+}
+
+static bool walk(struct block_index *index)
+{
+    struct error err;
+    struct walk_totals totals = {0};
+    struct heap_visitor visitor = index_visitor(index);
+    bool ok = jemalloc_walk(&image, &visitor, &totals, &err) && index_seal(index, &err);
+    CLAIM(ok || err.code == ERROR_UNSUPPORTED);
+    CLAIM(!ok || index->bytes <= totals.in_use_bytes);
+    for (size_t i = 0; ok && i < BLOCKS; i++) {
+        struct block_ref block;
+        CLAIM(!index_find(index, (uintptr_t)blocks[i], &block) ||
+              (block.address % WORD == 0 &&
+               maps_cover(&image.maps, block.address, index_size(index, block))));
+    }
+    buffer_free(&image.notes);
+    return ok;
+}
+
+static void free_index(struct block_index *index)
+{
+    ARRAY_FREE(&index->regions);
+    ARRAY_FREE(&index->cells);
+    ARRAY_FREE(&index->owned);
+    ARRAY_FREE(&index->by_cell);
+    ARRAY_FREE(&index->held);
+}
+
+static void prepare(void)
+{
+    struct error err;
+    fill_heap();
+    uint64_t state = GET_POINTER(&copy, "thread.allocatedp");
+    jemalloc_prepare_walk(&copy);
+    CLAIM(ARRAY_PUSH(&threads.list,
+                     (struct host_thread){.pointer = pthread_self(), .position = POSITION_EXACT}));
+    /* With a busy thread the walker checks the least, and does not call the damaged jemalloc. */
+    CLAIM(ARRAY_PUSH(&threads.list, (struct host_thread){.position = POSITION_UNKNOWN}));
+    CLAIM(image_read(&image, &threads, &err));
+    /* The search for ended threads would read ASan's shadow. It alone asks for this. */
+    for (size_t i = 0; i < image.maps.list.count; i++) {
+        image.maps.list.items[i].writable = false;
+    }
+    struct block_index index = {0};
+    CLAIM(walk(&index) && index.blocks == BLOCKS - BLOCKS / 3);
+    add_area((struct range){state, state + STATE_BYTES});
+    for (size_t i = 0; i < index.owned.count; i++) {
+        add_area(index.owned.items[i]);
+    }
+    free_index(&index);
+    for (size_t i = 0; i < areas.count; i++) {
+        list_words(areas.items[i]);
+    }
+    CLAIM(words.count <= UINT16_MAX);
+    hide_other_mappings();
+    index = (struct block_index){0};
+    CLAIM(walk(&index));
+    free_index(&index);
+}
+
+static void damage(struct edit edit)
+{
+    uint64_t *word = words.items[edit.word % words.count].place;
+    const struct word *other = &words.items[(uint16_t)edit.value % words.count];
+    const uint64_t values[] = {edit.value,
+                               (uint16_t)edit.value,
+                               *word + (uint64_t)(int16_t)edit.value,
+                               *word ^ UINT64_C(1) << edit.value % 64,
+                               other->sound,
+                               (uintptr_t)other->place};
+    *word = values[edit.kind % COUNT_OF(values)];
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (words.count == 0) {
+        prepare();
+    }
+    threads.list.items[0].position = size % 2 == 0 ? POSITION_EXACT : POSITION_UNKNOWN;
+    for (struct edit edit; size >= sizeof edit; data += sizeof edit, size -= sizeof edit) {
+        memcpy(&edit, data, sizeof edit);
+        damage(edit);
+    }
+    struct block_index index = {0};
+    walk(&index);
+    free_index(&index);
+    for (size_t i = 0; i < words.count; i++) {
+        *words.items[i].place = words.items[i].sound;
+    }
+    return 0;
+}
