@@ -18,8 +18,8 @@ CLI_LIBS ?= -ljansson -ldw -lelf -lz -liberty -lm
 GENERATED := $(BUILD)/generated/handlers.inc $(BUILD)/generated/views.inc
 list_definitions = mkdir -p $(@D) && \
     sed -n 's/^const struct $(1) $(1)_\([a-z_]*\) = .*/ENTRY(\1)/p' \
-        $(call sources_in,$(2)) >$@.new && \
-    { cmp -s $@.new $@ && rm $@.new || mv $@.new $@; }
+        $(call sources_in,$(2)) >$@.$$$$ && \
+    { cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }
 
 $(BUILD)/generated/handlers.inc: FORCE
 	$(Q)$(call list_definitions,handler,agent/commands)
