@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/library.h"
+#include "cli/attach/library.h"
 #include "common/buffer.h"
 
 /* Behind what is there: a sanitizer or an allocator must stay first. */

@@ -1,9 +1,9 @@
 /* Windows has no exec, so hpcmd stays as the program's parent and passes its exit status on. */
 #include "cli/launch.h"
 
+#include "cli/attach/library_win32.h"
 #include "cli/attach/remote_win32.h"
 #include "cli/files/streams.h"
-#include "cli/library_win32.h"
 #include "common/buffer.h"
 #include "common/memory.h"
 #include "common/os/system.h"

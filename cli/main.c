@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "cli/analyze/analyze.h"
+#include "cli/analyze.h"
 #include "cli/execute.h"
 #include "cli/files/streams.h"
 #include "cli/help.h"

@@ -25,7 +25,8 @@ static void append_root(const json_t *root, struct buffer *out)
     }
 }
 
-void report_holder_name(const json_t *holder, struct buffer *out)
+/* "session_cache", "thread "worker" (tid 7)", "Node, shared by a and b,". */
+static void append_subject(const json_t *holder, struct buffer *out)
 {
     const json_t *held_by = json_object_get(holder, "held_by");
     size_t count = json_array_size(held_by);
@@ -43,7 +44,7 @@ void report_holder_name(const json_t *holder, struct buffer *out)
 
 static void append_holder(const json_t *holder, uint64_t whole, struct buffer *out)
 {
-    report_holder_name(holder, out);
+    append_subject(holder, out);
     buffer_printf(out, " retains %s in %s %s (%s)\n", label_bytes(holder, "retained_bytes").text,
                   label_count(holder, "retained_blocks").text,
                   blocks_word(holder, "retained_blocks"),
@@ -146,7 +147,5 @@ void report_growth(const json_t *result, size_t rows, struct buffer *out)
                   json_get_text(holder, "name"));
     }
     table_flush(&table, out);
-    if (count > rows) {
-        buffer_printf(out, "%s more are not shown; see --top\n", units_count(count - rows).text);
-    }
+    table_append_rest(count - min_u64(rows, count), out);
 }

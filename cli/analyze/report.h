@@ -3,8 +3,6 @@
 
 #include "protocol/json.h"
 
-/* "session_cache", "thread "worker" (tid 7)", "Node, shared by a and b,": a sentence's subject. */
-void report_holder_name(const json_t *holder, struct buffer *out);
 void report_holders(const json_t *result, size_t rows, struct buffer *out);
 void report_growth(const json_t *result, size_t rows, struct buffer *out);
 void report_path(const json_t *result, struct buffer *out);

@@ -5,6 +5,7 @@
 #include "cli/analyze/dump/capture.h"
 #include "cli/profile/formats.h"
 #include "cli/profile/text.h"
+#include "cli/render/resident.h"
 #include "cli/render/trend.h"
 #include "cli/timeline/timeline.h"
 #include "common/hprof/writer.h"
@@ -72,9 +73,7 @@ static json_t *name_profile(json_t *stored, const char *path, const json_t *valu
     for (size_t i = 0; modules_get(stored, i, &module); i++) {
         dump_check_module(&module, stored);
     }
-    struct session nobody = {0};
-    json_t *profile = profile_finish(
-        &(struct task){.session = &nobody, .values = values, .output = output}, stored, err);
+    json_t *profile = profile_finish(stored, &(struct process){0}, values, output, err);
     if (profile == NULL && err->code == ERROR_PROTOCOL) {
         error_set(err, ERROR_BAD_FILE, "%.300s is damaged: it is no well-formed profile", path);
     }
@@ -117,7 +116,7 @@ void stored_render(const json_t *stored, const json_t *values, struct buffer *ou
     } else if (is_kind(stored, "profile")) {
         profile_render(stored, values, out);
     } else {
-        view_find("native_stats")->render(stored, values, out);
+        resident_render_stats(stored, out);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Starts an agent in a running process, by ptrace. */
+/* Starts an agent in a running process. */
 #pragma once
 
 #include "cli/client/process.h"
@@ -8,5 +8,8 @@
 bool attach_agent(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
                   struct error *err);
 
-/* From /proc alone: whether we could attach, and the allocator that it seems to use. */
+/* Without touching it: whether we could attach, and the allocator that it seems to use. */
 bool attach_is_candidate(const struct process *process, const char **allocator);
+
+/* How long an attached agent is to stay without a client: HPCMD_IDLE, or a minute. */
+uint32_t attach_idle_ms(void);

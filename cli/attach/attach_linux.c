@@ -12,15 +12,14 @@
 #include "cli/attach/elf.h"
 #include "cli/attach/inject.h"
 #include "cli/attach/libc.h"
+#include "cli/attach/library.h"
 #include "cli/attach/policy.h"
 #include "cli/attach/safepoint.h"
 #include "cli/client/endpoint.h"
-#include "cli/library.h"
 #include "common/os/system.h"
 #include "common/os/tracee.h"
 
 enum {
-    IDLE_MS = 60 * 1000,
     SAFE_POINT_MS = 5000,
     MAX_LOOKS = 10,
     LOOK_AGAIN_US = 5000,
@@ -48,25 +47,6 @@ static void wait_for_turn(pid_t pid)
     }
 }
 
-static bool is_listening(const struct process *process)
-{
-    struct endpoint endpoint;
-    struct error ignored;
-    bool found = endpoint_find(process, NULL, &endpoint, &ignored) == ENDPOINT_FOUND;
-    if (found) {
-        close(endpoint.fd);
-    }
-    return found;
-}
-
-static uint32_t idle_ms(void)
-{
-    const char *text = getenv("HPCMD_IDLE");
-    uint64_t ms = 0;
-    return text != NULL && units_parse_time(text, &ms) && ms > 0 && ms <= UINT32_MAX ? (uint32_t)ms
-                                                                                     : IDLE_MS;
-}
-
 static bool borrow_thread(struct target *target, const struct agent_file *agent, bool force,
                           uint64_t deadline_ns, struct error *err)
 {
@@ -77,7 +57,7 @@ static bool borrow_thread(struct target *target, const struct agent_file *agent,
     if (tid == 0) {
         return false;
     }
-    struct attach_request request = {.size = sizeof request, .idle_ms = idle_ms()};
+    struct attach_request request = {.size = sizeof request, .idle_ms = attach_idle_ms()};
     bool ok = policy_check_thread(target, tid, force, &request.deadly_calls, err) &&
               inject_agent(target, tid, &state, &agent->image, &request, err);
     tracee_detach(tid, 0);
@@ -116,7 +96,7 @@ static bool attach(const struct process *process, bool force, uint64_t deadline_
                    struct error *err)
 {
     wait_for_turn(process->pid);
-    *loaded = !is_listening(process);
+    *loaded = !endpoint_is_listening(process);
     struct process seen = *process;
     for (int looks = 1; *loaded; looks++) {
         struct target target;

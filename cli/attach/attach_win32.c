@@ -3,16 +3,13 @@
 #include <stdlib.h>
 
 #include "cli/attach/remote_win32.h"
-#include "cli/client/channel.h"
 #include "cli/client/endpoint.h"
 #include "common/os/system.h"
 #include "common/os/text_win32.h"
-#include "common/units.h"
 
 #include <winternl.h>
 
 enum {
-    IDLE_MS = 60 * 1000,
     ATTACH_MS = 30 * 1000,
     STARTING_MS = 1000,
     STARTING_STEP_MS = 10,
@@ -92,25 +89,6 @@ static HANDLE open_target(const struct process *process, struct error *err)
     return ok ? handle : NULL;
 }
 
-static bool is_listening(const struct process *process)
-{
-    struct endpoint endpoint;
-    struct error ignored;
-    bool found = endpoint_find(process, NULL, &endpoint, &ignored) == ENDPOINT_FOUND;
-    if (found) {
-        channel_close(endpoint.fd);
-    }
-    return found;
-}
-
-static uint32_t idle_ms(void)
-{
-    const char *text = getenv("HPCMD_IDLE");
-    uint64_t ms = 0;
-    return text != NULL && units_parse_time(text, &ms) && ms > 0 && ms <= UINT32_MAX ? (uint32_t)ms
-                                                                                     : IDLE_MS;
-}
-
 /* The first thread to run initialises the process, and that must not be ours. */
 static void wait_for_start(HANDLE handle)
 {
@@ -129,9 +107,9 @@ bool attach_agent(const struct process *process, bool force, uint64_t deadline_n
         return false;
     }
     wait_for_start(handle);
-    *loaded = !is_listening(process);
+    *loaded = !endpoint_is_listening(process);
     bool ok = !*loaded ||
-              remote_start_agent(handle, idle_ms(),
+              remote_start_agent(handle, attach_idle_ms(),
                                  deadline_ns != 0 ? deadline_ns : clock_after_ms(ATTACH_MS), err);
     CloseHandle(handle);
     return ok;

@@ -3,7 +3,7 @@
 #include <psapi.h>
 #include <string.h>
 
-#include "cli/library_win32.h"
+#include "cli/attach/library_win32.h"
 #include "common/array.h"
 #include "common/os/system.h"
 #include "common/os/text_win32.h"
@@ -13,8 +13,7 @@
 
 enum {
     MAX_MODULES = 8192,
-    MAX_EXPORTS = 256,
-    NS_PER_MS = 1000 * 1000
+    MAX_EXPORTS = 256
 };
 
 HMODULE remote_find_module(HANDLE process, const wchar_t *name)
@@ -91,7 +90,7 @@ static void *find_entry(HANDLE process, HMODULE module)
 
 static bool await_thread(HANDLE process, HANDLE thread, uint64_t deadline_ns, struct error *err)
 {
-    uint64_t left_ms = (deadline_ns - min_u64(clock_now_ns(), deadline_ns)) / NS_PER_MS;
+    uint64_t left_ms = clock_ms_until(deadline_ns);
     if (WaitForSingleObject(thread, (DWORD)min_u64(left_ms, INT32_MAX)) == WAIT_OBJECT_0) {
         return true;
     }

@@ -346,9 +346,8 @@ pid_t safepoint_find(struct target *target, uint64_t deadline_ns, struct thread_
 {
     struct search search = {.deadline_ns = deadline_ns,
                             .patience_ns =
-                                clock_now_ns() +
-                                min_u64(TRACER_PATIENCE_MS * UINT64_C(1000000),
-                                        (deadline_ns - min_u64(deadline_ns, clock_now_ns())) / 2)};
+                                clock_now_ns() + min_u64(TRACER_PATIENCE_MS * NS_PER_MS,
+                                                         clock_ns_until(deadline_ns) / 2)};
     bool ok = true;
     for (unsigned round = 0; ok && search.found == 0; round++) {
         struct process now;

@@ -1,9 +1,9 @@
 /* What an attach needs to know of a process. Nothing here touches it. */
 #pragma once
 
+#include "cli/attach/library.h"
 #include "cli/attach/stub.h"
 #include "cli/client/process.h"
-#include "cli/library.h"
 #include "common/id_map.h"
 #include "common/os/maps.h"
 

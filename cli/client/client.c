@@ -18,7 +18,7 @@ static bool wait_for(struct client *client, enum channel_way way, struct error *
     uint64_t deadline_ns =
         client->deadline_ns != 0 ? client->deadline_ns : clock_after_ms(CLIENT_SILENCE_MS);
     for (;;) {
-        uint64_t left_ms = (deadline_ns - min_u64(clock_now_ns(), deadline_ns) + 999999) / 1000000;
+        uint64_t left_ms = clock_ms_until(deadline_ns);
         bool ready = channel_wait(client->endpoint.fd, way, left_ms);
         /* An agent that never stops sending must not outlast the deadline. What is already
          * there, as when several were asked at once, is still read. */

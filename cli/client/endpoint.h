@@ -33,3 +33,6 @@ bool endpoint_is_path(const char *target);
 bool endpoint_open_path(const char *path, struct endpoint *endpoint, struct error *err);
 /* Reads the key that proves to the agent that we pass ptrace's check. */
 bool endpoint_read_key(const struct endpoint *endpoint, char key[WIRE_KEY_DIGITS + 1]);
+
+/* Connects, and hangs up at once. */
+bool endpoint_is_listening(const struct process *process);

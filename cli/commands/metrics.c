@@ -70,7 +70,7 @@ static json_t *describe(const struct member *member, const json_t *group)
     member_put_identity(member, process);
     json_object_set(process, "cgroup", json_object_get(group, "cgroup"));
     if (member->figures == NULL) {
-        member_put_error(member, process);
+        console_put_error(process, &member->err);
     } else {
         json_object_update(process, json_object_get(group, "figures"));
     }

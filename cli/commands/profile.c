@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "cli/commands/view.h"
 #include "cli/profile/formats.h"
 #include "cli/profile/text.h"
 #include "cli/profile/wait.h"
@@ -134,7 +135,7 @@ static json_t *run(struct task *task, struct error *err)
     }
     json_t *dump = start(task, err) ? record(task, err) : NULL;
     wait_release();
-    return profile_finish(task, dump, err);
+    return profile_finish(dump, &task->session->process, task->values, task->output, err);
 }
 
 const struct view view_profile = {.run = run,

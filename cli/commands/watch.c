@@ -3,8 +3,8 @@
 #include "cli/commands/view.h"
 #include "cli/fleet/board.h"
 #include "cli/fleet/round.h"
-#include "cli/fleet/screen.h"
 #include "cli/render/console.h"
+#include "cli/terminal/screen.h"
 #include "common/os/system.h"
 
 enum {
@@ -88,7 +88,7 @@ static json_t *make_line(const struct watch *watch, struct member *member, struc
         if (history->has_ended) {
             error_set(&member->err, ERROR_UNREACHABLE, "process %d has ended", process->pid);
         }
-        member_put_error(member, line);
+        console_put_error(line, &member->err);
     }
     return line;
 }

@@ -10,8 +10,7 @@
 enum {
     /* For the output, files in /proc and namespaces. */
     SPARE_DESCRIPTORS = 8,
-    MOST_DESCRIPTORS = 4096,
-    NS_PER_MS = 1000 * 1000
+    MOST_DESCRIPTORS = 4096
 };
 
 static size_t count_capacity(void)
@@ -45,8 +44,7 @@ void crowd_wait(const struct endpoint *const *endpoints, bool *ready, size_t cou
     for (size_t i = 0; i < count; i++) {
         entries[i] = (struct pollfd){.fd = endpoints[i]->fd, .events = POLLIN};
     }
-    uint64_t left_ns = deadline_ns - min_u64(clock_now_ns(), deadline_ns);
-    poll(entries, count, (int)min_u64((left_ns + NS_PER_MS - 1) / NS_PER_MS, INT32_MAX));
+    poll(entries, count, (int)min_u64(clock_ms_until(deadline_ns), INT32_MAX));
     for (size_t i = 0; i < count; i++) {
         ready[i] = entries[i].revents != 0;
     }

@@ -52,16 +52,6 @@ void member_put_identity(const struct member *member, json_t *object)
     buffer_free(&name);
 }
 
-void member_put_error(const struct member *member, json_t *object)
-{
-    json_t *error = json_put_object(object, "error");
-    json_put_text(error, "code", error_code_name(member->err.code));
-    json_put_text(error, "message", member->err.message);
-    if (member->err.hint[0] != '\0') {
-        json_put_text(error, "hint", member->err.hint);
-    }
-}
-
 static void copy(json_t *to, const char *key, const json_t *from, const char *old_key)
 {
     if (json_object_get(from, old_key) != NULL) {

@@ -39,5 +39,3 @@ void members_free(member_list *members);
 bool round_run(member_list *members, struct round_plan plan, struct error *err);
 /* Adds `pid`, and `program` if it can be known. */
 void member_put_identity(const struct member *member, json_t *object);
-/* Adds `error`. */
-void member_put_error(const struct member *member, json_t *object);

@@ -1,7 +1,7 @@
 /* The flame graph's page. Its data lists each frame once, and a site as its frames' indexes. */
 #include "cli/profile/formats.h"
-#include "cli/profile/stack.h"
 #include "cli/render/page.h"
+#include "cli/symbols/stack.h"
 #include "common/id_map.h"
 #include "common/text.h"
 
@@ -18,7 +18,7 @@ static const unsigned char script[] = {
 static bool push_frame(json_t *list, const json_t *frame)
 {
     struct buffer name = {0};
-    stack_append_name(frame, &name);
+    frames_append_name(frame, &name);
     json_t *item = json_pack(
         "{s:s, s:s, s:s, s:I, s:b, s:b}", "name", buffer_text(&name), "module",
         text_base_name(json_get_text(frame, "module")), "file", json_get_text(frame, "file"),

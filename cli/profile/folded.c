@@ -1,13 +1,13 @@
 /* Folded stacks: "main;parse;grow 4096", one line a stack, outermost frame first. */
 #include "cli/profile/formats.h"
-#include "cli/profile/stack.h"
+#include "cli/symbols/stack.h"
 
 /* A name is printable already, so it has no line break. */
 static void append_frame(const json_t *frame, struct buffer *line)
 {
     buffer_printf(line, "%s", line->size > 0 ? ";" : "");
     size_t start = line->size;
-    stack_append_name(frame, line);
+    frames_append_name(frame, line);
     for (size_t i = start; i < line->size; i++) {
         if (line->data[i] == ';') {
             line->data[i] = ':';

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "cli/profile/formats.h"
-#include "cli/profile/stack.h"
+#include "cli/symbols/stack.h"
+#include "common/heap/catalog.h"
 #include "common/id_map.h"
 #include "common/os/system.h"
 #include "common/text.h"
@@ -29,8 +30,7 @@ enum field {
 
 enum {
     WIRE_VARINT = 0,
-    WIRE_BYTES = 2,
-    NS_PER_MS = 1000 * 1000
+    WIRE_BYTES = 2
 };
 
 static const char *const type_names[MEASURE_COUNT] = {"alloc_objects", "alloc_space",
@@ -113,7 +113,7 @@ static bool assign_id(struct encoder *encoder, struct id_map *ids, uint64_t key,
 static uint64_t function_id(struct encoder *encoder, const json_t *frame)
 {
     struct buffer text = {0};
-    stack_append_name(frame, &text);
+    frames_append_name(frame, &text);
     uint64_t name = string_index(encoder, buffer_text(&text));
     uint64_t file = string_index(encoder, json_get_text(frame, "file"));
     buffer_free(&text);

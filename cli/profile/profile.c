@@ -5,8 +5,8 @@
 #include "cli/profile/formats.h"
 #include "cli/profile/layout.h"
 #include "cli/profile/merge.h"
-#include "cli/profile/stack.h"
 #include "cli/render/census.h"
+#include "cli/symbols/stack.h"
 #include "common/text.h"
 
 enum {
@@ -28,7 +28,7 @@ bool profile_is_diff(const json_t *result)
     return json_object_get(result, keys[MEASURE_LIVE_BYTES].change) != NULL;
 }
 
-enum measure profile_ranking(const json_t *values)
+static enum measure ranking_of(const json_t *values)
 {
     return strcmp(json_get_text(values, "by"), "allocated") == 0 ? MEASURE_ALLOCATED_BYTES
                                                                  : MEASURE_LIVE_BYTES;
@@ -100,21 +100,22 @@ static void put_program(json_t *result, const struct process *process)
     buffer_free(&command);
 }
 
-json_t *profile_finish(struct task *task, json_t *reply, struct error *err)
+json_t *profile_finish(json_t *reply, const struct process *process, const json_t *values,
+                       struct output *output, struct error *err)
 {
-    enum measure ranking = profile_ranking(task->values);
-    bool ok = reply != NULL && check_sites(reply, err) &&
-              resolve_sites(reply, &task->session->process, err) && merge_sites(reply, err) &&
+    enum measure ranking = ranking_of(values);
+    bool ok = reply != NULL && check_sites(reply, err) && resolve_sites(reply, process, err) &&
+              merge_sites(reply, err) &&
               (json_sort_down(json_object_get(reply, "sites"), key_of(reply, ranking)) ||
                error_no_memory(err));
     if (ok) {
-        put_program(reply, &task->session->process);
+        put_program(reply, process);
         json_put_figure(reply, "site_count", json_array_size(json_object_get(reply, "sites")));
     }
-    if (!ok || (task->output != NULL && !formats_write(task->output, reply, ranking, err))) {
+    if (!ok || (output != NULL && !formats_write(output, reply, ranking, err))) {
         json_decref(reply);
         return NULL;
     }
-    census_keep_top(reply, "sites", task->values);
+    census_keep_top(reply, "sites", values);
     return reply;
 }

@@ -1,7 +1,9 @@
 /* The result of profile_dump: checked, with names in its stacks, and ranked. */
 #pragma once
 
-#include "cli/commands/view.h"
+#include "cli/client/process.h"
+#include "cli/files/output.h"
+#include "protocol/json.h"
 
 /* In the order of pprof's sample types. */
 enum measure {
@@ -13,12 +15,11 @@ enum measure {
 };
 
 /* Makes the agent's `reply`, which it takes and which may be NULL, into the command's result, and
- * writes the task's file. */
-json_t *profile_finish(struct task *task, json_t *reply, struct error *err);
+ * writes it to `output` unless that is NULL. `process` is zeroed for a stored profile. */
+json_t *profile_finish(json_t *reply, const struct process *process, const json_t *values,
+                       struct output *output, struct error *err);
 
 bool profile_is_diff(const json_t *result);
-/* What the option `by` chooses. */
-enum measure profile_ranking(const json_t *values);
 /* The figure of a site, or its change if the site was compared with a baseline. */
 int64_t profile_amount(const json_t *site, enum measure measure);
 bool profile_is_mmap(const json_t *site);

@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "cli/profile/profile.h"
-#include "cli/profile/stack.h"
 #include "cli/render/census.h"
+#include "cli/render/table.h"
+#include "cli/symbols/stack.h"
 #include "common/text.h"
 
 enum {
@@ -133,7 +134,7 @@ static void render_sites(const json_t *result, const json_t *values, struct buff
     } else if (shown == 0) {
         buffer_printf(out, "No site has changed.\n");
     } else if (shown == census_rows(values) && count > shown) {
-        buffer_printf(out, "%s more are not shown; see --top\n", units_count(count - shown).text);
+        table_append_rest(count - shown, out);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "cli/profile/wait.h"
 
-#include "cli/profile/interrupt.h"
 #include "cli/render/console.h"
+#include "cli/terminal/interrupt.h"
 #include "common/os/system.h"
 
 enum {

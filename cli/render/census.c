@@ -35,13 +35,6 @@ size_t census_rows(const json_t *values)
     return top != FIGURE_UNKNOWN ? top : CENSUS_USUAL_ROWS;
 }
 
-static void append_rest(size_t hidden, struct buffer *out)
-{
-    if (hidden > 0) {
-        buffer_printf(out, "%s more are not shown; see --top\n", units_count(hidden).text);
-    }
-}
-
 static void add_type_row(struct table *table, const json_t *entry, const char *name,
                          bool with_growth)
 {
@@ -76,7 +69,7 @@ void census_render_types(const json_t *result, size_t rows, struct buffer *out)
     }
     add_type_row(&table, result, "in all", with_growth);
     table_flush(&table, out);
-    append_rest(hidden, out);
+    table_append_rest(hidden, out);
 }
 
 void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
@@ -105,7 +98,7 @@ void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
                   example != NULL ? example : "-", json_get_text(group, "name"));
     }
     table_flush(&table, out);
-    append_rest(json_array_size(groups) - min_u64(rows, json_array_size(groups)), out);
+    table_append_rest(json_array_size(groups) - min_u64(rows, json_array_size(groups)), out);
     for (size_t i = 0; i < min_u64(rows, json_array_size(groups)); i++) {
         const json_t *group = json_array_get(groups, i);
         if (json_object_get(group, "sites") != NULL) {

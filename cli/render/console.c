@@ -58,15 +58,20 @@ void console_notice(const char *format, ...)
     buffer_free(&line);
 }
 
-void console_error(FILE *json_stream, pid_t pid, const struct error *err)
+void console_put_error(json_t *object, const struct error *err)
 {
-    json_t *object = json_object();
     json_t *error = json_put_object(object, "error");
     json_put_text(error, "code", error_code_name(err->code));
     json_put_text(error, "message", err->message);
     if (err->hint[0] != '\0') {
         json_put_text(error, "hint", err->hint);
     }
+}
+
+void console_error(FILE *json_stream, pid_t pid, const struct error *err)
+{
+    json_t *object = json_object();
+    console_put_error(object, err);
     json_put_figure(object, "pid", pid != 0 ? (uint64_t)pid : FIGURE_UNKNOWN);
     struct error ignored;
     if (json_stream == NULL || !console_json(json_stream, object, &ignored)) {

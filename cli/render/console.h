@@ -11,6 +11,8 @@
 bool console_text(FILE *stream, struct buffer *text, struct error *err);
 /* On one line, in ASCII. */
 bool console_json(FILE *stream, const json_t *value, struct error *err);
+/* Adds the member `error`, as scripts read it. */
+void console_put_error(json_t *object, const struct error *err);
 /* As JSON on `json_stream`, or as text on standard error if that is NULL. `pid` may be 0. */
 void console_error(FILE *json_stream, pid_t pid, const struct error *err);
 /* One line on standard error. */

@@ -1,7 +1,7 @@
 #include "cli/render/origin.h"
 
-#include "cli/profile/stack.h"
 #include "cli/render/table.h"
+#include "cli/symbols/stack.h"
 
 enum {
     SHOWN_FRAMES = 4

@@ -97,6 +97,13 @@ void table_wrap(struct buffer *out, int indent, const char *text)
     }
 }
 
+void table_append_rest(size_t hidden, struct buffer *out)
+{
+    if (hidden > 0) {
+        buffer_printf(out, "%s more are not shown; see --top\n", units_count(hidden).text);
+    }
+}
+
 void table_baseline_heading(const json_t *result, struct buffer *out)
 {
     if (json_object_get(result, "baseline_age_ms") != NULL) {

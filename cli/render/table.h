@@ -19,6 +19,8 @@ void table_flush(struct table *table, struct buffer *out);
 
 /* Appends a paragraph, broken into lines that fit a terminal. */
 void table_wrap(struct buffer *out, int indent, const char *text);
+/* Says how many rows --top has left out, if any. */
+void table_append_rest(size_t hidden, struct buffer *out);
 /* Says that a baseline was taken or compared with, if one was. */
 void table_baseline_heading(const json_t *result, struct buffer *out);
 

@@ -1,6 +1,6 @@
 #include "cli/symbols/frames.h"
 
-#include "cli/render/table.h"
+#include "common/array.h"
 #include "common/text.h"
 #include "protocol/modules.h"
 
@@ -82,7 +82,7 @@ void frames_resolve(struct frames *frames, json_t *holder)
     json_object_set_new(holder, "frames", resolved);
 }
 
-void frames_append(const json_t *frame, struct buffer *out)
+void frames_append_name(const json_t *frame, struct buffer *out)
 {
     const char *module = text_base_name(json_get_text(frame, "module"));
     if (json_object_get(frame, "function") != NULL) {
@@ -92,6 +92,12 @@ void frames_append(const json_t *frame, struct buffer *out)
     } else {
         buffer_printf(out, "%s", json_get_text(frame, "address"));
     }
+}
+
+void frames_append(const json_t *frame, struct buffer *out)
+{
+    const char *module = text_base_name(json_get_text(frame, "module"));
+    frames_append_name(frame, out);
     if (json_object_get(frame, "line") != NULL) {
         buffer_printf(out, " at %s:%lld", text_base_name(json_get_text(frame, "file")),
                       json_integer_value(json_object_get(frame, "line")));

@@ -18,3 +18,5 @@ void frames_close(struct frames *frames);
 void frames_resolve(struct frames *frames, json_t *holder);
 /* "function at file:line", or as much as is known. */
 void frames_append(const json_t *frame, struct buffer *out);
+/* Only the function, or else the module and the offset, or else the address. */
+void frames_append_name(const json_t *frame, struct buffer *out);

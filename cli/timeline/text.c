@@ -1,9 +1,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "cli/fleet/screen.h"
 #include "cli/render/table.h"
 #include "cli/render/trend.h"
+#include "cli/terminal/screen.h"
 #include "cli/timeline/series.h"
 #include "cli/timeline/timeline.h"
 #include "common/array.h"

@@ -7,6 +7,8 @@
 
 #include "common/error.h"
 
+#define NS_PER_MS UINT64_C(1000000)
+
 /* Never steps back. */
 uint64_t clock_now_ns(void);
 /* The same to within a few milliseconds, at a fraction of the cost. */
@@ -14,6 +16,9 @@ uint64_t clock_coarse_ns(void);
 /* The time since `start_ns`, to the microsecond. */
 double clock_ms_since(uint64_t start_ns);
 uint64_t clock_after_ms(uint64_t ms);
+/* The time that is left, rounded up; 0 only once the deadline has passed. */
+uint64_t clock_ns_until(uint64_t deadline_ns);
+uint64_t clock_ms_until(uint64_t deadline_ns);
 /* Milliseconds since 1970. */
 uint64_t clock_wall_ms(void);
 

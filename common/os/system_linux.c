@@ -8,8 +8,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/array.h"
-
 static uint64_t read_ns(clockid_t clock)
 {
     struct timespec now = {0};
@@ -27,20 +25,9 @@ uint64_t clock_coarse_ns(void)
     return read_ns(CLOCK_MONOTONIC_COARSE);
 }
 
-double clock_ms_since(uint64_t start_ns)
-{
-    uint64_t us = (clock_now_ns() - start_ns) / 1000;
-    return (double)us / 1000;
-}
-
-uint64_t clock_after_ms(uint64_t ms)
-{
-    return clock_now_ns() + min_u64(ms, UINT64_C(1) << 42) * 1000000;
-}
-
 uint64_t clock_wall_ms(void)
 {
-    return read_ns(CLOCK_REALTIME) / 1000000;
+    return read_ns(CLOCK_REALTIME) / NS_PER_MS;
 }
 
 void system_sleep_ms(unsigned ms)

@@ -27,17 +27,6 @@ uint64_t clock_coarse_ns(void)
     return clock_now_ns();
 }
 
-double clock_ms_since(uint64_t start_ns)
-{
-    uint64_t us = (clock_now_ns() - start_ns) / 1000;
-    return (double)us / 1000;
-}
-
-uint64_t clock_after_ms(uint64_t ms)
-{
-    return clock_now_ns() + min_u64(ms, UINT64_C(1) << 42) * 1000000;
-}
-
 uint64_t clock_wall_ms(void)
 {
     FILETIME now;

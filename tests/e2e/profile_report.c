@@ -2,7 +2,7 @@
 /* also: sanitized */
 #include <stdlib.h>
 
-#include "cli/profile/stack.h"
+#include "cli/symbols/stack.h"
 #include "tests/support/known_sites.h"
 
 static json_t *site_of(const json_t *result, int64_t live_bytes)

@@ -1,14 +1,13 @@
-#include "cli/fleet/screen.h"
+#include "cli/terminal/screen.h"
 
 #include <windows.h>
 
 #include "cli/files/streams.h"
-#include "cli/profile/interrupt.h"
+#include "cli/terminal/interrupt.h"
 #include "common/array.h"
 #include "common/os/system.h"
 
 enum {
-    NS_PER_MS = 1000 * 1000,
     STEP_MS = 200
 };
 
@@ -50,10 +49,9 @@ static bool reader_has_left(void)
 bool screen_is_done(uint64_t deadline_ns)
 {
     for (bool waits = true; waits && !is_done;) {
-        uint64_t left_ns = deadline_ns - min_u64(clock_now_ns(), deadline_ns);
-        is_done = reader_has_left() ||
-                  interrupt_take(min_u64((left_ns + NS_PER_MS - 1) / NS_PER_MS, STEP_MS));
-        waits = left_ns > 0;
+        uint64_t left_ms = clock_ms_until(deadline_ns);
+        is_done = reader_has_left() || interrupt_take(min_u64(left_ms, STEP_MS));
+        waits = left_ms > 0;
     }
     return is_done;
 }

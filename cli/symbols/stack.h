@@ -10,7 +10,5 @@ void stack_resolve(struct frames *frames, json_t *site);
 bool stack_hides_caller(const json_t *frame);
 /* The index of the first frame that does not hide its caller; 0 if all do. */
 size_t stack_first_telling(const json_t *frames);
-/* The function, or else the module and the offset, or else the address. */
-void stack_append_name(const json_t *frame, struct buffer *out);
 /* What stands for the callers that a site lacks; NULL if its stack is whole. */
 const char *stack_missing_root(const json_t *site);

@@ -1,4 +1,4 @@
-#include "cli/profile/stack.h"
+#include "cli/symbols/stack.h"
 
 #include <string.h>
 
@@ -47,18 +47,6 @@ size_t stack_first_telling(const json_t *frames)
         }
     }
     return 0;
-}
-
-void stack_append_name(const json_t *frame, struct buffer *out)
-{
-    if (json_object_get(frame, "function") != NULL) {
-        buffer_printf(out, "%s", json_get_text(frame, "function"));
-    } else if (json_object_get(frame, "module") != NULL) {
-        buffer_printf(out, "%s+%s", text_base_name(json_get_text(frame, "module")),
-                      json_get_text(frame, "offset"));
-    } else {
-        buffer_printf(out, "%s", json_get_text(frame, "address"));
-    }
 }
 
 const char *stack_missing_root(const json_t *site)

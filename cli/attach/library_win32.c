@@ -1,4 +1,4 @@
-#include "cli/library_win32.h"
+#include "cli/attach/library_win32.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "cli/library.h"
+#include "cli/attach/library.h"
 
 #include <fcntl.h>
 #include <libgen.h>

@@ -1,4 +1,4 @@
-#include "cli/fleet/screen.h"
+#include "cli/terminal/screen.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -75,7 +75,7 @@ bool screen_is_done(uint64_t deadline_ns)
     sigprocmask(SIG_BLOCK, &all, &before);
     struct pollfd output = {.fd = STDOUT_FILENO};
     for (bool waits = true; waits && !was_signalled;) {
-        uint64_t left_ns = deadline_ns - min_u64(clock_now_ns(), deadline_ns);
+        uint64_t left_ns = clock_ns_until(deadline_ns);
         struct timespec left = {(time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S)};
         waits = ppoll(&output, 1, &left, &before) < 0 && left_ns > 0;
     }

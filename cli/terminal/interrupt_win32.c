@@ -1,4 +1,4 @@
-#include "cli/profile/interrupt.h"
+#include "cli/terminal/interrupt.h"
 
 #include <windows.h>
 

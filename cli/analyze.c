@@ -1,4 +1,4 @@
-#include "cli/analyze/analyze.h"
+#include "cli/analyze.h"
 
 #include <string.h>
 #include <unistd.h>

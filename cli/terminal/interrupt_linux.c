@@ -1,13 +1,10 @@
-#include "cli/profile/interrupt.h"
+#include "cli/terminal/interrupt.h"
 
 #include <signal.h>
 #include <time.h>
 
 #include "common/array.h"
-
-enum {
-    NS_PER_MS = 1000 * 1000
-};
+#include "common/os/system.h"
 
 static sigset_t held;
 static sigset_t mask_before;
@@ -28,7 +25,7 @@ void interrupt_hold(void)
 
 bool interrupt_take(uint64_t within_ms)
 {
-    return sigtimedwait(&held, NULL, &(struct timespec){0, (long)within_ms * NS_PER_MS}) > 0;
+    return sigtimedwait(&held, NULL, &(struct timespec){0, (long)(within_ms * NS_PER_MS)}) > 0;
 }
 
 void interrupt_release(void)
