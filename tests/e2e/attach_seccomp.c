@@ -2,19 +2,12 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
-#include "common/os/seccomp.h"
 #include "tests/support/attaching.h"
 
 static const char *container_filter(void)
 {
     return text("./filtered deny %d,%d,%d,%d,%d", SYS_clone3, SYS_unshare, SYS_setns, SYS_mount,
                 SYS_bpf);
-}
-
-static void check_and_finish(struct host *host)
-{
-    ck_assert_str_eq(host_ask(host, ""), "ok");
-    ck_assert_int_eq(host_finish(host), 0);
 }
 
 START_TEST(a_container_filter_needs_no_force_from_outside_or_inside)
@@ -25,7 +18,7 @@ START_TEST(a_container_filter_needs_no_force_from_outside_or_inside)
         struct host host = host_start(AS_NOBODY "%s", container_filter());
         attaching_succeeds(clis[i], host.pid);
         ck_assert_int_eq(shell("%s %d heap_dump %%p", clis[i], host.pid).status, 0);
-        check_and_finish(&host);
+        attaching_check_and_finish(&host);
     }
 }
 
@@ -35,7 +28,7 @@ START_TEST(a_filter_that_we_cannot_read_needs_force)
     struct host host = host_start(AS_NOBODY "%s", container_filter());
     attaching_is_refused(AS_NOBODY "./hpcmd", host.pid, "", "may not read it", "--force");
     ck_assert_int_eq(shell(AS_NOBODY "./hpcmd %d trim --force", host.pid).status, 0);
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_killing_filter_is_refused_and_even_force_starts_no_thread)
@@ -48,7 +41,7 @@ START_TEST(a_killing_filter_is_refused_and_even_force_starts_no_thread)
     struct outcome forced = hpcmd("%d trim --force", host.pid);
     ck_assert_int_eq(forced.status, 3);
     assert_contains(forced.err, "would kill");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(force_attaches_where_the_deadly_call_is_not_made)
@@ -57,7 +50,7 @@ START_TEST(force_attaches_where_the_deadly_call_is_not_made)
     struct host host = host_start(HOSTS "filtered kill %d", SYS_rt_sigreturn);
     attaching_is_refused(HPCMD, host.pid, "", "such as rt_sigreturn", "--force");
     ask(host.pid, "trim --force");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_service_that_dies_on_mincore_and_ptrace_still_gives_a_dump)
@@ -79,18 +72,13 @@ START_TEST(a_service_that_dies_on_mincore_and_ptrace_still_gives_a_dump)
 START_TEST(the_list_has_every_call_of_the_load_and_the_agent)
 {
     attaching_needs_root();
-    const char *numbers = "";
-    const struct known_call *call = NULL;
-    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
-        numbers = text("%s,%ld", numbers, call->number);
-    }
-    struct host host = host_start(HOSTS "filtered only %s", numbers);
+    struct host host = attaching_start_allowing_our_calls();
     for (int round = 0; round < 2; round++) {
         attaching_succeeds(HPCMD, host.pid);
         attaching_run_every_command(host.pid, true);
         ask(host.pid, "detach");
     }
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 int main(void)

@@ -55,9 +55,9 @@ START_TEST(a_dump_of_the_first_format_opens)
 {
     json_t *result = analyzed(OLD_DUMP);
     /* 30 times a map's node, a Session and its text; three Links. */
-    json_t *cache = entry_named(result, "holders", "session_cache");
+    json_t *cache = named(result, "holders", "session_cache");
     ck_assert_int_eq(figure(cache, "retained_bytes"), INT64_C(30) * (56 + 40 + 1400));
-    ck_assert_int_eq(figure(entry_named(cache, "types", "Session"), "blocks"), 30);
+    ck_assert_int_eq(figure(named(cache, "types", "Session"), "blocks"), 30);
     ck_assert_int_eq(figure(result, "direct_bytes"), 40);
     ck_assert_int_eq(figure(result, "indirect_bytes"), 80);
 }

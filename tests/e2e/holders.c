@@ -48,8 +48,8 @@ START_TEST(globals_retain_their_containers_though_threads_point_into_them)
         ck_assert_str_eq(json_get_text(holder, "kind"), "global");
         assert_retains(&host, accounts[i], holder);
     }
-    json_t *cache = entry_named(result, "holders", "session_cache");
-    ck_assert_int_eq(figure(entry_named(cache, "types", "Session"), "blocks"), 3000);
+    json_t *cache = named(result, "holders", "session_cache");
+    ck_assert_int_eq(figure(named(cache, "types", "Session"), "blocks"), 3000);
     ck_assert_str_eq(json_get_text(result, "coverage"), "complete");
     ck_assert(json_is_number(json_object_get(result, "pause_ms")));
 
@@ -64,13 +64,13 @@ START_TEST(threads_shared_memory_and_leaks_make_up_the_rest)
 {
     struct host host = start();
     json_t *result = ask(host.pid, "holders");
-    json_t *shared = entry_named(result, "holders", "Widget<script>");
+    json_t *shared = named(result, "holders", "Widget<script>");
     ck_assert_str_eq(json_get_text(shared, "kind"), "shared");
     assert_retains(&host, "shared", shared);
-    entry_named(shared, "held_by", "left_owner");
-    entry_named(shared, "held_by", "right_owner");
+    named(shared, "held_by", "left_owner");
+    named(shared, "held_by", "right_owner");
 
-    json_t *worker = entry_named(result, "holders", WORKER);
+    json_t *worker = named(result, "holders", WORKER);
     ck_assert_str_eq(json_get_text(worker, "kind"), "thread");
     ck_assert_int_eq(figure(json_array_get(json_object_get(worker, "types"), 0), "bytes"),
                      own_bytes(&host, "worker"));
@@ -88,7 +88,7 @@ END_TEST
 START_TEST(a_thread_that_holds_memory_has_the_kernels_id)
 {
     struct host host = start();
-    json_t *worker = entry_named(ask(host.pid, "holders"), "holders", WORKER);
+    json_t *worker = named(ask(host.pid, "holders"), "holders", WORKER);
     ck_assert_str_eq(
         shell("cat /proc/%d/task/%" PRId64 "/comm", host.pid, figure(worker, "tid")).out,
         WORKER "\n");
@@ -210,14 +210,14 @@ START_TEST(a_dump_that_the_agent_wrote_gets_symbols_while_its_program_is_there)
     dump_without_symbols(host.pid, "raw.hprof");
     ck_assert_int_eq(shell("grep -q session_cache raw.hprof").status, 1);
     json_t *result = analyzed("raw.hprof");
-    assert_retains(&host, "session_cache", entry_named(result, "holders", "session_cache"));
+    assert_retains(&host, "session_cache", named(result, "holders", "session_cache"));
     assert_same(ask(host.pid, "heap_histogram"), result, "types");
 
     ck_assert_int_eq(shell("rm program && cp " HOSTS "idle program").status, 0);
     json_t *first = json_array_get(json_object_get(analyzed("raw.hprof"), "holders"), 0);
     assert_contains(json_get_text(first, "name"), "program+0x");
     assert_retains(&host, "session_cache", first);
-    entry_named(first, "types", "Session");
+    named(first, "types", "Session");
 }
 END_TEST
 
@@ -236,9 +236,9 @@ START_TEST(with_a_base_it_shows_what_grew_and_what_went)
     ck_assert_uint_eq(json_array_size(growth), 2);
     ck_assert_str_eq(json_get_text(json_array_get(growth, 0), "name"), "session_cache");
     ck_assert_int_eq(figure(json_array_get(growth, 0), "retained_bytes_delta"), cache);
-    ck_assert_int_eq(figure(entry_named(result, "holder_growth", "table"), "retained_bytes_delta"),
+    ck_assert_int_eq(figure(named(result, "holder_growth", "table"), "retained_bytes_delta"),
                      -table);
-    ck_assert_int_eq(figure(entry_named(result, "types", "Session"), "blocks_delta"), 1000);
+    ck_assert_int_eq(figure(named(result, "types", "Session"), "blocks_delta"), 1000);
     ck_assert_int_eq(figure(result, "bytes_delta"), cache - table);
     assert_contains(hpcmd("analyze now.hprof base.hprof").out, "global  session_cache");
 }

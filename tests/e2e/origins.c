@@ -41,14 +41,13 @@ static void assert_site(const json_t *site, const char *function, int64_t size, 
 
 static void assert_sites(const json_t *leaks, const json_t *holders)
 {
-    json_t *small = entry_named(leaks, "groups", "malloc(200)");
+    json_t *small = named(leaks, "groups", "malloc(200)");
     assert_near(figure(small, "blocks"), 200, 1);
     assert_site(site_at(small, 0), "lose", 200, false);
     assert_site(site_at(small, 1), "lose", 200, true);
-    assert_site(site_at(entry_named(leaks, "groups", "malloc(5000)"), 0), "lose_large", 5000,
-                false);
-    json_t *cache = entry_named(holders, "holders", "cache");
-    ck_assert_int_eq(figure(entry_named(cache, "types", "malloc(40)"), "blocks"), 200);
+    assert_site(site_at(named(leaks, "groups", "malloc(5000)"), 0), "lose_large", 5000, false);
+    json_t *cache = named(holders, "holders", "cache");
+    ck_assert_int_eq(figure(named(cache, "types", "malloc(40)"), "blocks"), 200);
     assert_site(site_at(cache, 0), "remember", 40, false);
 }
 
@@ -58,7 +57,7 @@ START_TEST(leaks_and_holders_show_who_allocated)
     json_t *holders = ask(host.pid, "holders");
     assert_sites(ask(host.pid, "leaks"), holders);
     assert_contains(
-        json_get_text(frame_at(site_at(entry_named(holders, "holders", "cache"), 0), 0), "file"),
+        json_get_text(frame_at(site_at(named(holders, "holders", "cache"), 0), 0), "file"),
         "origins.c");
     assert_contains(hpcmd("%d leaks", host.pid).out,
                     "inferred by type and size):\n      lose at origins.c:");
@@ -104,7 +103,7 @@ START_TEST(without_the_profiler_there_are_no_stacks)
     struct host host = start_profiled();
     ask(host.pid, "profile_stop");
     ck_assert_ptr_null(
-        json_object_get(entry_named(ask(host.pid, "leaks"), "groups", "malloc(200)"), "sites"));
+        json_object_get(named(ask(host.pid, "leaks"), "groups", "malloc(200)"), "sites"));
 }
 END_TEST
 
@@ -112,9 +111,8 @@ START_TEST(a_stale_link_of_a_free_list_shares_nothing_and_loses_nothing)
 {
     struct host host = host_start(PRELOAD HOSTS "origins links");
     json_t *holders = ask(host.pid, "holders");
-    ck_assert_int_eq(figure(entry_named(holders, "holders", "cache"), "retained_blocks"), 100);
-    ck_assert_int_eq(figure(entry_named(holders, "holders", "bystander"), "retained_bytes"),
-                     72 + 88);
+    ck_assert_int_eq(figure(named(holders, "holders", "cache"), "retained_blocks"), 100);
+    ck_assert_int_eq(figure(named(holders, "holders", "bystander"), "retained_bytes"), 72 + 88);
 }
 END_TEST
 

@@ -1,4 +1,5 @@
 /* The flame graph, as Chromium draws it. */
+#include "tests/support/browser.h"
 #include "tests/support/known_sites.h"
 
 #define HOSTILE "</script><script>document.write(6*7+'pwned')</script><!--"
@@ -11,25 +12,11 @@ static const char helpers[] =
     "const type = (text) => {"
     "  byId('search').value = text;"
     "  byId('search').dispatchEvent(new Event('input'));"
-    "};"
-    "const seen = {};";
+    "};";
 
-/* `visitor` does what a reader would, and writes down in `seen` what it then sees. */
 static json_t *visit(const char *visitor)
 {
-    FILE *page = fopen("page.html", "a");
-    fprintf(page, "<script>%s%s add(document.body, 'output', JSON.stringify(seen));</script>",
-            helpers, visitor);
-    ck_assert_int_eq(fclose(page), 0);
-    struct outcome outcome =
-        shell("HOME=$PWD unshare -n chromium --headless --no-sandbox --disable-gpu "
-              "--disable-dev-shm-usage --user-data-dir=$PWD/profile --window-size=1300,900 "
-              "--dump-dom file://$PWD/page.html");
-    ck_assert_msg(outcome.status == 0, "this test needs root and Chromium: %.2000s", outcome.err);
-    ck_assert_ptr_null(strstr(outcome.out, "42pwned"));
-    assert_contains(outcome.out, "<output>");
-    *strstr(outcome.out, "</output>") = '\0';
-    return parse(strstr(outcome.out, "<output>") + strlen("<output>"));
+    return browser_seen(browser_visit(text("%s%s", helpers, visitor)));
 }
 
 START_TEST(the_graph_draws_zooms_searches_and_switches)

@@ -52,7 +52,7 @@ START_TEST(every_retained_size_equals_visualvms_on_random_graphs)
         for (size_t i = 0; i < theirs.roots.count; i++) {
             const struct seen_root *root = &theirs.roots.items[i];
             if (root->retained > 0) {
-                json_t *holder = entry_named(result, "holders", strchr(root->class_name, '.') + 1);
+                json_t *holder = named(result, "holders", strchr(root->class_name, '.') + 1);
                 ck_assert_int_eq(figure(holder, "retained_bytes"), root->retained);
                 sum += root->retained;
             }
@@ -127,7 +127,7 @@ START_TEST(a_doubly_linked_list_of_ten_million_overflows_no_stack)
     ARRAY_FREE(&heap.pointers);
 
     ck_assert_int_eq(setrlimit(RLIMIT_STACK, &(struct rlimit){MIB, MIB}), 0);
-    json_t *holder = entry_named(analyzed("list.hprof --html list.html"), "holders", "list");
+    json_t *holder = named(analyzed("list.hprof --html list.html"), "holders", "list");
     ck_assert_int_eq(figure(holder, "retained_blocks"), LENGTH);
     json_t *path = json_object_get(analyzed(text("list.hprof --path %" PRIu64, address)), "path");
     ck_assert_int_eq(figure(step_of(path, 1), "retained_bytes"), INT64_C(16) * (LENGTH - 1));
@@ -154,11 +154,11 @@ START_TEST(a_long_list_whose_payloads_an_index_shares_takes_linear_time)
         made_pointer(&heap, 2 * length, 8 * i, heap.blocks.items[2 * i + 1].address);
     }
     json_t *result = holders_of(made_graph(&heap));
-    ck_assert_int_eq(figure(entry_named(result, "holders", "list"), "retained_bytes"), 16 * length);
-    json_t *shared = entry_named(result, "holders", "Widget");
+    ck_assert_int_eq(figure(named(result, "holders", "list"), "retained_bytes"), 16 * length);
+    json_t *shared = named(result, "holders", "Widget");
     ck_assert_int_eq(figure(shared, "retained_bytes"), 24 * length);
-    entry_named(shared, "held_by", "list");
-    entry_named(shared, "held_by", "index");
+    named(shared, "held_by", "list");
+    named(shared, "held_by", "index");
 }
 END_TEST
 

@@ -1,30 +1,18 @@
 /* The timeline's chart, as Chromium draws it. */
+#include "tests/support/browser.h"
 #include "tests/support/week.h"
 
 static const char helpers[] =
     "const all = (selector) => [...document.querySelectorAll(selector)];"
     "const point = (type, hours, y) => chart.dispatchEvent(new PointerEvent(type, {bubbles: true,"
     "  clientX: chart.getBoundingClientRect().left + xOf(times[0] + hours * HOUR),"
-    "  clientY: chart.getBoundingClientRect().top + y}));"
-    "const seen = {};";
+    "  clientY: chart.getBoundingClientRect().top + y}));";
 
-/* `visitor` does what a reader would, and writes down in `seen` what it then sees. */
 static json_t *visit(const char *visitor)
 {
-    FILE *page = fopen("page.html", "a");
-    fprintf(page, "<script>%s%s add(document.body, 'output', JSON.stringify(seen));</script>",
-            helpers, visitor);
-    ck_assert_int_eq(fclose(page), 0);
-    struct outcome outcome =
-        shell("TZ=UTC HOME=$PWD unshare -n chromium --headless --no-sandbox --disable-gpu "
-              "--disable-dev-shm-usage --user-data-dir=$PWD/profile --window-size=1300,900 "
-              "--dump-dom file://$PWD/page.html");
-    ck_assert_msg(outcome.status == 0, "this test needs root and Chromium: %.2000s", outcome.err);
-    ck_assert_ptr_null(strstr(outcome.out, "42pwned"));
-    ck_assert_ptr_null(strstr(outcome.out, "NaN"));
-    assert_contains(outcome.out, "<output>");
-    *strstr(outcome.out, "</output>") = '\0';
-    return parse(strstr(outcome.out, "<output>") + strlen("<output>"));
+    const char *document = browser_visit(text("%s%s", helpers, visitor));
+    ck_assert_ptr_null(strstr(document, "NaN"));
+    return browser_seen(document);
 }
 
 START_TEST(a_week_is_drawn_with_its_gap_and_events_and_zooms)

@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 
 #include "common/array.h"
-#include "common/os/seccomp.h"
 #include "tests/support/attaching.h"
 #include "tests/support/guest.h"
 
@@ -136,12 +135,7 @@ START_TEST(children_reaches_workers_and_daemons_without_ptrace)
 START_TEST(the_list_has_every_call_of_the_load_and_the_agent)
 {
     require_root();
-    const char *numbers = "";
-    const struct known_call *call = NULL;
-    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
-        numbers = text("%s,%ld", numbers, call->number);
-    }
-    struct host host = host_start(HOSTS "filtered only %s", numbers);
+    struct host host = attaching_start_allowing_our_calls();
     ask(host.pid, "profile_start --interval 0");
     attaching_run_every_command(host.pid, false);
     ck_assert_str_eq(host_ask(&host, ""), "ok");

@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include "common/os/proc.h"
+#include "common/os/seccomp.h"
+#include "common/text.h"
+#include "protocol/commands.h"
 #include "protocol/wire.h"
 
 void attaching_needs_root(void)
@@ -64,35 +67,42 @@ long attaching_waits_in(pid_t pid)
     return call.data[0] == 'r' ? -1 : atol(call.data);
 }
 
+static void run_command(pid_t pid, const char *command, bool must_be_supported)
+{
+    struct outcome outcome = hpcmd("%d %s --json", pid, command);
+    const json_t *error = json_object_get(parse(outcome.out), "error");
+    ck_assert_msg(outcome.status == 0 || (!must_be_supported && outcome.status == 1 &&
+                                          strcmp(json_get_text(error, "code"), "unsupported") == 0),
+                  "'%s' exited with %d: %.1000s", command, outcome.status, outcome.out);
+}
+
 void attaching_run_every_command(pid_t pid, bool must_support_all)
 {
-    /* Each runs if help lists the name. */
-    static const char *const commands[][2] = {{"malloc_info", "malloc_info"},
-                                              {"native_stats", "native_stats"},
-                                              {"dry_run", "trim --dry-run"},
-                                              {"trim", "trim"},
-                                              {"heap_dump", "heap_dump dump --overwrite"},
-                                              {"maps", "maps"},
-                                              {"threads", "threads"},
-                                              {"heap_histogram", "heap_histogram"},
-                                              {"leaks", "leaks"},
-                                              {"holders", "holders"},
-                                              {"diagnose", "diagnose"},
-                                              {"sample", "sample --resident"},
-                                              {"timeline", "timeline"},
-                                              {"set", "set"},
-                                              {"metrics", "metrics"}};
-    const char *help = hpcmd("help --json").out;
-    assert_contains(help, "\"name\":\"heap_dump\"");
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strstr(help, text("\"name\":\"%s\"", commands[i][0])) == NULL) {
-            continue;
+    run_command(pid, "trim --dry-run", must_support_all);
+    run_command(pid, "sample --resident", must_support_all);
+    for (const struct command_spec *command = command_table; command->name != NULL; command++) {
+        const char *name = command->name;
+        if (!text_starts_with(name, "profile") && strcmp(name, "watch") != 0 &&
+            strcmp(name, "detach") != 0) {
+            run_command(pid,
+                        command->file == FILE_REQUIRED ? text("%s dump --overwrite", name) : name,
+                        must_support_all);
         }
-        struct outcome outcome = hpcmd("%d %s --json", pid, commands[i][1]);
-        const json_t *error = json_object_get(parse(outcome.out), "error");
-        ck_assert_msg(outcome.status == 0 ||
-                          (!must_support_all && outcome.status == 1 &&
-                           strcmp(json_get_text(error, "code"), "unsupported") == 0),
-                      "'%s' exited with %d: %.1000s", commands[i][1], outcome.status, outcome.out);
     }
+}
+
+struct host attaching_start_allowing_our_calls(void)
+{
+    const char *numbers = "";
+    const struct known_call *call = NULL;
+    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
+        numbers = text("%s,%ld", numbers, call->number);
+    }
+    return host_start(HOSTS "filtered only %s", numbers);
+}
+
+void attaching_check_and_finish(struct host *host)
+{
+    ck_assert_str_eq(host_ask(host, ""), "ok");
+    ck_assert_int_eq(host_finish(host), 0);
 }

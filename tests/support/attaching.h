@@ -20,6 +20,10 @@ void attaching_is_refused(const char *cli, pid_t pid, const char *options, const
                           const char *remedy);
 /* The system call that the main thread waits in, or -1. */
 long attaching_waits_in(pid_t pid);
-/* Runs every command that needs no argument. Each must succeed, or, unless `must_support_all`,
- * say that the allocator does not support it. */
+/* Runs every command of the table but the profiler's, watch and detach. Each must succeed, or,
+ * unless `must_support_all`, say that the allocator does not support it. */
 void attaching_run_every_command(pid_t pid, bool must_support_all);
+/* A host that the kernel kills on any call that seccomp_call() does not list. */
+struct host attaching_start_allowing_our_calls(void);
+/* For a host that answers "ok" while it is well. */
+void attaching_check_and_finish(struct host *host);

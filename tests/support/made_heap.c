@@ -135,19 +135,6 @@ struct graph *read_graph(const char *path)
     return graph;
 }
 
-json_t *entry_named(const json_t *result, const char *key, const char *name)
-{
-    size_t i = 0;
-    json_t *entry = NULL;
-    json_array_foreach (json_object_get(result, key), i, entry) {
-        if (strcmp(json_get_text(entry, "name"), name) == 0) {
-            return entry;
-        }
-    }
-    ck_abort_msg("no %s in: %.3000s", name, json_dumps(json_object_get(result, key), 0));
-    return NULL;
-}
-
 json_t *analyzed(const char *arguments)
 {
     struct outcome outcome = hpcmd("analyze %s --json", arguments);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/analyze/graph.h"
-#include "tests/support/harness.h"
+#include "tests/support/results.h"
 
 struct made_heap {
     struct heap_catalog catalog;
@@ -28,7 +28,5 @@ void made_write(const struct made_heap *heap, const char *path);
 struct graph *made_graph(const struct made_heap *heap);
 struct graph *read_graph(const char *path);
 
-/* The entry of result[key] with this name, which must be there. */
-json_t *entry_named(const json_t *result, const char *key, const char *name);
 /* Runs "hpcmd analyze ARGUMENTS --json", which must succeed. */
 json_t *analyzed(const char *arguments);

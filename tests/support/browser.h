@@ -1,0 +1,12 @@
+/* The CLI's pages, as Chromium draws them: in UTC, and with no network. */
+#pragma once
+
+#include "tests/support/harness.h"
+
+/* The document of "page.html", in which no hostile name may have run as a script. */
+char *browser_draw(void);
+/* The same after `script`, which does what a reader would, and writes down in the object `seen`
+ * what it then sees. */
+char *browser_visit(const char *script);
+/* That object. */
+json_t *browser_seen(const char *document);
