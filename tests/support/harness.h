@@ -21,6 +21,10 @@
 #ifndef LAUNCHER
 #define LAUNCHER "env"
 #endif
+/* Whether hpcmd and the hosts are Windows programs, under Wine. */
+#ifndef ON_WINDOWS
+#define ON_WINDOWS 0
+#endif
 #define HPCMD CLI_DIR "/hpcmd"
 #define AGENT BUILD_DIR "/libhpcmd.so"
 #define HOSTS BUILD_DIR "/tests/hosts/"
