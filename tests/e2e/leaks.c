@@ -163,7 +163,7 @@ START_TEST(attaching_and_detaching_leak_nothing)
     struct host host = host_start(HOSTS "losses");
     for (int i = 0; i < 3; i++) {
         expect_leaks(host.pid, 0, 0);
-        ask(host.pid, "malloc_info --raw");
+        ask(host.pid, ON_WINDOWS ? "malloc_info" : "malloc_info --raw");
         ask(host.pid, "trim");
         ask(host.pid, "threads");
         expect_leaks(host.pid, 0, 0);
