@@ -29,10 +29,13 @@ static void assert_site(const json_t *site, const char *function, int64_t size, 
     ck_assert_str_eq(json_get_text(frame_at(site, 1), "function"), "work");
     ck_assert_str_eq(json_get_text(frame_at(site, 2), "function"), "main");
     /* The profiler splits libc's first mapping, which must not cost it its names. */
-    const char *stack = json_dumps(site, 0);
-    ck_assert_msg(strstr(stack, "libc_start_main") != NULL ||
-                      strstr(stack, "BaseThreadInitThunk") != NULL,
-                  "%.3000s", stack);
+    if (ON_WINDOWS) {
+        assert_contains(json_dumps(site, 0), "BaseThreadInitThunk");
+    } else {
+        assert_contains(text("%s %s", json_get_text(frame_at(site, 3), "function"),
+                             json_get_text(frame_at(site, 4), "function")),
+                        "libc_start_main");
+    }
     /* A stale register can hold the last block. */
     assert_near(figure(site, "blocks"), 100, 1);
     ck_assert_int_eq(figure(site, "bytes"), figure(site, "blocks") * size);
