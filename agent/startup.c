@@ -32,9 +32,8 @@ static bool start_due_profile(struct error *err)
     }
     settings.profile_is_due = false;
     json_t *params = json_pack("{s:I}", "interval", (json_int_t)settings.profile_interval);
-    struct call call;
-    call_start(&call, "profile_start", params);
-    json_t *result = call_finish(&call, err);
+    json_t *result =
+        call_run("profile_start", params, (struct call_origin){.source = SOURCE_COMMAND}, err);
     json_decref(result);
     json_decref(params);
     return result != NULL || error_set(err, ERROR_USAGE, "option 'profile': %s", err->message);

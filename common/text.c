@@ -112,3 +112,8 @@ char *text_trim(char *text)
     }
     return text;
 }
+
+char *text_next_line(char **cursor)
+{
+    return *cursor == NULL || **cursor == '\0' ? NULL : strsep(cursor, "\n");
+}

@@ -21,3 +21,5 @@ bool text_same_name(const char *left, const char *right);
 const char *text_base_name(const char *path);
 /* Cuts white space from both ends, in place. */
 char *text_trim(char *text);
+/* Returns the line at *cursor, ended in place, and moves on. NULL after the last. */
+char *text_next_line(char **cursor);

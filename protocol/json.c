@@ -63,6 +63,12 @@ json_t *json_push_object(json_t *array)
     return json_array_append_new(array, member) == 0 ? member : NULL;
 }
 
+json_t *json_push_object_to(json_t *object, const char *key)
+{
+    json_t *list = json_object_get(object, key);
+    return json_push_object(list != NULL ? list : json_put_array(object, key));
+}
+
 void json_put_note(json_t *result, const char *format, ...)
 {
     char note[1024];

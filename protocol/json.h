@@ -23,6 +23,8 @@ void json_put_flag(json_t *object, const char *key, bool value);
 json_t *json_put_object(json_t *object, const char *key);
 json_t *json_put_array(json_t *object, const char *key);
 json_t *json_push_object(json_t *array);
+/* The same for the array object[key], which is made if it is absent. */
+json_t *json_push_object_to(json_t *object, const char *key);
 /* Adds to `notes`, where a result says in what way it is partial. */
 void json_put_note(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -4,8 +4,7 @@
 
 void modules_put(json_t *result, const struct heap_module *module)
 {
-    json_t *list = json_object_get(result, "modules");
-    json_t *item = json_push_object(list != NULL ? list : json_put_array(result, "modules"));
+    json_t *item = json_push_object_to(result, "modules");
     json_put_address(item, "start", module->start);
     json_put_address(item, "end", module->end);
     json_put_address(item, "bias", module->bias);

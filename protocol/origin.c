@@ -2,8 +2,7 @@
 
 json_t *origin_add(json_t *entry, const struct heap_type *type, uint64_t blocks, uint64_t bytes)
 {
-    json_t *sites = json_object_get(entry, "sites");
-    json_t *site = json_push_object(sites != NULL ? sites : json_put_array(entry, "sites"));
+    json_t *site = json_push_object_to(entry, "sites");
     json_put_figure(site, "blocks", blocks);
     json_put_figure(site, "bytes", bytes);
     json_t *frames = json_put_array(site, "frames");

@@ -10,8 +10,8 @@
 #include "agent/history/history.h"
 #include "agent/host/lock.h"
 #include "agent/host/memory.h"
-#include "common/os/proc.h"
 #include "common/os/system.h"
+#include "common/text.h"
 #include "protocol/commands.h"
 
 enum {
@@ -98,7 +98,7 @@ static bool work_in_snapshot(struct image *image, void *context, struct error *e
                    faults_blanked_pages());
     }
     char *cursor = image->notes.data;
-    for (char *note = proc_next_line(&cursor); note != NULL; note = proc_next_line(&cursor)) {
+    for (char *note = text_next_line(&cursor); note != NULL; note = text_next_line(&cursor)) {
         json_put_note(result, "%s", note);
     }
     struct buffer text = {0};

@@ -19,9 +19,7 @@ void handler_put_allocator(json_t *result)
 
 json_t *handler_add_other_allocator(json_t *result, const struct allocator *allocator)
 {
-    json_t *list = json_object_get(result, "other_allocators");
-    json_t *part =
-        json_push_object(list != NULL ? list : json_put_array(result, "other_allocators"));
+    json_t *part = json_push_object_to(result, "other_allocators");
     put_name(part, allocator);
     return part;
 }

@@ -35,8 +35,7 @@ void sites_finish(struct site_writer *writer, json_t *result)
         bool is_relative = module.path[0] != '/' &&
                            (maps.list.count > 0 || maps_read(&maps, PROC_SELF, "maps", &ignored));
         const struct mapping *mapping =
-            is_relative ? maps_find(&maps, module.start & ((UINT64_C(1) << CODE_ALIAS_SHIFT) - 1))
-                        : NULL;
+            is_relative ? maps_find(&maps, module.start & CODE_ADDRESS_BITS) : NULL;
         if (mapping != NULL &&
             strcmp(text_base_name(mapping->path), text_base_name(module.path)) == 0) {
             module.path = (char *)mapping->path;

@@ -1,7 +1,6 @@
 #include "agent/commands/handler.h"
 #include "agent/heap/channel.h"
 #include "agent/heap/stacks.h"
-#include "protocol/modules.h"
 
 static const char *state_name(char letter)
 {
@@ -57,12 +56,7 @@ static bool run(struct image *image, const json_t *params, json_t *result, struc
                       "frames, or because the thread's registers could not be read",
                       cut, STACK_MAX_FRAMES);
     }
-    for (size_t i = 0; i < image->modules.count; i++) {
-        const struct image_module *module = &image->modules.items[i];
-        modules_put(result,
-                    &(struct heap_module){module->range.start, module->range.end, module->bias,
-                                          (char *)module->path, (char *)module->build_id});
-    }
+    handler_put_modules(result, image);
     return true;
 }
 

@@ -52,20 +52,15 @@ static void put_samples(json_t *object, const struct memory_sample *now, int64_t
     }
 }
 
-static double to_ms(int64_t ns)
-{
-    int64_t us = ns / 1000;
-    return (double)us / 1000;
-}
-
 static void put_phases(json_t *list, const struct event *event)
 {
     int64_t begin_ns = event->start_ns;
     for (size_t i = 0; i < event->phase_count; i++) {
         json_t *phase = json_push_object(list);
         json_put_text(phase, "name", event->phases[i].name);
-        json_put_real(phase, "offset_ms", to_ms(begin_ns - event->start_ns));
-        json_put_real(phase, "duration_ms", to_ms((int64_t)event->phases[i].end_ns - begin_ns));
+        json_put_real(phase, "offset_ms", clock_ns_as_ms(begin_ns - event->start_ns));
+        json_put_real(phase, "duration_ms",
+                      clock_ns_as_ms((int64_t)event->phases[i].end_ns - begin_ns));
         begin_ns = (int64_t)event->phases[i].end_ns;
     }
 }
@@ -90,8 +85,8 @@ static void add_event(void *context, const struct event *event)
     json_t *item = json_push_object(report->events);
     json_put_text(item, "name", event->name);
     json_put_text(item, "source", sources[event->source]);
-    json_put_real(item, "time_ms", to_ms(event->start_ns) + (double)report->date_shift_ms);
-    json_put_real(item, "duration_ms", to_ms((int64_t)event->end_ns - event->start_ns));
+    json_put_real(item, "time_ms", clock_ns_as_ms(event->start_ns) + (double)report->date_shift_ms);
+    json_put_real(item, "duration_ms", clock_ns_as_ms((int64_t)event->end_ns - event->start_ns));
     if (event->error != NULL) {
         json_put_text(item, "error", event->error);
     }

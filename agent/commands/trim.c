@@ -1,12 +1,7 @@
 #include "agent/allocators/allocator.h"
 #include "agent/commands/handler.h"
-#include "agent/host/usage.h"
+#include "agent/history/reading.h"
 #include "common/os/system.h"
-
-static uint64_t held_bytes(const struct usage *usage)
-{
-    return usage->rss_bytes + (usage->swap_bytes != FIGURE_UNKNOWN ? usage->swap_bytes : 0);
-}
 
 struct prediction {
     uint64_t reclaimable_bytes;
@@ -115,9 +110,10 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     json_put_figure(result, "swap_before_bytes", before.swap_bytes);
     json_put_figure(result, "swap_after_bytes", after.swap_bytes);
     json_put_figure(result, "released_bytes",
-                    held_bytes(&before) - min_u64(held_bytes(&after), held_bytes(&before)));
+                    reading_held_bytes(&before) -
+                        min_u64(reading_held_bytes(&after), reading_held_bytes(&before)));
     json_put_real(result, "duration_ms", duration_ms);
-    if (held_bytes(&after) > held_bytes(&before) + MIB) {
+    if (reading_held_bytes(&after) > reading_held_bytes(&before) + MIB) {
         json_put_note(result, "the process grew during the trim, which hides what was released");
     }
     return true;

@@ -5,8 +5,6 @@
 #include "agent/track/code_table.h"
 #include "agent/track/sampler.h"
 
-#define REAL_BITS ((UINT64_C(1) << CODE_ALIAS_SHIFT) - 1)
-
 uint32_t origins_site_of(uint64_t address)
 {
     const struct sample *sample = sampler_state() != NULL ? live_set_find_still(address) : NULL;
@@ -15,13 +13,13 @@ uint32_t origins_site_of(uint64_t address)
 
 static uint64_t present_address(const struct image *image, uint64_t frame)
 {
-    const struct image_module *present = image_find_module(image, frame & REAL_BITS);
+    const struct image_module *present = image_find_module(image, frame & CODE_ADDRESS_BITS);
     struct heap_module then;
     for (size_t i = 0; present != NULL && code_table_get(i, &then); i++) {
         if (range_holds((struct range){then.start, then.end}, frame) &&
-            (then.bias & REAL_BITS) == present->bias &&
+            (then.bias & CODE_ADDRESS_BITS) == present->bias &&
             strcmp(then.build_id, present->build_id) == 0) {
-            return frame & REAL_BITS;
+            return frame & CODE_ADDRESS_BITS;
         }
     }
     return present != NULL ? frame | (uint64_t)(CODE_ALIASES - 1) << CODE_ALIAS_SHIFT : frame;

@@ -79,7 +79,7 @@ static void read_range(struct reader *reader, struct range rest)
 static void read_marked(struct reader *reader, const struct maps *host_maps, char *smaps)
 {
     struct range range = {0};
-    for (char *line = NULL; (line = proc_next_line(&smaps)) != NULL;) {
+    for (char *line = NULL; (line = text_next_line(&smaps)) != NULL;) {
         char *end = NULL;
         uint64_t start = strtoull(line, &end, 16);
         if (*end == '-') {

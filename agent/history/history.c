@@ -3,6 +3,7 @@
 #include "agent/history/events.h"
 #include "agent/history/reading.h"
 #include "common/memory.h"
+#include "common/os/system.h"
 
 _Static_assert(sizeof(struct samples) + EVENTS_BYTES < 512 * KIB,
                "the timeline outgrows its promise");
@@ -22,8 +23,7 @@ void history_add_sample(const struct memory_sample *sample)
 
 static void put_time(json_t *object, const char *key, uint64_t ns)
 {
-    uint64_t us = ns / 1000;
-    json_put_real(object, key, (double)us / 1000);
+    json_put_real(object, key, clock_ns_as_ms((int64_t)ns));
 }
 
 void history_put_counters(json_t *result)

@@ -23,7 +23,7 @@ struct host_thread {
     struct cpu_registers registers;
     uint64_t vectors[340]; /* these follow `registers`, and are scanned with them */
     size_t vector_bytes;
-    /* For hold.c. */
+    /* For hold_linux.c. */
     struct blocked_call seen;
     bool seized;
     bool stopped;

@@ -13,6 +13,9 @@ enum {
     CODE_ALIASES = 64
 };
 
+/* The bits of a frame that are its real address. */
+#define CODE_ADDRESS_BITS ((UINT64_C(1) << CODE_ALIAS_SHIFT) - 1)
+
 bool code_table_open(void);
 void code_table_close(void);
 

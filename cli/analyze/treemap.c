@@ -88,9 +88,7 @@ static bool fold(struct folder *folder)
 
 static json_t *add_child(json_t *parent)
 {
-    json_t *children = json_object_get(parent, "children");
-    json_t *child =
-        json_push_object(children != NULL ? children : json_put_array(parent, "children"));
+    json_t *child = json_push_object_to(parent, "children");
     json_put_figure(child, "bytes", 0);
     json_put_figure(child, "blocks", 0);
     return child;

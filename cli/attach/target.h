@@ -34,8 +34,8 @@ struct target {
     uint64_t functions[LIBC_FUNCTIONS];
     uint64_t signal_return; /* code in libc that makes the sigreturn call */
     bool is_starting;       /* it failed for this reason, and a fresh look may succeed */
-    /* For safepoint.c: by mapping, whether its code is safe; by thread, the stack pointer at which
-     * it was found waiting and unsafe. */
+    /* For safepoint_linux.c: by mapping, whether its code is safe; by thread, the stack pointer at
+     * which it was found waiting and unsafe. */
     struct id_map verdicts;
     struct id_map refused_waits;
 };

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "common/os/proc.h"
+#include "common/text.h"
 
 /* A wider cell shifts its own row only. */
 enum {
@@ -77,7 +77,7 @@ void table_flush(struct table *table, struct buffer *out)
         column = *cell == '\t' ? column + 1 : 0;
     }
     char *cursor = table->rows.data;
-    for (char *row = proc_next_line(&cursor); row != NULL; row = proc_next_line(&cursor)) {
+    for (char *row = text_next_line(&cursor); row != NULL; row = text_next_line(&cursor)) {
         append_row(table, row, widths, out);
     }
     out->failed = out->failed || table->rows.failed;

@@ -2,10 +2,15 @@
 #include "common/array.h"
 #include "common/os/system.h"
 
+double clock_ns_as_ms(int64_t ns)
+{
+    int64_t us = ns / 1000;
+    return (double)us / 1000;
+}
+
 double clock_ms_since(uint64_t start_ns)
 {
-    uint64_t us = (clock_now_ns() - start_ns) / 1000;
-    return (double)us / 1000;
+    return clock_ns_as_ms((int64_t)(clock_now_ns() - start_ns));
 }
 
 uint64_t clock_after_ms(uint64_t ms)

@@ -41,7 +41,7 @@ static bool list_has(char *list, const char *wanted)
 
 static const char *find_group(char *cursor, const struct cgroup_version *version)
 {
-    for (char *line = proc_next_line(&cursor); line != NULL; line = proc_next_line(&cursor)) {
+    for (char *line = text_next_line(&cursor); line != NULL; line = text_next_line(&cursor)) {
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");
         if (line != NULL && list_has(controllers, version->controller)) {
@@ -71,7 +71,7 @@ static const char *unescape(char *text)
 static size_t find_folder(char *cursor, const struct cgroup_version *version, const char *group,
                           char folder[PATH_MAX])
 {
-    for (char *line = proc_next_line(&cursor); line != NULL; line = proc_next_line(&cursor)) {
+    for (char *line = text_next_line(&cursor); line != NULL; line = text_next_line(&cursor)) {
         char *fields[16];
         size_t count = 0;
         while (line != NULL && count < COUNT_OF(fields)) {

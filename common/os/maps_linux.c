@@ -42,7 +42,7 @@ bool maps_read(struct maps *maps, const char *folder, const char *file, struct e
         return error_errno(err, ERROR_FAILED, "cannot read %s/%s", folder, file);
     }
     char *cursor = maps->text.data;
-    for (char *line = proc_next_line(&cursor); line != NULL; line = proc_next_line(&cursor)) {
+    for (char *line = text_next_line(&cursor); line != NULL; line = text_next_line(&cursor)) {
         size_t count = maps->list.count;
         if (line[0] >= 'A' && line[0] <= 'Z') {
             if (count > 0) {

@@ -27,5 +27,3 @@ uint64_t proc_number(const char *text, const char *key);
 const char *proc_stat_field(const char *text, int number);
 /* The last id of a status file's "NSpid" or "NStgid", or `pid` on a kernel that lacks them. */
 pid_t proc_innermost_id(const char *status, const char *key, pid_t pid);
-/* Returns the line at *cursor, ended in place, and moves on. NULL after the last. */
-char *proc_next_line(char **cursor);

@@ -13,7 +13,8 @@
 uint64_t clock_now_ns(void);
 /* The same to within a few milliseconds, at a fraction of the cost. */
 uint64_t clock_coarse_ns(void);
-/* The time since `start_ns`, to the microsecond. */
+/* Both are to the microsecond. */
+double clock_ns_as_ms(int64_t ns);
 double clock_ms_since(uint64_t start_ns);
 uint64_t clock_after_ms(uint64_t ms);
 /* The time that is left, rounded up; 0 only once the deadline has passed. */
