@@ -141,7 +141,12 @@ bool tracee_read_interrupted(pid_t tid, const struct blocked_call *seen, bool wi
     }
     if (is_in_call_seen(seen, &registers->general) &&
         registers->general.pc == seen->pc - INSTRUCTION_BYTES) {
-        return !will_borrow || reenter(tid, stop, registers);
+        if (will_borrow) {
+            return reenter(tid, stop, registers);
+        }
+        /* x0 is the first argument again, and must not be taken for the result EINTR. */
+        registers->call = (long)registers->general.regs[0] != -EINTR ? seen->number : -1;
+        return true;
     }
     uint64_t argument = 0;
     return !has_failed_by_stop(tid, seen, &registers->general, &argument) ||
