@@ -5,12 +5,13 @@ The FILES are there under the paths that they have here.
 
 import argparse
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import BinaryIO
+
 
 HERE = Path(__file__).resolve().parent
 
@@ -44,7 +45,8 @@ def start_emulator(
     command = [
         *["qemu-system-aarch64", "-M", "virt", "-cpu", options.cpu, "-m", "4G", "-nic", "none"],
         # The guest's clock counts its instructions, so a busy machine brings no timeout about.
-        *["-icount", "shift=2"],
+        # It skips the time in which nothing runs.
+        *["-icount", "shift=2,sleep=off"],
         *"-nodefaults -display none -serial stdio -no-reboot".split(),
         *"-device virtio-serial-device -device virtserialport,chardev=port".split(),
         *["-chardev", f"socket,id=port,fd={port.fileno()}"],
@@ -65,12 +67,19 @@ def read_dump(classpath: str, mode: str, contents: bytes, work: Path) -> bytes:
     return f"{reader.returncode} {len(reader.stdout)}\n".encode() + reader.stdout
 
 
-def serve(requests: BinaryIO, port: socket.socket, classpath: str, work: Path) -> int:
+def serve(
+    emulator: "subprocess.Popen[bytes]", port: socket.socket, classpath: str, work: Path
+) -> int:
+    requests = port.makefile("rb")
     for line in requests:
         verb, *words = line.decode().split()
         if verb == "exit":
             return int(words[0])
-        port.sendall(read_dump(classpath, words[0], requests.read(int(words[1])), work))
+        contents = requests.read(int(words[1]))
+        emulator.send_signal(signal.SIGSTOP)  # it only spins meanwhile
+        answer = read_dump(classpath, words[0], contents, work)
+        emulator.send_signal(signal.SIGCONT)
+        port.sendall(answer)
     print("the guest ended before its script did", file=sys.stderr)
     return 1
 
@@ -90,7 +99,7 @@ def main() -> int:
         emulator = start_emulator(options, write_initramfs(options, Path(folder)), theirs)
         theirs.close()
         try:
-            status = serve(ours.makefile("rb"), ours, options.classpath, Path(folder))
+            status = serve(emulator, ours, options.classpath, Path(folder))
             emulator.wait(60)  # for the last of its output
             return status
         finally:
