@@ -37,8 +37,8 @@ void tracee_prepare_waiting(void);
 bool tracee_interrupt(pid_t tid);
 struct tracee_stop tracee_wait(pid_t tid, uint64_t deadline_ns);
 /* Reads the registers at a thread's first stop, and undoes the EINTR that the stop caused. `seen`
- * is from tracee_read_call() just before. With `will_borrow`, they show any wait that it was seen
- * in. The thread may be moved on to another stop, so look at `stop` afterwards. */
+ * is from tracee_read_call() just before. They name any wait that it was seen in; `will_borrow`
+ * takes it to that wait's end. It may be moved on to another stop, so look at `stop` afterwards. */
 bool tracee_settle(pid_t tid, const struct blocked_call *seen, bool will_borrow,
                    struct tracee_stop *stop, struct cpu_registers *registers);
 void tracee_detach(pid_t tid, int signal);

@@ -34,5 +34,8 @@ NOT_EMULATED += the_alerts_fire_when_they_should_and_only_then absurd_values_har
     pprof_reports_the_known_amounts_of_known_functions pprof_gets_the_interval_and_the_notes
 # Hundreds of attaches and dumps of busy hosts would take hours:
 NOT_EMULATED += e2e/soak
-# The guest's files are in memory, and have no holes:
-NOT_EMULATED += blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file
+# The guest's files are in memory, have no holes and cannot leave the page cache:
+NOT_EMULATED += blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file \
+    a_dump_keeps_at_most_a_quarter_of_the_room_in_the_page_cache
+# Debian builds jemalloc for arm64 without its profiler:
+NOT_EMULATED += jemallocs_own_profiler_makes_no_leak

@@ -220,7 +220,7 @@ static void assert_serves(const char *preloaded, const char *name)
 
 START_TEST(the_allocator_is_found_however_it_came_in)
 {
-    build_any_malloc("-ltcmalloc_minimal");
+    build_any_malloc("-l:libtcmalloc_minimal.so.4");
     assert_serves("", "tcmalloc");
     assert_serves("libjemalloc.so.2", "jemalloc");
     build_any_malloc("-rdynamic " LIBRARIES "libjemalloc_pic.a");

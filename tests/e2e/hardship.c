@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/array.h"
 #include "common/units.h"
 #include "tests/support/guest.h"
 
@@ -147,7 +148,9 @@ START_TEST(an_idle_agent_keeps_under_300_kib_after_commands)
     ck_assert_str_ne(bare_read(fd), "");
     close(fd);
     int64_t without = kernel_figure(bare.pid, "smaps_rollup", "Anonymous");
-    eventually(kernel_figure(host.pid, "smaps_rollup", "Anonymous") - without < 300 * (int64_t)KIB);
+    /* It writes to some twenty places, and each takes a page, however large that is. */
+    int64_t most = (int64_t)max_u64(300 * KIB, 24 * (uint64_t)getpagesize());
+    eventually(kernel_figure(host.pid, "smaps_rollup", "Anonymous") - without < most);
 }
 END_TEST
 

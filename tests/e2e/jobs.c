@@ -5,6 +5,7 @@
 #include "common/array.h"
 #include "common/units.h"
 #include "tests/support/attaching.h"
+#include "tests/support/guest.h"
 #include "tests/support/jobs.h"
 
 static const char *options_of(pid_t pid)
@@ -257,7 +258,8 @@ START_TEST(the_automatic_trim_skips_until_there_is_a_gain_and_counts_it)
     ask(host.pid, "set trim_interval=100ms");
     eventually(jobs_counter(host.pid, "auto_trims") == 1);
     int64_t fall = before - kernel_figure(host.pid, "status", "VmRSS");
-    ck_assert_int_gt(fall, 35 * MIB);
+    /* Each of the 160 blocks that stay pins at most two pages. */
+    ck_assert_int_gt(fall, 35 * MIB - 160 * 2 * (getpagesize() - 4 * KIB));
     assert_near(jobs_counter(host.pid, "auto_trim_released_bytes"), fall, MIB);
     ck_assert_int_eq(jobs_counter(host.pid, "trims"), 0);
     const json_t *event = jobs_event(ask(host.pid, "timeline"), "trim");
@@ -279,7 +281,7 @@ START_TEST(the_automatic_trim_backs_off_from_a_host_that_takes_the_pages_back)
 
 START_TEST(jobs_go_on_when_the_thread_steps_aside_more_often_than_they_are_due)
 {
-    attaching_needs_root();
+    require_root();
     struct host host = host_start(LEAKER("timeline=200ms,trim_interval=300ms"));
     const char *thread = agent_status(host.pid, "^Pid");
     host_ask(&host, "leak 20");
@@ -312,7 +314,7 @@ START_TEST(a_child_has_the_jobs_only_with_children_and_a_history_of_its_own)
 
 START_TEST(an_attached_agent_stays_while_a_job_runs)
 {
-    attaching_needs_root();
+    require_root();
     struct host host = host_start(HOSTS "leaker");
     ck_assert_int_eq(shell("HPCMD_IDLE=300ms " HPCMD " %d set trim_interval=1h", host.pid).status,
                      0);
