@@ -11,14 +11,23 @@
 #define _PID_T_
 typedef int _pid_t;
 typedef int pid_t;
-/* <windows.h> would bring every vector intrinsic, which takes most of the time to compile a file.
- */
+/* Reading the system's headers takes most of the time to compile or check a file. These are the
+ * guards of those that we never use: the vector intrinsics of gcc and clang, parts of <windows.h>,
+ * and the functions that end in _s. */
 #define _X86INTRIN_H_INCLUDED
+#define _EMMINTRIN_H_INCLUDED
 #define __X86INTRIN_H
+#define __EMMINTRIN_H
+#define _INC_VIRTDISK
+#define _WINNETWK_
+#define _WINREG_
+#define _WINUSER_
+#define __STRALIGN_H_
+#define _INC_STDIO_S
+#define _INC_STDLIB_S
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #define WIN32_LEAN_AND_MEAN
 #define NOGDI
-#define NOUSER
 #define NOSERVICE
 #define NOMCX
 #define NOIME
@@ -26,6 +35,7 @@ typedef int pid_t;
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <winerror.h>
 
 /* mingw's is 260, and our paths are UTF-8. */

@@ -9,6 +9,12 @@ OBJCOPY := $(TRIPLE)-objcopy
 PLATFORM := win32
 # A DLL has no visibility but its list of exports, and gcc says so at each attribute.
 TARGET_CFLAGS := -include $(CURDIR)/common/os/prelude_win32.h -Wno-attributes
+# For what is built without the prelude: with these, <windows.h> takes a tenth of the time to read.
+NO_INTRINSICS := -D_X86INTRIN_H_INCLUDED -D__X86INTRIN_H
+# Line tables are enough to place a crash. The rest would repeat <windows.h> in every object.
+ifeq ($(origin CFLAGS),file)
+CFLAGS := -O2 -g1
+endif
 CLANG_TARGET := --target=$(TRIPLE)
 DEPS_LIBS = $(DEPS)/lib/libuv.a $(DEPS)/lib/libjansson.a
 LEFT_OUT := agent/allocators/glibc/% agent/allocators/jemalloc% agent/allocators/mimalloc.c \

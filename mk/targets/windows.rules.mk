@@ -1,5 +1,5 @@
 # The libraries are built as their authors meant, without our prelude.
-$(DEPS_LIBS) $(DEPS_OBJECTS): TARGET_CFLAGS :=
+$(DEPS_LIBS) $(DEPS_OBJECTS): TARGET_CFLAGS := $(NO_INTRINSICS)
 
 # These land in agent/server/listener_win32.c and libuv_guards_win32.c.
 RENAMES_libuv += $(foreach call,CreateNamedPipeW SetErrorMode, \

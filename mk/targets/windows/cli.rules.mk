@@ -1,4 +1,7 @@
 CLI_FLAGS += -isystem $(DEPS)/include
+# On Windows the agent's flags suit the CLI too, so common/ and protocol/ are compiled once.
+CLI_OBJECTS := $(filter $(BUILD)/obj/cli/cli/%,$(CLI_OBJECTS)) \
+    $(SHARED_SOURCES:%.c=$(BUILD)/obj/agent/%.o)
 $(CLI_OBJECTS): | $(DEPS)/lib/libjansson.a
 
 # -static leaves only the system's libraries to be found. The demangler is in libsupc++.
@@ -21,7 +24,7 @@ WINE_PROGRAMS := $(WINE_TESTS:%=$(BUILD)/tests/%)
 WINE_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o, \
     $(call suited_to,$(NATIVE_PLATFORM),$(wildcard tests/support/*.c)))
 WINE_TEST_OBJECTS := $(WINE_SUPPORT) $(WINE_TESTS:%=$(BUILD)/obj/tests/%.o)
-WINE_TEST_FLAGS = $(filter-out $(TARGET_CFLAGS),$(TEST_FLAGS)) -Wno-conversion \
+WINE_TEST_FLAGS = $(filter-out $(TARGET_CFLAGS),$(TEST_FLAGS)) -Wno-conversion -DON_WINDOWS \
     -DLAUNCHER='"$(CURDIR)/tests/win32/launch"' -DCLI_DIR='"$(abspath $(BUILD))/tests"'
 
 $(WINE_TEST_OBJECTS): $(BUILD)/obj/%.o: %.c
@@ -53,7 +56,7 @@ POSIX_FLAGS := -Itests/win32/posix -include tests/win32/posix/posix.h
 LINK_AGENT = $(BUILD)/libhpcmd.dll.a
 # Wine's dbghelp reads DWARF up to version 4. gcc takes "printf" to mean Microsoft's.
 WINE_HOST_FLAGS = -O2 -gdwarf-4 -D_GNU_SOURCE -I. -Wall -Wextra -Wno-format -static -L$(@D) \
-    -MMD -MP -MF $@.d
+    $(NO_INTRINSICS) -DWIN32_LEAN_AND_MEAN -MMD -MP -MF $@.d
 
 $(HOST_START) $(HOST_POSIX): $(BUILD)/tests/hosts/%.o: tests/win32/posix/%.c
 	$(Q)mkdir -p $(@D)
@@ -63,7 +66,8 @@ $(HOST_START) $(HOST_POSIX): $(BUILD)/tests/hosts/%.o: tests/win32/posix/%.c
 HOST_HIGH := ./$(shell realpath -m --relative-to=. $(BUILD))/tests/hosts/high.a
 $(HOST_HIGH): tests/win32/posix/high.c
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CC) -O2 -shared -nostdlib $< -lkernel32 -Wl,-e,high_start,--out-implib,$@ -o $(@:.a=.dll)
+	$(Q)$(CC) -O2 $(NO_INTRINSICS) -shared -nostdlib $< -lkernel32 \
+	    -Wl,-e,high_start,--out-implib,$@ -o $(@:.a=.dll)
 
 define wine_host
 $(call host_of,$(1)): $(1) $(HOST_START) $(HOST_POSIX) $(HOST_HIGH) | \
@@ -97,4 +101,4 @@ $(NATIVE_LINT): private LINT_GCC := gcc
 $(NATIVE_LINT): private CLANG_TARGET :=
 $(NATIVE_LINT): private lint_flags = $(WINE_TEST_FLAGS)
 $(LINT)/tests/win32/hosts/%.c.tidy $(LINT)/tests/win32/posix/%.tidy: private lint_flags = \
-    -std=c11 -D_GNU_SOURCE -I. -Itests/win32/posix -D_X86INTRIN_H_INCLUDED -D__X86INTRIN_H
+    -std=c11 -D_GNU_SOURCE -I. -Itests/win32/posix $(NO_INTRINSICS) -DWIN32_LEAN_AND_MEAN
