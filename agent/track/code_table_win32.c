@@ -143,6 +143,18 @@ uint64_t code_table_name(uint64_t pc, size_t *hint)
     return pc | (uint64_t)alias << CODE_ALIAS_SHIFT;
 }
 
+bool code_table_holds(uint64_t pc, size_t *hint)
+{
+    size_t total = count;
+    for (size_t i = 0, at = *hint; i < total; i++, at = at + 1 < total ? at + 1 : 0) {
+        if (range_holds(entries[at].range, pc)) {
+            *hint = at;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool code_table_get(size_t index, struct heap_module *module)
 {
     if (index >= count) {

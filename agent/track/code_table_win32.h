@@ -8,3 +8,5 @@ bool code_table_fill(struct error *err);
 /* Any thread, which may be in a hook. `pc` with the alias of the module that holds it now. `hint`
  * starts as 0, and speeds up the next call. */
 uint64_t code_table_name(uint64_t pc, size_t *hint);
+/* Likewise. Whether `pc` is in a module, and not in generated code. */
+bool code_table_holds(uint64_t pc, size_t *hint);

@@ -51,6 +51,7 @@ static uint64_t make_jumps(const struct redirection *list, size_t count)
         VirtualFree(page, 0, MEM_RELEASE);
         return 0;
     }
+    FlushInstructionCache(GetCurrentProcess(), page, count * JUMP_BYTES);
     return (uintptr_t)page;
 }
 

@@ -1,7 +1,6 @@
 #include "agent/track/latch.h"
 
-#include <windows.h>
-
+#include "agent/host/nt_win32.h"
 #include "agent/track/forks.h"
 
 enum {
@@ -19,6 +18,10 @@ bool latch_wait(latch *word, uint32_t *value)
         *value = seen & LATCH_VALUE_MASK;
         if (seen == *value && atomic_compare_exchange_strong(word, &seen, *value | latch_mark)) {
             return true;
+        }
+        /* The exit has ended its holder, and every DLL that cleans up would wait again. */
+        if (RtlDllShutdownInProgress()) {
+            return false;
         }
         /* At last a sleep, since a yield does not always let a holder of lower priority run. */
         if (attempt >= SPINS) {

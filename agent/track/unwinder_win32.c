@@ -84,12 +84,16 @@ static bool is_entrance(uint64_t pc)
 }
 
 /* To the caller's frame. False if there is none, or none that can be trusted. */
-static bool step(CONTEXT *context, bool *is_complete)
+static bool step(CONTEXT *context, size_t *hint, bool *is_complete)
 {
     const NT_TIB *thread = (const NT_TIB *)nt_own_teb();
     uint64_t sp = context->Rsp;
     DWORD64 base = 0;
-    RUNTIME_FUNCTION *function = RtlLookupFunctionEntry(context->Rip, &base, NULL);
+    /* For generated code the system would call its runtime, which may hold its locks in malloc().
+     */
+    RUNTIME_FUNCTION *function = code_table_holds(context->Rip, hint)
+                                     ? RtlLookupFunctionEntry(context->Rip, &base, NULL)
+                                     : NULL;
     *is_complete = function != NULL && base + function->BeginAddress == thread_origin;
     if (function == NULL || *is_complete ||
         !range_holds((struct range){(uintptr_t)thread->StackLimit, (uintptr_t)thread->StackBase},
@@ -112,7 +116,8 @@ void unwinder_capture(const void *frame, struct range *readable, struct call_sta
     RtlCaptureContext(&context);
     stack->depth = 0;
     size_t hint = 0;
-    for (size_t seen = 0; step(&context, &stack->complete) && stack->depth < STACK_MAX_DEPTH;) {
+    for (size_t seen = 0;
+         step(&context, &hint, &stack->complete) && stack->depth < STACK_MAX_DEPTH;) {
         uint64_t pc = context.Rip - 1;
         if (seen > 0 || !range_holds(agent, pc)) {
             stack->frames[stack->depth++] = code_table_name(pc, &hint);

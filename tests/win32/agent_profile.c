@@ -68,8 +68,20 @@ START_TEST(each_way_to_allocate_counts_once_with_its_whole_stack_and_stopping_un
 }
 END_TEST
 
+START_TEST(a_stack_ends_at_generated_code_whose_runtime_is_not_called_from_malloc)
+{
+    struct host host = host_start(HOSTS "sites");
+    ask(host.pid, "profile_start --interval 0");
+    ck_assert_str_eq(host_ask(&host, "generate"), "done");
+    json_t *site = site_of(ask(host.pid, "profile_dump"), "below_generated_code", 9009);
+    ck_assert_int_eq(json_array_size(json_object_get(site, "frames")), 2);
+    ck_assert(!json_get_flag(site, "complete"));
+}
+END_TEST
+
 int main(void)
 {
     return RUN_TESTS(
-        each_way_to_allocate_counts_once_with_its_whole_stack_and_stopping_undoes_the_hooks);
+        each_way_to_allocate_counts_once_with_its_whole_stack_and_stopping_undoes_the_hooks,
+        a_stack_ends_at_generated_code_whose_runtime_is_not_called_from_malloc);
 }

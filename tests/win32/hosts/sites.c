@@ -23,6 +23,7 @@ SITE(by_realloc, realloc(small_block, 300003))
 SITE(by_heap_alloc, HeapAlloc(GetProcessHeap(), 0, 4004))
 SITE(by_local_alloc, LocalAlloc(0, 5005))
 SITE(by_virtual_alloc, VirtualAlloc(NULL, 1 << 20, MEM_COMMIT, PAGE_READWRITE))
+SITE(below_generated_code, malloc(9009))
 SITE(freed, malloc(6006))
 SITE(freed_pages, VirtualAlloc(NULL, 1 << 21, MEM_COMMIT, PAGE_READWRITE))
 SITE(destroyed, HeapAlloc(heap, 0, 7007))
@@ -38,6 +39,31 @@ __attribute__((noipa)) static void *descend(int depth)
 static DWORD WINAPI allocate_on_thread(void *unused)
 {
     return descend(60) == unused;
+}
+
+static volatile LONG lookups;
+
+static RUNTIME_FUNCTION *look_up(DWORD64 pc, void *context)
+{
+    (void)pc;
+    lookups++;
+    return context;
+}
+
+/* As a runtime does whose generated code gets its unwind tables on demand. */
+static bool allocate_from_generated_code(void)
+{
+    /* sub rsp, 40; call rcx; add rsp, 40; ret */
+    static const unsigned char call[] = {0x48, 0x83, 0xec, 40, 0xff, 0xd1,
+                                         0x48, 0x83, 0xc4, 40, 0xc3};
+    void *code = VirtualAlloc(NULL, sizeof call, MEM_COMMIT, PAGE_EXECUTE_READWRITE);
+    memcpy(code, call, sizeof call);
+    DWORD64 start = (DWORD64)code;
+    RtlInstallFunctionTableCallback(start | 3, start, sizeof call, look_up, NULL, NULL);
+    ((void (*)(void *(*)(void)))code)(below_generated_code);
+    bool was_left_alone = lookups == 0;
+    RtlLookupFunctionEntry(start + 4, &(DWORD64){0}, NULL);
+    return was_left_alone && lookups == 1;
 }
 
 static const char *allocate(void)
@@ -67,6 +93,8 @@ int main(void)
         void *volatile imported = (void *)HeapAlloc;
         if (strcmp(line, "allocate") == 0) {
             host_say("%s", allocate());
+        } else if (strcmp(line, "generate") == 0) {
+            host_say("%s", allocate_from_generated_code() ? "done" : "the runtime was called");
         } else {
             host_say("%p %p", imported,
                      (void *)GetProcAddress(GetModuleHandleW(L"kernel32.dll"), "HeapAlloc"));
