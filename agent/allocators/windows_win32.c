@@ -50,7 +50,11 @@ static bool survey(const struct maps *maps, struct heap_survey *survey, struct e
 static bool compact_all(void *context, struct error *err)
 {
     (void)context;
-    (void)err;
+    if (!still_is_settled()) {
+        error_set(err, ERROR_BUSY,
+                  "a thread of the process may be in the middle of changing a heap");
+        return error_hint(err, "try again in a moment");
+    }
     struct {
         DWORD version;
         DWORD flags;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum {
+    PEB_LOCK_OFFSET = 0x38,
     PEB_LOADER_LOCK_OFFSET = 0x110,
     THREAD_START_ADDRESS = 9, /* ThreadQuerySetWin32StartAddress */
     MAX_MODULES = 1 << 14
@@ -137,4 +138,9 @@ bool nt_holds_loader_lock(void)
 {
     return RtlIsCriticalSectionLockedByThread(
                peek_pointer(peek_word((uintptr_t)own_peb() + PEB_LOADER_LOCK_OFFSET))) != 0;
+}
+
+bool nt_try_peb_lock(void)
+{
+    return TryEnterCriticalSection(peek_pointer(peek_word((uintptr_t)own_peb() + PEB_LOCK_OFFSET)));
 }

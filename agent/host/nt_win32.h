@@ -54,3 +54,5 @@ uint64_t nt_thread_origin(void);
 
 /* True in a DllMain() or a DLL's static constructor, where a new thread does not start to run. */
 bool nt_holds_loader_lock(void);
+/* As RtlAcquirePebLock(), but false if it would have to wait. */
+bool nt_try_peb_lock(void);

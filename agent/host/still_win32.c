@@ -1,6 +1,7 @@
 #include "agent/host/still_win32.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -23,6 +24,7 @@ enum {
     PATIENCE_MS = 5000, /* for a lock */
     RETRIES_MS = 20000,
     MOST_DOUBLINGS = 3,
+    CHOOSY_RETRIES = 8,
     END_MS = 200
 };
 
@@ -49,6 +51,8 @@ static struct {
     _Atomic uint64_t paused_ns;
     _Atomic uint64_t deadline_ns; /* of the phase */
     _Atomic unsigned retries;
+    unsigned failures; /* of all jobs so far */
+    bool is_settled;
     bool ok;
     struct error failure;
     HANDLE heaps[MAX_HEAPS];
@@ -79,11 +83,13 @@ static void set_probe_deadline(void)
         clock_after_ms((uint64_t)PROBE_MS << min_u64(job.retries / 2, MOST_DOUBLINGS));
 }
 
-/* A heap in shared memory, such as the one for the port to csrss, is changed by another process. */
+/* A heap in shared memory, such as the one for the port to csrss, is changed by another process.
+ * One that is kept read-only, as the loader's is under Control Flow Guard, cannot be locked. */
 static bool is_own_heap(HANDLE heap)
 {
     MEMORY_BASIC_INFORMATION region;
-    return VirtualQuery(heap, &region, sizeof region) != 0 && region.Type == MEM_PRIVATE;
+    return VirtualQuery(heap, &region, sizeof region) != 0 && region.Type == MEM_PRIVATE &&
+           (region.Protect == PAGE_READWRITE || region.Protect == PAGE_EXECUTE_READWRITE);
 }
 
 /* HeapLock() cannot time out. So the heaps are first locked one at a time: while we wait for a
@@ -120,7 +126,12 @@ static bool probe_and_work(void *has_worked, struct error *err)
         HeapLock(job.heaps[job.locked_count]);
     }
     *(bool *)has_worked = true;
-    return job.work(job.context, err);
+    bool ok = job.work(job.context, err);
+    /* What was read after the caller had let the host go on may be torn. */
+    if (job.stopped_ns == 0) {
+        still_check();
+    }
+    return ok;
 }
 
 /* A fault inside a heap's function leaves its lock taken once more, and only the lock itself, which
@@ -147,19 +158,53 @@ static void unlock_heaps(void)
     }
 }
 
+/* None until the host has proved busy. Then one of the two that serve malloc() and are never
+ * destroyed, for as long as it helps. Both at once could deadlock. */
+static HANDLE choose_gate(void)
+{
+    if (job.failures == 0) {
+        return NULL;
+    }
+    return job.failures % 2 != 0 ? GetProcessHeap() : peek_pointer((uint64_t)_get_heap_handle());
+}
+
+/* True if the heaps may be probed. If not, the host has been let go, since the caller no longer
+ * watches and even giving up a lock can wait for a suspended thread. */
+static bool suspend_host(void)
+{
+    enum suspension outcome = suspension_begin(job.caller, &job.stopped_ns);
+    job.is_settled = outcome == SUSPENSION_SETTLED;
+    job.ok = outcome != SUSPENSION_TOO_MANY ||
+             error_set(&job.failure, ERROR_UNSUPPORTED, "the process has more than %d threads",
+                       SUSPENSION_MAX_THREADS);
+    /* A probe that has to wait lets the host go on, which may then destroy that heap. But a thread
+     * may also stay in ntdll for good, and hold nothing. */
+    bool may_probe = job.is_settled || (job.ok && job.retries >= CHOOSY_RETRIES);
+    set_probe_deadline();
+    if (may_probe && move(PHASE_SUSPENDING, PHASE_PROBING)) {
+        return true;
+    }
+    release_host();
+    move(PHASE_SUSPENDING, PHASE_RUNNING);
+    return false;
+}
+
 /* False if it is to be tried again. */
 static bool attempt(void)
 {
-    bool has_worked = false;
+    HANDLE gate = choose_gate();
+    if (!suspension_lock(gate)) {
+        return job.phase == PHASE_ABANDONED;
+    }
     job.deadline_ns = clock_after_ms(SUSPEND_MS);
     if (!move(PHASE_RUNNING, PHASE_SUSPENDING)) {
+        suspension_unlock(gate);
         return true;
     }
-    job.ok = suspension_begin(job.caller, &job.stopped_ns) ||
-             error_set(&job.failure, ERROR_UNSUPPORTED, "the process has more than %d threads",
-                       SUSPENSION_MAX_THREADS);
-    set_probe_deadline();
-    if (job.ok && move(PHASE_SUSPENDING, PHASE_PROBING)) {
+    bool may_probe = suspend_host();
+    suspension_unlock(gate);
+    bool has_worked = false;
+    if (may_probe) {
         job.ok = guard_run(probe_and_work, &has_worked, &job.failure);
     }
     unlock_heaps();
@@ -167,6 +212,7 @@ static bool attempt(void)
     release_host();
     suspension_end();
     lock_give(&releasing);
+    job.failures += has_worked ? 0 : 1;
     return has_worked || !job.ok;
 }
 
@@ -324,6 +370,11 @@ void still_check(void)
 HANDLE still_heap(size_t index)
 {
     return index < job.heap_count ? job.heaps[index] : NULL;
+}
+
+bool still_is_settled(void)
+{
+    return job.is_settled;
 }
 
 const CONTEXT *still_caller(DWORD tid)

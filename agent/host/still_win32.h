@@ -27,5 +27,7 @@ bool still_is_worker(void);
 void still_check(void);
 /* The process's heaps, the default one first; NULL past the last. */
 HANDLE still_heap(size_t index);
+/* False if a thread may stand in the middle of a change to a heap, one that takes no lock. */
+bool still_is_settled(void);
 /* The registers of the thread that called still_run(), which is not suspended; else NULL. */
 const CONTEXT *still_caller(DWORD tid);

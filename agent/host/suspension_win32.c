@@ -113,12 +113,35 @@ static bool hold_new_threads(DWORD spared)
     return false;
 }
 
-bool suspension_begin(DWORD spared, _Atomic uint64_t *start_ns)
+/* ExitProcess() takes the PEB's lock before it ends the other threads. Without it, a thread that we
+ * have suspended could end ours, and stay suspended for ever. */
+bool suspension_lock(HANDLE gate)
 {
-    /* ExitProcess() takes the first before it ends the other threads. Without it, a thread that we
-     * have suspended could end ours, and stay suspended for ever. */
-    RtlAcquirePebLock();
+    if (gate == NULL) {
+        RtlAcquirePebLock();
+    } else {
+        HeapLock(gate);
+        /* Its holder may need the gate. */
+        if (!nt_try_peb_lock()) {
+            HeapUnlock(gate);
+            return false;
+        }
+    }
     memory_lock();
+    return true;
+}
+
+void suspension_unlock(HANDLE gate)
+{
+    memory_unlock();
+    RtlReleasePebLock();
+    if (gate != NULL) {
+        HeapUnlock(gate);
+    }
+}
+
+enum suspension suspension_begin(DWORD spared, _Atomic uint64_t *start_ns)
+{
     *start_ns = clock_now_ns();
     bool ok = hold_new_threads(spared);
     uint64_t quick_until_ns = clock_after_ms(QUICK_NUDGES_MS);
@@ -129,9 +152,7 @@ bool suspension_begin(DWORD spared, _Atomic uint64_t *start_ns)
         nudge(is_slow);
         ok = hold_new_threads(spared);
     }
-    memory_unlock();
-    RtlReleasePebLock();
-    return ok;
+    return !ok ? SUSPENSION_TOO_MANY : all_settle() ? SUSPENSION_SETTLED : SUSPENSION_UNSETTLED;
 }
 
 void suspension_release(void)

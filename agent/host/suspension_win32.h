@@ -7,10 +7,21 @@ enum {
     SUSPENSION_MAX_THREADS = 1 << 14
 };
 
-/* Spares the calling thread and `spared`. None is left with the lock of the agent's memory, and
- * hardly ever one in the middle of ntdll's code. False if there are too many. `start_ns` is set
- * just before the first stops. Whatever the result, the same thread calls suspension_end(). */
-bool suspension_begin(DWORD spared, _Atomic uint64_t *start_ns);
+enum suspension {
+    SUSPENSION_SETTLED,
+    SUSPENSION_UNSETTLED, /* a thread stands in ntdll's code, and may be changing a heap */
+    SUSPENSION_TOO_MANY
+};
+
+/* Around suspension_begin(): the locks with which no thread may be stopped. `gate` is NULL or a
+ * heap that is never destroyed. A thread that keeps allocating is hardly ever found outside the
+ * heap, but comes to rest before the gate. False if it is to be tried again. */
+bool suspension_lock(HANDLE gate);
+void suspension_unlock(HANDLE gate);
+
+/* Spares the calling thread and `spared`. `start_ns` is set just before the first stops. Whatever
+ * the result, the same thread calls suspension_end(). */
+enum suspension suspension_begin(DWORD spared, _Atomic uint64_t *start_ns);
 /* Lets them go on. Any thread, at any time; it takes no lock. */
 void suspension_release(void);
 void suspension_end(void);

@@ -9,6 +9,7 @@
 #include <psapi.h>
 
 #include "common/os/system.h"
+#include "common/os/text_win32.h"
 
 enum {
     BATCH_PAGES = 1024,
@@ -26,7 +27,7 @@ static void *as_pointer(uint64_t address)
     return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static void count_resident(struct mapping *mapping)
+static bool count_resident(struct mapping *mapping)
 {
     PSAPI_WORKING_SET_EX_INFORMATION batch[BATCH_PAGES];
     uint64_t page = system_page_size();
@@ -35,13 +36,16 @@ static void count_resident(struct mapping *mapping)
         for (; count < BATCH_PAGES && at < mapping->end; count++, at += page) {
             batch[count] = (PSAPI_WORKING_SET_EX_INFORMATION){.VirtualAddress = as_pointer(at)};
         }
-        QueryWorkingSetEx(GetCurrentProcess(), batch, (DWORD)(count * sizeof batch[0]));
+        if (!QueryWorkingSetEx(GetCurrentProcess(), batch, (DWORD)(count * sizeof batch[0]))) {
+            return false;
+        }
         for (size_t i = 0; i < count; i++) {
             PSAPI_WORKING_SET_EX_BLOCK state = batch[i].VirtualAttributes;
             mapping->rss_bytes += state.Valid ? page : 0;
             mapping->anonymous_bytes += state.Valid && !state.Shared ? page : 0;
         }
     }
+    return true;
 }
 
 /* The kernel names a file by its volume's device. Returns how much of `name` `drive` replaces. */
@@ -131,8 +135,8 @@ bool maps_read(struct maps *maps, const char *folder, const char *file, struct e
     for (uint64_t at = 0; VirtualQuery(as_pointer(at), &region, sizeof region) != 0;
          at = (uintptr_t)region.BaseAddress + region.RegionSize) {
         struct mapping mapping = describe(&region);
-        if (in_full && mapping.committed) {
-            count_resident(&mapping);
+        if (in_full && mapping.committed && !count_resident(&mapping)) {
+            return error_windows(err, ERROR_FAILED, "cannot read the working set");
         }
         if (region.State != MEM_FREE && !ARRAY_PUSH(&maps->list, mapping)) {
             return error_no_memory(err);

@@ -128,6 +128,17 @@ START_TEST(a_heap_that_stays_locked_or_is_damaged_fails_the_command_and_not_the_
 }
 END_TEST
 
+START_TEST(a_heap_that_is_kept_read_only_is_left_out)
+{
+    struct host host = host_start(HEAPS);
+    int64_t before = host_figure(&host, "heaps");
+    host_ask(&host, "protect");
+    ck_assert_int_eq(host_figure(&host, "heaps"), before + 1);
+    ck_assert_int_eq(json_array_size(json_object_get(ask(host.pid, "malloc_info"), "arenas")),
+                     before);
+}
+END_TEST
+
 int main(void)
 {
     return RUN_TESTS(the_figures_follow_what_the_host_put_into_three_heaps,
@@ -135,5 +146,6 @@ int main(void)
                      objects_of_microsofts_abi_have_their_class_names,
                      the_pause_is_real_and_a_client_that_never_reads_has_no_say_in_it,
                      threads_that_make_and_destroy_heaps_go_on_and_the_process_can_exit_meanwhile,
-                     a_heap_that_stays_locked_or_is_damaged_fails_the_command_and_not_the_host);
+                     a_heap_that_stays_locked_or_is_damaged_fails_the_command_and_not_the_host,
+                     a_heap_that_is_kept_read_only_is_left_out);
 }

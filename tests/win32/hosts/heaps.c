@@ -190,6 +190,8 @@ static void obey(const char *line)
         start(keep_locked);
     } else if (strcmp(line, "unlock") == 0) {
         SetEvent(go_on);
+    } else if (strcmp(line, "protect") == 0) {
+        VirtualProtect(HeapCreate(0, 0, 0), 1, PAGE_READONLY, &(DWORD){0});
     } else if (strcmp(line, "damage") == 0) {
         memset((char *)kept[500] - 16, 0x7e, 16);
     } else if (strcmp(line, "stall") == 0) {
