@@ -132,6 +132,9 @@ START_TEST(the_spellings_of_jcmd_work)
     figure(json_object_get(ask(host.pid, "VM.native_memory summary.diff"), "diff"), "rss_bytes");
     figure(ask(host.pid, "GC.class_histogram -all"), "blocks");
     figure(ask(host.pid, "malloc-info --no_attach"), "in_use_bytes");
+    if (!ON_WINDOWS) {
+        assert_contains(json_get_text(ask(host.pid, "malloc_info raw=true"), "raw"), "<malloc");
+    }
     figure(ask(host.pid, "heap_histogram baseline=true"), "blocks");
     figure(ask(host.pid, "heap_histogram diff=true"), "blocks_delta");
     ask(host.pid, "GC.heap_dump filename=a.hprof");
@@ -153,7 +156,7 @@ START_TEST(a_file_of_commands_may_come_from_windows)
                      "null\na b#\nc d\n");
     ck_assert_str_eq(shell("ls").out, "a b#\nc d\ncommands\n");
     assert_contains(succeed(shell("echo malloc_info | " HPCMD " %d -f -", host.pid)),
-                    "Allocator: ");
+                    ON_WINDOWS ? "Allocator: windows" : "Allocator: glibc");
 
     /* A mistake in any line is found before the first one runs, and a failure ends the run. */
     shell("printf 'heap_dump e\\nheap_dump \"f\\n' >commands");

@@ -40,7 +40,7 @@ struct Right : virtual Object {
 };
 
 struct Diamond : Left, Right {
-char tip[8] = {};
+    char tip[8] = {};
 };
 } // namespace shop
 

@@ -45,6 +45,13 @@ __attribute__((constructor)) static void hold_inherited(void)
     HeapUnlock(GetProcessHeap());
 }
 
+/* The agent counts a block so. */
+static size_t whole_words(size_t size)
+{
+    return (max(size, 1) + 7) & ~(size_t)7;
+}
+
+/* As glibc's, it counts a word more for each block than is usable, which the hosts subtract. */
 struct mallinfo2 mallinfo2(void)
 {
     struct mallinfo2 figures = {0};
@@ -53,7 +60,8 @@ struct mallinfo2 mallinfo2(void)
     for (DWORD i = 0; i < count && count <= 64; i++) {
         HeapLock(heaps[i]);
         for (PROCESS_HEAP_ENTRY entry = {0}; HeapWalk(heaps[i], &entry);) {
-            figures.uordblks += (entry.wFlags & PROCESS_HEAP_ENTRY_BUSY) != 0 ? entry.cbData : 0;
+            size_t chunk = whole_words(entry.cbData) + sizeof(size_t);
+            figures.uordblks += (entry.wFlags & PROCESS_HEAP_ENTRY_BUSY) != 0 ? chunk : 0;
             figures.fordblks += entry.wFlags == 0 ? entry.cbData : 0;
         }
         HeapUnlock(heaps[i]);
@@ -83,8 +91,7 @@ int posix_missing(void)
     ExitProcess(93);
 }
 
-/* The agent counts a block in whole words. */
 size_t malloc_usable_size(void *block)
 {
-    return (max(_msize(block), 1) + 7) & ~(size_t)7;
+    return whole_words(_msize(block));
 }

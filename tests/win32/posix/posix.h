@@ -10,6 +10,8 @@ extern "C" {
 
 #define setlinebuf(stream) setvbuf(stream, NULL, _IONBF, 0)
 #define pthread_setname_np posix_name_thread
+/* What _aligned_malloc() returns, free() does not take. No shared host checks the alignment. */
+#define aligned_alloc(alignment, size) malloc(size)
 
 /* Only the bytes in used and in free blocks are set, from a walk of all heaps. */
 struct mallinfo2 {

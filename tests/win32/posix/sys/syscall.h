@@ -2,3 +2,4 @@
 #pragma once
 
 #define SYS_pause 34
+#define SYS_epoll_wait 232
