@@ -30,6 +30,11 @@ struct stored_set {
 
 typedef ARRAY(struct stored_set) set_list;
 
+/* A file's ending until it is whole. */
+#define FOLDER_UNFINISHED ".part"
+/* The names that the files of a set can have. It ends with NULL. */
+extern const char *const folder_members[];
+
 const char *folder_default(void);
 /* Whether folder_open() looks likely to work. It changes nothing. */
 bool folder_check(const char *path, struct error *err);

@@ -16,14 +16,6 @@
 #include "common/os/system.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "protocol/evidence.h"
-
-#define UNFINISHED ".part"
-#define AND_UNFINISHED(name) name, (name UNFINISHED)
-
-static const char *const members[] = {
-    AND_UNFINISHED(EVIDENCE_HEAP), AND_UNFINISHED(EVIDENCE_PROFILE), AND_UNFINISHED(EVIDENCE_STATS),
-    AND_UNFINISHED(EVIDENCE_TIMELINE), AND_UNFINISHED(EVIDENCE_SUMMARY)};
 
 const char *folder_default(void)
 {
@@ -158,9 +150,9 @@ static bool add_set(const struct folder *folder, const char *name, set_list *set
     struct stored_set set = {0};
     int fd = strlen(name) < sizeof set.name ? open_set(folder, name) : -1;
     bool has_member = false;
-    for (size_t i = 0; fd >= 0 && i < COUNT_OF(members); i++) {
+    for (size_t i = 0; fd >= 0 && folder_members[i] != NULL; i++) {
         struct stat file;
-        if (fstatat(fd, members[i], &file, AT_SYMLINK_NOFOLLOW) == 0) {
+        if (fstatat(fd, folder_members[i], &file, AT_SYMLINK_NOFOLLOW) == 0) {
             set.bytes += (uint64_t)file.st_size;
             has_member = true;
         }
@@ -190,8 +182,8 @@ bool folder_list(const struct folder *folder, const char *prefix, set_list *sets
 void folder_remove(const struct folder *folder, const char *name)
 {
     int fd = open_set(folder, name);
-    for (size_t i = 0; fd >= 0 && i < COUNT_OF(members); i++) {
-        unlinkat(fd, members[i], 0);
+    for (size_t i = 0; fd >= 0 && folder_members[i] != NULL; i++) {
+        unlinkat(fd, folder_members[i], 0);
     }
     if (fd >= 0) {
         unlinkat(folder->top, name, AT_REMOVEDIR);
@@ -209,7 +201,7 @@ bool folder_begin_set(struct folder *folder, const char *name, struct error *err
 static struct label unfinished_name(const struct folder *folder)
 {
     struct label name;
-    snprintf(name.text, sizeof name.text, "%s" UNFINISHED, folder->file_name);
+    snprintf(name.text, sizeof name.text, "%s" FOLDER_UNFINISHED, folder->file_name);
     return name;
 }
 

@@ -37,8 +37,7 @@ static void on_before_sleep(uv_prepare_t *handle)
         return;
     }
     uv_update_time(handle->loop);
-    uint64_t wait_ns = due_ns - min_u64(due_ns, clock_now_ns());
-    uv_timer_start(&timer, on_timer, (wait_ns + 999999) / 1000000, 0);
+    uv_timer_start(&timer, on_timer, clock_ms_until(due_ns), 0);
 }
 
 void jobs_open(uv_loop_t *loop)

@@ -12,8 +12,6 @@
 #include <asm/ptrace.h>
 
 enum {
-    FIRST_RESTART_CODE = 512, /* ERESTARTSYS */
-    LAST_RESTART_CODE = 516,  /* ERESTART_RESTARTBLOCK */
     /* sigreturn passes over an invalid signal stack, so the thread keeps the one that it has. */
     INVALID_STACK_FLAGS = 0xff,
     RECORD_ALIGNMENT = 16,
@@ -52,12 +50,6 @@ bool frame_is_own_wait(long number)
 {
     (void)number;
     return false;
-}
-
-bool frame_is_in_wait(const struct cpu_registers *registers)
-{
-    return cpu_syscall(registers) >= 0 && frame_result(registers) <= -FIRST_RESTART_CODE &&
-           frame_result(registers) >= -LAST_RESTART_CODE;
 }
 
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6])

@@ -13,8 +13,6 @@
 #include "common/text.h"
 
 enum {
-    FIRST_RESTART_CODE = 512, /* ERESTARTSYS */
-    LAST_RESTART_CODE = 516,  /* ERESTART_RESTARTBLOCK */
     SYSCALL_BYTES = 2,
     MOVE_TO_EAX = 0xb8,
     DIRECTION_FLAG = 0x400,
@@ -47,12 +45,6 @@ bool frame_is_own_wait(long number)
 {
     return number == SYS_poll || number == SYS_select || number == SYS_epoll_wait ||
            number == SYS_pause;
-}
-
-bool frame_is_in_wait(const struct cpu_registers *registers)
-{
-    return cpu_syscall(registers) >= 0 && -frame_result(registers) >= FIRST_RESTART_CODE &&
-           -frame_result(registers) <= LAST_RESTART_CODE;
 }
 
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6])

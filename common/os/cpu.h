@@ -8,6 +8,13 @@
 #include <sys/user.h>
 #include <ucontext.h>
 
+/* What a call returns inside the kernel while it may yet be run again. No header has them. */
+enum {
+    KERNEL_ERESTARTSYS = 512,
+    KERNEL_ERESTARTNOHAND = 514,
+    KERNEL_ERESTART_RESTARTBLOCK = 516
+};
+
 struct cpu_registers {
     struct user_regs_struct general;
     /* For an architecture that keeps these apart from the others; see tracee_settle(). */

@@ -13,10 +13,6 @@
 
 #include <asm/ptrace.h>
 
-enum {
-    KERNEL_ERESTARTNOHAND = 514
-};
-
 const uint64_t cpu_red_zone_bytes = 0;
 const bool cpu_signal_return_is_flagged = true;
 

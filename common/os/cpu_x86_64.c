@@ -9,10 +9,6 @@
 
 #include "common/array.h"
 
-enum {
-    KERNEL_ERESTARTNOHAND = 514
-};
-
 const uint64_t cpu_red_zone_bytes = 128;
 const bool cpu_signal_return_is_flagged = false;
 

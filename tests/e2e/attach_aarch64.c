@@ -48,7 +48,7 @@ START_TEST(a_signal_during_an_attach_ends_the_wait_and_no_stop_does)
     kill(host.pid, SIGUSR1);
     ck_assert_msg(host_finish(&cli) == 0, "%s", shell("cat log").out);
     ck_assert_str_eq(host_read(&host), "woken");
-    ck_assert_str_eq(profiling_notes(ask(host.pid, "leaks")), "");
+    ck_assert_str_eq(notes_of(ask(host.pid, "leaks")), "");
     eventually(attaching_waits_in(host.pid) == SYS_epoll_pwait);
     kill(host.pid, SIGUSR1);
     ck_assert_str_eq(host_read(&host), "woken");

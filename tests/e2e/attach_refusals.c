@@ -9,12 +9,6 @@
 #include "cli/attach/attach.h"
 #include "tests/support/attaching.h"
 
-static void check_and_finish(struct host *host)
-{
-    ck_assert_str_eq(host_ask(host, ""), "ok");
-    ck_assert_int_eq(host_finish(host), 0);
-}
-
 START_TEST(a_stopped_process_stays_stopped)
 {
     struct host host = host_start(HOSTS "idle");
@@ -24,7 +18,7 @@ START_TEST(a_stopped_process_stays_stopped)
     assert_contains(shell("cat /proc/%d/status", host.pid).out, "T (stopped)");
     kill(host.pid, SIGCONT);
     attaching_succeeds(HPCMD, host.pid);
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_traced_process_names_its_tracer)
@@ -32,7 +26,7 @@ START_TEST(a_traced_process_names_its_tracer)
     struct host host = host_start(HOSTS "idle");
     ck_assert_int_eq(ptrace(PTRACE_SEIZE, host.pid, NULL, NULL), 0);
     attaching_is_refused(HPCMD, host.pid, "", text("traced by process %d", getpid()), "detach");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_zombie_is_refused)
@@ -46,7 +40,7 @@ START_TEST(a_static_program_is_refused)
 {
     struct host host = host_start(HOSTS "idle_static");
     attaching_is_refused(HPCMD, host.pid, "", "statically linked", "link it dynamically");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_kernel_thread_is_refused)
@@ -76,13 +70,13 @@ START_TEST(missing_rights_are_named)
     attaching_copy_programs("waiter");
     struct host roots = host_start("./waiter poll");
     attaching_is_refused(AS_NOBODY "./hpcmd", roots.pid, "", "belongs to user 0", "as root");
-    check_and_finish(&roots);
+    attaching_check_and_finish(&roots);
     struct host guarded = host_start(AS_NOBODY "./waiter undumpable");
     attaching_is_refused(AS_NOBODY "./hpcmd", guarded.pid, "", "cannot attach", "as root");
     attaching_is_refused("setpriv --bounding-set=-sys_ptrace ./hpcmd", guarded.pid, "",
                          "not permitted", "CAP_SYS_PTRACE");
     attaching_succeeds(HPCMD, guarded.pid);
-    check_and_finish(&guarded);
+    attaching_check_and_finish(&guarded);
 }
 
 /* A filter denies ptrace as Yama would, and only hpcmd sees the folder that says it is on. */
@@ -96,7 +90,7 @@ START_TEST(a_denial_under_yama_names_the_setting)
                               "\"$@\"' - " AS_NOBODY "./filtered deny %d ./hpcmd",
                               SYS_ptrace),
                          host.pid, "", "kernel.yama.ptrace_scope is 1", "hpcmd run");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_libc_older_than_the_agent_needs_is_refused)
@@ -106,7 +100,7 @@ START_TEST(a_libc_older_than_the_agent_needs_is_refused)
     struct host host = host_start("./idle");
     attaching_is_refused("./hpcmd", host.pid, "", "too old: this agent needs glibc 2.99",
                          "build hpcmd against");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(an_agent_that_was_cut_short_is_not_loaded)
@@ -115,14 +109,14 @@ START_TEST(an_agent_that_was_cut_short_is_not_loaded)
     ck_assert_int_eq(truncate("libhpcmd.so", 50000), 0);
     struct host host = host_start("./idle");
     attaching_is_refused("./hpcmd", host.pid, "", "damaged", "install hpcmd again");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_limit_on_file_size_does_not_kill_the_host)
 {
     struct host host = host_start("prlimit --fsize=1000 " HOSTS "idle");
     attaching_is_refused(HPCMD, host.pid, "", "SIGXFSZ", "prlimit");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_host_without_a_free_descriptor_gets_an_error)
@@ -130,7 +124,7 @@ START_TEST(a_host_without_a_free_descriptor_gets_an_error)
     struct host host = host_start(HOSTS "idle");
     ck_assert_int_eq(shell("prlimit --pid %d --nofile=3:", host.pid).status, 0);
     attaching_is_refused(HPCMD, host.pid, "", "Too many open files", "prlimit");
-    check_and_finish(&host);
+    attaching_check_and_finish(&host);
 }
 
 START_TEST(a_thread_that_waits_for_a_lock_is_no_safe_point)

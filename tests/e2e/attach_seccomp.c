@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "tests/support/attaching.h"
+#include "tests/support/guest.h"
 
 static const char *container_filter(void)
 {
@@ -46,7 +47,7 @@ START_TEST(a_killing_filter_is_refused_and_even_force_starts_no_thread)
 
 START_TEST(force_attaches_where_the_deadly_call_is_not_made)
 {
-    attaching_needs_root();
+    require_root();
     struct host host = host_start(HOSTS "filtered kill %d", SYS_rt_sigreturn);
     attaching_is_refused(HPCMD, host.pid, "", "such as rt_sigreturn", "--force");
     ask(host.pid, "trim --force");
@@ -55,7 +56,7 @@ START_TEST(force_attaches_where_the_deadly_call_is_not_made)
 
 START_TEST(a_service_that_dies_on_mincore_and_ptrace_still_gives_a_dump)
 {
-    attaching_needs_root();
+    require_root();
     struct host host = host_start(HOSTS "filtered kill %d,%d " HOSTS "watchful crowded 1",
                                   SYS_mincore, SYS_ptrace);
     attaching_succeeds(HPCMD, host.pid);
@@ -71,7 +72,7 @@ START_TEST(a_service_that_dies_on_mincore_and_ptrace_still_gives_a_dump)
 /* The kernel kills the host on the first call that the list lacks; its log has the number. */
 START_TEST(the_list_has_every_call_of_the_load_and_the_agent)
 {
-    attaching_needs_root();
+    require_root();
     struct host host = attaching_start_allowing_our_calls();
     for (int round = 0; round < 2; round++) {
         attaching_succeeds(HPCMD, host.pid);

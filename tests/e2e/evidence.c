@@ -4,10 +4,10 @@
 #include <sys/syscall.h>
 
 #include "common/array.h"
-#include "common/os/seccomp.h"
 #include "common/units.h"
 #include "tests/support/attaching.h"
 #include "tests/support/cgroup.h"
+#include "tests/support/guest.h"
 #include "tests/support/jobs.h"
 
 #define OLD_SET "hpcmd-leaker-19990101T000000.000Z-"
@@ -18,12 +18,6 @@ static json_t *analyze(const char *arguments)
     struct outcome outcome = hpcmd("analyze %s --json", arguments);
     ck_assert_msg(outcome.status == 0, "%s", outcome.out);
     return parse(outcome.out);
-}
-
-static const char *notes_of(const json_t *result)
-{
-    const json_t *notes = json_object_get(result, "notes");
-    return notes != NULL ? json_dumps(notes, 0) : "";
 }
 
 static int count_sets(void)
@@ -68,9 +62,8 @@ START_TEST(a_leaking_host_leaves_evidence_with_names_before_it_is_killed)
     const json_t *result = analyze("sets");
     ck_assert_int_eq(figure(json_object_get(result, "summary"), "dump_at_bytes"), 80 * MIB);
     assert_near(figure(json_object_get(result, "stats"), "heap_in_use_bytes"), 80 * MIB, 6 * MIB);
-    assert_near(
-        figure(jobs_named(json_object_get(result, "holders"), "open_orders"), "retained_bytes"),
-        80 * MIB, 6 * MIB);
+    assert_near(figure(named(result, "holders", "open_orders"), "retained_bytes"), 80 * MIB,
+                6 * MIB);
     const json_t *site =
         json_array_get(json_object_get(json_object_get(result, "profile"), "sites"), 0);
     assert_contains(json_get_text(json_array_get(json_object_get(site, "frames"), 0), "function"),
@@ -82,9 +75,8 @@ START_TEST(a_leaking_host_leaves_evidence_with_names_before_it_is_killed)
         0);
     ck_assert_int_eq(hpcmd("analyze sets/*/heap.capture --output heap.hprof").status, 0);
     ck_assert_int_eq(
-        figure(jobs_named(json_object_get(analyze("heap.hprof"), "holders"), "open_orders"),
-               "retained_bytes"),
-        figure(jobs_named(json_object_get(result, "holders"), "open_orders"), "retained_bytes"));
+        figure(named(analyze("heap.hprof"), "holders", "open_orders"), "retained_bytes"),
+        figure(named(result, "holders", "open_orders"), "retained_bytes"));
 }
 
 START_TEST(a_host_that_is_killed_midway_leaves_only_whole_files)
@@ -130,7 +122,7 @@ START_TEST(a_host_that_rewrites_all_its_pages_during_the_dump_is_not_killed)
 
 START_TEST(a_dump_into_memory_takes_at_most_a_quarter_of_the_room)
 {
-    attaching_needs_root();
+    require_root();
     ck_assert_int_eq(shell("mkdir sets").status, 0);
     struct host host = cgroup_start_host(
         100 * MIB, "unshare -m sh -c \"mount -t tmpfs none sets && exec env " LEAKER(
@@ -209,7 +201,7 @@ START_TEST(the_oldest_sets_go_by_number_and_by_size)
 
 START_TEST(rotation_follows_no_link_and_leaves_what_is_not_its_own)
 {
-    attaching_needs_root();
+    require_root();
     ck_assert_int_eq(
         shell("set=" OLD_SET
               " && mkdir -m 1777 sets && mkdir kept && echo 1 >kept/summary.json && cd sets && "
@@ -249,7 +241,7 @@ START_TEST(a_file_that_cannot_be_written_harms_no_host_and_leaves_nothing)
 
 START_TEST(a_dump_that_a_call_of_the_host_cuts_short_is_taken_again)
 {
-    attaching_needs_root();
+    require_root();
     struct host host = host_start(LEAKER("dump_dir=sets"));
     host_ask(&host, "crumbs 32");
     ask(host.pid, "set dump_at=10M");
@@ -282,13 +274,8 @@ START_TEST(a_replaced_program_gives_no_wrong_names)
 
 START_TEST(the_list_of_system_calls_covers_the_jobs_and_a_filter_that_kills_them_is_respected)
 {
-    attaching_needs_root();
-    const char *numbers = "";
-    const struct known_call *call = NULL;
-    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
-        numbers = text("%s,%ld", numbers, call->number);
-    }
-    struct host host = host_start(HOSTS "filtered only %s", numbers);
+    require_root();
+    struct host host = attaching_start_allowing_our_calls();
     ask(host.pid, "set timeline=100ms trim_interval=100ms dump_dir=sets dump_keep=1");
     for (int i = 1; i <= 2; i++) {
         ask(host.pid, "set dump_at=%d", i);

@@ -7,6 +7,7 @@
 #include "tests/support/allocators.h"
 #include "tests/support/attaching.h"
 #include "tests/support/cgroup.h"
+#include "tests/support/guest.h"
 #include "tests/support/jobs.h"
 
 #define RESTIVE(options) "HPCMD_OPTIONS=" options " " HOSTS "restive"
@@ -28,8 +29,8 @@ static const char *write_set(pid_t pid)
 
 static int64_t retained_in(const char *set, const char *global)
 {
-    const json_t *holders = json_object_get(parse(hpcmd("analyze %s --json", set).out), "holders");
-    return figure(jobs_named(holders, global), "retained_bytes");
+    const json_t *result = parse(hpcmd("analyze %s --json", set).out);
+    return figure(named(result, "holders", global), "retained_bytes");
 }
 
 START_TEST(the_sampler_and_the_trim_work_on_each_allocator_that_counts)
@@ -114,7 +115,7 @@ START_TEST(free_bytes_are_absent_while_jemalloc_counts_more_in_blocks_than_in_pa
 
 START_TEST(a_host_that_is_not_root_leaves_evidence_of_its_own)
 {
-    attaching_needs_root();
+    require_root();
     attaching_copy_programs("leaker");
     struct host host = host_start(AS_NOBODY "./hpcmd run dump_dir=sets -- ./leaker");
     host_ask(&host, "leak 8");
@@ -126,7 +127,7 @@ START_TEST(a_host_that_is_not_root_leaves_evidence_of_its_own)
 
 START_TEST(set_warns_once_a_host_has_put_its_folder_or_proc_out_of_reach)
 {
-    attaching_needs_root();
+    require_root();
     ck_assert_int_eq(shell("mkdir -m 755 roots && mkdir -m 777 ours").status, 0);
     struct host host = host_start(RESTIVE("dump_at=1G,dump_dir=roots"));
     ck_assert_str_eq(notes_of(ask(host.pid, "set")), "");
@@ -143,7 +144,7 @@ START_TEST(set_warns_once_a_host_has_put_its_folder_or_proc_out_of_reach)
 
 START_TEST(a_link_of_another_user_does_not_steer_the_evidence)
 {
-    attaching_needs_root();
+    require_root();
     ck_assert_int_eq(shell("mkdir private && ln -s private ours").status, 0);
     struct host host = host_start(LEAKER("dump_dir=later"));
     ck_assert_int_eq(shell(AS_NOBODY "ln -s private later").status, 0);

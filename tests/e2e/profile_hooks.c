@@ -174,7 +174,7 @@ START_TEST(an_allocator_inside_the_program_gives_a_note)
 {
     profiling_build("allocating.c", "host", LIBRARIES "libjemalloc_pic.a -lm -lstdc++");
     struct host host = start_recording("", "./host");
-    assert_contains(profiling_notes(dump_after(&host, "forms")), "linked into the program");
+    assert_contains(notes_of(dump_after(&host, "forms")), "linked into the program");
 }
 
 static pid_t fork_host(struct host *host)
@@ -237,7 +237,7 @@ START_TEST(samples_that_do_not_fit_are_counted)
     ck_assert_int_eq(figure(dump, "allocated_blocks"), 1009000);
     ck_assert_int_eq(figure(dump, "live_blocks"), 1000);
     ck_assert_int_eq(figure(dump, "dropped_samples"), 1008000);
-    assert_contains(profiling_notes(dump), "1008000 samples were dropped");
+    assert_contains(notes_of(dump), "1008000 samples were dropped");
 }
 
 START_TEST(an_attached_agent_stays_while_it_profiles)

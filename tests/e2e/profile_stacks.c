@@ -41,14 +41,14 @@ START_TEST(frame_pointers_lead_through_code_without_unwind_tables)
     assert_contains(profiling_stack(dump, profiling_site(dump, "malloc", 1003)),
                     "leaf with_large_frame shapes main ");
     /* None leads from the signal stack to the thread's, and on x86-64 Debian's libc has none. */
-    assert_contains(profiling_notes(dump), "without frame pointers");
+    assert_contains(notes_of(dump), "without frame pointers");
 }
 
 START_TEST(a_cut_stack_says_so)
 {
     const json_t *dump = record(HOSTS "stacking", "", "deep");
     ck_assert_int_eq(figure(dump, "cut_stack_bytes"), 2001);
-    assert_contains(profiling_notes(dump), "100.0% of the allocated bytes end early");
+    assert_contains(notes_of(dump), "100.0% of the allocated bytes end early");
     dump = record(HOSTS "stacking", "", "unusual");
     assert_stack(dump, 2002, "without_table ", false);
     assert_stack(dump, 2003, "by_register ", false);

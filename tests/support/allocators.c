@@ -12,12 +12,6 @@ struct host subject_start(const struct subject *subject)
     return host_start(NO_DECAY "LD_PRELOAD=%s:" AGENT " " HOSTS "any_malloc", subject->library);
 }
 
-const char *notes_of(const json_t *result)
-{
-    const json_t *list = json_object_get(result, "notes");
-    return list != NULL ? json_dumps(list, 0) : "";
-}
-
 int64_t sum_of(const json_t *result, const char *list, const char *key)
 {
     int64_t total = 0;

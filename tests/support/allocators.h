@@ -35,7 +35,5 @@ void build_any_malloc(const char *flags);
 /* Debian's jemalloc as prefixed.a, with the names that --with-jemalloc-prefix would give it. */
 void build_prefixed_jemalloc(const char *prefix);
 
-/* A result's notes as one text. */
-const char *notes_of(const json_t *result);
 int64_t sum_of(const json_t *result, const char *list, const char *key);
 void assert_unsupported(pid_t pid, const char *command, const char *name);

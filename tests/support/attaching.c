@@ -8,15 +8,11 @@
 #include "common/text.h"
 #include "protocol/commands.h"
 #include "protocol/wire.h"
-
-void attaching_needs_root(void)
-{
-    ck_assert_msg(geteuid() == 0, "this test needs root");
-}
+#include "tests/support/guest.h"
 
 void attaching_copy_programs(const char *hosts)
 {
-    attaching_needs_root();
+    require_root();
     ck_assert_int_eq(shell("cp " HPCMD " " AGENT " . && for name in %s; do cp " HOSTS "$name .; "
                            "done && chmod a+rx *",
                            hosts)

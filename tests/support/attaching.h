@@ -5,8 +5,6 @@
 
 #define AS_NOBODY "setpriv --reuid=65534 --regid=65534 --clear-groups "
 
-/* Fails the test unless it runs as root. */
-void attaching_needs_root(void);
 /* Copies hpcmd, the agent and these hosts into the test's folder, where any user can run them. */
 void attaching_copy_programs(const char *hosts);
 /* Runs malloc_info with `cli`, which must load or wake the agent, say so, and get an answer. */

@@ -71,9 +71,3 @@ char *profiling_stack(const json_t *dump, const json_t *site)
     }
     return names;
 }
-
-char *profiling_notes(const json_t *result)
-{
-    const json_t *notes = json_object_get(result, "notes");
-    return json_array_size(notes) > 0 ? json_dumps(notes, 0) : "";
-}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/hosts/machine.h"
-#include "tests/support/harness.h"
+#include "tests/support/results.h"
 
 #define LIBRARIES MACHINE_LIBRARIES
 
@@ -15,4 +15,3 @@ const json_t *profiling_site(const json_t *dump, const char *kind, int64_t size)
 /* The site's functions by addr2line, innermost first, as "inner outer main ". The system's
  * libraries are left out. */
 char *profiling_stack(const json_t *dump, const json_t *site);
-char *profiling_notes(const json_t *result);

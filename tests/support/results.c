@@ -41,3 +41,9 @@ int64_t host_number(struct host *host, const char *format, ...)
     va_end(arguments);
     return strtoll(host_ask(host, line), NULL, 10);
 }
+
+const char *notes_of(const json_t *result)
+{
+    const json_t *list = json_object_get(result, "notes");
+    return list != NULL ? json_dumps(list, 0) : "";
+}

@@ -9,6 +9,8 @@ json_t *find_entry(const json_t *result, const char *key, const char *member, co
 json_t *named(const json_t *result, const char *key, const char *name);
 /* A figure of the object `group`, which must be there. */
 int64_t part(const json_t *result, const char *group, const char *key);
+/* A result's notes as one text. */
+const char *notes_of(const json_t *result);
 /* For a message. */
 const char *shown(const json_t *result);
 /* Sends a line to a host that answers with a number. */

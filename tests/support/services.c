@@ -9,6 +9,7 @@
 
 #include "cli/client/process.h"
 #include "tests/support/attaching.h"
+#include "tests/support/guest.h"
 
 #define SCRIPTS SOURCE_DIR "/tests/hosts/services/"
 #define SUM_REQUEST "[ \"$(socat -u UNIX-CONNECT:socket -)\" = 4999950000 ]"
@@ -58,7 +59,7 @@ static struct service wait_until_serving(pid_t pid, const char *request)
 
 static struct service start(const char *command, const char *request)
 {
-    attaching_needs_root();
+    require_root();
     return wait_until_serving(host_spawn("%s >>log 2>&1", command).pid, request);
 }
 
@@ -80,7 +81,7 @@ struct service service_start_nginx(void)
 
 struct service service_start_postgres(void)
 {
-    attaching_needs_root();
+    require_root();
     const char *programs = shell("ls -d /usr/lib/postgresql/*/bin | tail -1 | tr -d '\\n'").out;
     run(text(AS_NOBODY "%s/initdb -D data -U tester -A trust --no-sync --no-locale", programs));
     const char *client = "PGHOST=\"$PWD\" PGPORT=5432 PGUSER=tester PGDATABASE=postgres";
