@@ -121,7 +121,7 @@ struct allocator {
     /* The allocator's own report. */
     bool (*write_report)(struct buffer *out, struct error *err);
     bool (*trim)(struct error *err);
-    const char *trim_note; /* what a trim does not reach */
+    const char *(*trim_note)(void); /* what a trim does not reach, or NULL */
     /* In the running host. Without `maps` it only predicts a trim: `areas` is then partial, and
      * swapped pages count as resident. */
     bool (*survey)(const struct maps *maps, struct heap_survey *survey, struct error *err);

@@ -74,6 +74,12 @@ static bool mimalloc_trim(struct error *err)
     return true;
 }
 
+static const char *mimalloc_trim_note(void)
+{
+    return "mimalloc gives back only its shared caches and what ended threads left; free pages in "
+           "the heap of a running thread stay";
+}
+
 const struct allocator allocator_mimalloc = {
     .name = "mimalloc",
     .is_active = mimalloc_is_active,
@@ -82,6 +88,5 @@ const struct allocator allocator_mimalloc = {
     .read_stats = mimalloc_read_stats,
     .write_report = mimalloc_write_report,
     .trim = mimalloc_trim,
-    .trim_note = "mimalloc gives back only its shared caches and what ended threads left; free "
-                 "pages in the heap of a running thread stay",
+    .trim_note = mimalloc_trim_note,
 };

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "agent/allocators/allocator.h"
+#include "common/os/system.h"
 
 extern const char *tc_version(int *major, int *minor, const char **patch) __attribute__((weak));
 extern int MallocExtension_GetNumericProperty(const char *, size_t *) __attribute__((weak));
@@ -9,7 +10,8 @@ extern void MallocExtension_GetStats(char *text, int size) __attribute__((weak))
 extern void MallocExtension_ReleaseFreeMemory(void) __attribute__((weak));
 
 enum {
-    REPORT_BYTES = 128 * 1024 /* a line for each size class and each length of span */
+    OWN_PAGE_BYTES = 8 * 1024, /* unless it was built with another size */
+    REPORT_BYTES = 128 * 1024  /* a line for each size class and each length of span */
 };
 
 static bool tcmalloc_is_loaded(void)
@@ -44,6 +46,15 @@ static uint64_t sum(uint64_t one, uint64_t other)
     return one != FIGURE_UNKNOWN && other != FIGURE_UNKNOWN ? one + other : FIGURE_UNKNOWN;
 }
 
+/* Its release ends for good at the first free span that covers none of the system's pages. */
+static const char *tcmalloc_trim_note(void)
+{
+    return system_page_size() > OWN_PAGE_BYTES
+               ? "where the system's pages are larger than its own, tcmalloc may give back few of "
+                 "its free pages"
+               : NULL;
+}
+
 static bool tcmalloc_read_stats(struct heap_stats *stats, struct error *err)
 {
     uint64_t pages = 0;
@@ -59,7 +70,8 @@ static bool tcmalloc_read_stats(struct heap_stats *stats, struct error *err)
         !get("tcmalloc.pageheap_unmapped_bytes", &unmapped, err)) {
         return false;
     }
-    stats->reclaimable_bytes = pages;
+    stats->note = tcmalloc_trim_note();
+    stats->reclaimable_bytes = stats->note == NULL ? pages : FIGURE_UNKNOWN;
     /* A span leaves the central cache when its last block is freed. */
     stats->pinned_bytes = central;
     stats->free_bytes = sum(sum(pages, central), sum(transfer, threads));
@@ -99,4 +111,5 @@ const struct allocator allocator_tcmalloc = {
     .read_stats = tcmalloc_read_stats,
     .write_report = tcmalloc_write_report,
     .trim = tcmalloc_trim,
+    .trim_note = tcmalloc_trim_note,
 };

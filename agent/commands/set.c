@@ -30,8 +30,9 @@ static void put_obstacles(json_t *result)
     if (settings_have_job() && reading_usage().rss_bytes == FIGURE_UNKNOWN) {
         json_put_note(result, "the jobs cannot see the process's RSS, as in a root without /proc");
     }
-    if (settings.trim_interval_ms != 0 && allocator->trim_note != NULL) {
-        json_put_note(result, "%s", allocator->trim_note);
+    if (settings.trim_interval_ms != 0 && allocator->trim_note != NULL &&
+        allocator->trim_note() != NULL) {
+        json_put_note(result, "%s", allocator->trim_note());
     }
     if (settings.dump_at_bytes == 0 && settings.dump_at_percent == 0) {
         return;

@@ -66,8 +66,8 @@ static bool predict(const struct allocator *allocator, json_t *result, struct er
 
 static bool trim_one(const struct allocator *allocator, json_t *result, struct error *err)
 {
-    if (allocator->trim_note != NULL) {
-        json_put_note(result, "%s", allocator->trim_note);
+    if (allocator->trim_note != NULL && allocator->trim_note() != NULL) {
+        json_put_note(result, "%s", allocator->trim_note());
     }
     return allocator->trim != NULL ? allocator->trim(err)
                                    : allocator_unsupported(allocator, "trim", err);

@@ -78,18 +78,20 @@ START_TEST(trim_lowers_rss_by_what_it_says_and_predicts)
         struct host host = subject_start(subject);
         free_pages(&host, subject);
         ask(host.pid, "malloc_info");
-        json_t *plan = subject->counts_blocks ? ask(host.pid, "trim --dry-run") : NULL;
+        bool in_part = subject_trims_in_part(subject);
+        json_t *plan = subject->counts_blocks && !in_part ? ask(host.pid, "trim --dry-run") : NULL;
         int64_t before = rss(host.pid);
         json_t *result = ask(host.pid, "trim");
         int64_t released = before - rss(host.pid);
-        ck_assert_msg(released > (int64_t)(24 * MIB), "%s: %ld", subject->name, released);
+        ck_assert_msg(in_part || released > (int64_t)(24 * MIB), "%s: %ld", subject->name,
+                      released);
         assert_near(figure(result, "released_bytes"), released, 2 * MIB);
         if (plan != NULL) {
             assert_near(figure(plan, "reclaimable_bytes"), released, 3 * MIB);
             ck_assert_int_lt(figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes"), MIB);
         } else {
             assert_unsupported(host.pid, "trim --dry-run", subject->name);
-            assert_contains(notes_of(result), "running thread");
+            assert_contains(notes_of(result), in_part ? "larger than its own" : "running thread");
         }
         host_ask(&host, "fill");
         ck_assert_int_eq(host_finish(&host), 0);
@@ -143,7 +145,12 @@ START_TEST(diagnose_tells_free_pages_from_fragmentation)
                          subject < TRACKED);
         if (subject->counts_blocks) {
             free_pages(&host, subject);
-            assert_finding(host.pid, "reclaimable", 56 * MIB);
+            if (subject_trims_in_part(subject)) {
+                ck_assert_ptr_null(
+                    find_entry(ask(host.pid, "diagnose"), "findings", "kind", "reclaimable"));
+            } else {
+                assert_finding(host.pid, "reclaimable", 56 * MIB);
+            }
             host = subject_start(subject);
             host_ask(&host, "thin");
             assert_finding(host.pid, "fragmentation", 48 * MIB);

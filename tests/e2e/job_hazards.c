@@ -40,10 +40,14 @@ START_TEST(the_sampler_and_the_trim_work_on_each_allocator_that_counts)
         host_ask(&host, "fill");
         int64_t in_use = figure(parse(host_ask(&host, "drop")), "in_use_bytes");
         int64_t before = kernel_figure(host.pid, "status", "VmRSS");
-        ask(host.pid, "set timeline=1h trim_interval=20ms");
-        eventually(jobs_counter(host.pid, "auto_trims") == 1);
+        const char *notes = notes_of(ask(host.pid, "set timeline=1h trim_interval=20ms"));
+        bool in_part = subject_trims_in_part(subject);
+        ck_assert_int_eq(strstr(notes, "larger than its own") != NULL, in_part);
+        /* What cannot be predicted is tried again and again. */
+        eventually(in_part ? jobs_counter(host.pid, "auto_trims") >= 1
+                           : jobs_counter(host.pid, "auto_trims") == 1);
         int64_t fall = before - kernel_figure(host.pid, "status", "VmRSS");
-        ck_assert_int_gt(fall, 45 * MIB);
+        ck_assert_msg(in_part || fall > (int64_t)(45 * MIB), "%s: %ld", subject->name, fall);
         assert_near(jobs_counter(host.pid, "auto_trim_released_bytes"), fall, 2 * MIB);
         const json_t *column = jobs_column(ask(host.pid, "timeline"), "heap_in_use_bytes");
         assert_near(json_integer_value(json_array_get(column, 0)), in_use, MIB);

@@ -7,6 +7,11 @@ const struct subject subjects[SUBJECTS] = {
     {"mimalloc", "libmimalloc.so.2", "libmimalloc2.0", "heap stats:", false},
 };
 
+bool subject_trims_in_part(const struct subject *subject)
+{
+    return strcmp(subject->name, "tcmalloc") == 0 && getpagesize() > 8192;
+}
+
 struct host subject_start(const struct subject *subject)
 {
     return host_start(NO_DECAY "LD_PRELOAD=%s:" AGENT " " HOSTS "any_malloc", subject->library);

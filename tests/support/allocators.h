@@ -28,6 +28,8 @@ extern const struct subject subjects[SUBJECTS];
 #define TRACKED (subjects + 2)
 #define END (subjects + SUBJECTS)
 
+/* True if its trim may stop short: tcmalloc's does where pages are larger than its own. */
+bool subject_trims_in_part(const struct subject *subject);
 /* hosts/any_malloc.c, with the agent. */
 struct host subject_start(const struct subject *subject);
 /* Builds it in another way, as ./host. */
