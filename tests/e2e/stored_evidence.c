@@ -4,6 +4,7 @@
 
 #include "common/array.h"
 #include "tests/support/jobs.h"
+#include "tests/support/results.h"
 
 /* Of "leaker" after twice "leak 1" and a trim. Never replace it: a new format gets a folder of its
  * own. */
@@ -26,9 +27,8 @@ static void copy_old_set(void)
 START_TEST(a_set_of_the_first_format_opens)
 {
     const json_t *result = parse(hpcmd("analyze " OLD_SET " --json").out);
-    ck_assert_int_eq(
-        figure(jobs_named(json_object_get(result, "holders"), "leaker+0x40e0"), "retained_bytes"),
-        INT64_C(512) * 4088);
+    ck_assert_int_eq(figure(named(result, "holders", "leaker+0x40e0"), "retained_bytes"),
+                     INT64_C(512) * 4088);
     ck_assert_int_eq(figure(json_object_get(result, "summary"), "dump_at_bytes"), 2 * MIB);
     ck_assert_int_eq(figure(json_object_get(result, "stats"), "heap_in_use_bytes"), 2098400);
     ck_assert_int_eq(figure(json_object_get(result, "profile"), "interval_bytes"), 256 * KIB);
