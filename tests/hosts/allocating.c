@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "tests/hosts/machine.h"
 #include "tests/hosts/profiled/steps.h"
 
 enum {
@@ -174,7 +175,7 @@ static int count_hooks(void)
     return is_in_agent(malloc) + is_in_agent(free) + is_in_agent(mmap) +
            is_in_agent(allocator_in_data) + is_in_agent(dlsym(RTLD_DEFAULT, "malloc")) +
            is_in_agent(dlsym(RTLD_DEFAULT, "free")) + is_in_agent(dlsym(RTLD_DEFAULT, "dlclose")) +
-           is_in_agent(dlvsym(RTLD_DEFAULT, "dlclose", "GLIBC_2.2.5"));
+           is_in_agent(dlvsym(RTLD_DEFAULT, "dlclose", MACHINE_FIRST_GLIBC));
 }
 
 static void hooked(void)

@@ -9,6 +9,7 @@
 
 #define MACHINE_LIBRARIES "/usr/lib/aarch64-linux-gnu/"
 #define MACHINE_REGISTERS "tests/hosts/registers_aarch64.h"
+#define MACHINE_FIRST_GLIBC "GLIBC_2.17"
 
 enum {
     MACHINE_EPOLL_CALL = SYS_epoll_pwait,

@@ -9,6 +9,7 @@
 
 #define MACHINE_LIBRARIES "/usr/lib/x86_64-linux-gnu/"
 #define MACHINE_REGISTERS "tests/hosts/registers_x86_64.h"
+#define MACHINE_FIRST_GLIBC "GLIBC_2.2.5"
 
 enum {
     MACHINE_EPOLL_CALL = SYS_epoll_wait,
