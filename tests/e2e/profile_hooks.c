@@ -172,7 +172,7 @@ START_TEST(a_library_that_binds_to_another_allocator_keeps_it)
 
 START_TEST(an_allocator_inside_the_program_gives_a_note)
 {
-    profiling_build("allocating.c", "host", LIBRARIES "libjemalloc_pic.a -lm -lstdc++");
+    profiling_build("allocating.c", "host", LIBRARIES "libjemalloc_pic.a -lm -l:libstdc++.so.6");
     struct host host = start_recording("", "./host");
     assert_contains(notes_of(dump_after(&host, "forms")), "linked into the program");
 }
