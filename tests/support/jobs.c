@@ -23,14 +23,3 @@ const json_t *jobs_column(const json_t *timeline, const char *key)
     ck_assert_msg(json_is_array(column), "there is no column '%s'", key);
     return column;
 }
-
-const json_t *jobs_named(const json_t *list, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (strcmp(json_get_text(json_array_get(list, i), "name"), name) == 0) {
-            return json_array_get(list, i);
-        }
-    }
-    ck_abort_msg("no '%s' in %.3000s", name, json_dumps(list, JSON_ENCODE_ANY));
-    return NULL;
-}

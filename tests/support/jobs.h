@@ -10,5 +10,3 @@ int64_t jobs_counter(pid_t pid, const char *key);
 /* The last event of that name in a result of `timeline`, which must have one. */
 const json_t *jobs_event(const json_t *timeline, const char *name);
 const json_t *jobs_column(const json_t *timeline, const char *key);
-/* The first of `list` whose `name` is so, which must be there. */
-const json_t *jobs_named(const json_t *list, const char *name);
