@@ -9,10 +9,6 @@
 #include "common/os/text_win32.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "protocol/evidence.h"
-
-#define UNFINISHED ".part"
-#define AND_UNFINISHED(name) name, (name UNFINISHED)
 
 enum {
     PATH_LETTERS = 2048,
@@ -22,10 +18,6 @@ enum {
 struct path {
     wchar_t text[PATH_LETTERS];
 };
-
-static const char *const members[] = {
-    AND_UNFINISHED(EVIDENCE_HEAP), AND_UNFINISHED(EVIDENCE_PROFILE), AND_UNFINISHED(EVIDENCE_STATS),
-    AND_UNFINISHED(EVIDENCE_TIMELINE), AND_UNFINISHED(EVIDENCE_SUMMARY)};
 
 static HANDLE handle_of(int number)
 {
@@ -177,9 +169,9 @@ static bool add_set(const struct folder *folder, struct stored_set *stored, set_
 {
     int set = open_set(folder, stored->name);
     bool has_member = false;
-    for (size_t i = 0; set != CLOSED && i < COUNT_OF(members); i++) {
+    for (size_t i = 0; set != CLOSED && folder_members[i] != NULL; i++) {
         WIN32_FILE_ATTRIBUTE_DATA file;
-        struct path path = inside(set, members[i], "");
+        struct path path = inside(set, folder_members[i], "");
         if (GetFileAttributesExW(path.text, GetFileExInfoStandard, &file)) {
             stored->bytes += (uint64_t)file.nFileSizeHigh << 32 | file.nFileSizeLow;
             has_member = true;
@@ -221,8 +213,8 @@ void folder_remove(const struct folder *folder, const char *name)
     if (set == CLOSED) {
         return;
     }
-    for (size_t i = 0; i < COUNT_OF(members); i++) {
-        remove_file(set, members[i], "");
+    for (size_t i = 0; folder_members[i] != NULL; i++) {
+        remove_file(set, folder_members[i], "");
     }
     close_once(&set);
     struct path path = inside(folder->top, name, "");
@@ -240,7 +232,7 @@ bool folder_begin_set(struct folder *folder, const char *name, struct error *err
 bool folder_create(struct folder *folder, const char *name, struct error *err)
 {
     struct access access;
-    struct path path = inside(folder->set, name, UNFINISHED);
+    struct path path = inside(folder->set, name, FOLDER_UNFINISHED);
     if (!access_describe(&access, err)) {
         return false;
     }
@@ -269,7 +261,7 @@ void folder_flush(struct folder *folder)
 
 bool folder_commit(struct folder *folder, struct error *err)
 {
-    struct path unfinished = inside(folder->set, folder->file_name, UNFINISHED);
+    struct path unfinished = inside(folder->set, folder->file_name, FOLDER_UNFINISHED);
     struct path finished = inside(folder->set, folder->file_name, "");
     close_once(&folder->file);
     if (MoveFileExW(unfinished.text, finished.text, MOVEFILE_REPLACE_EXISTING)) {
@@ -284,6 +276,6 @@ void folder_discard(struct folder *folder)
 {
     if (folder->file != CLOSED) {
         close_once(&folder->file);
-        remove_file(folder->set, folder->file_name, UNFINISHED);
+        remove_file(folder->set, folder->file_name, FOLDER_UNFINISHED);
     }
 }
