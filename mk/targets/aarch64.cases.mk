@@ -26,12 +26,16 @@ NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
 NOT_EMULATED += optimized_stacks_are_whole_with_gcc_and_clang \
     classes_are_named_with_clang_at_a_fixed_address_and_a_static_runtime \
     an_installed_tree_finds_its_own_agent_and_can_be_linked figures_are_the_allocators_own
+# No systemd, and the shell's completions are not built:
+NOT_EMULATED += systemd_finds_no_fault_in_the_units every_released_command_and_option_is_there
 # No Prometheus or Go:
 NOT_EMULATED += the_alerts_fire_when_they_should_and_only_then absurd_values_harm_no_format \
     all_agents_make_one_valid_exposition_of_true_figures \
     stuck_processes_are_down_and_the_one_behind_them_still_answers \
     node_exporter_serves_the_file_whatever_a_process_calls_itself \
-    pprof_reports_the_known_amounts_of_known_functions pprof_gets_the_interval_and_the_notes
+    pprof_reports_the_known_amounts_of_known_functions pprof_gets_the_interval_and_the_notes \
+    after_a_baseline_the_table_and_the_files_hold_the_changes \
+    a_stripped_program_can_be_given_its_names_later
 # Hundreds of attaches and dumps of busy hosts would take hours:
 NOT_EMULATED += e2e/soak
 # The guest's files are in memory, have no holes and cannot leave the page cache:

@@ -31,7 +31,7 @@ GUEST_PARTS := $(GUEST)/$(FORM).cpio $(GUEST)/$(PAGES)/vmlinuz $(PRODUCTS) $(EMU
 EMULATE = /usr/bin/python3 tests/emulator/run.py --kernel $(GUEST)/$(PAGES) --cpu $(EMULATED_CPU) \
     --root $(GUEST)/$(FORM).cpio --classpath $(VISUALVM_JAR):$(BUILD)/tests/tools \
     $(if $(SHORT),--timeout 900) $(PRODUCTS) $(BUILD)/$(SONAME) $(EMULATED_PROGRAMS) \
-    agent/hpcmd.h tests/data tests/hosts
+    agent/hpcmd.h cli/fleet/exposition.c docs tests/data tests/hosts
 
 .PHONY: emulate run-emulated
 # make TARGET=aarch64 emulate SCRIPT=FILE runs a shell script of one's own there.

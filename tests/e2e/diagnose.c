@@ -1,5 +1,7 @@
 /* Every host here is attached by the command itself. */
 /* also: sanitized */
+#include <sys/prctl.h>
+
 #include "common/units.h"
 #include "tests/support/results.h"
 
@@ -139,11 +141,12 @@ START_TEST(growth_outside_malloc_is_found)
                                           {"global", "globals"},
                                           {"share", "shared memory"},
                                           {"thread stack", "stacks"}};
+    /* The hosts inherit this. A huge page has 32 MiB where a page has 16 KiB. */
+    ck_assert_int_eq(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
     for (size_t i = 0; i < 4; i++) {
         struct host host = host_start(HOSTS "faults");
         int64_t bytes = host_number(&host, "%s 20000000", ways[i][0]);
         json_t *finding = only_finding(host.pid, "outside_heap");
-        /* A huge page may round either end. */
         assert_near(figure(finding, "bytes"), bytes, 3 * MIB);
         assert_contains(json_get_text(finding, "summary"), ways[i][1]);
         host_finish(&host);

@@ -16,7 +16,8 @@ END_TEST
 
 START_TEST(the_rules_use_only_metrics_that_the_page_lists_and_the_cli_prints)
 {
-    assert_passes(shell("for name in $(grep -o 'hpcmd_[a-z_]*' " FOLDER "alerts.yml); do "
+    assert_passes(shell("names=$(grep -o 'hpcmd_[a-z_]*' " FOLDER "alerts.yml) && "
+                        "for name in $names; do "
                         "grep -q \"$name\" " SOURCE_DIR "/docs/fleet.md && "
                         "grep -q \"\\\"${name#hpcmd_}\\\"\" " SOURCE_DIR
                         "/cli/fleet/exposition.c || "

@@ -100,8 +100,7 @@ END_TEST
 START_TEST(the_calls_of_an_unrolled_loop_are_one_site)
 {
     ck_assert_str_eq(
-        shell("objdump --disassemble=keep_tables " KNOWN_SITES " | grep -c 'call.*malloc'").out,
-        "4\n");
+        shell("objdump --disassemble=keep_tables " KNOWN_SITES " | grep -c '<malloc@'").out, "4\n");
     json_t *result = ask(known_sites_profiled(KNOWN_SITES, NULL).pid, "profile_dump");
     json_t *site = site_of(result, 1000000);
     ck_assert_int_eq(figure(site, "live_blocks"), 100);
