@@ -36,8 +36,8 @@ NOT_EMULATED += the_alerts_fire_when_they_should_and_only_then absurd_values_har
     pprof_reports_the_known_amounts_of_known_functions pprof_gets_the_interval_and_the_notes \
     after_a_baseline_the_table_and_the_files_hold_the_changes \
     a_stripped_program_can_be_given_its_names_later
-# Hundreds of attaches and dumps of busy hosts would take hours:
-NOT_EMULATED += e2e/soak
+# Hundreds of attaches and dumps of busy hosts are too slow to emulate:
+NOT_EMULATED += e2e/soak two_hundred_dumps_of_six_allocating_threads_are_all_consistent
 # The guest's files are in memory, have no holes and cannot leave the page cache:
 NOT_EMULATED += blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file \
     a_dump_keeps_at_most_a_quarter_of_the_room_in_the_page_cache
