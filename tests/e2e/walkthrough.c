@@ -12,7 +12,7 @@ START_TEST(each_command_succeeds_and_prints_what_the_page_shows)
 {
     struct outcome run = shell("cp " SOURCE_DIR "/tests/hosts/growing.c . && " CONSOLE
                                " | sed -n 's/^\\$ //p' >commands && PATH=" CLI_DIR
-                               ":$PATH sh -e commands >printed 2>&1");
+                               ":$PATH LC_ALL=C.UTF-8 sh -e commands >printed 2>&1");
     ck_assert_msg(run.status == 0, "%s", shell("tail printed").out);
     shell("cat printed | " SHAPES " >real; " CONSOLE
           " | grep -Ev '^(```|\\$ | *\\.\\.\\.$)' | " SHAPES " >shown");
