@@ -7,8 +7,8 @@ RENAMES_libuv += $(foreach call,CreateNamedPipeW SetErrorMode, \
 $(DEPS)/lib/libuv.a: .EXTRA_PREREQS := mk/targets/windows.rules.mk
 
 # In a hook, what must be kept is the thread's last error. The C runtime's errno would allocate.
-$(BUILD)/obj/agent/agent/track/sampler.o: AGENT_FLAGS += -D_CRT_ERRNO_DEFINED \
-    -include agent/host/runtime_win32.h -D'errno=(*runtime_last_error())'
+$(BUILD)/obj/agent/agent/track/sampler.o: AGENT_FLAGS := -D_CRT_ERRNO_DEFINED \
+    -include agent/host/runtime_win32.h -D'errno=(*runtime_last_error())' $(AGENT_FLAGS)
 
 # libuv imports these libraries for parts that the agent never runs, and user32.dll for one changes
 # the process that loads it. Each such import is pointed at libuv_abort().
