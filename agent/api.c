@@ -89,7 +89,6 @@ static bool write_to_application(void *context, const void *data, size_t size, s
 
 static bool follow_call(struct call *call, const struct sink *sink, struct error *err)
 {
-
     for (enum call_event event = call_step(call); event != CALL_DONE; event = call_step(call)) {
         call_tick(call);
         if (event == CALL_WAITING) {
