@@ -183,6 +183,9 @@ static bool attempt(struct snapshot *snapshot, struct launch *launch,
         return false;
     }
     record_caller(launch, &context);
+    if (launch->may_trace) {
+        hold_watch(&launch->threads);
+    }
     if (pipe2(launch->pipe, O_CLOEXEC) != 0) {
         return error_errno(err, ERROR_FAILED, "cannot make a pipe for the snapshot");
     }

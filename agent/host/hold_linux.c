@@ -97,6 +97,11 @@ static void collect(struct host_thread *thread, uint64_t deadline_ns)
     }
 }
 
+void hold_watch(struct host_threads *threads)
+{
+    (void)threads;
+}
+
 void hold_threads(struct host_threads *threads, bool may_trace)
 {
     tracee_prepare_waiting();

@@ -22,6 +22,13 @@ struct mapping {
     uint64_t pss_bytes;
     uint64_t anonymous_bytes;
     uint64_t swap_bytes;
+    uint64_t shared_bytes;  /* of `rss_bytes`: other processes map these pages too */
+    uint64_t huge_bytes;    /* of `rss_bytes`: in transparent huge pages */
+    uint64_t hugetlb_bytes; /* resident, yet no part of `rss_bytes` */
+    bool is_hugetlb;
+    bool is_locked;
+    bool is_unforked;      /* MADV_DONTFORK */
+    bool is_wiped_on_fork; /* MADV_WIPEONFORK */
 };
 
 struct maps {

@@ -22,16 +22,39 @@ static struct mapping parse_heading(char *line)
     return mapping;
 }
 
+static void parse_flags(struct mapping *mapping, const char *flags)
+{
+    mapping->is_hugetlb = strstr(flags, " ht") != NULL;
+    mapping->is_locked = strstr(flags, " lo") != NULL;
+    mapping->is_unforked = strstr(flags, " dc") != NULL;
+    mapping->is_wiped_on_fork = strstr(flags, " wf") != NULL;
+}
+
 static void parse_figure(struct mapping *mapping, const char *line)
 {
-    if (text_starts_with(line, "Rss:")) {
-        mapping->rss_bytes = proc_number(line, "Rss");
-    } else if (text_starts_with(line, "Pss:")) {
-        mapping->pss_bytes = proc_number(line, "Pss");
-    } else if (text_starts_with(line, "Anonymous:")) {
-        mapping->anonymous_bytes = proc_number(line, "Anonymous");
-    } else if (text_starts_with(line, "Swap:")) {
-        mapping->swap_bytes = proc_number(line, "Swap");
+    const struct {
+        const char *key;
+        uint64_t *sum;
+    } figures[] = {
+        {"Rss", &mapping->rss_bytes},
+        {"Pss", &mapping->pss_bytes},
+        {"Anonymous", &mapping->anonymous_bytes},
+        {"Swap", &mapping->swap_bytes},
+        {"Shared_Clean", &mapping->shared_bytes},
+        {"Shared_Dirty", &mapping->shared_bytes},
+        {"AnonHugePages", &mapping->huge_bytes},
+        {"Shared_Hugetlb", &mapping->hugetlb_bytes},
+        {"Private_Hugetlb", &mapping->hugetlb_bytes},
+    };
+    size_t length = strcspn(line, ":");
+    for (size_t i = 0; i < COUNT_OF(figures); i++) {
+        if (strncmp(line, figures[i].key, length) == 0 && figures[i].key[length] == '\0') {
+            *figures[i].sum += proc_number(line, figures[i].key);
+            return;
+        }
+    }
+    if (text_starts_with(line, "VmFlags:")) {
+        parse_flags(mapping, line);
     }
 }
 

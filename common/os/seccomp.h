@@ -14,8 +14,9 @@ enum call_use {
     USE_LOADING = 2,
     USE_MINCORE = 4, /* the agent can do without these two */
     USE_PTRACE = 8,
-    USE_OLD_CALLS = 16, /* as USE_AGENT, but only with musl and with glibc before 2.34 */
-    USE_FILES = 32,     /* only for the option dump_at */
+    USE_OLD_CALLS = 16,  /* as USE_AGENT, but only with musl and with glibc before 2.34 */
+    USE_FILES = 32,      /* only for the option dump_at */
+    USE_MOVE_PAGES = 64, /* to ask where pages are; the agent can do without it */
 };
 
 struct seccomp_verdict {

@@ -41,7 +41,7 @@ static const struct known_call common_calls[] = {
     WITH(USE_OLD_CALLS, epoll_pwait, 0, -1), WITH(USE_OLD_CALLS, membarrier, 0, -1),
     UNTRIED(USE_OLD_CALLS, set_tid_address, 0, 0),
     UNTRIED(USE_OLD_CALLS, clone, 1, THREAD_FLAGS | CLONE_DETACHED),
-    WITH(USE_MINCORE, mincore, 0, -1),
+    WITH(USE_MINCORE, mincore, 0, -1), WITH(USE_MOVE_PAGES, move_pages, 0, -1),
     WITH(USE_PTRACE, ptrace, 0, -1), WITH(USE_PTRACE, waitid, 0, -1),
     WITH(USE_PTRACE, restart_syscall, 0, 0),
     WITH(USE_FILES, faccessat, 0, -1), WITH(USE_FILES, mkdirat, 0, -1),

@@ -143,7 +143,8 @@ static bool survives(unsigned uses)
 
 unsigned seccomp_probe(void)
 {
-    static const unsigned uses[] = {USE_AGENT, USE_MINCORE, USE_PTRACE, USE_OLD_CALLS, USE_FILES};
+    static const unsigned uses[] = {USE_AGENT,     USE_MINCORE, USE_PTRACE,
+                                    USE_OLD_CALLS, USE_FILES,   USE_MOVE_PAGES};
     unsigned deadly = 0;
     bool survives_all = survives(~0U);
     for (size_t i = 0; !survives_all && i < COUNT_OF(uses); i++) {

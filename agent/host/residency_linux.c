@@ -1,0 +1,199 @@
+/* No one call serves every process. A container's filter forbids move_pages(), a service's forbids
+ * mincore(), and a process that has dropped root may not open its own pagemap. The two that cannot
+ * tell the zero page from a real one are compared with the kernel's figure for the whole mapping.
+ */
+#include "agent/host/residency.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/host/sandbox.h"
+#include "common/os/proc.h"
+#include "common/os/system.h"
+#include "common/units.h"
+
+#define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+
+enum {
+    BATCH_PAGES = 256
+};
+
+enum page_state {
+    PAGE_ABSENT,
+    PAGE_RESIDENT,
+    PAGE_SHARED_OR_ZERO
+};
+
+static bool ask_nodes(uint64_t start, size_t count, unsigned char *states)
+{
+    uint64_t addresses[BATCH_PAGES];
+    int nodes[BATCH_PAGES];
+    for (size_t i = 0; i < count; i++) {
+        addresses[i] = start + i * system_page_size();
+    }
+    if (syscall(SYS_move_pages, 0, count, addresses, NULL, nodes, 0) != 0) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        states[i] = nodes[i] >= 0 ? PAGE_RESIDENT : PAGE_ABSENT;
+    }
+    return true;
+}
+
+static bool ask_pagemap(int pagemap, uint64_t start, size_t count, unsigned char *states)
+{
+    uint64_t entries[BATCH_PAGES];
+    size_t bytes = count * sizeof entries[0];
+    if (pread(pagemap, entries, bytes, (off_t)(start / system_page_size() * sizeof entries[0])) !=
+        (ssize_t)bytes) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        bool is_exclusive = (entries[i] & PAGEMAP_EXCLUSIVE) != 0;
+        unsigned char if_present = is_exclusive ? PAGE_RESIDENT : PAGE_SHARED_OR_ZERO;
+        states[i] = (entries[i] & PAGEMAP_PRESENT) != 0 ? if_present : PAGE_ABSENT;
+    }
+    return true;
+}
+
+static bool ask_mincore(uint64_t start, size_t count, unsigned char *states)
+{
+    if (mincore(peek_pointer(start), count * system_page_size(), states) != 0) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        states[i] = (states[i] & 1) != 0 ? PAGE_SHARED_OR_ZERO : PAGE_ABSENT;
+    }
+    return true;
+}
+
+static bool ask(const struct residency *residency, uint64_t start, size_t count,
+                unsigned char *states)
+{
+    switch (residency->method) {
+    case RESIDENCY_BY_NODE:
+        return sandbox_allows(USE_MOVE_PAGES) && ask_nodes(start, count, states);
+    case RESIDENCY_BY_PAGEMAP:
+        return ask_pagemap(residency->pagemap, start, count, states);
+    case RESIDENCY_BY_MINCORE:
+        return sandbox_allows(USE_MINCORE) && ask_mincore(start, count, states);
+    default:
+        return false;
+    }
+}
+
+void residency_open(struct residency *residency, const struct maps *smaps)
+{
+    *residency = (struct residency){.smaps = smaps, .pagemap = -1};
+    /* A page that is sure to be resident shows whether a method works. */
+    unsigned char state = PAGE_ABSENT;
+    uint64_t page = align_down((uintptr_t)&state, system_page_size());
+    while (residency->method != RESIDENCY_UNKNOWN &&
+           (!ask(residency, page, 1, &state) || state == PAGE_ABSENT)) {
+        if (++residency->method == RESIDENCY_BY_PAGEMAP) {
+            residency->pagemap = open(PROC_SELF "/pagemap", O_RDONLY | O_CLOEXEC);
+        }
+    }
+}
+
+void residency_close(struct residency *residency)
+{
+    if (residency->pagemap >= 0) {
+        close(residency->pagemap);
+    }
+}
+
+/* Fills the window from `start`, and stops at `end`. What was unmapped meanwhile is absent. */
+static void load_window(struct residency *residency, uint64_t start, uint64_t end)
+{
+    uint64_t page = system_page_size();
+    size_t count = min_u64((align_up(end, page) - start) / page, PAGES_WINDOW);
+    residency->window = (struct range){start, start + count * page};
+    for (size_t done = 0; done < count; done += BATCH_PAGES) {
+        size_t batch = min_u64(count - done, BATCH_PAGES);
+        if (!ask(residency, start + done * page, batch, residency->resident + done)) {
+            memset(residency->resident + done, PAGE_ABSENT, batch);
+        }
+    }
+}
+
+/* The kernel's figure tells how many of the unclear pages are real, though not which. They all
+ * count as what most of them are. */
+static void compare_with_kernel(struct residency *residency, const struct mapping *mapping)
+{
+    uint64_t page = system_page_size();
+    uint64_t bytes[PAGE_SHARED_OR_ZERO + 1] = {0};
+    residency->mapping = mapping;
+    residency->counts_shared = false;
+    if (residency->method == RESIDENCY_BY_PAGEMAP && mapping->shared_bytes == 0) {
+        return;
+    }
+    for (uint64_t at = mapping->start; at < mapping->end; at += page) {
+        if (!range_holds(residency->window, at)) {
+            load_window(residency, at, mapping->end);
+        }
+        bytes[residency->resident[(at - residency->window.start) / page]] += page;
+    }
+    uint64_t unclear = bytes[PAGE_SHARED_OR_ZERO];
+    uint64_t real =
+        min_u64(unclear, mapping->rss_bytes - min_u64(bytes[PAGE_RESIDENT], mapping->rss_bytes));
+    residency->counts_shared = real >= unclear - real;
+    residency->doubtful_bytes += min_u64(real, unclear - real);
+}
+
+static uint64_t count_in(struct residency *residency, const struct mapping *mapping,
+                         struct range range)
+{
+    uint64_t page = system_page_size();
+    if (mapping->rss_bytes == 0 || mapping->rss_bytes == mapping->end - mapping->start) {
+        return mapping->rss_bytes == 0 ? 0 : range.end - range.start;
+    }
+    if (range.start == mapping->start && range.end == mapping->end) {
+        return mapping->rss_bytes;
+    }
+    if (residency->method == RESIDENCY_UNKNOWN) {
+        residency->doubtful_bytes += min_u64(range.end - range.start, mapping->rss_bytes);
+        return 0;
+    }
+    if (residency->method != RESIDENCY_BY_NODE && mapping != residency->mapping) {
+        compare_with_kernel(residency, mapping);
+    }
+    uint64_t bytes = 0;
+    unsigned shift = (unsigned)__builtin_ctzll(page);
+    for (uint64_t at = range.start, next = 0; at < range.end; at = next) {
+        next = min_u64(align_down(at, page) + page, range.end);
+        if (!range_holds(residency->window, at)) {
+            load_window(residency, align_down(at, page),
+                        residency->looks_ahead ? mapping->end : range.end);
+        }
+        unsigned char state = residency->resident[(at - residency->window.start) >> shift];
+        if (state == PAGE_RESIDENT || (state == PAGE_SHARED_OR_ZERO && residency->counts_shared)) {
+            bytes += next - at;
+        }
+    }
+    return bytes;
+}
+
+uint64_t residency_count_bytes(struct residency *residency, struct range range)
+{
+    const struct maps *smaps = residency->smaps;
+    uint64_t bytes = 0;
+    size_t rank = ARRAY_RANK(&smaps->list, range.start);
+    for (size_t i = rank > 0 ? rank - 1 : 0;
+         i < smaps->list.count && smaps->list.items[i].start < range.end; i++) {
+        const struct mapping *mapping = &smaps->list.items[i];
+        struct range part = {max_u64(range.start, mapping->start),
+                             min_u64(range.end, mapping->end)};
+        bytes += part.start < part.end ? count_in(residency, mapping, part) : 0;
+    }
+    return bytes;
+}
+
+bool residency_is_sure(const struct residency *residency, uint64_t counted_bytes)
+{
+    return residency->doubtful_bytes <= max_u64(MIB, counted_bytes / 50);
+}
