@@ -31,6 +31,7 @@ struct launch {
     snapshot_work *work;
     void *context;
     struct host_threads threads;
+    struct maps smaps; /* the host's, from just before the pause */
     bool may_trace;
     pid_t host;
     char *stacks; /* the helper's, and above it the child's */
@@ -74,6 +75,16 @@ static void note_gaps(struct image *image, const struct launch *launch, uint64_t
     }
 }
 
+static uint64_t count_missing_bytes(const struct maps *smaps)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < smaps->list.count; i++) {
+        const struct mapping *mapping = &smaps->list.items[i];
+        bytes += mapping->is_unforked || mapping->is_wiped_on_fork ? mapping->anonymous_bytes : 0;
+    }
+    return bytes;
+}
+
 static int child_main(void *context)
 {
     const struct launch *launch = context;
@@ -92,7 +103,7 @@ static int child_main(void *context)
     faults_survive();
     channel_open(launch->pipe[1]);
 
-    struct image image = {0};
+    struct image image = {.missing_anonymous_bytes = count_missing_bytes(&launch->smaps)};
     struct error err;
     note_gaps(&image, launch, mapped_bytes);
     if (!image_read(&image, &launch->threads, &err) ||
@@ -260,7 +271,8 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
                             .may_trace = sandbox_allows(USE_PTRACE),
                             .host = getpid()};
     launch.stacks = memory_alloc_stack(2 * (size_t)STACK_BYTES);
-    bool ok = launch.stacks != NULL || error_no_memory(err);
+    bool ok = (launch.stacks != NULL || error_no_memory(err)) &&
+              maps_read(&launch.smaps, PROC_SELF, "smaps", err);
     bool torn = true;
     for (int i = 0; ok && torn; i++) {
         ok = attempt(snapshot, &launch, allocator, &torn, err);
@@ -272,6 +284,7 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
         }
     }
     memory_free_stack(launch.stacks);
+    maps_free(&launch.smaps);
     threads_free(&launch.threads);
     return ok;
 }

@@ -20,6 +20,8 @@ struct image {
     struct maps maps;
     ARRAY(struct image_module) modules; /* by address */
     const struct host_threads *threads;
+    /* Resident anonymous memory of the host that the image lacks, such as MADV_DONTFORK. */
+    uint64_t missing_anonymous_bytes;
     struct buffer notes; /* a line for each way in which what was read is partial */
 };
 
