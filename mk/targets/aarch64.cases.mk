@@ -17,7 +17,8 @@ SHORT_CASES := \
 NOT_EMULATED := e2e/heap_page e2e/profile_page e2e/timeline_page
 # No JVM, Node.js, nginx, PostgreSQL or curl:
 NOT_EMULATED += e2e/attach_services blocks_that_only_v8s_unforked_heap_holds_are_no_leaks \
-    nginx_has_no_leak postgresql_has_no_leak a_dump_of_node_has_the_bytes_in_use \
+    nginx_has_no_leak postgresql_loses_only_its_copy_of_environ \
+    a_dump_of_node_has_the_bytes_in_use \
     a_dump_of_a_jvm_has_the_bytes_in_use foreign_files_are_named_for_what_they_are
 # No Valgrind or heaptrack:
 NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \

@@ -15,10 +15,19 @@ static void prepare(void)
     ck_assert_int_eq(shell("cp " AGENT " libhpcmd.so").status, 0);
 }
 
-static void check_no_leak(pid_t pid)
+/* The one block that a program is known to lose, if `bytes` is not 0. */
+struct loss {
+    int64_t bytes;
+    bool may_be_hidden;
+};
+
+static void check_leaks(pid_t pid, struct loss loss)
 {
     json_t *result = ask(pid, "leaks");
-    ck_assert_msg(figure(result, "leaked_blocks") == 0, "%s", shown(result));
+    int64_t blocks = figure(result, "leaked_blocks");
+    bool is_exact =
+        blocks == (loss.bytes > 0 ? 1 : 0) && figure(result, "leaked_bytes") == loss.bytes;
+    ck_assert_msg(is_exact || (loss.may_be_hidden && blocks == 0), "%s", shown(result));
     ck_assert_int_gt(figure(result, "blocks"), 20);
     result = ask(pid, "diagnose");
     ck_assert_int_gt(json_array_size(json_object_get(result, "findings")), 0);
@@ -30,16 +39,16 @@ static void check_interpreter(const char *command)
     prepare();
     for (size_t i = 0; i < 2; i++) {
         struct host host = host_start("%s%s", environments[i], command);
-        check_no_leak(host.pid);
+        check_leaks(host.pid, (struct loss){0});
         ck_assert_int_eq(host_finish(&host), 0);
     }
 }
 
 /* `probe` succeeds once the server serves. */
-static void check_server(struct host server, const char *probe)
+static void check_server(struct host server, const char *probe, struct loss loss)
 {
     eventually(shell("%s", probe).status == 0);
-    check_no_leak(server.pid);
+    check_leaks(server.pid, loss);
     ck_assert_int_eq(shell("%s", probe).status, 0);
     kill(server.pid, SIGTERM);
     ck_assert_int_eq(host_finish(&server), 0);
@@ -67,7 +76,8 @@ START_TEST(nginx_has_no_leak)
           "server { listen unix:$PWD/socket; return 200; } }\" >nginx.conf");
     for (size_t i = 0; i < 2; i++) {
         check_server(host_spawn("%s/usr/sbin/nginx -e stderr -c $PWD/nginx.conf", environments[i]),
-                     "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | socat - UNIX:socket | grep 200");
+                     "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | socat - UNIX:socket | grep 200",
+                     (struct loss){0});
         shell("rm -f socket");
     }
 }
@@ -78,20 +88,33 @@ START_TEST(memcached_has_no_leak)
     prepare();
     for (size_t i = 0; i < 2; i++) {
         check_server(host_spawn("%smemcached -u nobody -s $PWD/socket", environments[i]),
-                     "printf 'set a 0 0 1\\r\\nx\\r\\n' | socat - UNIX:socket | grep STORED");
+                     "printf 'set a 0 0 1\\r\\nx\\r\\n' | socat - UNIX:socket | grep STORED",
+                     (struct loss){0});
     }
 }
 END_TEST
 
-START_TEST(postgresql_has_no_leak)
+/* save_ps_display_args() copies the array `environ`, and a later setenv() replaces that copy.
+ * Valgrind reports it as definitely lost too, and a copy of the argument of -D, hence PGDATA. */
+START_TEST(postgresql_loses_only_its_copy_of_environ)
 {
     prepare();
-    struct outcome made = shell(POSTGRES "initdb --no-sync -D data", "");
+    setenv("PGDATA", "data", 1);
+    /* A small copy would lie in a reused chunk, whose old address is still about. */
+    for (int i = 0; i < 30; i++) {
+        setenv(text("FILLER_%d", i), "1", 1);
+    }
+    struct outcome made = shell(POSTGRES "initdb --no-sync", "");
     ck_assert_msg(made.status == 0, "this test needs root and PostgreSQL: %s", made.err);
     for (size_t i = 0; i < 2; i++) {
-        check_server(host_spawn(POSTGRES "postgres -F -D data -k $PWD -c listen_addresses= 2>log",
-                                environments[i]),
-                     "/usr/lib/postgresql/*/bin/pg_isready -h $PWD");
+        int64_t variables =
+            atol(shell("exec env %senv -0 | tr -cd '\\0' | wc -c", environments[i]).out);
+        /* With the closing NULL. glibc's usable sizes are odd numbers of words. */
+        /* A stale word in a chunk that the attach reuses can still point to it. */
+        struct loss loss = {((variables + 1) | 1) * 8, .may_be_hidden = i == 0};
+        check_server(
+            host_spawn(POSTGRES "postgres -F -k $PWD -c listen_addresses= 2>log", environments[i]),
+            "/usr/lib/postgresql/*/bin/pg_isready -h $PWD", loss);
     }
 }
 END_TEST
@@ -100,5 +123,5 @@ int main(void)
 {
     return RUN_TESTS(blocks_that_only_pythons_pools_hold_are_no_leaks,
                      blocks_that_only_v8s_unforked_heap_holds_are_no_leaks, nginx_has_no_leak,
-                     memcached_has_no_leak, postgresql_has_no_leak);
+                     memcached_has_no_leak, postgresql_loses_only_its_copy_of_environ);
 }

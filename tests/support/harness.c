@@ -1,8 +1,10 @@
 #include "tests/support/harness.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -194,6 +196,42 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
     return remove(path);
 }
 
+/* What check, the makefiles and the runners of the ports pass on purpose. */
+static bool is_meant_for_tests(const char *variable)
+{
+    static const char *const patterns[] = {"CK_*",        "SOAK_*",           "JEMALLOC_ROUNDS=*",
+                                           "DEB=*",       "DIST=*",           "OLD_LIBC=*",
+                                           "OTHER_LIBC*", "HOST_PID_FOLDER=*"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (fnmatch(patterns[i], variable, 0) == 0) {
+            return true;
+        }
+    }
+    return ON_WINDOWS &&
+           (fnmatch("WINE*", variable, 0) == 0 || fnmatch("BUILD=*", variable, 0) == 0);
+}
+
+/* A caller's MALLOC_ARENA_MAX, LD_PRELOAD, TZ or locale would change what the tests see, and so
+ * does the mere number of variables. A runner puts its own tools first with TEST_TOOLS. */
+static void fix_environment(void)
+{
+    const char *tools = getenv("TEST_TOOLS");
+    char **given = environ;
+    environ = NULL;
+    for (; *given != NULL; given++) {
+        if (is_meant_for_tests(*given)) {
+            putenv(*given);
+        }
+    }
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+             tools != NULL ? tools : "", tools != NULL ? ":" : "");
+    setenv("PATH", path, 1);
+    if (ON_WINDOWS) {
+        setenv("LC_ALL", "C.UTF-8", 1);
+    }
+}
+
 int run_tests(const char *name, const TTest *const *tests, size_t count)
 {
     char folder[] = "/tmp/hpcmd-test-XXXXXX";
@@ -201,6 +239,8 @@ int run_tests(const char *name, const TTest *const *tests, size_t count)
         perror(folder);
         return 1;
     }
+    fix_environment();
+    setenv("HOME", folder, 1);
     Suite *suite = suite_create(name);
     /* A case for each test, so that CK_RUN_CASE=NAME runs one and CK_EXCLUDE_TAGS omits some. */
     for (size_t i = 0; i < count; i++) {

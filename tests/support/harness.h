@@ -79,7 +79,8 @@ void assert_near_at(const char *file, int line, const char *name, int64_t value,
         usleep(10000);                                                                             \
     }
 
-/* Runs the tests, each in an empty folder of its own that any user may write to. */
+/* Runs the tests, each in an empty folder of its own that any user may write to. They get a
+ * fixed environment, with only those of the caller's variables that are meant for them. */
 int run_tests(const char *name, const TTest *const *tests, size_t count);
 #define RUN_TESTS(...)                                                                             \
     run_tests(__FILE__, (const TTest *const[]){__VA_ARGS__},                                       \
