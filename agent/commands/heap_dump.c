@@ -58,6 +58,7 @@ static bool run(struct image *image, const json_t *params, json_t *result, struc
     json_put_figure(result, "heap_in_use_bytes", heap.totals.in_use_bytes);
     json_put_figure(result, "cached_bytes", heap.totals.cached_bytes);
     json_put_figure(result, "file_bytes", counted.bytes);
+    json_put_figure(result, "interval_bytes", heap.interval_bytes);
     heap_put_coverage(&heap, result);
     if (sampler_state() != NULL) {
         handler_put_modules(result, image);

@@ -1,11 +1,12 @@
 #include "agent/heap/dump.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/heap/channel.h"
 #include "agent/heap/stacks.h"
 #include "agent/heap/types.h"
-#include "agent/track/sampler.h"
 #include "protocol/capture.h"
 
 enum {
@@ -228,6 +229,16 @@ static void send_blocks(struct dump *dump)
     }
 }
 
+/* The formats have no field for these. */
+static void send_figure(struct dump *dump, const char *key, uint64_t value)
+{
+    char note[96];
+    if (value != FIGURE_UNKNOWN) {
+        snprintf(note, sizeof note, "figure: %s=%" PRIu64, key, value);
+        capture_note(&dump->writer, note, strlen(note));
+    }
+}
+
 /* So that the file says what the command's result says. */
 static void send_notes(struct dump *dump)
 {
@@ -235,12 +246,15 @@ static void send_notes(struct dump *dump)
          note = strchr(note, '\n') + 1) {
         capture_note(&dump->writer, note, strcspn(note, "\n"));
     }
+    send_figure(dump, "unexamined_bytes", dump->heap->coverage.unexamined_bytes);
+    send_figure(dump, "interval_bytes", dump->heap->interval_bytes);
 }
 
 bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
 {
-    struct dump dump = {
-        .heap = heap, .with_contents = with_contents, .is_profiled = sampler_state() != NULL};
+    struct dump dump = {.heap = heap,
+                        .with_contents = with_contents,
+                        .is_profiled = heap->interval_bytes != FIGURE_UNKNOWN};
     if (!capture_begin(&dump.writer, sink, err)) {
         return false;
     }

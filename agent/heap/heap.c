@@ -1,11 +1,14 @@
 #include "agent/heap/heap.h"
 
+#include <string.h>
+
 #include "agent/heap/unforked.h"
 #include "agent/host/ended.h"
 #include "agent/host/guest.h"
 #include "agent/host/memory.h"
 #include "agent/host/tls.h"
 #include "agent/track/sampler.h"
+#include "protocol/coverage.h"
 
 bool heap_prepare(struct error *err)
 {
@@ -82,9 +85,64 @@ static void withdraw_inherited_table(void *context, const struct ended_thread *t
     withdraw_tls_table(context, ownership.is_ours ? thread->pointer : 0);
 }
 
+/* For an allocator that the agent can call, though no module's symbols showed it. */
+static void add_other(struct coverage *coverage, const char *allocator)
+{
+    bool is_known = strcmp(coverage->listed.allocator, allocator) == 0;
+    for (size_t i = 0; i < coverage->unlisted_count; i++) {
+        is_known = is_known || strcmp(coverage->unlisted[i].allocator, allocator) == 0;
+    }
+    if (!is_known && coverage->unlisted_count < MAX_UNLISTED_HEAPS) {
+        coverage->unlisted[coverage->unlisted_count++] = (struct heap_name){allocator, NULL};
+    }
+}
+
+static void note_unlisted(const struct heap *heap)
+{
+    const struct coverage *coverage = &heap->coverage;
+    struct buffer note = {0};
+    buffer_printf(&note, "%sonly %s's blocks are listed, and the process also has",
+                  heap->is_complete ? COVERAGE_NOTE "partial: " : "", coverage->listed.allocator);
+    for (size_t i = 0; i < coverage->unlisted_count; i++) {
+        buffer_printf(&note, "%s %s", i > 0 ? "," : "", coverage->unlisted[i].allocator);
+        if (coverage->unlisted[i].module != NULL) {
+            buffer_printf(&note, " in %s", coverage->unlisted[i].module);
+        }
+    }
+    if (coverage->unexamined_bytes != FIGURE_UNKNOWN) {
+        buffer_printf(&note, "; %s of anonymous memory is in no listed heap",
+                      units_bytes(coverage->unexamined_bytes).text);
+    }
+    image_note(heap->image, "%s", buffer_text(&note));
+    buffer_free(&note);
+}
+
+static void find_coverage(struct heap *heap)
+{
+    struct coverage *coverage = &heap->coverage;
+    coverage->listed.allocator = allocator_active()->name;
+    coverage_find(coverage, heap->image, &heap->roots, &heap->tracked, heap->index.bytes);
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        add_other(coverage, allocator_other(i)->name);
+    }
+    if (!heap->is_complete) {
+        double percent = 0;
+        tracked_note(heap->image, heap->index.blocks, heap->index.bytes);
+        if (heap->index.bytes > heap->totals.in_use_bytes &&
+            !tracked_percent(heap->index.bytes, &percent)) {
+            heap->totals.in_use_bytes = FIGURE_UNKNOWN;
+        }
+    }
+    if (coverage->unlisted_count > 0) {
+        note_unlisted(heap);
+    }
+}
+
 bool heap_load(struct heap *heap, struct image *image, struct error *err)
 {
     *heap = (struct heap){.image = image};
+    heap->interval_bytes =
+        sampler_state() != NULL ? sampler_state()->options.interval : FIGURE_UNKNOWN;
     pages_open(&heap->pages, true);
     if (!list_blocks(heap, err) || !index_seal(&heap->index, err)) {
         return false;
@@ -93,30 +151,40 @@ bool heap_load(struct heap *heap, struct image *image, struct error *err)
         withdraw_tls_table(heap, guest_pointer(role));
     }
     ended_each(image, withdraw_inherited_table, heap);
-    if (!heap->is_complete) {
-        tracked_note(image, heap->index.blocks, heap->index.bytes);
+    if (!roots_find(image, &heap->index, &heap->roots, err)) {
+        return false;
     }
-    return roots_find(image, &heap->index, &heap->roots, err) &&
-           unforked_add_root(image, &heap->index, &heap->roots, err);
+    /* Before any root is added that lies in our own memory. */
+    find_coverage(heap);
+    return unforked_add_root(image, &heap->index, &heap->roots, err);
+}
+
+static json_t *push_heap(json_t *list, struct heap_name name)
+{
+    json_t *entry = json_push_object(list);
+    json_put_text(entry, "allocator", name.allocator);
+    if (name.module != NULL) {
+        json_put_text(entry, "module", name.module);
+    }
+    return entry;
 }
 
 void heap_put_coverage(const struct heap *heap, json_t *result)
 {
+    const struct coverage *coverage = &heap->coverage;
+    const char *if_walked = coverage->unlisted_count > 0 ? "partial" : "complete";
+    json_put_text(result, "coverage", heap->is_complete ? if_walked : tracked_coverage());
     double percent = 0;
-    json_put_text(result, "coverage", heap->is_complete ? "complete" : tracked_coverage());
     if (!heap->is_complete && tracked_percent(heap->index.bytes, &percent)) {
         json_put_real(result, "coverage_percent", percent);
         json_put_figure(result, "heap_in_use_bytes", heap->totals.in_use_bytes);
     }
-}
-
-bool heap_next_root_part(const struct heap *heap, struct range *rest, struct range *part)
-{
-    const range_list *blocks = &heap->tracked;
-    size_t next = ARRAY_RANK(blocks, rest->start);
-    /* No two of them touch, so a gap follows each. */
-    part->start = next > 0 ? max_u64(rest->start, blocks->items[next - 1].end) : rest->start;
-    part->end = next < blocks->count ? min_u64(rest->end, blocks->items[next].start) : rest->end;
-    rest->start = part->end;
-    return part->start < part->end;
+    json_put_figure(result, "unexamined_bytes", coverage->unexamined_bytes);
+    json_t *listed = push_heap(json_put_array(result, "heaps"), coverage->listed);
+    json_put_figure(listed, "blocks", heap->index.blocks);
+    json_put_figure(listed, "bytes", heap->index.bytes);
+    json_t *others = coverage->unlisted_count > 0 ? json_put_array(result, "unlisted_heaps") : NULL;
+    for (size_t i = 0; i < coverage->unlisted_count; i++) {
+        push_heap(others, coverage->unlisted[i]);
+    }
 }

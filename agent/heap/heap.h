@@ -1,6 +1,7 @@
 /* The heap of a snapshot: its blocks, its roots, and after heap_mark() what is reachable. */
 #pragma once
 
+#include "agent/heap/coverage.h"
 #include "agent/heap/index.h"
 #include "agent/heap/roots.h"
 #include "agent/heap/tracked.h"
@@ -21,6 +22,8 @@ struct heap {
     struct block_index index;
     struct walk_totals totals;
     bool is_complete; /* if not, the blocks are the profiler's */
+    struct coverage coverage;
+    uint64_t interval_bytes; /* the profiler's, or FIGURE_UNKNOWN if it does not run */
     root_list roots;
     range_list tracked; /* the profiler's blocks, which lie within the roots' ranges */
     struct pages pages;
@@ -33,10 +36,15 @@ struct heap {
 bool heap_prepare(struct error *err);
 bool heap_load(struct heap *heap, struct image *image, struct error *err);
 bool heap_mark(struct heap *heap, struct error *err);
-/* Adds `coverage` and, for a partial heap, what is known of its share. */
+/* Adds `coverage`, the heaps, and what is known of the memory that is not listed. */
 void heap_put_coverage(const struct heap *heap, json_t *result);
+
 /* Takes the next part that is in no block off `rest`, which is of a root's range. */
-bool heap_next_root_part(const struct heap *heap, struct range *rest, struct range *part);
+static inline bool heap_next_root_part(const struct heap *heap, struct range *rest,
+                                       struct range *part)
+{
+    return tracked_next_gap(&heap->tracked, rest, part);
+}
 
 static inline bool heap_is_live(const struct heap *heap, struct block_ref block)
 {

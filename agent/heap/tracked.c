@@ -184,6 +184,16 @@ bool tracked_walk(const struct image *image, const struct heap_visitor *visitor,
     return ok || error_no_memory(err);
 }
 
+bool tracked_next_gap(const range_list *covered, struct range *rest, struct range *gap)
+{
+    size_t next = ARRAY_RANK(covered, rest->start);
+    /* No two of them touch, so a gap follows each. */
+    gap->start = next > 0 ? max_u64(rest->start, covered->items[next - 1].end) : rest->start;
+    gap->end = next < covered->count ? min_u64(rest->end, covered->items[next].start) : rest->end;
+    rest->start = gap->end;
+    return gap->start < gap->end;
+}
+
 const char *tracked_coverage(void)
 {
     return sampler_state()->options.interval == 0 ? "tracked" : "sampled";
@@ -194,9 +204,9 @@ bool tracked_percent(uint64_t bytes, double *percent)
     if (in_use_bytes == FIGURE_UNKNOWN || in_use_bytes == 0) {
         return false;
     }
-    /* The heap may have grown between the reading and the snapshot. */
-    *percent = 100 * (double)min_u64(bytes, in_use_bytes) / (double)in_use_bytes;
-    return true;
+    /* The heap may have grown between the reading and the snapshot, or blocks were freed unseen. */
+    *percent = 100 * (double)bytes / (double)in_use_bytes;
+    return *percent < 100.05;
 }
 
 void tracked_note(struct image *image, uint64_t blocks, uint64_t bytes)

@@ -13,9 +13,11 @@ void tracked_prepare(void);
  * gets what the blocks occupy, by address. */
 bool tracked_walk(const struct image *image, const struct heap_visitor *visitor,
                   range_list *covered, struct walk_totals *totals, struct error *err);
+/* Takes the next part that is in none of the `covered` ranges off `rest`. */
+bool tracked_next_gap(const range_list *covered, struct range *rest, struct range *gap);
 /* "tracked" or "sampled". */
 const char *tracked_coverage(void);
-/* False if the allocator does not tell how much is in use. */
+/* False if the allocator does not tell how much is in use, or tells of less than `bytes`. */
 bool tracked_percent(uint64_t bytes, double *percent);
 /* Says how much of the heap these blocks are. */
 void tracked_note(struct image *image, uint64_t blocks, uint64_t bytes);

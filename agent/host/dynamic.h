@@ -23,3 +23,4 @@ const char *dynamic_name(const struct dynamic *tables, size_t index);
 struct range dynamic_candidates(const struct dynamic *tables, const char *name);
 /* NULL unless the module defines it. */
 const ElfW(Sym) * dynamic_find(const struct dynamic *tables, const char *name);
+bool dynamic_imports(const struct dynamic *tables, const char *name);

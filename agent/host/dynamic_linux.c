@@ -82,3 +82,22 @@ const ElfW(Sym) * dynamic_find(const struct dynamic *tables, const char *name)
     }
     return NULL;
 }
+
+static bool has_undefined(const struct dynamic *tables, struct range indices, const char *name)
+{
+    const ElfW(Sym) *symbols = dynamic_table(tables, tables->values[DT_SYMTAB]);
+    for (size_t i = indices.start; symbols != NULL && i < indices.end; i++) {
+        if (symbols[i].st_shndx == SHN_UNDEF && strcmp(dynamic_name(tables, i), name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool dynamic_imports(const struct dynamic *tables, const char *name)
+{
+    /* The GNU table leaves out the first symbols, and most imports are among those. */
+    const uint32_t *header = dynamic_table(tables, tables->gnu_hash);
+    return has_undefined(tables, (struct range){0, header != NULL ? header[1] : 0}, name) ||
+           has_undefined(tables, dynamic_candidates(tables, name), name);
+}

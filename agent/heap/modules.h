@@ -1,0 +1,23 @@
+/* A snapshot's ELF modules as the loader sees them. A thread may have been in the midst of loading
+ * or unloading one, so nothing here trusts what it reads.
+ */
+#pragma once
+
+#include "agent/host/image.h"
+
+typedef ARRAY(uint64_t) address_list;
+
+bool modules_defines(const struct image_module *module, const char *symbol);
+bool modules_imports(const struct image_module *module, const char *symbol);
+/* True for any copy of the agent. */
+bool modules_is_agent(const struct image_module *module);
+
+struct loader {
+    const struct image_module *module; /* NULL if it was not found */
+    address_list link_maps; /* of the program's namespace, in the order in which it is searched */
+};
+
+/* False if there is no memory. Free `link_maps` whatever the result. */
+bool modules_read_loader(const struct image *image, struct loader *loader);
+/* NULL if the image lacks it. */
+const struct image_module *modules_of_link_map(const struct image *image, uint64_t link_map);
