@@ -4,9 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A figure is FIGURE_UNKNOWN if there is none or it cannot be read. */
+/* A figure is FIGURE_UNKNOWN if there is none or it cannot be read. The cache is the page cache
+ * and the reclaimable slab. */
 struct memory_limit {
-    uint64_t limit_bytes; /* the lowest limit of the cgroup and its visible ancestors */
+    uint64_t limit_bytes; /* the lowest limit of the cgroup and its ancestors, memory.high too */
     uint64_t room_bytes;  /* the least room under any of those or in the machine; cache is room */
     uint64_t used_bytes;  /* of `limit_bytes`, by all in that cgroup and without the cache */
 };

@@ -8,25 +8,34 @@
 #include <unistd.h>
 
 #include "common/os/proc.h"
+#include "common/os/system.h"
 #include "common/text.h"
 #include "common/units.h"
 
 struct cgroup_version {
     const char *filesystem;
     const char *controller; /* as /proc/PID/cgroup lists it */
-    const char *limit_file;
+    const char *limit_files[2];
     const char *usage_file;
-    const char *cache_keys[2];
+    const char *cache_keys[3];
+    const char *kernel_file; /* where the slab is not told apart from other kernel memory */
 };
 
 /* Where both are mounted, memory is under version 1 or not listed there at all. */
 static const struct cgroup_version versions[] = {
     {"cgroup",
      "memory",
-     "memory.limit_in_bytes",
+     {"memory.limit_in_bytes"},
      "memory.usage_in_bytes",
-     {"total_inactive_file", "total_active_file"}},
-    {"cgroup2", "", "memory.max", "memory.current", {"inactive_file", "active_file"}},
+     {"total_inactive_file", "total_active_file"},
+     "memory.kmem.usage_in_bytes"},
+    /* Past memory.high nothing is killed, but every process there is throttled to a crawl. */
+    {"cgroup2",
+     "",
+     {"memory.max", "memory.high"},
+     "memory.current",
+     {"inactive_file", "active_file", "slab_reclaimable"},
+     NULL},
 };
 
 static bool list_has(char *list, const char *wanted)
@@ -90,34 +99,103 @@ static size_t find_folder(char *cursor, const struct cgroup_version *version, co
     return 0;
 }
 
+/* No limit is "max" in version 2 and nearly 2^63 in version 1. */
+static uint64_t unless_unlimited(uint64_t value)
+{
+    return value < UINT64_C(1) << 62 ? value : FIGURE_UNKNOWN;
+}
+
 static uint64_t read_bytes(struct buffer *text, const char *folder, const char *file)
 {
     char *rest = NULL;
     uint64_t value =
         proc_read(text, "%s/%s", folder, file) ? strtoull(text->data, &rest, 10) : FIGURE_UNKNOWN;
-    /* No limit is "max" in version 2 and nearly 2^63 in version 1. */
-    return rest == text->data || value >= UINT64_C(1) << 62 ? FIGURE_UNKNOWN : value;
+    return rest != text->data ? unless_unlimited(value) : FIGURE_UNKNOWN;
 }
 
-typedef void group_visitor(void *context, const struct cgroup_version *version, const char *folder,
-                           struct buffer *text);
+struct group {
+    const struct cgroup_version *version;
+    const char *folder;
+    bool is_top; /* of those that the mount shows */
+};
 
-static void apply_group(void *context, const struct cgroup_version *version, const char *folder,
-                        struct buffer *text)
+typedef void group_visitor(void *context, struct group group, struct buffer *text);
+
+static uint64_t read_limit(struct group group, struct buffer *text)
 {
+    const char *const *files = group.version->limit_files;
+    uint64_t limit = FIGURE_UNKNOWN;
+    for (size_t i = 0; i < COUNT_OF(group.version->limit_files) && files[i] != NULL; i++) {
+        limit = min_u64(limit, read_bytes(text, group.folder, files[i]));
+    }
+    /* Version 1 tells the limit of the ancestors that a container does not see, though not their
+     * use. Only the true root, which has no limit, has a release_agent. */
+    if (group.is_top && group.version == &versions[0] &&
+        !proc_exists("%s/release_agent", group.folder) &&
+        proc_read(text, "%s/memory.stat", group.folder)) {
+        limit =
+            min_u64(limit, unless_unlimited(proc_number(text->data, "hierarchical_memory_limit")));
+    }
+    return limit;
+}
+
+/* Free pages in the lists of each CPU, which MemFree leaves out. They can be hundreds of MiB. */
+static uint64_t read_per_cpu_free(struct buffer *text)
+{
+    static const char key[] = " count:";
+    uint64_t pages = 0;
+    const char *at = proc_read(text, "/proc/zoneinfo") ? strstr(text->data, key) : NULL;
+    for (; at != NULL; at = strstr(at + 1, key)) {
+        pages += strtoull(at + strlen(key), NULL, 10);
+    }
+    return pages * system_page_size();
+}
+
+/* Version 1 has one figure for slab, stacks, page tables and pipes. Whatever of it exceeds all the
+ * kernel memory of the machine that cannot be reclaimed must be reclaimable slab. */
+static uint64_t read_least_reclaimable_slab(struct group group, struct buffer *text)
+{
+    static const char *const others[] = {"MemFree",      "Active",  "Inactive", "Unevictable",
+                                         "SReclaimable", "Hugetlb", "Balloon"};
+    uint64_t kernel = read_bytes(text, group.folder, group.version->kernel_file);
+    if (kernel == FIGURE_UNKNOWN || !proc_read(text, "/proc/meminfo")) {
+        return 0;
+    }
+    uint64_t fixed = proc_number(text->data, "MemTotal");
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        uint64_t bytes = proc_number(text->data, others[i]);
+        fixed -= bytes != FIGURE_UNKNOWN ? min_u64(bytes, fixed) : 0;
+    }
+    uint64_t reclaimable = proc_number(text->data, "SReclaimable");
+    uint64_t unreclaimable = proc_number(text->data, "SUnreclaim");
+    /* A container's meminfo may be made up, and need not add up. */
+    if (kernel <= unreclaimable || fixed < unreclaimable) {
+        return 0;
+    }
+    fixed = max_u64(fixed - min_u64(read_per_cpu_free(text), fixed), unreclaimable);
+    return kernel > fixed ? min_u64(kernel - fixed, reclaimable) : 0;
+}
+
+static void apply_group(void *context, struct group group, struct buffer *text)
+{
+    const struct cgroup_version *version = group.version;
     struct memory_limit *least = context;
-    uint64_t limit = read_bytes(text, folder, version->limit_file);
+    uint64_t limit = read_limit(group, text);
     least->limit_bytes = min_u64(least->limit_bytes, limit);
-    uint64_t used =
-        limit != FIGURE_UNKNOWN ? read_bytes(text, folder, version->usage_file) : FIGURE_UNKNOWN;
+    uint64_t used = limit != FIGURE_UNKNOWN ? read_bytes(text, group.folder, version->usage_file)
+                                            : FIGURE_UNKNOWN;
     if (used == FIGURE_UNKNOWN) {
         return;
     }
-    if (proc_read(text, "%s/memory.stat", folder)) {
-        for (size_t i = 0; i < COUNT_OF(version->cache_keys); i++) {
+    if (proc_read(text, "%s/memory.stat", group.folder)) {
+        for (size_t i = 0; i < COUNT_OF(version->cache_keys) && version->cache_keys[i] != NULL;
+             i++) {
             uint64_t cache = proc_number(text->data, version->cache_keys[i]);
             used -= cache != FIGURE_UNKNOWN ? min_u64(cache, used) : 0;
         }
+    }
+    if (version->kernel_file != NULL) {
+        used -= min_u64(read_least_reclaimable_slab(group, text), used);
     }
     least->room_bytes = min_u64(least->room_bytes, limit - min_u64(used, limit));
     least->used_bytes = limit == least->limit_bytes ? used : least->used_bytes;
@@ -140,8 +218,8 @@ static bool each_group(const char *folder, const char *viewer, group_visitor *vi
         /* One outside the viewer's cgroup namespace has a path that leads up. */
         is_shown = top > 0 && !text_starts_with(group, "/..");
         while (top > 0) {
-            visit(context, &versions[i], path, &text);
             char *slash = strrchr(path + top, '/');
+            visit(context, (struct group){&versions[i], path, slash == NULL}, &text);
             if (slash == NULL) {
                 break;
             }
@@ -167,12 +245,10 @@ bool limit_read_other(const char *folder, struct memory_limit *least)
     return each_group(folder, PROC_SELF, apply_group, least);
 }
 
-static void check_oom_group(void *context, const struct cgroup_version *version, const char *folder,
-                            struct buffer *text)
+static void check_oom_group(void *context, struct group group, struct buffer *text)
 {
-    (void)version;
     bool *is_killed_whole = context;
-    *is_killed_whole = *is_killed_whole || read_bytes(text, folder, "memory.oom.group") == 1;
+    *is_killed_whole = *is_killed_whole || read_bytes(text, group.folder, "memory.oom.group") == 1;
 }
 
 bool limit_kills_whole_cgroup(const char *folder)

@@ -94,6 +94,34 @@ START_TEST(version_1_wins_where_it_has_the_memory_controller)
 }
 END_TEST
 
+START_TEST(version_2_counts_memory_high_as_a_limit_and_reclaimable_slab_as_room)
+{
+    put("cgroup", "0::/a");
+    put("mountinfo", V2_MOUNT);
+    put("tree/a/memory.max", "max");
+    put("tree/a/memory.high", "1000");
+    put("tree/a/memory.current", "900");
+    expect(1000, 100);
+    put("tree/a/memory.stat", "slab_reclaimable 700\nslab_unreclaimable 50\nslab 750");
+    expect(1000, 800);
+    put("tree/a/memory.max", "500");
+    expect(500, 300);
+}
+END_TEST
+
+START_TEST(version_1_has_the_limit_of_an_ancestor_that_is_not_shown)
+{
+    put("cgroup", "4:memory:/pod/box");
+    put("mountinfo", "32 1 0:28 /pod/box old rw - cgroup none rw,memory");
+    put("old/memory.limit_in_bytes", "9223372036854771712");
+    put("old/memory.usage_in_bytes", "600");
+    put("old/memory.stat", "hierarchical_memory_limit 9223372036854771712");
+    expect(FIGURE_UNKNOWN, FIGURE_UNKNOWN);
+    put("old/memory.stat", "hierarchical_memory_limit 1000");
+    expect(1000, 400);
+}
+END_TEST
+
 START_TEST(missing_or_garbled_files_give_no_limit)
 {
     expect(FIGURE_UNKNOWN, FIGURE_UNKNOWN);
@@ -107,6 +135,8 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(
+        version_2_counts_memory_high_as_a_limit_and_reclaimable_slab_as_room,
+        version_1_has_the_limit_of_an_ancestor_that_is_not_shown,
         the_use_is_that_of_the_cgroup_with_the_lowest_limit, oom_group_counts_in_any_ancestor,
         version_2_takes_the_least_of_all_ancestors_and_counts_cache_as_room,
         a_container_sees_its_limit_at_the_top_of_the_mount,
