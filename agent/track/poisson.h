@@ -1,12 +1,11 @@
 /* Sampling by bytes. Each byte is picked with the same small chance, and a block is a sample if
- * one of its bytes is. The agent may not need libm, so the two functions are written out.
+ * one of its bytes is. The agent may not need libm, so the logarithm is written out.
  */
 #pragma once
 
 #include <stdint.h>
 
+#include "common/poisson.h"
+
 /* How many bytes pass before the next one is picked. `state` is any seed. */
 uint64_t poisson_next_gap(uint64_t *state, uint64_t interval);
-/* How many blocks of this size one sample stands for. A block counts as one byte more than it
- * has, so that an empty one can be picked. With interval 0, it is 1. */
-double poisson_weight(uint64_t size, uint64_t interval);
