@@ -3,15 +3,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/analyze/answer.h"
 #include "cli/analyze/dump/reader.h"
 #include "cli/analyze/evidence.h"
 #include "cli/analyze/growth.h"
-#include "cli/analyze/holders.h"
-#include "cli/analyze/parts.h"
 #include "cli/analyze/path.h"
 #include "cli/analyze/report.h"
 #include "cli/analyze/stored.h"
-#include "cli/analyze/treemap.h"
 #include "cli/files/output.h"
 #include "cli/render/census.h"
 #include "cli/render/console.h"
@@ -47,26 +45,6 @@ struct analysis {
     json_t *page_data;
 };
 
-static bool put_census(const struct graph *graph, json_t *result, struct error *err)
-{
-    struct census census = {0};
-    for (uint32_t block = 0; block < graph_blocks(graph); block++) {
-        const struct shape *shape = graph_shape(graph, block);
-        census_add(&census, &(struct heap_block){.address = graph->addresses.items[block],
-                                                 .size = shape->size,
-                                                 .type = shape->type,
-                                                 .reach = graph->reach.items[block]});
-    }
-    struct census_names names = {graph->types.items, false};
-    bool ok = census_put_leaks(&census, names, result, err);
-    /* Both lists use this key for what they leave out. */
-    json_put_figure(result, "omitted_leaked_bytes", json_get_figure(result, "omitted_bytes"));
-    json_object_del(result, "omitted_bytes");
-    ok = ok && census_put_types(&census, names, result, err);
-    census_free(&census);
-    return ok;
-}
-
 /* `page_data` is NULL unless it is to get the tree. */
 static bool examine(const struct analysis *analysis, const char *file, json_t *result,
                     json_t *page_data, struct error *err)
@@ -83,13 +61,19 @@ static bool examine(const struct analysis *analysis, const char *file, json_t *r
     json_put_text(result, "file", file);
     bool ok = dump_read(file, graph, result, err);
     if (address != FIGURE_UNKNOWN) {
-        ok = ok && path_put(graph, address, result, err);
+        ok = ok && answer_check_whole(graph, err) && path_put(graph, address, result, err);
     } else {
-        ok = ok && put_census(graph, result, err) && holders_put(graph, SIZE_MAX, result, err) &&
-             (page_data == NULL || treemap_put(graph, page_data, err));
+        ok = ok && answer_put_holders(graph, SIZE_MAX, result, page_data, err) &&
+             (page_data == NULL || answer_check_whole(graph, err)) &&
+             answer_put_types_and_leaks(graph, result, err);
     }
     graph_free(graph);
     return ok;
+}
+
+static bool both_have(const json_t *result, const json_t *base, const char *key)
+{
+    return json_object_get(result, key) != NULL && json_object_get(base, key) != NULL;
 }
 
 static bool compare_with_base(const struct analysis *analysis, struct error *err)
@@ -97,11 +81,15 @@ static bool compare_with_base(const struct analysis *analysis, struct error *err
     json_t *result = analysis->result;
     json_t *base = json_object();
     bool ok = examine(analysis, analysis->base, base, NULL, err) &&
-              census_put_growth(result, base, err) && growth_put_holders(result, base, err);
+              census_put_growth(result, base, err) &&
+              (!both_have(result, base, "holders") || growth_put_holders(result, base, err));
     json_put_text(result, "base", analysis->base);
-    json_object_set_new(result, "leaked_bytes_delta",
-                        json_integer(json_integer_value(json_object_get(result, "leaked_bytes")) -
-                                     json_integer_value(json_object_get(base, "leaked_bytes"))));
+    if (both_have(result, base, "leaked_bytes")) {
+        json_object_set_new(
+            result, "leaked_bytes_delta",
+            json_integer(json_integer_value(json_object_get(result, "leaked_bytes")) -
+                         json_integer_value(json_object_get(base, "leaked_bytes"))));
+    }
     size_t i = 0;
     const json_t *note = NULL;
     json_array_foreach (json_object_get(base, "notes"), i, note) {
@@ -136,10 +124,15 @@ static void render(const struct analysis *analysis, struct buffer *out)
         return;
     }
     census_render_types(result, rows, out);
-    buffer_printf(out, "\n");
-    (analysis->base != NULL ? report_growth : report_holders)(result, rows, out);
-    buffer_printf(out, "\n");
-    census_render_leaks(result, rows, out);
+    if (json_object_get(result, analysis->base != NULL ? "holder_growth" : "holders") != NULL) {
+        buffer_printf(out, "\n");
+        (analysis->base != NULL ? report_growth : report_holders)(result, rows, out);
+    }
+    if (json_object_get(result, "groups") != NULL) {
+        buffer_printf(out, "\n");
+        census_render_leaks(result, rows, out);
+    }
+    census_render_unexamined(result, out);
     if (analysis->wants_page) {
         buffer_printf(out, "\nWrote %s\n", json_get_text(result, "html"));
     }

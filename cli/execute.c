@@ -8,6 +8,7 @@
 #include "cli/fleet/crowd.h"
 #include "cli/help.h"
 #include "cli/render/console.h"
+#include "cli/skipped.h"
 #include "common/os/system.h"
 #include "common/version.h"
 
@@ -125,6 +126,7 @@ static bool print_result(const struct task *task, const struct invocation *step,
 {
     if (json_get_flag(step->common, "json")) {
         json_put_figure(result, "pid", (uint64_t)session_pid(task->session));
+        skipped_put(task->session, result);
         return console_json(result_stream(step), result, err);
     }
     struct buffer text = {0};

@@ -42,9 +42,13 @@ static void append_options(struct buffer *out, const char *heading,
 
 static void append_command(struct buffer *out, const struct command_spec *command)
 {
+    const char *operands = command_operands(command);
+    const char *options = command->options != NULL ? " [OPTIONS]" : "";
+    /* What follows "--" is another program's. */
+    bool options_first = text_starts_with(operands, " -- ");
     buffer_printf(out, "Usage: hpcmd %s%s%s%s\n\n", command->operands != NULL ? "" : "TARGET ",
-                  command->name, command_operands(command),
-                  command->options != NULL ? " [OPTIONS]" : "");
+                  command->name, options_first ? options : operands,
+                  options_first ? operands : options);
     table_wrap(out, 0, command->summary);
     table_wrap(out, 0, command->details != NULL ? command->details : "");
     if (command->impact_note != NULL) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/attach/library.h"
+#include "cli/render/console.h"
 #include "common/buffer.h"
 
 /* Behind what is there: a sanitizer or an allocator must stay first. */
@@ -35,6 +36,10 @@ bool launch_program(char **program, const char *options, struct error *err)
     }
     if (!extend_variable("LD_PRELOAD", ":", library, err)) {
         return false;
+    }
+    /* The programs that it starts may still get the agent. */
+    if (!library_check_program(program[0], err)) {
+        console_notice("%s; running it without", err->message);
     }
     execvp(program[0], program);
     return error_errno(err, ERROR_FAILED, "cannot run %s", program[0]);

@@ -5,8 +5,10 @@
 #include "cli/files/streams.h"
 #include "cli/help.h"
 #include "cli/list.h"
+#include "cli/memory.h"
 #include "cli/render/console.h"
 #include "cli/run.h"
+#include "cli/skipped.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -118,6 +120,9 @@ static enum exit_status run_commands(struct run *run)
         error_set(&run->err, ERROR_USAGE, "the target comes before the command");
         error_hint(&run->err, "for example: %s", command_find(word_at(run, 0))->example);
     }
+    if (ok) {
+        skipped_tell(&sessions);
+    }
     enum exit_status status = renewal != EXIT_DONE ? renewal : conclude(run, ok);
     status = ok ? execute_script(&script, &sessions) : status;
     sessions_free(&sessions);
@@ -173,6 +178,7 @@ int main(int count, char **arguments)
                                                        : run_program(arguments + 2, &run.err));
     } else {
         streams_prepare();
+        memory_start_guard();
         run.common = json_object();
         bool ok = arguments_take_common(&run.words, run.common, &run.err);
         run.as_json = json_get_flag(run.common, "json");

@@ -57,6 +57,10 @@ static void put_commands(const struct command_spec *command)
 {
     for (; command->name != NULL; command++) {
         printf(".SS \"%s", command->name);
+        /* What follows "--" is another program's, so the options' place has to be shown. */
+        if (strncmp(command_operands(command), " -- ", 4) == 0) {
+            put_escaped(" [OPTIONS]");
+        }
         put_escaped(command_operands(command));
         fputs("\"\n", stdout);
         put_prose(command->summary);

@@ -3,12 +3,16 @@
 
 #include "cli/analyze/parts.h"
 #include "cli/analyze/spread.h"
-#include "protocol/census.h"
+#include "cli/memory.h"
 
 enum {
     /* Every so-manieth address is kept a second time, in an array that fits the cache. */
     LANDMARK_BLOCKS = 32,
     BATCH = 32,
+    /* An address, a shape, a reach and a first edge. */
+    LEAST_BYTES_PER_BLOCK = 17,
+    /* So few are not worth a look at the limit. */
+    UNASKED_BLOCKS = 100000,
     /* Leaves the numbers above it to the holders. */
     MAX_BLOCKS = 2000000000,
 };
@@ -78,6 +82,9 @@ uint32_t graph_block_at(const struct graph *graph, uint64_t address)
 
 bool graph_mark_leaked(struct graph *graph, uint64_t address)
 {
+    if (graph->is_shed) {
+        return true;
+    }
     uint32_t block = graph_block_at(graph, address);
     if (block != NO_NODE) {
         graph->reach.items[block] = REACH_LEAKED;
@@ -111,6 +118,47 @@ static uint32_t find_shape(struct graph *graph, const struct heap_block *block)
     }
 }
 
+static void free_pointers(struct graph *graph)
+{
+    ARRAY_FREE(&graph->first_edge);
+    ARRAY_FREE(&graph->edges);
+    ARRAY_FREE(&graph->offsets);
+    ARRAY_FREE(&graph->origins);
+    ARRAY_FREE(&graph->targets);
+    ARRAY_FREE(&graph->landmarks);
+    memory_free(graph->dominators.node);
+    memory_free(graph->dominators.dominator);
+    graph->dominators = (struct dominators){0};
+}
+
+static void free_blocks(struct graph *graph)
+{
+    ARRAY_FREE(&graph->addresses);
+    ARRAY_FREE(&graph->shape_of);
+    ARRAY_FREE(&graph->reach);
+    ARRAY_FREE(&graph->shapes);
+    id_map_free(&graph->shape_by_key);
+}
+
+void graph_count_blocks(const struct graph *graph, struct census *census)
+{
+    for (uint32_t block = 0; block < graph_blocks(graph); block++) {
+        const struct shape *shape = graph_shape(graph, block);
+        census_add(census, &(struct heap_block){.address = graph->addresses.items[block],
+                                                .size = shape->size,
+                                                .type = shape->type,
+                                                .reach = graph->reach.items[block]});
+    }
+}
+
+void graph_shed(struct graph *graph)
+{
+    free_pointers(graph);
+    graph_count_blocks(graph, &graph->census);
+    free_blocks(graph);
+    graph->is_shed = true;
+}
+
 static bool on_begin(void *context, const struct heap_catalog *catalog, struct error *err)
 {
     struct graph *graph = context;
@@ -123,6 +171,8 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
             return error_no_memory(err);
         }
     }
+    graph->is_shed =
+        catalog->blocks > UNASKED_BLOCKS && catalog->blocks > memory_room() / LEAST_BYTES_PER_BLOCK;
     return true;
 }
 
@@ -149,6 +199,19 @@ static bool add_pointers(struct graph *graph, const struct heap_block *block)
     return true;
 }
 
+static bool add_block(struct graph *graph, const struct heap_block *block)
+{
+    uint32_t shape = find_shape(graph, block);
+    /* The address comes last, since it makes the block count. */
+    return shape != NO_NODE &&
+           (graph->addresses.count % LANDMARK_BLOCKS != 0 ||
+            ARRAY_PUSH(&graph->landmarks, block->address)) &&
+           ARRAY_PUSH(&graph->shape_of, shape) &&
+           ARRAY_PUSH(&graph->reach, (uint8_t)block->reach) &&
+           ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->targets.count) &&
+           add_pointers(graph, block) && ARRAY_PUSH(&graph->addresses, block->address);
+}
+
 static bool on_block(void *context, const struct heap_block *block, struct error *err)
 {
     struct graph *graph = context;
@@ -157,15 +220,13 @@ static bool on_block(void *context, const struct heap_block *block, struct error
         return error_set(err, ERROR_UNSUPPORTED,
                          "a heap of over 2 billion blocks or 4 billion pointers is too large");
     }
-    uint32_t shape = find_shape(graph, block);
-    return (shape != NO_NODE &&
-            (graph->addresses.count % LANDMARK_BLOCKS != 0 ||
-             ARRAY_PUSH(&graph->landmarks, block->address)) &&
-            ARRAY_PUSH(&graph->addresses, block->address) && ARRAY_PUSH(&graph->shape_of, shape) &&
-            ARRAY_PUSH(&graph->reach, (uint8_t)block->reach) &&
-            ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->targets.count) &&
-            add_pointers(graph, block)) ||
-           error_no_memory(err);
+    if (!graph->is_shed && !add_block(graph, block)) {
+        graph_shed(graph);
+    }
+    if (graph->is_shed) {
+        census_add(&graph->census, block);
+    }
+    return !graph->census.failed || error_no_memory(err);
 }
 
 /* Leaves room for `more` items, so that the holders do not move the array again. */
@@ -216,15 +277,24 @@ static bool on_end(void *context, struct error *err)
 {
     struct graph *graph = context;
     const struct heap_catalog *catalog = graph->catalog;
+    if (graph->is_shed) {
+        return true;
+    }
     if (!resolve_targets(graph) || !roots_lead_to_blocks(graph)) {
         return error_set(err, ERROR_PROTOCOL, "a reference leads to no block");
     }
     if (!ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->edges.count)) {
-        return error_no_memory(err);
+        graph_shed(graph);
+        return true;
     }
     SPREAD(&graph->first_edge, catalog->roots.count + 1);
     SPREAD(&graph->shape_of, 0);
-    return roots_attach(graph, catalog) || error_no_memory(err);
+    if (roots_attach(graph, catalog)) {
+        graph->knows_leaks = true;
+    } else {
+        graph_shed(graph);
+    }
+    return true;
 }
 
 struct graph *graph_new(void)
@@ -232,6 +302,7 @@ struct graph *graph_new(void)
     struct graph *graph = memory_alloc(sizeof *graph);
     if (graph != NULL) {
         graph->name_numbers = json_object();
+        graph->knows_leaks = true;
     }
     return graph;
 }
@@ -239,6 +310,11 @@ struct graph *graph_new(void)
 void graph_keep_offsets(struct graph *graph)
 {
     graph->keeps_offsets = true;
+}
+
+void graph_expect_leak_list(struct graph *graph)
+{
+    graph->knows_leaks = false;
 }
 
 struct heap_consumer graph_consumer(struct graph *graph)
@@ -254,17 +330,12 @@ void graph_free(struct graph *graph)
     for (size_t i = 0; i < graph->types.count; i++) {
         catalog_free_type(&graph->types.items[i]);
     }
-    void *owned[] = {
-        graph->addresses.items,  graph->shape_of.items,      graph->reach.items,
-        graph->first_edge.items, graph->edges.items,         graph->offsets.items,
-        graph->holders.items,    graph->origins.items,       graph->shapes.items,
-        graph->types.items,      (void *)graph->names.items, graph->targets.items,
-        graph->landmarks.items,  graph->dominators.node,     graph->dominators.dominator,
-    };
-    for (size_t i = 0; i < COUNT_OF(owned); i++) {
-        memory_free(owned[i]);
-    }
-    id_map_free(&graph->shape_by_key);
+    free_pointers(graph);
+    free_blocks(graph);
+    census_free(&graph->census);
+    ARRAY_FREE(&graph->holders);
+    ARRAY_FREE(&graph->types);
+    memory_free((void *)graph->names.items);
     json_decref(graph->name_numbers);
     memory_free(graph);
 }

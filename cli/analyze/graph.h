@@ -9,10 +9,13 @@ struct graph;
 struct graph *graph_new(void);
 void graph_free(struct graph *graph);
 
-/* Fills the graph. It can be asked once the consumer's `end` has succeeded. */
+/* Fills the graph. It can be asked once the consumer's `end` has succeeded. A graph that
+ * outgrows the memory is shed: from then on it only counts the blocks; see answer.h. */
 struct heap_consumer graph_consumer(struct graph *graph);
 /* Before the first block: also keep where each pointer lies, which only path_put() needs. */
 void graph_keep_offsets(struct graph *graph);
+/* Before the first block: the blocks come as live, and graph_mark_leaked() follows. */
+void graph_expect_leak_list(struct graph *graph);
 /* Before `end`: says of a block that came earlier that it leads a lost structure. False if no
  * block starts at `address`. */
 bool graph_mark_leaked(struct graph *graph, uint64_t address);

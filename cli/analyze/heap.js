@@ -126,6 +126,9 @@ function showFigures() {
   const figures = [["In use", formatBytes(data.bytes)], ["Blocks", formatCount(data.blocks)],
                    ["Held", formatBytes(data.held_bytes)],
                    ["Leaked", formatBytes(data.leaked_bytes)]];
+  if (data.unexamined_bytes !== undefined) {
+    figures.push(["Not examined", formatBytes(data.unexamined_bytes)]);
+  }
   if (data.base) {
     figures.push(["Growth", signed(formatBytes)(data.bytes_delta)]);
   }
@@ -144,7 +147,7 @@ function showTables() {
                   ...growth("retained_bytes_delta"),
                   number("Retains", "retained_bytes", formatBytes), share("retained_bytes"),
                   number("Blocks", "retained_blocks", formatCount)];
-  if (data.base) {
+  if (data.holder_growth) {
     byId("growth").hidden = false;
     addTable(byId("growth"), holder, data.holder_growth, "No holder has grown or shrunk.");
   }

@@ -1,7 +1,7 @@
 #include "cli/analyze/holders.h"
 
 #include "cli/analyze/accounts.h"
-#include "protocol/origin.h"
+#include "cli/analyze/sites.h"
 
 enum {
     LISTED_TYPES = 5,
@@ -62,33 +62,32 @@ static bool list_accounts(struct listing *listing, size_t top, json_t *result)
     return ok;
 }
 
-/* Sums the listed holders' blocks by name or, of those that have a stack, by type. */
-static bool tally_blocks(const struct listing *listing, bool by_site, struct tallies *tallies)
+/* Sums the listed holders' blocks by name. */
+static bool tally_blocks(const struct listing *listing, struct tallies *tallies)
 {
     const struct graph *graph = listing->graph;
     for (uint32_t at = 1; at < graph->dominators.count; at++) {
         uint32_t node = graph->dominators.node[at];
         const struct shape *shape = node < graph_blocks(graph) ? graph_shape(graph, node) : NULL;
-        if (shape == NULL || listing->entries[listing->accounts.of[at]] == NULL ||
-            (by_site && graph->types.items[shape->type].frames.count == 0)) {
+        if (shape == NULL || listing->entries[listing->accounts.of[at]] == NULL) {
             continue;
         }
-        struct tally *tally =
-            tallies_find(tallies, listing->accounts.of[at], by_site ? shape->type : shape->name);
+        struct tally *tally = tallies_find(tallies, listing->accounts.of[at], shape->name);
         if (tally == NULL) {
             return false;
         }
         tally->bytes += shape->size;
         tally->blocks++;
     }
-    tallies_sort(tallies);
     return true;
 }
 
-static bool list_types(const struct listing *listing)
+static bool list_types_and_sites(const struct listing *listing, json_t *result)
 {
     struct tallies tallies = {0};
-    bool ok = tally_blocks(listing, false, &tallies);
+    bool ok = tally_blocks(listing, &tallies) &&
+              sites_put(listing->graph, &listing->accounts, listing->entries, &tallies, result);
+    tallies_sort(&tallies);
     for (size_t i = 0; ok && i < tallies.list.count; i++) {
         const struct tally *tally = &tallies.list.items[i];
         json_t *types = json_object_get(listing->entries[tally->owner], "types");
@@ -97,26 +96,6 @@ static bool list_types(const struct listing *listing)
             json_put_text(entry, "name", listing->graph->names.items[tally->item]);
             json_put_figure(entry, "blocks", tally->blocks);
             json_put_figure(entry, "bytes", tally->bytes);
-        }
-    }
-    tallies_free(&tallies);
-    return ok;
-}
-
-static bool list_sites(const struct listing *listing)
-{
-    const struct graph *graph = listing->graph;
-    bool has_stacks = false;
-    for (size_t i = 0; i < graph->types.count; i++) {
-        has_stacks = has_stacks || graph->types.items[i].frames.count > 0;
-    }
-    struct tallies tallies = {0};
-    bool ok = !has_stacks || tally_blocks(listing, true, &tallies);
-    for (size_t i = 0; ok && i < tallies.list.count; i++) {
-        const struct tally *tally = &tallies.list.items[i];
-        json_t *entry = listing->entries[tally->owner];
-        if (json_array_size(json_object_get(entry, "sites")) < ORIGIN_LISTED_SITES) {
-            origin_add(entry, &graph->types.items[tally->item], tally->blocks, tally->bytes);
         }
     }
     tallies_free(&tallies);
@@ -211,8 +190,7 @@ bool holders_put(struct graph *graph, size_t top, json_t *result, struct error *
     bool ok = accounts_settle(&listing.accounts, graph);
     listing.entries = (json_t **)memory_alloc(listing.accounts.list.count * sizeof(json_t *));
     ok = ok && listing.entries != NULL && list_accounts(&listing, top, result) &&
-         list_types(&listing) && list_sites(&listing) &&
-         (!listing.has_shared || list_sharers(&listing));
+         list_types_and_sites(&listing, result) && (!listing.has_shared || list_sharers(&listing));
     memory_free((void *)listing.entries);
     accounts_free(&listing.accounts);
     return ok || error_no_memory(err);

@@ -5,7 +5,7 @@
 #include "protocol/json.h"
 
 /* Adds `holders`, the `top` largest: `name`, `kind`, `retained_bytes`, `retained_blocks`, `types`,
- * and where blocks have allocation stacks, `sites`.
+ * and where blocks have allocation stacks, `sites`, scaled by the result's `interval_bytes`.
  *
  * A global or a mapping retains the blocks that no other global or mapping leads to, and a thread
  * those that nothing else leads to. The rest of what can be reached is listed with the kind

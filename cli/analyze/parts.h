@@ -7,7 +7,7 @@
 
 #include "cli/analyze/graph.h"
 #include "common/id_map.h"
-#include "protocol/json.h"
+#include "protocol/census.h"
 
 #define NO_NODE UINT32_MAX
 #define NO_OFFSET UINT32_MAX
@@ -62,6 +62,11 @@ struct graph {
     ARRAY(const char *) names; /* each text once */
     struct dominators dominators;
     bool keeps_offsets;
+    bool knows_leaks; /* whether each block's reach is right */
+
+    /* Once the graph has been shed, only these and `types` are left. */
+    bool is_shed;
+    struct census census;
 
     /* Private to graph.c. */
     const struct heap_catalog *catalog;
@@ -90,6 +95,10 @@ static inline const struct shape *graph_shape(const struct graph *graph, uint32_
 uint32_t graph_block_at(const struct graph *graph, uint64_t address);
 uint32_t graph_block_around(const struct graph *graph, uint64_t address);
 uint32_t graph_name(struct graph *graph, const char *text);
+
+void graph_count_blocks(const struct graph *graph, struct census *census);
+/* Counts the blocks into `census`, and frees them and their pointers. */
+void graph_shed(struct graph *graph);
 
 /* roots.c: adds the holders and the source to the blocks, and settles each block's reach. */
 bool roots_attach(struct graph *graph, const struct heap_catalog *catalog);

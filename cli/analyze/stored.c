@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/analyze/dump/capture.h"
+#include "cli/analyze/dump/figures.h"
 #include "cli/profile/formats.h"
 #include "cli/profile/text.h"
 #include "cli/render/resident.h"
@@ -156,6 +157,7 @@ static bool convert_capture(const char *path, struct output *output, json_t *res
         input_no_memory(&input);
     } else if (is_capture) {
         dump_read_capture(&input, hprof_writer_consumer(writer), result);
+        figures_take_from_notes(result);
     }
     *err = input.failure;
     bool ok = !input.failed && (is_capture || refuse_conversion(path, err));

@@ -15,3 +15,5 @@ enum libc_family {
 bool library_find(enum libc_family family, char path[PATH_MAX], struct error *err);
 /* The C library that execvp() would start `program` with; in doubt, that of /bin/sh. */
 enum libc_family library_family_of_program(const char *program);
+/* Fails if it can tell that LD_PRELOAD will have no effect on `program` or its interpreter. */
+bool library_check_program(const char *program, struct error *err);

@@ -8,6 +8,7 @@
 
 struct process {
     pid_t pid;
+    pid_t parent_pid;    /* 0 if unknown */
     pid_t inner_pid;     /* as it sees itself */
     pid_t live_tid;      /* the main thread, or another if that has ended */
     uint64_t start_time; /* tells it from a later process with the same pid */

@@ -59,6 +59,7 @@ static bool read_process(struct process *process, struct buffer *text, struct er
         return error_hint(err, "give the pid %d", group);
     }
     process->inner_pid = proc_innermost_id(text->data, "NStgid", pid);
+    process->parent_pid = (pid_t)proc_number(text->data, "PPid");
     process->uid = (uid_t)proc_number(text->data, "Uid");
     process->rss_bytes = proc_number(text->data, "VmRSS");
     process->threads = proc_number(text->data, "Threads");

@@ -7,6 +7,10 @@
 #include "common/text.h"
 #include "common/units.h"
 
+enum {
+    MAX_ANCESTORS = 256
+};
+
 static struct session new_session(void)
 {
     return (struct session){.client.endpoint.fd = -1};
@@ -24,9 +28,46 @@ static bool has_name(const struct process *process, const char *name)
     return matches;
 }
 
+static bool is_our_ancestor(pid_t pid)
+{
+    struct process ancestor = {.parent_pid = process_parent_pid()};
+    struct error ignored;
+    for (int depth = 0; depth < MAX_ANCESTORS && ancestor.parent_pid != pid; depth++) {
+        if (ancestor.parent_pid == 0 || !process_find(ancestor.parent_pid, &ancestor, &ignored)) {
+            return false;
+        }
+    }
+    return ancestor.parent_pid == pid;
+}
+
+/* Another hpcmd, or a shell or sudo on its way to one, has the name only as a target. */
+static bool runs_hpcmd_on(const struct process *process, const char *name)
+{
+    struct buffer command = {0};
+    struct buffer words = {0};
+    process_append_command(process, &command);
+    buffer_printf(&words, "hpcmd %s", name);
+    bool found = strstr(buffer_text(&command), buffer_text(&words)) != NULL;
+    buffer_free(&command);
+    buffer_free(&words);
+    return found;
+}
+
+static void count_skipped(const struct process *process, const char *name, struct skipped *skipped)
+{
+    if (name == NULL || process->is_kernel_thread || process->state == 'Z' ||
+        is_our_ancestor(process->pid) || runs_hpcmd_on(process, name)) {
+        return;
+    }
+    if (skipped->count < COUNT_OF(skipped->first_pids)) {
+        skipped->first_pids[skipped->count] = process->pid;
+    }
+    skipped->count++;
+}
+
 /* `name` may be NULL. */
 static bool find_listening(const char *name, size_t keep_open, session_list *sessions,
-                           struct error *err)
+                           struct skipped *skipped, struct error *err)
 {
     pid_list pids = {0};
     struct endpoint_cache cache = {0};
@@ -35,11 +76,13 @@ static bool find_listening(const char *name, size_t keep_open, session_list *ses
         struct session session = new_session();
         struct error cause = {0};
         if (pids.items[i] == getpid() || !process_find(pids.items[i], &session.process, &cause) ||
-            session.process.threads < 2 || (name != NULL && !has_name(&session.process, name))) {
+            (name != NULL && !has_name(&session.process, name))) {
             continue;
         }
         enum endpoint_status status =
-            endpoint_find(&session.process, &cache, &session.client.endpoint, &cause);
+            session.process.threads < 2
+                ? ENDPOINT_ABSENT
+                : endpoint_find(&session.process, &cache, &session.client.endpoint, &cause);
         if (status == ENDPOINT_FOUND && sessions->count >= keep_open) {
             channel_close(session.client.endpoint.fd);
             session.client.endpoint.fd = -1;
@@ -50,7 +93,12 @@ static bool find_listening(const char *name, size_t keep_open, session_list *ses
          */
         if (status == ENDPOINT_FOUND || (status == ENDPOINT_FAILED && cause.code == ERROR_BUSY)) {
             ok = ARRAY_PUSH(sessions, session) || error_no_memory(err);
+        } else {
+            count_skipped(&session.process, name, skipped);
         }
+    }
+    for (size_t i = 0; i < sessions->count; i++) {
+        sessions->items[i].skipped = *skipped;
     }
     ARRAY_FREE(&pids);
     buffer_free(&cache.table);
@@ -59,13 +107,14 @@ static bool find_listening(const char *name, size_t keep_open, session_list *ses
 
 bool sessions_find_listening(session_list *sessions, struct error *err)
 {
-    return find_listening(NULL, 0, sessions, err);
+    return find_listening(NULL, 0, sessions, &(struct skipped){0}, err);
 }
 
 static bool select_by_name(const char *name, size_t keep_open, session_list *sessions,
                            struct error *err)
 {
-    if (!find_listening(name, keep_open, sessions, err)) {
+    struct skipped skipped = {0};
+    if (!find_listening(name, keep_open, sessions, &skipped, err)) {
         return false;
     }
     if (sessions->count > 0) {
@@ -76,6 +125,12 @@ static bool select_by_name(const char *name, size_t keep_open, session_list *ses
     } else {
         error_set(err, ERROR_UNREACHABLE,
                   "no process with a listening agent has '%.200s' in its command line", name);
+    }
+    if (skipped.count > 0) {
+        return error_hint(err,
+                          "%zu without one %s, such as %d; give a pid, or start the program with: "
+                          "hpcmd run -- PROGRAM",
+                          skipped.count, skipped.count == 1 ? "does" : "do", skipped.first_pids[0]);
     }
     return error_hint(err, "give a pid, or start the program with: hpcmd run -- PROGRAM");
 }

@@ -3,11 +3,18 @@
 
 #include "cli/client/client.h"
 
+/* The processes that a name matches, but in which no agent answers us. */
+struct skipped {
+    size_t count;
+    pid_t first_pids[5];
+};
+
 struct session {
     struct process process; /* pid 0 behind a socket's path in a pid namespace that we do not see */
     const char *path;       /* NULL unless the target was a socket's path */
     bool may_attach;
-    bool has_failed; /* a command, which ends the script for this process */
+    bool has_failed;        /* a command, which ends the script for this process */
+    struct skipped skipped; /* the same in all sessions of a target */
     struct client client;
     json_t *hello; /* NULL while not connected */
 };

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "cli/analyze/holders.h"
+#include "cli/analyze/answer.h"
 #include "cli/commands/view.h"
 #include "cli/diagnose/findings.h"
 #include "cli/diagnose/survey.h"
@@ -12,6 +12,15 @@ enum {
     INDENT = SIZE_COLUMNS + 2
 };
 
+static void copy_notes(json_t *stats, const json_t *from)
+{
+    size_t i = 0;
+    json_t *note = NULL;
+    json_array_foreach (json_object_get(from, "notes"), i, note) {
+        json_put_note(stats, "%s", json_is_string(note) ? json_string_value(note) : "");
+    }
+}
+
 static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct error *err)
 {
     struct graph *graph = graph_new();
@@ -22,15 +31,15 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     json_put_text(task->params, "format", "capture");
     json_t *dump =
         task_capture(task, "heap_dump", task->params, block_survey_consumer(&survey), err);
-    bool ok = dump != NULL && holders_put(graph, HOLDERS, blocks, err);
-    size_t i = 0;
-    json_t *note = NULL;
-    json_array_foreach (json_object_get(dump, "notes"), i, note) {
-        json_put_note(stats, "%s", json_is_string(note) ? json_string_value(note) : "");
+    bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, NULL, err);
+    copy_notes(stats, dump);
+    copy_notes(stats, blocks);
+    ok = ok && (json_object_get(blocks, "holders") != NULL || answer_put_types(graph, blocks, err));
+    static const char *const carried[] = {"coverage", "coverage_percent", "unexamined_bytes",
+                                          "heaps",    "unlisted_heaps",   "pause_ms"};
+    for (size_t i = 0; i < COUNT_OF(carried); i++) {
+        json_object_set(stats, carried[i], json_object_get(dump, carried[i]));
     }
-    json_object_set(stats, "coverage", json_object_get(dump, "coverage"));
-    json_object_set(stats, "coverage_percent", json_object_get(dump, "coverage_percent"));
-    json_object_set(stats, "pause_ms", json_object_get(dump, "pause_ms"));
     json_decref(dump);
     block_survey_free(&survey);
     graph_free(graph);
@@ -94,6 +103,9 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
     if (json_object_get(result, "heap_resident") == NULL) {
         table_bytes(&table, "Allocated from malloc", result, "heap_in_use_bytes");
         table_bytes(&table, "Free in malloc", result, "heap_free_bytes");
+    }
+    if (json_get_figure(result, "hugetlb_bytes") != 0) {
+        table_bytes(&table, "Huge pages outside RSS", result, "hugetlb_bytes");
     }
     table_bytes(&table, "Memory limit", result, "limit_bytes");
     table_flush(&table, out);

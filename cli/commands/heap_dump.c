@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cli/commands/view.h"
+#include "cli/render/census.h"
 #include "common/hprof/writer.h"
 
 /* The agent sends its compact capture, and the HPROF is written here, where the symbols are. */
@@ -28,6 +29,7 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
     buffer_printf(out, "Wrote %s (%s): %s blocks, %s, coverage %s\n", json_get_text(result, "file"),
                   label_bytes(result, "file_bytes").text, label_count(result, "blocks").text,
                   label_bytes(result, "bytes").text, json_get_text(result, "coverage"));
+    census_render_unexamined(result, out);
     buffer_printf(out, "The process paused for %s; the dump took %s\n",
                   label_time(result, "pause_ms").text, label_time(result, "duration_ms").text);
 }

@@ -13,6 +13,7 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
 {
     table_baseline_heading(result, out);
     census_render_types(result, census_rows(values), out);
+    census_render_unexamined(result, out);
 }
 
 const struct view view_heap_histogram = {.run = run, .render = render};

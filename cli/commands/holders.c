@@ -1,18 +1,29 @@
-#include "cli/analyze/holders.h"
+#include "cli/analyze/answer.h"
 #include "cli/analyze/path.h"
 #include "cli/analyze/report.h"
 #include "cli/commands/view.h"
 #include "cli/render/census.h"
 #include "cli/render/origin.h"
 
-static bool answer(struct graph *graph, uint64_t address, const json_t *values, json_t *result,
+static bool answer(struct task *task, struct graph *graph, uint64_t address, json_t *result,
                    struct error *err)
 {
     json_object_del(result, "file_bytes");
     if (address != FIGURE_UNKNOWN) {
-        return path_put(graph, address, result, err);
+        return answer_check_whole(graph, err) && path_put(graph, address, result, err);
     }
-    return holders_put(graph, min_u64(json_get_figure(values, "top"), SIZE_MAX), result, err);
+    size_t top = min_u64(json_get_figure(task->values, "top"), SIZE_MAX);
+    if (!answer_put_holders(graph, top, result, NULL, err)) {
+        return false;
+    }
+    if (json_object_get(result, "holders") != NULL) {
+        return true;
+    }
+    /* The largest types are the next best thing, but not what was asked for. */
+    task->failed_check = true;
+    bool ok = answer_put_types(graph, result, err);
+    census_keep_top(result, "types", task->values);
+    return ok;
 }
 
 static bool resolve_sites(json_t *result, pid_t pid, struct error *err)
@@ -36,7 +47,7 @@ static json_t *run(struct task *task, struct error *err)
     }
     json_put_text(task->params, "format", "capture");
     json_t *result = task_capture(task, "heap_dump", task->params, graph_consumer(graph), err);
-    if (result != NULL && !(answer(graph, address, task->values, result, err) &&
+    if (result != NULL && !(answer(task, graph, address, result, err) &&
                             resolve_sites(result, task->session->process.pid, err))) {
         json_decref(result);
         result = NULL;
@@ -49,9 +60,14 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
 {
     if (json_object_get(values, "path") != NULL) {
         report_path(result, out);
-    } else {
-        report_holders(result, census_rows(values), out);
+        return;
     }
+    if (json_object_get(result, "holders") != NULL) {
+        report_holders(result, census_rows(values), out);
+    } else {
+        census_render_types(result, census_rows(values), out);
+    }
+    census_render_unexamined(result, out);
 }
 
 const struct view view_holders = {.run = run, .render = render, .needs = "heap_dump"};

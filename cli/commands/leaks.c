@@ -20,6 +20,7 @@ static json_t *run(struct task *task, struct error *err)
 static void render(const json_t *result, const json_t *values, struct buffer *out)
 {
     census_render_leaks(result, census_rows(values), out);
+    census_render_unexamined(result, out);
 }
 
 const struct view view_leaks = {.run = run, .render = render};

@@ -7,6 +7,7 @@
 #include "cli/fleet/exposition.h"
 #include "cli/fleet/round.h"
 #include "cli/render/console.h"
+#include "cli/skipped.h"
 
 enum {
     DEFAULT_TIMEOUT_MS = 2000
@@ -67,6 +68,7 @@ static json_t *describe(const struct member *member, const json_t *group)
     json_object_del(process, "error");
     json_object_del(process, "program");
     json_object_del(process, "cgroup");
+    skipped_put(member->session, process);
     member_put_identity(member, process);
     json_object_set(process, "cgroup", json_object_get(group, "cgroup"));
     if (member->figures == NULL) {

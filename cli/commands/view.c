@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cli/memory.h"
 #include "cli/render/console.h"
 #include "cli/symbols/symbols.h"
 #include "common/text.h"
@@ -59,6 +60,13 @@ json_t *task_call(struct task *task, const char *method, const json_t *params,
     return result;
 }
 
+/* The agent gives a snapshot up when the room falls to about this; see its admit(). */
+static uint64_t room_for_snapshot(const struct task *task)
+{
+    uint64_t rss_bytes = task->session->process.rss_bytes;
+    return rss_bytes != FIGURE_UNKNOWN ? min_u64(rss_bytes / 8 + 4 * MIB, 128 * MIB) : 0;
+}
+
 json_t *task_capture(struct task *task, const char *method, const json_t *params,
                      struct heap_consumer consumer, struct error *err)
 {
@@ -69,7 +77,9 @@ json_t *task_capture(struct task *task, const char *method, const json_t *params
         error_no_memory(err);
     } else {
         struct sink sink = capture_reader_sink(reader);
+        memory_set_aside(room_for_snapshot(task));
         result = task_call(task, method, params, &sink, err);
+        memory_set_aside(0);
     }
     if (result != NULL && !capture_reader_finish(reader, err)) {
         json_decref(result);

@@ -4,6 +4,7 @@
 #include "cli/fleet/board.h"
 #include "cli/fleet/round.h"
 #include "cli/render/console.h"
+#include "cli/skipped.h"
 #include "cli/terminal/screen.h"
 #include "common/os/system.h"
 
@@ -114,6 +115,7 @@ static bool print_line(struct watch *watch, size_t index, struct buffer *text, s
     bool is_silent = member->figures == NULL;
     bool ok = true;
     if (json_get_flag(watch->task->common, "json")) {
+        skipped_put(member->session, line);
         ok = console_json(stdout, line, err);
     } else {
         const char *remark = history->has_ended ? "ended" : is_silent ? "no answer" : NULL;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/render/census.h"
 #include "cli/render/table.h"
 #include "common/array.h"
 
@@ -14,7 +15,8 @@ enum {
     SHARE_DIVISOR = 10,
     LEAK_SHARE_DIVISOR = 200,
     MANY_ARENAS = 8,
-    MAX_HOLDERS = 3
+    MAX_HOLDERS = 3,
+    MAX_TYPES = 3
 };
 
 struct verdict {
@@ -124,6 +126,36 @@ static void find_holders(const struct verdict *verdict)
     }
 }
 
+/* There are types only where there was no room to find the holders. */
+static void find_largest_types(const struct verdict *verdict)
+{
+    const json_t *blocks = verdict->blocks;
+    uint64_t live =
+        known(blocks, "bytes") - known(json_object_get(blocks, "leaks"), "leaked_bytes");
+    const json_t *types = json_object_get(blocks, "types");
+    if (types == NULL || live < verdict->notable_bytes) {
+        return;
+    }
+    struct buffer list = {0};
+    json_t *largest = json_array();
+    for (size_t i = 0; i < min_u64(MAX_TYPES, json_array_size(types)); i++) {
+        json_t *type = json_array_get(types, i);
+        if (i > 0 && known(type, "bytes") < live / 100) {
+            break;
+        }
+        buffer_printf(&list, "%s%.200s (%s in %s)", i > 0 ? ", " : "", json_get_text(type, "name"),
+                      label_bytes(type, "bytes").text, blocks_text(type, "blocks").text);
+        json_array_append(largest, type);
+    }
+    json_t *finding = add(verdict, "in_use", live,
+                          "live blocks whose holders are not known; the heap is above all %s",
+                          buffer_text(&list));
+    json_object_set_new(finding, "types", largest);
+    advise(finding, "hpcmd %d holders, run outside the process's cgroup, shows who keeps them",
+           verdict->pid);
+    buffer_free(&list);
+}
+
 static void find_fragmentation(const struct verdict *verdict)
 {
     uint64_t pinned = part(verdict, "heap_resident", "pinned_bytes");
@@ -152,10 +184,9 @@ static void find_free_pages(const struct verdict *verdict)
     uint64_t arenas = known(verdict->stats, "arenas");
     uint64_t tops = part(verdict, "heap_resident", "arena_tops_bytes");
     uint64_t reclaimable = part(verdict, "heap_resident", "reclaimable_bytes");
-    uint64_t scattered =
-        arenas >= MANY_ARENAS
-            ? min_u64(reclaimable, known(verdict->stats, "secondary_reclaimable_bytes"))
-            : 0;
+    /* This figure also counts swapped pages. Where that shows, the arenas' share is not known. */
+    uint64_t secondary = known(verdict->stats, "secondary_reclaimable_bytes");
+    uint64_t scattered = arenas >= MANY_ARENAS && secondary <= reclaimable ? secondary : 0;
     if (tops + scattered >= verdict->notable_bytes) {
         reclaimable -= scattered;
         json_t *finding = add(verdict, "arenas", tops + scattered,
@@ -170,67 +201,126 @@ static void find_free_pages(const struct verdict *verdict)
     }
 }
 
-/* These are the allocator's counts, of pages that may never have been written to. They are held to
- * `rest`, the anonymous memory that no finding has claimed yet. */
-static void find_in_counted_heap(const struct verdict *verdict, const json_t *heap, uint64_t *rest)
+static void find_locked(const struct verdict *verdict)
+{
+    uint64_t locked = part(verdict, "heap_resident", "locked_bytes");
+    if (locked >= verdict->notable_bytes) {
+        advise(add(verdict, "locked", locked, "whole free pages that mlock keeps resident"),
+               "no trim releases them: lock only what must stay in memory, not all with mlockall");
+    }
+}
+
+static void find_hugetlb(const struct verdict *verdict)
+{
+    uint64_t bytes = known(verdict->stats, "hugetlb_bytes");
+    if (bytes >= verdict->notable_bytes) {
+        advise(add(verdict, "hugetlb", bytes,
+                   "huge pages from the kernel's pool, which RSS does not count"),
+               "hpcmd %d maps shows each region", verdict->pid);
+    }
+}
+
+/* An allocator also counts pages that were never written. Its figure is given as it is, unless too
+ * little anonymous memory is resident for it to matter. Returns the figure, or 0. */
+static uint64_t notable_count(const struct verdict *verdict, const json_t *heap, const char *key)
+{
+    uint64_t anonymous = part(verdict, "resident", "anonymous_bytes");
+    uint64_t count = known(heap, key);
+    return count >= verdict->notable_bytes && anonymous >= verdict->notable_bytes ? count : 0;
+}
+
+static const char *residency_remark(const struct verdict *verdict, uint64_t count)
+{
+    return count > part(verdict, "resident", "anonymous_bytes") ? "; not all of it is resident"
+                                                                : "";
+}
+
+/* Returns the sum of its findings. */
+static uint64_t find_in_counted_heap(const struct verdict *verdict, const json_t *heap)
 {
     const char *name = json_get_text(json_object_get(heap, "allocator"), "name");
-    uint64_t reclaimable = min_u64(*rest, known(heap, "heap_reclaimable_bytes"));
-    if (reclaimable >= verdict->notable_bytes) {
-        *rest -= reclaimable;
+    uint64_t reclaimable = notable_count(verdict, heap, "heap_reclaimable_bytes");
+    if (reclaimable > 0) {
         advise(add(verdict, "reclaimable", reclaimable,
-                   "%.60s keeps whole free pages, by its own count", name),
+                   "%.60s keeps whole free pages, by its own count%s", name,
+                   residency_remark(verdict, reclaimable)),
                "hpcmd %d trim gives them back", verdict->pid);
     }
-    uint64_t pinned = min_u64(*rest, known(heap, "heap_pinned_bytes"));
-    if (pinned >= verdict->notable_bytes) {
-        *rest -= pinned;
-        advise(add(verdict, "fragmentation", pinned, "free among live blocks, by %.60s's own count",
-                   name),
+    uint64_t pinned = notable_count(verdict, heap, "heap_pinned_bytes");
+    if (pinned > 0) {
+        advise(add(verdict, "fragmentation", pinned,
+                   "free among live blocks, by %.60s's own count%s", name,
+                   residency_remark(verdict, pinned)),
                "a trim cannot release it; hpcmd %d malloc_info --raw shows the size classes",
                verdict->pid);
     }
+    return reclaimable + pinned;
 }
 
-/* Returns the anonymous memory that is left to explain. */
 static uint64_t find_in_counted_heaps(const struct verdict *verdict)
 {
-    uint64_t rest = part(verdict, "resident", "anonymous_bytes");
     const json_t *others = json_object_get(verdict->stats, "other_allocators");
-    find_in_counted_heap(verdict, verdict->stats, &rest);
+    uint64_t counted = find_in_counted_heap(verdict, verdict->stats);
     for (size_t i = 0; i < json_array_size(others); i++) {
-        find_in_counted_heap(verdict, json_array_get(others, i), &rest);
+        counted += find_in_counted_heap(verdict, json_array_get(others, i));
     }
-    return rest;
+    return counted;
 }
 
-static void find_outside(const struct verdict *verdict, uint64_t anonymous_bytes)
+/* Otherwise malloc's heap is among the anonymous memory. */
+static bool tells_heap_apart(const json_t *stats)
 {
-    static const char *const parts[][2] = {
-        {"anonymous_bytes", "the program's mappings, a runtime's heap, or globals"},
-        {"shared_bytes", "shared memory"},
-        {"stacks_bytes", "the threads' stacks"},
-    };
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint64_t bytes = i == 0 ? anonymous_bytes : part(verdict, "resident", parts[i][0]);
-        /* Where the heap cannot be told apart, it is among the anonymous memory. */
-        if (bytes >= verdict->notable_bytes &&
-            (i > 0 || json_object_get(verdict->stats, "heap_resident") != NULL)) {
-            advise(add(verdict, "outside_heap", bytes, "%s", parts[i][1]),
-                   "hpcmd %d maps shows each region, and profile who maps more", verdict->pid);
-        }
+    return json_object_get(json_object_get(stats, "resident"), "heap_bytes") != NULL;
+}
+
+static void add_outside(const struct verdict *verdict, uint64_t bytes, const char *summary)
+{
+    if (bytes >= verdict->notable_bytes) {
+        advise(add(verdict, "outside_heap", bytes, "%s", summary),
+               "hpcmd %d maps shows each region, and profile who maps more", verdict->pid);
     }
 }
 
-/* Where the heap lies among the anonymous memory, its blocks have to account for that memory. */
+/* `counted_bytes` of the anonymous memory are in other findings. If they exceed it, they are not
+ * all resident, and what is left over cannot be known. */
+static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes)
+{
+    struct buffer unlisted = {0};
+    census_append_unlisted(verdict->stats, &unlisted);
+    uint64_t bytes = 0;
+    if (tells_heap_apart(verdict->stats)) {
+        bytes = part(verdict, "resident", "anonymous_bytes");
+    } else if (unlisted.size > 0) {
+        bytes = known(verdict->stats, "unexamined_bytes");
+    }
+    bytes = bytes > counted_bytes ? bytes - counted_bytes : 0;
+    if (unlisted.size == 0) {
+        add_outside(verdict, bytes, "the program's mappings, a runtime's heap, or globals");
+    } else if (bytes >= verdict->notable_bytes) {
+        advise(add(verdict, "outside_heap", bytes,
+                   "the heap of %.400s, whose blocks were not examined, and other mappings",
+                   buffer_text(&unlisted)),
+               "hpcmd %d malloc_info shows what the allocator counts, and maps each region",
+               verdict->pid);
+    }
+    buffer_free(&unlisted);
+}
+
 static bool has_seen_all(const struct verdict *verdict)
 {
     const json_t *stats = verdict->stats;
-    return json_object_get(stats, "other_allocators") == NULL &&
-           (json_object_get(stats, "heap_resident") != NULL ||
-            (strcmp(json_get_text(stats, "coverage"), "complete") == 0 &&
-             part(verdict, "resident", "anonymous_bytes") <
-                 known(stats, "heap_in_use_bytes") + verdict->notable_bytes));
+    if (json_object_get(verdict->blocks, "leaks") == NULL ||
+        json_object_get(verdict->blocks, "holders") == NULL ||
+        strcmp(json_get_text(stats, "coverage"), "complete") != 0 ||
+        json_object_get(stats, "other_allocators") != NULL) {
+        return false;
+    }
+    if (tells_heap_apart(stats)) {
+        return json_object_get(stats, "heap_resident") != NULL;
+    }
+    /* Where the heap lies among the anonymous memory, its blocks have to account for that. */
+    return part(verdict, "resident", "anonymous_bytes") <
+           known(stats, "heap_in_use_bytes") + verdict->notable_bytes;
 }
 
 bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
@@ -244,11 +334,16 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
                               pid};
     find_leak(&verdict);
     find_holders(&verdict);
+    find_largest_types(&verdict);
     find_fragmentation(&verdict);
     find_free_pages(&verdict);
-    find_outside(&verdict, find_in_counted_heaps(&verdict));
+    find_locked(&verdict);
+    find_hugetlb(&verdict);
+    find_anonymous(&verdict, find_in_counted_heaps(&verdict));
+    add_outside(&verdict, part(&verdict, "resident", "shared_bytes"), "shared memory");
+    add_outside(&verdict, part(&verdict, "resident", "stacks_bytes"), "the threads' stacks");
     const json_t *leaks = json_object_get(blocks, "leaks");
-    if (json_array_size(verdict.findings) == 0 && leaks != NULL && has_seen_all(&verdict)) {
+    if (json_array_size(verdict.findings) == 0 && has_seen_all(&verdict)) {
         json_t *finding =
             known(leaks, "leaked_bytes") > 0
                 ? add(&verdict, "healthy", 0, "nothing stands out; only %s has leaked",

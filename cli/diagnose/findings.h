@@ -6,5 +6,6 @@
 #include "protocol/json.h"
 
 /* Adds `findings` to `stats`, a result of native_stats. `blocks` has `leaks`, `survivors` and
- * `holders`; without them the process is never called healthy. */
+ * `holders`, or `types` in place of the last; without the first three the process is never called
+ * healthy. */
 bool findings_put(json_t *stats, const json_t *blocks, pid_t pid);

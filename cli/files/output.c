@@ -6,6 +6,7 @@
 
 #include "cli/files/gzip.h"
 #include "cli/files/store.h"
+#include "cli/memory.h"
 #include "common/buffer.h"
 #include "common/text.h"
 
@@ -66,7 +67,7 @@ struct sink output_sink(struct output *output)
 
 bool output_commit(struct output *output, struct error *err)
 {
-    if (output->gzip != NULL && !gzip_finish(output->gzip, err)) {
+    if (!memory_check_json(err) || (output->gzip != NULL && !gzip_finish(output->gzip, err))) {
         return false;
     }
     return output->is_stream || store_commit(output, err);

@@ -13,6 +13,9 @@ struct output {
     /* Private. */
     int fd;
     off_t flushed_bytes;
+    uint64_t unchecked_bytes; /* written to memory since the room was read */
+    off_t first_size;
+    bool is_in_memory;
     bool overwrite;
     bool is_stream;
     bool is_unnamed;

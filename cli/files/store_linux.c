@@ -3,16 +3,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "cli/memory.h"
 #include "common/array.h"
 #include "common/os/system.h"
+#include "common/units.h"
 
 /* Where a file without a name is not to be had. One output is open at a time. */
 static char partial_path[PATH_MAX + 32];
@@ -106,9 +110,34 @@ static void write_behind(struct output *output)
     output->flushed_bytes = (off_t)output->bytes;
 }
 
+/* The pages of a file on tmpfs count against our memory limit, and cannot be dropped. */
+static bool check_room(struct output *output, size_t size, struct error *err)
+{
+    output->unchecked_bytes += size;
+    if (!output->is_in_memory || output->unchecked_bytes < MIB) {
+        return true;
+    }
+    output->unchecked_bytes = 0;
+    if (memory_room() >= size + MIB) {
+        return true;
+    }
+    /* A file that the shell has opened for us would keep that memory after we have gone. */
+    bool is_undone = ftruncate(output->fd, output->first_size) == 0 &&
+                     lseek(output->fd, output->first_size, SEEK_SET) >= 0;
+    error_set(
+        err, ERROR_NO_MEMORY,
+        "%.300s is kept in memory (tmpfs), and the memory limit leaves no room for more than %s%s",
+        strcmp(output->path, "-") == 0 ? "standard output" : output->path,
+        units_bytes(output->bytes).text, is_undone ? "" : "; remove the file");
+    return error_hint(err, "write to a disk or a pipe; a name that ends in .gz needs far less");
+}
+
 bool store_write(void *context, const void *data, size_t size, struct error *err)
 {
     struct output *output = context;
+    if (!check_room(output, size, err)) {
+        return false;
+    }
     write_behind(output);
     output->bytes += size;
     return system_write_all(output->fd, data, size) || cannot_write(output, err);
@@ -126,9 +155,20 @@ bool store_open(struct output *output, struct error *err)
     if (strcmp(output->path, "-") == 0) {
         output->is_stream = true;
         output->fd = dup(STDOUT_FILENO);
-        return output->fd >= 0 || cannot_write(output, err);
+        if (output->fd < 0) {
+            return cannot_write(output, err);
+        }
+    } else if (!create(output, err)) {
+        return false;
     }
-    return create(output, err);
+    struct stat file;
+    struct statfs system;
+    if (fstat(output->fd, &file) == 0 && S_ISREG(file.st_mode) &&
+        fstatfs(output->fd, &system) == 0) {
+        output->is_in_memory = system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC;
+        output->first_size = file.st_size;
+    }
+    return true;
 }
 
 bool output_share(struct output *output, struct error *err)
@@ -152,10 +192,6 @@ static bool give_name(struct output *output)
         choose_partial_name(output);
         return link_unnamed(output, partial_path) && rename(partial_path, output->path) == 0;
     }
-    /* A network file system reports a full disk only now. */
-    if (fsync(output->fd) != 0) {
-        return false;
-    }
     if (!output->overwrite && access(output->path, F_OK) == 0) {
         errno = EEXIST;
         return false;
@@ -165,7 +201,10 @@ static bool give_name(struct output *output)
 
 bool store_commit(struct output *output, struct error *err)
 {
-    if (ftruncate(output->fd, (off_t)output->bytes) == 0 && give_name(output)) {
+    /* Without the fsync(), a crash could leave the name on a file with holes. A network file system
+     * also reports a full disk only now. */
+    if (ftruncate(output->fd, (off_t)output->bytes) == 0 && fsync(output->fd) == 0 &&
+        give_name(output)) {
         return true;
     }
     return errno == EEXIST ? store_already_exists(output, err) : cannot_write(output, err);

@@ -107,3 +107,28 @@ void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
         }
     }
 }
+
+void census_append_unlisted(const json_t *result, struct buffer *out)
+{
+    size_t i = 0;
+    const json_t *heap = NULL;
+    json_array_foreach (json_object_get(result, "unlisted_heaps"), i, heap) {
+        const char *module = text_base_name(json_get_text(heap, "module"));
+        buffer_printf(out, "%s%.60s%s%.100s", i > 0 ? " and " : "",
+                      json_get_text(heap, "allocator"), module[0] != '\0' ? " in " : "", module);
+    }
+}
+
+void census_render_unexamined(const json_t *result, struct buffer *out)
+{
+    if (json_get_figure(result, "unexamined_bytes") == FIGURE_UNKNOWN) {
+        return;
+    }
+    buffer_printf(out, "Not examined: %s of anonymous memory outside the heap",
+                  label_bytes(result, "unexamined_bytes").text);
+    if (json_array_size(json_object_get(result, "unlisted_heaps")) > 0) {
+        buffer_printf(out, ", with the blocks of ");
+        census_append_unlisted(result, out);
+    }
+    buffer_printf(out, "\n");
+}

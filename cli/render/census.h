@@ -17,3 +17,7 @@ size_t census_rows(const json_t *values);
 
 void census_render_types(const json_t *result, size_t rows, struct buffer *out);
 void census_render_leaks(const json_t *result, size_t rows, struct buffer *out);
+/* One line on the memory that lies in no heap that was listed, if the result knows it. */
+void census_render_unexamined(const json_t *result, struct buffer *out);
+/* "jemalloc in valkey-server and mimalloc"; nothing if the result has no `unlisted_heaps`. */
+void census_append_unlisted(const json_t *result, struct buffer *out);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/files/streams.h"
+#include "cli/memory.h"
 #include "common/text.h"
 
 enum {
@@ -20,6 +21,10 @@ static bool flush(FILE *stream, struct error *err)
 
 bool console_text(FILE *stream, struct buffer *text, struct error *err)
 {
+    if (!memory_check_json(err)) {
+        buffer_free(text);
+        return false;
+    }
     struct buffer printable = {0};
     for (const char *line = buffer_text(text); *line != '\0';) {
         size_t size = strcspn(line, "\n");
@@ -36,6 +41,9 @@ bool console_text(FILE *stream, struct buffer *text, struct error *err)
 
 bool console_json(FILE *stream, const json_t *value, struct error *err)
 {
+    if (!memory_check_json(err)) {
+        return false;
+    }
     bool whole =
         json_dumpf(value, stream, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)) == 0;
     fputc('\n', stream);
@@ -70,10 +78,12 @@ void console_put_error(json_t *object, const struct error *err)
 
 void console_error(FILE *json_stream, pid_t pid, const struct error *err)
 {
+    /* A value that was lost belongs to the result that has failed. */
+    struct error ignored;
+    memory_check_json(&ignored);
     json_t *object = json_object();
     console_put_error(object, err);
     json_put_figure(object, "pid", pid != 0 ? (uint64_t)pid : FIGURE_UNKNOWN);
-    struct error ignored;
     if (json_stream == NULL || !console_json(json_stream, object, &ignored)) {
         console_notice("%s", err->message);
         if (err->hint[0] != '\0') {

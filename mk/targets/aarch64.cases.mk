@@ -41,6 +41,7 @@ NOT_EMULATED += the_alerts_fire_when_they_should_and_only_then absurd_values_har
 NOT_EMULATED += e2e/soak two_hundred_dumps_of_six_allocating_threads_are_all_consistent
 # The guest's files are in memory, have no holes and cannot leave the page cache:
 NOT_EMULATED += blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file \
-    a_dump_keeps_at_most_a_quarter_of_the_room_in_the_page_cache
+    a_dump_keeps_at_most_a_quarter_of_the_room_in_the_page_cache \
+    analyze_under_a_limit_gives_what_fits cached_directory_entries_are_room
 # Debian builds jemalloc for arm64 without its profiler:
 NOT_EMULATED += jemallocs_own_profiler_makes_no_leak

@@ -218,9 +218,73 @@ START_TEST(a_thread_name_that_is_not_utf8_stays_text)
 }
 END_TEST
 
+START_TEST(a_name_says_how_many_matches_it_skipped)
+{
+    const char *name = text("family-%d", getpid());
+    host_start(PRELOAD HOSTS "idle %s", name);
+    /* Our own shell has the name in its command line too. */
+    struct outcome outcome = hpcmd("'%s' native_stats --json; true", name);
+    ck_assert_ptr_null(json_object_get(parse(outcome.out), "skipped_processes"));
+    ck_assert_str_eq(outcome.err, "");
+    struct host worker = host_start(HOSTS "idle %s", name);
+    host_start(HOSTS "idle %s", name);
+    const char *const commands[] = {"diagnose", "metrics", "watch --count 1"};
+    for (size_t i = 0; i < 3; i++) {
+        outcome = hpcmd("%s %s --json", name, commands[i]);
+        ck_assert_int_eq(figure(parse(succeed(outcome)), "skipped_processes"), 2);
+        assert_contains(outcome.out, "skipped 2 matching processes");
+        assert_contains(outcome.err, text("%d", worker.pid));
+    }
+    ck_assert_ptr_null(strstr(succeed(hpcmd("%s metrics", name)), "matching"));
+    ask(worker.pid, "native_stats");
+    assert_contains(hpcmd("%s native_stats", name).err, "skipped 1 matching process ");
+}
+END_TEST
+
+static void check_run_warns(const char *prefix, const char *program, const char *words)
+{
+    struct outcome outcome = shell("%s " HPCMD " run -- %s", prefix, program);
+    assert_contains(succeed(outcome), "ready");
+    assert_contains(outcome.err, words);
+}
+
+START_TEST(run_says_when_the_agent_cannot_be_loaded_and_goes_on)
+{
+    ck_assert_str_eq(hpcmd("run -- " HOSTS "idle").err, "");
+    check_run_warns("", HOSTS "idle_static", "is statically linked");
+    succeed(shell("cp " HOSTS "idle_static static && echo '#!./static' >script && "
+                  "echo '#!/usr/bin/env static' >by_env && chmod +x script by_env && "
+                  "cp " HOSTS "idle setuid && chown nobody setuid && chmod u+s setuid"));
+    check_run_warns("", "./script", "./static, which is statically linked");
+    check_run_warns("PATH=$PATH:$PWD", "./by_env", "is statically linked");
+    check_run_warns("", "./setuid", "is set-user-ID");
+    /* Machine 8 is MIPS. */
+    succeed(shell("cp " HOSTS
+                  "idle foreign && printf '\\10' | dd of=foreign bs=1 seek=18 conv=notrunc"));
+    assert_contains(hpcmd("run -- ./foreign").err, "is for another architecture");
+    assert_contains(hpcmd("help run").out, "hpcmd run [OPTIONS] -- PROGRAM ...\n");
+}
+END_TEST
+
+START_TEST(a_file_is_on_the_disk_before_it_has_its_name)
+{
+    struct host host = start_idle();
+    const char *const options[] = {"", "--overwrite"};
+    for (size_t i = 0; i < 2; i++) {
+        succeed(shell("ASAN_OPTIONS=detect_leaks=0 strace -o calls -e trace=fsync,linkat " HPCMD
+                      " %d heap_dump out.hprof %s",
+                      host.pid, options[i]));
+        ck_assert_str_eq(shell("grep -o '^[a-z]*' calls").out, "fsync\nlinkat\n");
+    }
+}
+END_TEST
+
 int main(void)
 {
-    return RUN_TESTS(the_list_has_each_listening_process_and_no_raw_bytes,
+    return RUN_TESTS(a_name_says_how_many_matches_it_skipped,
+                     run_says_when_the_agent_cannot_be_loaded_and_goes_on,
+                     a_file_is_on_the_disk_before_it_has_its_name,
+                     the_list_has_each_listening_process_and_no_raw_bytes,
                      a_name_selects_by_command_line_and_zero_selects_all,
                      each_mistake_has_its_status_its_remedy_and_a_json_form,
                      a_process_that_cannot_be_reached_gives_status_3, the_spellings_of_jcmd_work,

@@ -199,9 +199,32 @@ START_TEST(a_refused_snapshot_is_never_healthy_and_leaves_the_other_findings)
 }
 END_TEST
 
+START_TEST(a_second_allocator_is_named_and_its_memory_is_not_examined)
+{
+    struct host host =
+        host_start("/usr/bin/python3 -c 'import ctypes, sys\n"
+                   "library = ctypes.CDLL(\"libmimalloc.so.2\")\n"
+                   "library.mi_malloc.restype = ctypes.c_void_p\n"
+                   "for i in range(1000): ctypes.memset(library.mi_malloc(50000), 1, 50000)\n"
+                   "print(\"ready\", flush=True); sys.stdin.read()'");
+    json_t *result = ask(host.pid, "diagnose");
+    ck_assert_str_eq(json_get_text(result, "coverage"), "partial");
+    assert_near(figure(result, "unexamined_bytes"), 55000000, 8000000);
+    ck_assert_ptr_nonnull(find_entry(result, "heaps", "allocator", "glibc"));
+    ck_assert_ptr_nonnull(find_entry(result, "unlisted_heaps", "allocator", "mimalloc"));
+    assert_contains(shown(find_entry(result, "findings", "kind", "outside_heap")), "mimalloc");
+    const char *const commands[] = {"leaks", "holders", "heap_histogram", "heap_dump /dev/null"};
+    for (size_t i = 0; i < 4; i++) {
+        assert_contains(hpcmd("%d %s", host.pid, commands[i]).out,
+                        "outside the heap, with the blocks of mimalloc");
+    }
+}
+END_TEST
+
 int main(void)
 {
     return RUN_TESTS(
+        a_second_allocator_is_named_and_its_memory_is_not_examined,
         a_host_without_a_fault_is_healthy, a_leak_is_found_with_its_size,
         a_cache_in_a_c_global_is_named, a_holder_says_when_it_is_shared_or_not_resident,
         a_cache_in_an_unordered_map_is_named_with_its_type,

@@ -62,6 +62,17 @@ struct host cgroup_start_host(uint64_t limit_bytes, const char *command)
     return host_start("sh -c 'echo $$ >%s/cgroup.procs && exec env %s'", group, command);
 }
 
+struct outcome cgroup_shell(const char *command)
+{
+    return shell("echo $$ >%s/cgroup.procs && exec %s", group, command);
+}
+
+int64_t cgroup_charged_bytes(void)
+{
+    return atol(
+        shell("cat %s/%s", group, is_version_2() ? "memory.current" : "memory.usage_in_bytes").out);
+}
+
 int64_t cgroup_oom_kills(void)
 {
     const char *count = shell("sed -n 's/^oom_kill //p' %s/%s", group,

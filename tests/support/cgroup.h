@@ -12,5 +12,9 @@ void cgroup_remove(void);
 void cgroup_set_limit(uint64_t bytes);
 /* As host_start(), for a command without single quotes. The cgroup gets no swap. */
 struct host cgroup_start_host(uint64_t limit_bytes, const char *command);
+/* As shell(), but inside the cgroup, as under "docker exec". */
+struct outcome cgroup_shell(const char *command);
+/* All that the kernel charges to it, caches too. */
+int64_t cgroup_charged_bytes(void);
 /* How many processes the kernel has killed in it so far. */
 int64_t cgroup_oom_kills(void);

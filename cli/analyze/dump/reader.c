@@ -1,5 +1,6 @@
 /* HPROF's framing, and which part of the reader each record goes to. */
 #include "cli/analyze/dump/capture.h"
+#include "cli/analyze/dump/figures.h"
 #include "cli/analyze/dump/parts.h"
 #include "common/text.h"
 
@@ -229,12 +230,14 @@ bool dump_read(const char *path, struct graph *graph, json_t *result, struct err
     if (!reader.input.failed && dump_is_capture(&reader.input)) {
         dump_read_capture(&reader.input, reader.consumer, result);
     } else if (!reader.input.failed) {
+        graph_expect_leak_list(graph);
         read_header(&reader);
         while (read_record(&reader)) {
         }
         finish(&reader);
     }
     *err = reader.input.failure;
+    figures_take_from_notes(result);
     input_close(&reader.input);
     catalog_free(&reader.catalog);
     for (size_t i = 0; i < reader.strings.count; i++) {

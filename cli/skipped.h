@@ -1,0 +1,9 @@
+/* A name never attaches, so it may select only a part of a service. These say so. */
+#pragma once
+
+#include "cli/client/session.h"
+
+/* On standard error, if any match was skipped. */
+void skipped_tell(const session_list *sessions);
+/* Adds `skipped_processes` and a note to a JSON result, if any was. */
+void skipped_put(const struct session *session, json_t *result);
