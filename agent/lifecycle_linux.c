@@ -204,6 +204,15 @@ void lifecycle_resume(const struct pause *pause)
     errno = saved_errno;
 }
 
+static unsigned judged_calls_of(const struct attach_request *request)
+{
+    if (request->size > offsetof(struct attach_request, judged_calls)) {
+        return request->judged_calls;
+    }
+    /* These are the uses that version 0.2.0 knows. */
+    return USE_AGENT | USE_LOADING | USE_MINCORE | USE_PTRACE | USE_OLD_CALLS | USE_FILES;
+}
+
 static bool start_attached(const struct attach_request *request, struct error *err)
 {
     /* The borrowed thread may be the one that holds the lock. */
@@ -216,7 +225,7 @@ static bool start_attached(const struct attach_request *request, struct error *e
         if (request->deadly_calls < 0) {
             sandbox_probe();
         } else {
-            sandbox_assume((unsigned)request->deadly_calls);
+            sandbox_assume((unsigned)request->deadly_calls, judged_calls_of(request));
         }
         idle_ms = request->idle_ms;
         ok = start_threads(&warning, err);

@@ -13,8 +13,9 @@
 struct attach_request {
     uint32_t size; /* of this structure */
     uint32_t idle_ms;
-    int32_t deadly_calls; /* a set of enum call_use, or -1 if the CLI could not read the filters */
-    char message[500];    /* why it failed */
+    int32_t deadly_calls;  /* a set of enum call_use, or -1 if the CLI could not read the filters */
+    char message[500];     /* why it failed */
+    uint32_t judged_calls; /* the uses that the CLI knows, and so could have found deadly */
 };
 
 /* Returns 0 once the agent listens. */

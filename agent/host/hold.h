@@ -3,7 +3,8 @@
 
 #include "agent/host/threads.h"
 
-/* Before the pause, on the calling thread: learns what the threads that run are doing. */
+/* Before the pause, on the calling thread: learns what the threads are doing. If any runs,
+ * this takes 10 to 50 ms. */
 void hold_watch(struct host_threads *threads);
 /* A process cannot trace itself, so these run in a task that shares only its memory. A thread
  * that cannot be stopped, or that a stop would disturb, runs on; its `position` tells. Should the

@@ -1,17 +1,34 @@
+/* The stopping phase has one budget, whatever the number of threads. Sleeping threads come first,
+ * since they lose the least by it, but only for a part of the budget: it is the running ones that
+ * would change the heap under the copy. A thread that is not stopped keeps what /proc shows of it.
+ */
 #include "agent/host/hold.h"
 
-#include <limits.h>
 #include <signal.h>
 
+#include "agent/host/sandbox.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
-#include "common/os/tracee.h"
+#include "common/os/tracee_watch.h"
 
 enum {
-    STOP_TIMEOUT_MS = 200,
+    BUDGET_MS = 150,
+    SLEEPERS_BUDGET_MS = 50,
+    /* Fewer threads than this are all reached, even if we are kept off the processor meanwhile. */
+    ALWAYS_REACHED = 128,
+    UNINTERRUPTIBLE_MS = 3,
+    LATE_STOP_MS = 100,
+    MAX_WATCHES = 5,
     MAX_ROUNDS = 8,
     LOOKS = 8,
     LOOK_INTERVAL_NS = 50000
+};
+
+struct hold {
+    struct host_threads *threads;
+    bool may_trace;
+    uint64_t sleepers_deadline_ns;
+    uint64_t deadline_ns;
 };
 
 static pid_t discounted_tid;
@@ -23,62 +40,140 @@ void hold_discount_write(pid_t tid, uint64_t bytes)
     discounted_bytes = bytes;
 }
 
-/* Only a write of more than PIPE_BUF bytes can be cut short on a pipe. */
-static bool writes_in_bulk(const struct host_threads *threads, const struct host_thread *thread)
-{
-    struct buffer io = {0};
-    bool bulk = proc_read(&io, "/proc/%d/task/%d/io", threads->proc_pid, thread->proc_tid);
-    if (bulk) {
-        uint64_t bytes = proc_number(io.data, "wchar");
-        uint64_t writes = proc_number(io.data, "syscw");
-        if (thread->tid == discounted_tid && bytes >= discounted_bytes && writes > 0) {
-            bytes -= discounted_bytes;
-            writes--;
-        }
-        bulk = bytes / max_u64(writes, 1) > PIPE_BUF;
-    }
-    buffer_free(&io);
-    return bulk;
-}
-
-/* False if the thread runs, and is left for a later look. */
-static bool interrupt(const struct host_threads *threads, struct host_thread *thread,
-                      bool may_trace, bool is_last_look)
-{
-    if (tracee_read_call(threads->proc_pid, thread->proc_tid, &thread->seen)) {
-        cpu_set_position(&thread->registers, thread->seen.pc, thread->seen.sp);
-        thread->position = POSITION_ROUGH;
-        may_trace = may_trace && !tracee_stop_would_shorten(&thread->seen);
-    } else if (may_trace && !is_last_look) {
-        return false;
-    } else {
-        may_trace = may_trace && !writes_in_bulk(threads, thread);
-    }
-    thread->seized = may_trace && tracee_interrupt(thread->tid);
-    thread->is_gone =
-        !thread->seized && !proc_exists("/proc/%d/task/%d", threads->proc_pid, thread->proc_tid);
-    return true;
-}
-
-/* The kernel names the call of a blocked thread only. One that runs may be inside a write that a
- * stop would cut short, and such a write soon blocks, so we look several times. */
-static void interrupt_from(struct host_threads *threads, size_t first, bool may_trace)
+static void nap(void)
 {
     sigset_t none;
     sigemptyset(&none);
-    bool settled = false;
-    for (int look = 1; !settled; look++) {
-        settled = true;
-        for (size_t i = first; i < threads->list.count; i++) {
-            struct host_thread *thread = &threads->list.items[i];
-            if (!thread->is_agent && !thread->is_gone && thread->position == POSITION_UNKNOWN) {
-                settled = interrupt(threads, thread, may_trace, look == LOOKS) && settled;
-            }
-        }
-        if (!settled) {
-            sigtimedwait(&none, NULL, &(struct timespec){.tv_nsec = LOOK_INTERVAL_NS});
+    sigtimedwait(&none, NULL, &(struct timespec){.tv_nsec = LOOK_INTERVAL_NS});
+}
+
+/* Out of memory, the last threads get none, and are left alone. */
+static void add_watches(struct host_threads *threads)
+{
+    for (size_t i = threads->watches.count; i < threads->list.count; i++) {
+        const struct host_thread *thread = &threads->list.items[i];
+        struct tracee_watch watch = {
+            .access = {threads->pid, thread->tid, sandbox_allows(USE_DESCRIPTORS), true},
+            .call = {.pid = threads->proc_pid, .tid = thread->proc_tid},
+            .discounted_bytes = thread->tid == discounted_tid ? discounted_bytes : 0};
+        if (!ARRAY_PUSH(&threads->watches, watch)) {
+            return;
         }
     }
+}
+
+/* The caller of a snapshot has given its own registers. */
+static bool is_wanted(const struct host_thread *thread)
+{
+    return !thread->is_agent && !thread->is_gone && !thread->seized &&
+           thread->position != POSITION_EXACT;
+}
+
+static enum activity look(struct host_thread *thread, struct tracee_watch *watch)
+{
+    enum activity activity = tracee_look(watch);
+    thread->seen = watch->call;
+    thread->position = activity == ACTIVITY_RUNNING ? POSITION_UNKNOWN : POSITION_ROUGH;
+    cpu_set_position(&thread->registers, thread->seen.pc, thread->seen.sp);
+    cpu_set_arguments(&thread->registers, thread->seen.arguments);
+    return activity;
+}
+
+static bool is_undecided(const struct tracee_watch *watch)
+{
+    return watch->start_ns != 0 && watch->habit == HABIT_UNKNOWN;
+}
+
+/* False once every thread that ran has been judged. */
+static bool watch_runners(struct host_threads *threads)
+{
+    for (uint64_t end_ns = clock_after_ms(TRACEE_WATCH_MS); clock_now_ns() < end_ns; nap()) {
+        for (size_t i = 0; i < threads->watches.count; i++) {
+            if (is_undecided(&threads->watches.items[i])) {
+                look(&threads->list.items[i], &threads->watches.items[i]);
+            }
+        }
+    }
+    bool goes_on = false;
+    for (size_t i = 0; i < threads->watches.count; i++) {
+        struct tracee_watch *watch = &threads->watches.items[i];
+        if (is_undecided(watch) && tracee_watch_judge(watch) == HABIT_UNKNOWN) {
+            goes_on = goes_on || proc_exists("/proc/%d/task/%d", watch->call.pid, watch->call.tid);
+        }
+    }
+    return goes_on;
+}
+
+void hold_watch(struct host_threads *threads)
+{
+    add_watches(threads);
+    bool goes_on = false;
+    for (size_t i = 0; i < threads->watches.count; i++) {
+        struct host_thread *thread = &threads->list.items[i];
+        struct tracee_watch *watch = &threads->watches.items[i];
+        if (is_wanted(thread) && look(thread, watch) == ACTIVITY_RUNNING) {
+            tracee_watch_begin(watch);
+            goes_on = true;
+        }
+    }
+    for (int i = 0; goes_on && i < MAX_WATCHES; i++) {
+        goes_on = watch_runners(threads);
+    }
+}
+
+static bool is_uninterruptible(const struct tracee_watch *watch)
+{
+    return tracee_read_state(watch->call.pid, watch->call.tid) == 'D';
+}
+
+/* False if the thread is left for a later look. One that runs is safer to stop once it waits. */
+static bool interrupt(const struct hold *hold, size_t index, bool is_last_look)
+{
+    struct host_thread *thread = &hold->threads->list.items[index];
+    struct tracee_watch *watch = &hold->threads->watches.items[index];
+    bool may_stop = hold->may_trace && (thread->state != 'D' || !is_uninterruptible(watch));
+    bool may_be_running = may_stop && is_last_look && tracee_watch_judge(watch) == HABIT_SAFE;
+    enum activity activity = look(thread, watch);
+    if (may_stop && activity != ACTIVITY_SAFE_WAIT && activity != ACTIVITY_UNSAFE_WAIT &&
+        !is_last_look) {
+        /* Nothing waits for a thread that was already stuck when the threads were listed. */
+        return activity == ACTIVITY_UNINTERRUPTIBLE && thread->state == 'D';
+    }
+    may_stop = may_stop &&
+               (activity == ACTIVITY_SAFE_WAIT || (activity == ACTIVITY_RUNNING && may_be_running));
+    thread->seized = may_stop && tracee_interrupt(thread->tid);
+    thread->is_gone = !thread->seized && (may_stop || activity == ACTIVITY_RUNNING) &&
+                      !proc_exists("/proc/%d/task/%d", watch->call.pid, watch->call.tid);
+    return true;
+}
+
+static void interrupt_from(const struct hold *hold, size_t first)
+{
+    struct host_threads *threads = hold->threads;
+    add_watches(threads);
+    bool is_any_pending = true;
+    for (int looks = 1; is_any_pending; looks++) {
+        is_any_pending = false;
+        for (size_t i = first, reached = 0; i < threads->watches.count; i++) {
+            struct host_thread *thread = &threads->list.items[i];
+            if (looks == 1 ? !is_wanted(thread) : !thread->is_pending) {
+                continue;
+            }
+            bool is_sleeper = looks == 1 && threads->watches.items[i].start_ns == 0;
+            uint64_t end_ns = is_sleeper ? hold->sleepers_deadline_ns : hold->deadline_ns;
+            bool is_in_time = reached++ < ALWAYS_REACHED || clock_now_ns() < end_ns;
+            thread->is_pending = is_in_time && !interrupt(hold, i, looks == LOOKS);
+            is_any_pending = is_any_pending || thread->is_pending;
+        }
+        if (is_any_pending) {
+            nap();
+        }
+    }
+}
+
+static bool is_awaited(const struct host_thread *thread)
+{
+    return thread->seized && !thread->stopped && !thread->is_gone;
 }
 
 static void collect(struct host_thread *thread, uint64_t deadline_ns)
@@ -97,36 +192,69 @@ static void collect(struct host_thread *thread, uint64_t deadline_ns)
     }
 }
 
-void hold_watch(struct host_threads *threads)
+/* After `grace_ns`, only a thread that waits for a processor is worth waiting for. */
+static void await(struct host_threads *threads, size_t index, uint64_t grace_ns,
+                  uint64_t deadline_ns)
 {
-    (void)threads;
+    struct host_thread *thread = &threads->list.items[index];
+    collect(thread, grace_ns);
+    while (is_awaited(thread) && clock_now_ns() < deadline_ns &&
+           !is_uninterruptible(&threads->watches.items[index])) {
+        collect(thread, clock_after_ms(1));
+    }
+}
+
+static void collect_all(const struct hold *hold)
+{
+    uint64_t grace_ns = clock_after_ms(UNINTERRUPTIBLE_MS);
+    for (size_t i = 0; i < hold->threads->list.count; i++) {
+        if (is_awaited(&hold->threads->list.items[i])) {
+            await(hold->threads, i, grace_ns, hold->deadline_ns);
+        }
+    }
 }
 
 void hold_threads(struct host_threads *threads, bool may_trace)
 {
     tracee_prepare_waiting();
-    uint64_t deadline_ns = clock_after_ms(STOP_TIMEOUT_MS + threads->list.count);
+    struct hold hold = {threads, may_trace, clock_after_ms(SLEEPERS_BUDGET_MS),
+                        clock_after_ms(BUDGET_MS)};
     size_t first = 0;
     /* A thread may start another until it has stopped. */
     for (int round = 0; round < MAX_ROUNDS && first < threads->list.count; round++) {
-        interrupt_from(threads, first, may_trace);
-        for (; first < threads->list.count; first++) {
-            if (threads->list.items[first].seized) {
-                collect(&threads->list.items[first], deadline_ns);
-            }
-        }
+        interrupt_from(&hold, first);
+        collect_all(&hold);
+        first = threads->list.count;
         struct error ignored;
         threads_refresh(threads, &ignored);
+        if (clock_now_ns() >= hold.deadline_ns) {
+            break;
+        }
+    }
+}
+
+static void release_stopped(struct host_threads *threads, bool runners)
+{
+    for (size_t i = 0; i < threads->watches.count; i++) {
+        const struct host_thread *thread = &threads->list.items[i];
+        if (thread->stopped && (threads->watches.items[i].start_ns != 0) == runners) {
+            tracee_detach(thread->tid, thread->signal);
+        }
     }
 }
 
 void hold_release(struct host_threads *threads)
 {
-    for (size_t i = 0; i < threads->list.count; i++) {
-        struct host_thread *thread = &threads->list.items[i];
-        if (thread->seized && !thread->stopped && !thread->is_gone) {
-            collect(thread, 0);
+    release_stopped(threads, true);
+    release_stopped(threads, false);
+    /* A thread that was woken for its stop and never got there would see an EINTR. */
+    uint64_t deadline_ns = clock_after_ms(LATE_STOP_MS);
+    for (size_t i = 0; i < threads->watches.count; i++) {
+        const struct host_thread *thread = &threads->list.items[i];
+        if (!is_awaited(thread)) {
+            continue;
         }
+        await(threads, i, 0, deadline_ns);
         if (thread->stopped) {
             tracee_detach(thread->tid, thread->signal);
         }

@@ -7,8 +7,8 @@
 void sandbox_probe(void);
 /* `deadly` is a set of enum call_use. */
 void sandbox_forbid(unsigned deadly);
-/* Replaces what is known. */
-void sandbox_assume(unsigned deadly);
+/* Replaces what is known. If the calling thread has a filter, a use outside `judged` is deadly. */
+void sandbox_assume(unsigned deadly, unsigned judged);
 bool sandbox_allows(enum call_use use);
 
 /* Drops the capabilities that the main thread has given up without our wrappers seeing it. */

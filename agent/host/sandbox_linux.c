@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/host/libc.h"
+#include "common/os/proc.h"
 
 static _Atomic unsigned forbidden;
 
@@ -21,14 +22,27 @@ void sandbox_forbid(unsigned deadly)
     forbidden |= deadly;
 }
 
-void sandbox_assume(unsigned deadly)
+/* Not by prctl(), since nobody has judged that call. True in doubt. */
+static bool has_filter(void)
 {
-    forbidden = deadly;
+    struct buffer status = {0};
+    bool has = !proc_read(&status, PROC_SELF "/status") || proc_number(status.data, "Seccomp") != 0;
+    buffer_free(&status);
+    return has;
+}
+
+void sandbox_assume(unsigned deadly, unsigned judged)
+{
+    unsigned unjudged = seccomp_known_uses() & ~judged;
+    forbidden = unjudged != 0 && has_filter() ? deadly | unjudged : deadly;
 }
 
 bool sandbox_allows(enum call_use use)
 {
-    unsigned uses = use == USE_AGENT && libc_makes_old_calls() ? USE_AGENT | USE_OLD_CALLS : use;
+    /* A filter that could not be judged at all is recorded as USE_AGENT alone, and the host can
+     * still run commands on a thread of its own. */
+    unsigned uses = USE_AGENT | use;
+    uses |= use == USE_AGENT && libc_makes_old_calls() ? USE_OLD_CALLS : 0;
     return (forbidden & uses) == 0;
 }
 

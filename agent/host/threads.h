@@ -7,7 +7,7 @@
 
 enum position {
     POSITION_UNKNOWN,
-    POSITION_ROUGH, /* pc and sp where the thread was last seen blocked */
+    POSITION_ROUGH, /* pc, sp and the call's arguments when it was last seen blocked */
     POSITION_EXACT, /* all registers */
 };
 
@@ -25,6 +25,7 @@ struct host_thread {
     size_t vector_bytes;
     /* For hold_linux.c. */
     struct blocked_call seen;
+    bool is_pending;
     bool seized;
     bool stopped;
     int signal;
@@ -32,6 +33,7 @@ struct host_thread {
 
 struct host_threads {
     ARRAY(struct host_thread) list;
+    ARRAY(struct tracee_watch) watches; /* for hold_linux.c; in step with `list` */
     pid_t pid;
     pid_t proc_pid;
     bool renumbered;

@@ -81,6 +81,7 @@ bool threads_read(struct host_threads *threads, struct error *err)
         return error_hint(err, "mount /proc inside its root");
     }
     threads->proc_pid = (pid_t)strtol(number, NULL, 10);
+    threads->watches.count = 0;
     threads->pid = getpid();
     threads->renumbered = threads->proc_pid != threads->pid;
     threads->robust_offset = robust_list_of(0) - (uint64_t)pthread_self();
@@ -90,6 +91,7 @@ bool threads_read(struct host_threads *threads, struct error *err)
 void threads_free(struct host_threads *threads)
 {
     ARRAY_FREE(&threads->list);
+    ARRAY_FREE(&threads->watches);
 }
 
 bool threads_has_ended(const struct host_threads *threads, uint64_t pointer)

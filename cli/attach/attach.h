@@ -4,7 +4,8 @@
 #include "cli/client/process.h"
 
 /* Returns once an agent listens; `loaded` is false if another hpcmd got there first. A refusal
- * leaves the process untouched. `force` overrides a seccomp filter that might kill it. */
+ * leaves the process untouched. `force` overrides a seccomp filter that might kill it, and the
+ * care for calls whose result a stop could change. */
 bool attach_agent(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
                   struct error *err);
 

@@ -16,6 +16,7 @@
 #include "cli/attach/policy.h"
 #include "cli/attach/safepoint.h"
 #include "cli/client/endpoint.h"
+#include "common/os/seccomp.h"
 #include "common/os/system.h"
 #include "common/os/tracee.h"
 
@@ -52,13 +53,15 @@ static bool borrow_thread(struct target *target, const struct agent_file *agent,
 {
     static struct thread_state state;
     tracee_prepare_waiting();
-    pid_t tid = safepoint_find(
-        target, deadline_ns != 0 ? deadline_ns : clock_after_ms(SAFE_POINT_MS), &state, err);
+    deadline_ns = deadline_ns != 0 ? deadline_ns : clock_after_ms(SAFE_POINT_MS);
+    pid_t tid = safepoint_find(target, force, deadline_ns, &state, err);
     if (tid == 0) {
         return false;
     }
-    struct attach_request request = {.size = sizeof request, .idle_ms = attach_idle_ms()};
-    bool ok = policy_check_thread(target, tid, force, &request.deadly_calls, err) &&
+    struct attach_request request = {
+        .size = sizeof request, .idle_ms = attach_idle_ms(), .judged_calls = seccomp_known_uses()};
+    bool ok = target_write_through(target, tid, err) &&
+              policy_check_thread(target, tid, force, &request.deadly_calls, err) &&
               inject_agent(target, tid, &state, &agent->image, &request, err);
     tracee_detach(tid, 0);
     return ok;

@@ -22,8 +22,6 @@ struct thread_state {
 };
 
 const char *frame_find_signal_return(const char *code, size_t size);
-/* True for the waits that only this architecture has. */
-bool frame_is_own_wait(long number);
 /* True if the thread was stopped in a system call that was waiting, and that will be run again. */
 bool frame_is_in_wait(const struct cpu_registers *registers);
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6]);

@@ -46,12 +46,6 @@ const char *frame_find_signal_return(const char *code, size_t size)
     return memmem(code, size, &(uint64_t){SIGNAL_RETURN_CODE}, sizeof(uint64_t));
 }
 
-bool frame_is_own_wait(long number)
-{
-    (void)number;
-    return false;
-}
-
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6])
 {
     memcpy(arguments, registers->general.regs, 6 * sizeof *arguments);

@@ -41,12 +41,6 @@ const char *frame_find_signal_return(const char *code, size_t size)
     return memmem(code, size, pattern, sizeof pattern);
 }
 
-bool frame_is_own_wait(long number)
-{
-    return number == SYS_poll || number == SYS_select || number == SYS_epoll_wait ||
-           number == SYS_pause;
-}
-
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6])
 {
     const struct user_regs_struct *general = &registers->general;

@@ -4,6 +4,7 @@
 #include "cli/attach/frame.h"
 #include "cli/attach/target.h"
 
-/* Returns the stopped thread, or 0. Detach from it afterwards. */
-pid_t safepoint_find(struct target *target, uint64_t deadline_ns, struct thread_state *state,
-                     struct error *err);
+/* Returns the stopped thread, or 0. Detach from it afterwards. With `force`, if no other thread
+ * turns up soon, it may be one whose system call the stop disturbs. */
+pid_t safepoint_find(struct target *target, bool force, uint64_t deadline_ns,
+                     struct thread_state *state, struct error *err);

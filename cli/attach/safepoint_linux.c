@@ -3,12 +3,13 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cli/attach/candidates.h"
 #include "cli/attach/libc.h"
 #include "common/os/system.h"
-#include "common/os/tracee.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -69,7 +70,7 @@ static bool is_safe_wait(const struct target *target, long number, const uint64_
             return true;
         }
     }
-    return frame_is_own_wait(number);
+    return tracee_is_own_wait(number);
 }
 
 static bool is_named(const struct mapping *mapping, const char *prefix)
@@ -275,20 +276,52 @@ static enum attempt try_thread(struct target *target, const struct blocked_call 
     return ATTEMPT_PASSED;
 }
 
-/* Looks without stopping it. In the first pass only waiting threads qualify. */
-static bool is_worth_stopping(const struct target *target, pid_t tid, bool may_be_running,
-                              struct blocked_call *call, struct buffer *text)
+struct search {
+    pid_list tids;
+    struct candidates candidates;
+    struct buffer text;
+    uint64_t deadline_ns;
+    uint64_t patience_ns;
+    bool force;
+    pid_t found;
+};
+
+static bool waits_for_all(const struct blocked_call *call)
 {
-    bool worth = tracee_read_call(target->process.pid, tid, call)
-                     ? is_safe_wait(target, call->number, call->arguments) &&
-                           !tracee_stop_would_shorten(call) &&
-                           call->sp != id_map_get(&target->refused_waits, (uint64_t)tid)
-                     : may_be_running;
-    if (!worth || !proc_read(text, "/proc/%d/task/%d/stat", target->process.pid, tid)) {
-        return false;
+    return (call->number == SYS_recvfrom && (call->arguments[3] & MSG_WAITALL) != 0) ||
+           (call->number == SYS_recvmsg && (call->arguments[2] & MSG_WAITALL) != 0);
+}
+
+static bool may_stop(const struct target *target, const struct search *search,
+                     const struct tracee_watch *watch)
+{
+    const struct blocked_call *call = &watch->call;
+    bool is_forced = search->force && clock_now_ns() >= search->patience_ns;
+    if (watch->activity == ACTIVITY_RUNNING) {
+        return watch->habit == HABIT_SAFE || is_forced;
     }
-    return strchr("RSt", proc_stat_field(text->data, 3)[0]) != NULL &&
-           strstr(text->data, "(hpcmd-") == NULL && strstr(text->data, "(jemalloc_bg") == NULL;
+    return (watch->activity == ACTIVITY_SAFE_WAIT || (is_forced && !waits_for_all(call))) &&
+           is_safe_wait(target, call->number, call->arguments) &&
+           call->sp != id_map_get(&target->refused_waits, (uint64_t)call->tid);
+}
+
+static enum attempt consider_thread(struct target *target, struct search *search, pid_t tid,
+                                    struct thread_state *state)
+{
+    struct tracee_watch *watch = candidates_look(&search->candidates, tid);
+    if (watch == NULL || !may_stop(target, search, watch) ||
+        !proc_read(&search->text, "/proc/%d/task/%d/stat", target->process.pid, tid)) {
+        return ATTEMPT_PASSED;
+    }
+    const char *stat = search->text.data;
+    if (strchr("RSt", proc_stat_field(stat, 3)[0]) == NULL || strstr(stat, "(hpcmd-") != NULL ||
+        strstr(stat, "(jemalloc_bg") != NULL) {
+        return ATTEMPT_PASSED;
+    }
+    /* A last look, so that the thread has no time to enter another call. */
+    tracee_look(watch);
+    return may_stop(target, search, watch) ? try_thread(target, &watch->call, state)
+                                           : ATTEMPT_PASSED;
 }
 
 /* False, with the reason, unless the denial may pass: another hpcmd traces for a moment only. */
@@ -309,16 +342,8 @@ static bool may_pass(const struct target *target, pid_t tid, uint64_t patience_n
     return error_hint(err, "detach that debugger or tracer first");
 }
 
-struct search {
-    pid_list tids;
-    struct buffer text;
-    uint64_t deadline_ns;
-    uint64_t patience_ns;
-    pid_t found;
-};
-
-static bool search_threads(struct target *target, struct search *search, bool may_be_running,
-                           struct thread_state *state, struct error *err)
+static bool search_threads(struct target *target, struct search *search, struct thread_state *state,
+                           struct error *err)
 {
     for (size_t i = 0;
          i < search->tids.count && search->found == 0 && clock_now_ns() < search->deadline_ns;
@@ -327,12 +352,8 @@ static bool search_threads(struct target *target, struct search *search, bool ma
         /* A tracer of the main thread would be surprised by a new thread too. */
         bool is_traced = i == 0 && proc_read(&search->text, "%s/status", target->folder) &&
                          proc_number(search->text.data, "TracerPid") != 0;
-        struct blocked_call seen;
         enum attempt attempt =
-            is_traced ? ATTEMPT_DENIED
-            : is_worth_stopping(target, tid, may_be_running, &seen, &search->text)
-                ? try_thread(target, &seen, state)
-                : ATTEMPT_PASSED;
+            is_traced ? ATTEMPT_DENIED : consider_thread(target, search, tid, state);
         if (attempt == ATTEMPT_DENIED) {
             return may_pass(target, tid, search->patience_ns, &search->text, err);
         }
@@ -341,10 +362,25 @@ static bool search_threads(struct target *target, struct search *search, bool ma
     return true;
 }
 
-pid_t safepoint_find(struct target *target, uint64_t deadline_ns, struct thread_state *state,
-                     struct error *err)
+static bool give_up(const struct search *search, struct error *err)
 {
-    struct search search = {.deadline_ns = deadline_ns,
+    if (!search->force && !candidates_check_none_spared(&search->candidates, err)) {
+        return false;
+    }
+    error_set(err, ERROR_TIMEOUT,
+              "no thread of process %d reached a safe point in time: each was inside libc, the "
+              "loader or the allocator, or waiting for a lock or a write",
+              search->candidates.pid);
+    return error_hint(err, "try again, allow longer with --timeout, or start the program with: "
+                           "hpcmd run -- PROGRAM");
+}
+
+pid_t safepoint_find(struct target *target, bool force, uint64_t deadline_ns,
+                     struct thread_state *state, struct error *err)
+{
+    struct search search = {.candidates = {.pid = target->process.pid},
+                            .force = force,
+                            .deadline_ns = deadline_ns,
                             .patience_ns =
                                 clock_now_ns() + min_u64(TRACER_PATIENCE_MS * NS_PER_MS,
                                                          clock_ns_until(deadline_ns) / 2)};
@@ -355,20 +391,16 @@ pid_t safepoint_find(struct target *target, uint64_t deadline_ns, struct thread_
              target_check_same_program(target, err) &&
              (round % 32 != 31 || maps_read(&target->maps, target->folder, "maps", err));
         if (ok && clock_now_ns() >= deadline_ns) {
-            error_set(err, ERROR_TIMEOUT,
-                      "no thread of process %d reached a safe point in time: each was inside libc, "
-                      "the loader or the allocator, or waiting for a lock or a write",
-                      now.pid);
-            ok = error_hint(err, "try again, allow longer with --timeout, or start the program "
-                                 "with: hpcmd run -- PROGRAM");
+            ok = give_up(&search, err);
         }
         proc_list(&search.tids, "/proc/%d/task", target->process.pid);
-        ok = ok && search_threads(target, &search, round > 0, state, err);
-        if (round > 0 && search.found == 0) {
+        ok = ok && search_threads(target, &search, state, err);
+        if (search.found == 0) {
             usleep(RETRY_US + (unsigned)(clock_now_ns() % RETRY_US));
         }
     }
     ARRAY_FREE(&search.tids);
+    candidates_free(&search.candidates);
     buffer_free(&search.text);
     return search.found;
 }

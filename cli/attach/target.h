@@ -44,6 +44,8 @@ struct target {
 bool target_open(struct target *target, const struct process *process, struct error *err);
 /* Fails once the process has run another program. */
 bool target_check_same_program(struct target *target, struct error *err);
+/* Call for the thread that we have stopped, before target_write(). */
+bool target_write_through(struct target *target, pid_t tid, struct error *err);
 void target_close(struct target *target);
 
 bool target_read(const struct target *target, uint64_t address, void *out, size_t size);

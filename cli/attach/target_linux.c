@@ -163,6 +163,26 @@ bool target_check_same_program(struct target *target, struct error *err)
     return true;
 }
 
+/* The kernel may force a write to read-only memory only through the file of a task that the writer
+ * traces: see proc_mem_foll_force() in its fs/proc/base.c. If the old file still reads after the
+ * new one is open, no exec came between them, so both are the address space that was inspected. */
+bool target_write_through(struct target *target, pid_t tid, struct error *err)
+{
+    char path[96];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/mem", target->process.pid, tid);
+    int memory = open(path, O_RDWR | O_CLOEXEC);
+    if (memory < 0) {
+        return error_errno(err, ERROR_UNREACHABLE, "cannot open %s", path);
+    }
+    if (!target_check_same_program(target, err)) {
+        close(memory);
+        return false;
+    }
+    close(target->memory);
+    target->memory = memory;
+    return true;
+}
+
 void target_close(struct target *target)
 {
     if (target->memory >= 0) {

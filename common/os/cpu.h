@@ -48,6 +48,8 @@ bool cpu_hide_interruption(struct cpu_registers *registers);
 void cpu_to_context(const struct cpu_registers *registers, ucontext_t *context);
 void cpu_from_context(struct cpu_registers *registers, const ucontext_t *context);
 void cpu_set_position(struct cpu_registers *registers, uint64_t pc, uint64_t sp);
+/* Those of a system call. */
+void cpu_set_arguments(struct cpu_registers *registers, const uint64_t arguments[6]);
 
 /* A system call without libc. Returns -errno on failure. */
 long cpu_raw_syscall(long number, const long arguments[6]);

@@ -102,6 +102,11 @@ void cpu_set_position(struct cpu_registers *registers, uint64_t pc, uint64_t sp)
     registers->general.sp = sp;
 }
 
+void cpu_set_arguments(struct cpu_registers *registers, const uint64_t arguments[6])
+{
+    memcpy(registers->general.regs, arguments, 6 * sizeof *arguments);
+}
+
 /* A sanitizer's call between two of the assignments would overwrite a register. */
 __attribute__((no_sanitize("address", "thread", "undefined"))) long
 cpu_raw_syscall(long number, const long arguments[6])

@@ -101,6 +101,16 @@ void cpu_set_position(struct cpu_registers *registers, uint64_t pc, uint64_t sp)
     registers->general.rsp = sp;
 }
 
+void cpu_set_arguments(struct cpu_registers *registers, const uint64_t arguments[6])
+{
+    registers->general.rdi = arguments[0];
+    registers->general.rsi = arguments[1];
+    registers->general.rdx = arguments[2];
+    registers->general.r10 = arguments[3];
+    registers->general.r8 = arguments[4];
+    registers->general.r9 = arguments[5];
+}
+
 /* A sanitizer's call between two of the assignments would overwrite a register. */
 __attribute__((no_sanitize("address", "thread", "undefined"))) long
 cpu_raw_syscall(long number, const long arguments[6])

@@ -14,9 +14,10 @@ enum call_use {
     USE_LOADING = 2,
     USE_MINCORE = 4, /* the agent can do without these two */
     USE_PTRACE = 8,
-    USE_OLD_CALLS = 16,  /* as USE_AGENT, but only with musl and with glibc before 2.34 */
-    USE_FILES = 32,      /* only for the option dump_at */
-    USE_MOVE_PAGES = 64, /* to ask where pages are; the agent can do without it */
+    USE_OLD_CALLS = 16,    /* as USE_AGENT, but only with musl and with glibc before 2.34 */
+    USE_FILES = 32,        /* only for the option dump_at */
+    USE_MOVE_PAGES = 64,   /* to ask where pages are; the agent can do without it */
+    USE_DESCRIPTORS = 128, /* to ask what a thread reads from; the same */
 };
 
 struct seccomp_verdict {
@@ -24,6 +25,8 @@ struct seccomp_verdict {
     const char *call; /* a deadly call that the agent cannot do without, or NULL */
 };
 
+/* The set of all uses that this version judges. */
+unsigned seccomp_known_uses(void);
 /* Adds what this filter could kill, whatever the arguments that we cannot foresee. */
 void seccomp_judge(const struct sock_filter *filter, size_t length,
                    struct seccomp_verdict *verdict);

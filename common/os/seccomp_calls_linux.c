@@ -44,6 +44,8 @@ static const struct known_call common_calls[] = {
     WITH(USE_MINCORE, mincore, 0, -1), WITH(USE_MOVE_PAGES, move_pages, 0, -1),
     WITH(USE_PTRACE, ptrace, 0, -1), WITH(USE_PTRACE, waitid, 0, -1),
     WITH(USE_PTRACE, restart_syscall, 0, 0),
+    WITH(USE_DESCRIPTORS, statx, 0, -1), WITH(USE_DESCRIPTORS, ioctl, 0, -1, TCGETS),
+    WITH(USE_DESCRIPTORS, pidfd_open, 0, -1), WITH(USE_DESCRIPTORS, pidfd_getfd, 0, -1),
     WITH(USE_FILES, faccessat, 0, -1), WITH(USE_FILES, mkdirat, 0, -1),
     WITH(USE_FILES, unlinkat, 0, -1), WITH(USE_FILES, renameat, 0, -1),
     WITH(USE_FILES, fstatfs, 0, -1), WITH(USE_FILES, fdatasync, 0, -1),

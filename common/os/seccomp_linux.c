@@ -141,14 +141,25 @@ static bool survives(unsigned uses)
     return status == 0;
 }
 
+unsigned seccomp_known_uses(void)
+{
+    unsigned uses = 0;
+    const struct known_call *call = NULL;
+    for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
+        uses |= call->use;
+    }
+    return uses;
+}
+
 unsigned seccomp_probe(void)
 {
-    static const unsigned uses[] = {USE_AGENT,     USE_MINCORE, USE_PTRACE,
-                                    USE_OLD_CALLS, USE_FILES,   USE_MOVE_PAGES};
+    unsigned uses = seccomp_known_uses();
+    if (survives(uses)) {
+        return 0;
+    }
     unsigned deadly = 0;
-    bool survives_all = survives(~0U);
-    for (size_t i = 0; !survives_all && i < COUNT_OF(uses); i++) {
-        deadly |= survives(uses[i]) ? 0 : uses[i];
+    for (unsigned use = 1; use <= uses; use *= 2) {
+        deadly |= survives(use) ? 0 : use;
     }
     return deadly;
 }

@@ -28,8 +28,8 @@ struct tracee_stop {
 
 /* Looks without stopping the thread. False if it is running or may not be looked at. */
 bool tracee_read_call(pid_t pid, pid_t tid, struct blocked_call *call);
-/* True for a transfer that may be half done: a stop would make it return a short count. */
-bool tracee_stop_would_shorten(const struct blocked_call *call);
+/* The letter in its stat file, or 0. */
+char tracee_read_state(pid_t pid, pid_t tid);
 
 /* Blocks SIGCHLD in the caller and makes sure that stops send it. Call before tracee_wait(). */
 void tracee_prepare_waiting(void);

@@ -14,12 +14,18 @@
 #include "common/os/cpu_aarch64.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
-#include "common/os/tracee.h"
+#include "common/os/tracee_calls.h"
 
 enum {
     REENTRY_TIMEOUT_MS = 2000,
     NR_EPOLL_PWAIT2 = 441
 };
+
+bool tracee_is_own_wait(long number)
+{
+    (void)number;
+    return false;
+}
 
 static bool is_in_call_seen(const struct blocked_call *seen, const struct user_regs_struct *general)
 {

@@ -4,8 +4,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/os/proc.h"
@@ -30,25 +28,13 @@ bool tracee_read_call(pid_t pid, pid_t tid, struct blocked_call *call)
     return blocked;
 }
 
-bool tracee_stop_would_shorten(const struct blocked_call *call)
+char tracee_read_state(pid_t pid, pid_t tid)
 {
-    switch (call->number) {
-    case SYS_write:
-    case SYS_writev:
-    case SYS_pwritev2:
-    case SYS_sendto:
-    case SYS_sendmsg:
-    case SYS_sendmmsg:
-    case SYS_sendfile:
-    case SYS_recvmmsg:
-        return true;
-    case SYS_recvfrom:
-        return (call->arguments[3] & MSG_WAITALL) != 0;
-    case SYS_recvmsg:
-        return (call->arguments[2] & MSG_WAITALL) != 0;
-    default:
-        return false;
-    }
+    struct buffer text = {0};
+    bool is_read = proc_read(&text, "/proc/%d/task/%d/stat", pid, tid);
+    char state = proc_stat_field(is_read ? buffer_text(&text) : "", 3)[0];
+    buffer_free(&text);
+    return state;
 }
 
 static sigset_t child_signal(void)

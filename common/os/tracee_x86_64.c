@@ -1,4 +1,12 @@
-#include "common/os/tracee.h"
+#include <sys/syscall.h>
+
+#include "common/os/tracee_calls.h"
+
+bool tracee_is_own_wait(long number)
+{
+    return number == SYS_poll || number == SYS_select || number == SYS_epoll_wait ||
+           number == SYS_pause;
+}
 
 /* The kernel decides on a restart only after the stop. */
 bool tracee_read_interrupted(pid_t tid, const struct blocked_call *seen, bool will_borrow,

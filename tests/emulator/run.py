@@ -42,6 +42,8 @@ def start_emulator(
     # Files on a ramfs count as files, and not as shared memory. The rest spares the emulator work.
     boot = "console=ttyAMA0 quiet panic=-1 rootfstype=ramfs"
     boot += " cryptomgr.notests mitigations=off nokaslr norandmaps init_on_alloc=0 audit=0"
+    # The stricter rule for writes to /proc/PID/mem, which newer kernels follow by default.
+    boot += " proc_mem.force_override=ptrace"
     command = [
         *["qemu-system-aarch64", "-M", "virt", "-cpu", options.cpu, "-m", "4G", "-nic", "none"],
         # The guest's clock counts its instructions, so a busy machine brings no timeout about.
