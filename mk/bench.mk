@@ -10,7 +10,7 @@ $(BENCH_HOSTS): $(BUILD)/%: %.c | $(BUILD)/libhpcmd.so
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=c11 $(HOST_FLAGS) $< $(own_flags) -o $@
 
-bench-programs: all $(BENCH_HOSTS) $(BUILD)/tests/hosts/idle $(BUILD)/tests/hosts/calling
+bench-programs: all $(BENCH_HOSTS) $(addprefix $(BUILD)/tests/hosts/,calling fragmented idle)
 
 bench:
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) bench-programs

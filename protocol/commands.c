@@ -27,15 +27,19 @@
     "On Windows they wait until the heap is read."
 
 /* clang-format off */
+#define SLICE_IMPACT \
+    "The free lists are read in slices, each of which locks one arena for about half a millisecond."
+
 #define SURVEY_IMPACT \
-    "The kernel reads the page tables, and each arena is locked while its free lists are read."
+    "The kernel reads the page tables. " SLICE_IMPACT
 
 #define SAMPLE_IMPACT \
-    "Each arena is locked while its free lists are read, for at most 1% of the time."
+    SLICE_IMPACT " That takes at most 1% of the time."
 
 #define FORCE_OPTION \
     {.name = "force", .type = OPTION_BOOL, \
-     .help = "Take the snapshot even if the memory limit leaves too little room for it."}
+     .help = "Take the snapshot even if the memory limit leaves too little room for it, or the " \
+             "process has locked its memory."}
 
 #define BASELINE_OPTIONS \
     {.name = "baseline", .type = OPTION_BOOL, .help = "Keep this result in the agent."}, \
@@ -116,10 +120,12 @@ const struct command_spec command_table[] = {
         .details = "Chunks that rest in a thread's cache count as in use, as in glibc's own "
                    "figures.",
         .impact = IMPACT_LOW,
-        .impact_note = "Each arena is locked while its free lists are read.",
+        .impact_note = SLICE_IMPACT,
         .options = OPTIONS(
             {.name = "raw", .type = OPTION_BOOL,
-             .help = "Print the allocator's own report as it is (glibc's XML)."}),
+             .help = "Print the allocator's own report as it is (glibc's XML). glibc locks an "
+                     "arena until it has read all its free chunks, which stalls malloc for about "
+                     "0.3 s a million."}),
         .example = "hpcmd 4242 malloc_info",
     },
     {
@@ -127,7 +133,8 @@ const struct command_spec command_table[] = {
         .jcmd_name = "System.trim_native_heap",
         .summary = "Give the allocator's free pages back to the system.",
         .impact = IMPACT_MEDIUM,
-        .impact_note = "Each arena is locked while its free pages are released.",
+        .impact_note = "Free pages are released in slices, each of which locks one arena for about "
+                       "half a millisecond. Using them again costs page faults.",
         .options = OPTIONS(
             {.name = "dry_run", .type = OPTION_BOOL,
              .help = "Only say what a trim would release."}),
@@ -371,7 +378,7 @@ const struct option_spec common_options[] = {
      .help = "Fail if the process has no listening agent, rather than load one."},
     {.name = "force", .type = OPTION_BOOL,
      .help = "Attach in spite of a seccomp filter that might kill the process, and take a "
-             "snapshot in spite of the memory limit."},
+             "snapshot in spite of the memory limit or of locked memory."},
     {.name = "overwrite", .type = OPTION_BOOL,
      .help = "Replace FILE if it exists."},
     {0},

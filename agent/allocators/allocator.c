@@ -28,3 +28,18 @@ void allocator_free_stats(struct heap_stats *stats)
     ARRAY_FREE(&stats->arenas);
     ARRAY_FREE(&stats->size_classes);
 }
+
+bool allocator_scan(const struct allocator *allocator, struct heap_scan *scan, uint64_t deadline_ns,
+                    struct error *err)
+{
+    scan->is_done = allocator->scan == NULL;
+    return scan->is_done || allocator->scan(scan, deadline_ns, err);
+}
+
+void allocator_end_scan(const struct allocator *allocator, struct heap_scan *scan)
+{
+    if (allocator->end_scan != NULL) {
+        allocator->end_scan(scan);
+    }
+    *scan = (struct heap_scan){.for_survey = scan->for_survey};
+}

@@ -73,12 +73,24 @@ struct heap_survey {
     uint64_t system_bytes;
     uint64_t free_bytes;
     /* Of the free bytes, the resident ones: what a trim would release, what shares a page with a
-     * live block, and whole pages at the end of an arena that a trim does not reach. */
+     * live block, whole pages at the end of an arena that a trim does not reach, and those that
+     * mlock() keeps. If the first is unknown, all are. */
     uint64_t reclaimable_bytes;
     uint64_t pinned_bytes;
     uint64_t top_bytes;
+    uint64_t locked_bytes;
     uint64_t secondary_reclaimable_bytes; /* outside the main arena */
-    const char *note;                     /* NULL, or in what way `areas` is approximate */
+    uint64_t swapped_bytes;               /* that a trim would release as well */
+    const char *note;                     /* NULL, or in what way this is approximate */
+};
+
+/* A reading of the free lists, which may take many steps. Starts zeroed but for `for_survey`. */
+struct heap_scan {
+    bool for_survey;
+    bool is_done;
+    uint64_t in_use_bytes;
+    uint64_t free_bytes;
+    void *state;
 };
 
 /* Receives a walk. After a failure it ignores the rest, and the walker need not check. */
@@ -122,9 +134,13 @@ struct allocator {
     bool (*write_report)(struct buffer *out, struct error *err);
     bool (*trim)(struct error *err);
     const char *(*trim_note)(void); /* what a trim does not reach, or NULL */
-    /* In the running host. Without `maps` it only predicts a trim: `areas` is then partial, and
-     * swapped pages count as resident. */
-    bool (*survey)(const struct maps *maps, struct heap_survey *survey, struct error *err);
+    /* For an allocator whose figures take long on a fragmented heap. It goes on until it is done or
+     * the deadline has passed. Call `end_scan` whatever the result. */
+    bool (*scan)(struct heap_scan *scan, uint64_t deadline_ns, struct error *err);
+    void (*end_scan)(struct heap_scan *scan);
+    /* In the running host, after a scan. Without `smaps` it only predicts a trim. */
+    bool (*survey)(const struct heap_scan *scan, const struct maps *smaps,
+                   struct heap_survey *survey, struct error *err);
     /* Keeps the heap from changing, for a snapshot. `thaw` returns false if it changed anyway. */
     bool (*freeze)(struct error *err);
     bool (*thaw)(void);
@@ -156,3 +172,7 @@ bool allocator_unsupported(const struct allocator *allocator, const char *what, 
 bool allocator_read_stats(const struct allocator *allocator, struct heap_stats *stats,
                           struct error *err);
 void allocator_free_stats(struct heap_stats *stats);
+/* As `scan` and `end_scan`. An allocator without them is done at once, and gives no figures. */
+bool allocator_scan(const struct allocator *allocator, struct heap_scan *scan, uint64_t deadline_ns,
+                    struct error *err);
+void allocator_end_scan(const struct allocator *allocator, struct heap_scan *scan);

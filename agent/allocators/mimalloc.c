@@ -28,8 +28,10 @@ static const char *mimalloc_version(void)
 {
     static char text[40];
     int number = mi_version();
-    int patches = number < 1000 ? 10 : 100; /* the patch level has one digit, or two */
-    snprintf(text, sizeof text, "%d.%d.%d", number / patches / 10, number / patches % 10,
+    /* The patch level has one digit, or two; from five digits on, so has the minor version. */
+    int patches = number < 1000 ? 10 : 100;
+    int minors = number < 10000 ? 10 : 100;
+    snprintf(text, sizeof text, "%d.%d.%d", number / patches / minors, number / patches % minors,
              number % patches);
     return text;
 }

@@ -2,22 +2,24 @@
 #include <string.h>
 
 #include "agent/allocators/allocator.h"
+#include "agent/host/presence.h"
 #include "common/os/system.h"
 
 extern const char *tc_version(int *major, int *minor, const char **patch) __attribute__((weak));
 extern int MallocExtension_GetNumericProperty(const char *, size_t *) __attribute__((weak));
 extern void MallocExtension_GetStats(char *text, int size) __attribute__((weak));
-extern void MallocExtension_ReleaseFreeMemory(void) __attribute__((weak));
+extern void MallocExtension_ReleaseToSystem(size_t bytes) __attribute__((weak));
 
 enum {
     OWN_PAGE_BYTES = 8 * 1024, /* unless it was built with another size */
-    REPORT_BYTES = 128 * 1024  /* a line for each size class and each length of span */
+    SLICE_BYTES = 4 * 1024 * 1024,
+    REPORT_BYTES = 128 * 1024 /* a line for each size class and each length of span */
 };
 
 static bool tcmalloc_is_loaded(void)
 {
     return tc_version != NULL && MallocExtension_GetNumericProperty != NULL &&
-           MallocExtension_GetStats != NULL && MallocExtension_ReleaseFreeMemory != NULL;
+           MallocExtension_GetStats != NULL && MallocExtension_ReleaseToSystem != NULL;
 }
 
 static bool tcmalloc_is_active(void)
@@ -96,10 +98,29 @@ static bool tcmalloc_write_report(struct buffer *out, struct error *err)
     return true;
 }
 
+/* It releases under the page heap's lock, and always a whole span. What it released beyond one
+ * request counts toward the next, so there can be more requests than slices. */
 static bool tcmalloc_trim(struct error *err)
 {
-    (void)err;
-    MallocExtension_ReleaseFreeMemory();
+    uint64_t left = 0;
+    if (!get("tcmalloc.pageheap_free_bytes", &left, err)) {
+        return false;
+    }
+    /* Twice as many, for what was released beyond the requests of the program's own. */
+    for (uint64_t slices = 2 * (left / SLICE_BYTES + 1);
+         slices > 0 && left > 0 && left != FIGURE_UNKNOWN; slices--) {
+        uint64_t before = left;
+        MallocExtension_ReleaseToSystem(SLICE_BYTES);
+        if (!get("tcmalloc.pageheap_free_bytes", &left, err) ||
+            (presence_must_leave() &&
+             !error_set(err, ERROR_FAILED, "the agent's thread had to leave"))) {
+            return false;
+        }
+        /* Its lock is not fair, and those who wait for it sleep. */
+        if (left > 0 && left < before) {
+            system_sleep_ms(1);
+        }
+    }
     return true;
 }
 

@@ -24,8 +24,10 @@ static bool read_stats(struct heap_stats *stats, struct error *err)
     return ok;
 }
 
-static bool survey(const struct maps *maps, struct heap_survey *survey, struct error *err)
+static bool survey(const struct heap_scan *scan, const struct maps *maps,
+                   struct heap_survey *survey, struct error *err)
 {
+    (void)scan;
     (void)maps;
     struct heap_stats stats = {0};
     struct heaps heaps = {.stats = &stats};

@@ -39,7 +39,7 @@ static void measure(struct event *event, const char *when, bool may_ask_allocato
 {
     struct usage usage = reading_usage();
     struct heap_reading heap =
-        may_ask_allocator && settings_have_job() ? reading_heap(false) : reading_of_no_heap;
+        may_ask_allocator && settings_have_job() ? reading_heap_at_once() : reading_of_no_heap;
     put_figure(event, "rss", when, usage.rss_bytes);
     put_figure(event, "swap", when, usage.swap_bytes);
     put_figure(event, "heap_in_use", when, heap.in_use_bytes);

@@ -12,6 +12,7 @@ struct residence {
     uint64_t parts[REGION_KINDS];
     uint64_t rss_bytes;
     uint64_t pss_bytes;
+    uint64_t hugetlb_bytes;
 };
 
 static struct residence add_up(const struct regions *regions)
@@ -30,18 +31,11 @@ static struct residence add_up(const struct regions *regions)
     for (size_t i = 0; i < regions->maps.list.count; i++) {
         uint64_t pss_bytes = regions->maps.list.items[i].pss_bytes;
         sums.pss_bytes = pss_bytes != FIGURE_UNKNOWN ? sums.pss_bytes + pss_bytes : FIGURE_UNKNOWN;
+        sums.hugetlb_bytes += regions->maps.list.items[i].hugetlb_bytes;
     }
     return sums;
 }
 
-static uint64_t take(uint64_t *rest, uint64_t wanted)
-{
-    uint64_t taken = min_u64(*rest, wanted);
-    *rest -= taken;
-    return taken;
-}
-
-/* The survey comes a moment after the kernel's figures, so it is held to them. */
 static void put_heap(json_t *result, const struct heap_survey *survey, uint64_t resident_bytes)
 {
     json_put_figure(result, "heap_in_use_bytes", survey->system_bytes - survey->free_bytes);
@@ -53,14 +47,20 @@ static void put_heap(json_t *result, const struct heap_survey *survey, uint64_t 
     if (survey->reclaimable_bytes == FIGURE_UNKNOWN) {
         return;
     }
+    uint64_t free_bytes =
+        survey->reclaimable_bytes + survey->pinned_bytes + survey->top_bytes + survey->locked_bytes;
+    if (free_bytes > resident_bytes) {
+        json_put_note(result, "the heap is not divided: more of its free pages were resident than "
+                              "all of it had a moment earlier");
+        return;
+    }
     json_t *parts = json_put_object(result, "heap_resident");
-    uint64_t reclaimable = take(&resident_bytes, survey->reclaimable_bytes);
-    json_put_figure(parts, "reclaimable_bytes", reclaimable);
-    json_put_figure(parts, "pinned_bytes", take(&resident_bytes, survey->pinned_bytes));
-    json_put_figure(parts, "arena_tops_bytes", take(&resident_bytes, survey->top_bytes));
-    json_put_figure(parts, "in_use_bytes", resident_bytes);
-    json_put_figure(result, "secondary_reclaimable_bytes",
-                    min_u64(reclaimable, survey->secondary_reclaimable_bytes));
+    json_put_figure(parts, "reclaimable_bytes", survey->reclaimable_bytes);
+    json_put_figure(parts, "pinned_bytes", survey->pinned_bytes);
+    json_put_figure(parts, "arena_tops_bytes", survey->top_bytes);
+    json_put_figure(parts, "locked_bytes", survey->locked_bytes);
+    json_put_figure(parts, "in_use_bytes", resident_bytes - free_bytes);
+    json_put_figure(result, "secondary_reclaimable_bytes", survey->secondary_reclaimable_bytes);
 }
 
 /* For an allocator that does not tell where its memory is, and so not what of it is resident. */
@@ -82,10 +82,11 @@ static void put_counted_heap(const struct allocator *allocator, json_t *part, js
     allocator_free_stats(&stats);
 }
 
-static void put_counted_heaps(json_t *result)
+static void put_counted_heaps(json_t *result, const struct regions *regions)
 {
     const struct allocator *active = allocator_active();
-    if (active->survey == NULL && active->read_stats != NULL) {
+    if (!regions->has_survey && regions->survey_failure.code == ERROR_UNSUPPORTED &&
+        active->read_stats != NULL) {
         put_counted_heap(active, result, result);
     }
     for (size_t i = 0; allocator_other(i) != NULL; i++) {
@@ -102,6 +103,7 @@ static void put_figures(json_t *result, const struct usage *usage, const struct 
     json_put_figure(result, "rss_bytes", sums.rss_bytes);
     json_put_figure(result, "pss_bytes", sums.pss_bytes);
     json_put_figure(result, "swap_bytes", usage->swap_bytes);
+    json_put_figure(result, "hugetlb_bytes", sums.hugetlb_bytes);
     json_put_figure(result, "peak_rss_bytes", max_u64(usage->peak_rss_bytes, sums.rss_bytes));
     json_put_figure(result, "virtual_bytes", usage->virtual_bytes);
     json_put_figure(result, "limit_bytes", limit_read().limit_bytes);
@@ -123,7 +125,7 @@ static void put_figures(json_t *result, const struct usage *usage, const struct 
         json_put_note(result, "the heap counts as other anonymous memory: %s",
                       regions->survey_failure.message);
     }
-    put_counted_heaps(result);
+    put_counted_heaps(result, regions);
 }
 
 static void put_changes(json_t *changes, const json_t *now, const json_t *before)

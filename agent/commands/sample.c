@@ -5,6 +5,23 @@
 #include "common/os/limit.h"
 #include "common/os/system.h"
 
+static void put_remarks(json_t *result, const struct heap_reading *heap)
+{
+    if (heap->is_pending) {
+        json_put_note(result, "the heap's free lists are long and still being read; ask again");
+        return;
+    }
+    if (heap->in_use_bytes == FIGURE_UNKNOWN) {
+        json_put_note(result, "the heap's figures could not be read; malloc_info says why");
+        return;
+    }
+    json_put_figure(result, "heap_age_ms", heap->age_ms);
+    if (heap->uncounted != NULL) {
+        json_put_note(result, "the heap's figures leave out %s, which does not tell them",
+                      heap->uncounted);
+    }
+}
+
 static bool run(const json_t *params, json_t *result, struct error *err)
 {
     struct usage usage;
@@ -26,11 +43,10 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     json_put_figure(result, "heap_free_bytes", heap.free_bytes);
     json_put_figure(result, "heap_reclaimable_bytes", heap.reclaimable_bytes);
     json_put_figure(result, "heap_pinned_bytes", heap.pinned_bytes);
-    if (heap.in_use_bytes != FIGURE_UNKNOWN) {
-        json_put_figure(result, "heap_age_ms", heap.age_ms);
-    } else {
-        json_put_note(result, "the heap's figures could not be read; malloc_info says why");
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        handler_add_other_allocator(result, allocator_other(i));
     }
+    put_remarks(result, &heap);
     history_put_counters(result);
     return true;
 }

@@ -8,15 +8,45 @@ struct prediction {
     uint64_t free_bytes;
 };
 
-static bool add_surveyed(const struct allocator *allocator, struct prediction *sums,
+static bool explain_no_prediction(const struct allocator *allocator, const char *note,
+                                  struct error *err)
+{
+    return note != NULL ? error_set(err, ERROR_UNSUPPORTED, "a trim cannot be predicted: %s", note)
+                        : allocator_unsupported(allocator, "predict a trim of", err);
+}
+
+static void put_survey(const struct heap_survey *survey, struct prediction *sums, json_t *result)
+{
+    sums->reclaimable_bytes += survey->reclaimable_bytes;
+    sums->free_bytes += survey->free_bytes;
+    if (survey->swapped_bytes == FIGURE_UNKNOWN) {
+        json_put_note(result, "a trim also releases the free pages that are in swap, which the "
+                              "process may not ask the kernel about");
+    } else {
+        sums->reclaimable_bytes += survey->swapped_bytes;
+    }
+    if (survey->locked_bytes > 0) {
+        json_put_note(result, "another %s of whole free pages is locked in memory",
+                      units_bytes(survey->locked_bytes).text);
+    }
+    if (survey->note != NULL) {
+        json_put_note(result, "%s", survey->note);
+    }
+}
+
+static bool add_surveyed(const struct allocator *allocator, struct prediction *sums, json_t *result,
                          struct error *err)
 {
+    struct heap_scan scan = {.for_survey = true};
     struct heap_survey survey = {0};
-    bool ok = allocator->survey(NULL, &survey, err) &&
+    bool ok = allocator_scan(allocator, &scan, UINT64_MAX, err) &&
+              allocator->survey(&scan, NULL, &survey, err) &&
               (survey.reclaimable_bytes != FIGURE_UNKNOWN ||
-               allocator_unsupported(allocator, "predict a trim of", err));
-    sums->reclaimable_bytes += ok ? survey.reclaimable_bytes : 0;
-    sums->free_bytes += ok ? survey.free_bytes : 0;
+               explain_no_prediction(allocator, survey.note, err));
+    if (ok) {
+        put_survey(&survey, sums, result);
+    }
+    allocator_end_scan(allocator, &scan);
     ARRAY_FREE(&survey.areas);
     return ok;
 }
@@ -25,7 +55,7 @@ static bool add_prediction(const struct allocator *allocator, struct prediction 
                            json_t *result, struct error *err)
 {
     if (allocator->survey != NULL) {
-        return add_surveyed(allocator, sums, err);
+        return add_surveyed(allocator, sums, result, err);
     }
     struct heap_stats stats;
     bool ok = allocator_read_stats(allocator, &stats, err) &&

@@ -20,7 +20,7 @@ struct region {
     const struct mapping *mapping;
     uint64_t arena;                   /* of a heap */
     const struct host_thread *thread; /* of a stack */
-    uint64_t rss_bytes; /* those of a mapping's regions add up to the kernel's figure */
+    uint64_t rss_bytes;
 };
 
 struct regions {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "agent/host/memory.h"
-#include "agent/host/pages.h"
+#include "agent/host/residency.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
 
@@ -50,18 +50,17 @@ static void claim_for_agent(void *context, uint64_t start, uint64_t end)
     }
 }
 
-static bool gather_claims(struct regions *regions, claim_list *claims, struct error *err)
+static bool gather_claims(struct regions *regions, const struct heap_scan *scan, claim_list *claims,
+                          struct error *err)
 {
     /* At once, while the agent holds what it held when the map was read. */
     if (!ARRAY_RESERVE(claims, memory_mapping_bound())) {
         return error_no_memory(err);
     }
     memory_each_mapping(claim_for_agent, claims);
-    const struct allocator *allocator = allocator_active();
     regions->has_survey =
-        allocator->survey != NULL
-            ? allocator->survey(&regions->maps, &regions->survey, &regions->survey_failure)
-            : allocator_unsupported(allocator, "find the memory of", &regions->survey_failure);
+        scan->is_done && allocator_active()->survey(scan, &regions->maps, &regions->survey,
+                                                    &regions->survey_failure);
     for (size_t i = 0; regions->has_survey && i < regions->survey.areas.count; i++) {
         const struct heap_area *area = &regions->survey.areas.items[i];
         if (!ARRAY_PUSH(claims, (struct region){area->range, REGION_HEAP, .arena = area->arena})) {
@@ -77,8 +76,7 @@ static bool gather_claims(struct regions *regions, claim_list *claims, struct er
 
 static struct region describe(const struct regions *regions, const struct mapping *mapping)
 {
-    struct region region = {
-        {mapping->start, mapping->end}, REGION_FILE, mapping, .rss_bytes = mapping->rss_bytes};
+    struct region region = {{mapping->start, mapping->end}, REGION_FILE, .mapping = mapping};
     const struct mapping *agent = maps_find(&regions->maps, (uintptr_t)regions_read);
     if (strcmp(mapping->path, "[stack]") == 0) {
         region.kind = REGION_STACK;
@@ -97,8 +95,7 @@ static struct region describe(const struct regions *regions, const struct mappin
     return region;
 }
 
-/* The last part takes what is left of the kernel's figure. */
-static bool cut(struct regions *regions, struct pages *pages, struct region *rest,
+static bool cut(struct regions *regions, struct residency *residency, struct region *rest,
                 struct region part, uint64_t end)
 {
     part.range = (struct range){rest->range.start, min_u64(end, rest->range.end)};
@@ -106,15 +103,12 @@ static bool cut(struct regions *regions, struct pages *pages, struct region *res
         return true;
     }
     part.mapping = rest->mapping;
-    part.rss_bytes = part.range.end == rest->range.end || rest->rss_bytes == 0
-                         ? rest->rss_bytes
-                         : min_u64(rest->rss_bytes, pages_count_bytes(pages, part.range));
+    part.rss_bytes = residency_count_bytes(residency, part.range);
     rest->range.start = part.range.end;
-    rest->rss_bytes -= part.rss_bytes;
     return ARRAY_PUSH(&regions->list, part);
 }
 
-static bool divide(struct regions *regions, const claim_list *claims, struct pages *pages)
+static bool divide(struct regions *regions, const claim_list *claims, struct residency *residency)
 {
     size_t first = 0;
     bool ok = true;
@@ -127,23 +121,49 @@ static bool divide(struct regions *regions, const claim_list *claims, struct pag
         for (size_t next = first; ok && rest.kind == REGION_ANONYMOUS && next < claims->count &&
                                   claims->items[next].range.start < rest.range.end;
              next++) {
-            ok = cut(regions, pages, &rest, rest, claims->items[next].range.start) &&
-                 cut(regions, pages, &rest, claims->items[next], claims->items[next].range.end);
+            ok = cut(regions, residency, &rest, rest, claims->items[next].range.start) &&
+                 cut(regions, residency, &rest, claims->items[next], claims->items[next].range.end);
         }
-        ok = ok && cut(regions, pages, &rest, rest, rest.range.end);
+        ok = ok && cut(regions, residency, &rest, rest, rest.range.end);
     }
+    return ok;
+}
+
+static bool divide_if_sure(struct regions *regions, const claim_list *claims)
+{
+    struct residency residency;
+    residency_open(&residency, &regions->maps);
+    bool ok = divide(regions, claims, &residency);
+    uint64_t rss_bytes = 0;
+    for (size_t i = 0; i < regions->list.count; i++) {
+        rss_bytes += regions->list.items[i].rss_bytes;
+    }
+    if (ok && !residency_is_sure(&residency, rss_bytes)) {
+        regions->list.count = 0;
+        regions->has_survey = error_set(&regions->survey_failure, ERROR_UNSUPPORTED,
+                                        "the process may not ask the kernel which parts of a "
+                                        "mapping are resident");
+        ok = divide(regions, &(claim_list){0}, &residency);
+    }
+    residency_close(&residency);
     return ok;
 }
 
 bool regions_read(struct regions *regions, struct error *err)
 {
+    /* The free lists first, since they may take seconds, and all the rest must be of one moment. */
+    const struct allocator *allocator = allocator_active();
+    struct heap_scan scan = {.for_survey = true};
+    if (allocator->survey != NULL) {
+        allocator_scan(allocator, &scan, UINT64_MAX, &regions->survey_failure);
+    } else {
+        allocator_unsupported(allocator, "find the memory of", &regions->survey_failure);
+    }
     claim_list claims = {0};
-    struct pages pages;
-    pages_open(&pages, false);
     bool ok = maps_read(&regions->maps, PROC_SELF, "smaps", err) &&
-              gather_claims(regions, &claims, err) &&
-              (divide(regions, &claims, &pages) || error_no_memory(err));
-    pages_close(&pages);
+              gather_claims(regions, &scan, &claims, err) &&
+              (divide_if_sure(regions, &claims) || error_no_memory(err));
+    allocator_end_scan(allocator, &scan);
     ARRAY_FREE(&claims);
     return ok;
 }

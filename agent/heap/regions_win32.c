@@ -35,8 +35,8 @@ static bool claim_stacks_and_heaps(void *context, struct error *err)
                                         thread->is_agent ? REGION_AGENT : REGION_STACK,
                                         .thread = thread});
     }
-    regions->has_survey =
-        allocator_active()->survey(&regions->maps, &regions->survey, &regions->survey_failure);
+    regions->has_survey = allocator_active()->survey(NULL, &regions->maps, &regions->survey,
+                                                     &regions->survey_failure);
     for (size_t i = 0; ok && regions->has_survey && i < regions->survey.areas.count; i++) {
         const struct heap_area *area = &regions->survey.areas.items[i];
         ok = ARRAY_PUSH(&reading->claims,

@@ -1,26 +1,31 @@
 #include "agent/history/reading.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
-#include "agent/allocators/allocator.h"
 #include "agent/history/budget.h"
 #include "common/os/system.h"
 
-const struct heap_reading reading_of_no_heap = {FIGURE_UNKNOWN, FIGURE_UNKNOWN, FIGURE_UNKNOWN,
-                                                FIGURE_UNKNOWN, 0};
+const struct heap_reading reading_of_no_heap = {.in_use_bytes = FIGURE_UNKNOWN,
+                                                .free_bytes = FIGURE_UNKNOWN,
+                                                .reclaimable_bytes = FIGURE_UNKNOWN,
+                                                .pinned_bytes = FIGURE_UNKNOWN};
 
 /* Each kind has half of the 1%, or a busy client of one kind would starve those of the other. */
 enum {
     POLL_ONE_IN = 200,
     POLL_BURST_NS = 20000000,
+    POLL_PATIENCE_MS = 800, /* `metrics` waits for 2 s */
     STUCK_REST_MS = 30000
 };
 
-static struct kept_reading {
-    struct heap_reading reading;
-    uint64_t taken_ns;
+static struct poll {
+    struct heap_reader reader;
+    struct heap_reading last;
+    uint64_t taken_ns; /* 0 before the first */
     struct budget budget;
-} kept[2];
+    atomic_bool is_under_way;
+} polls[2];
 
 /* Waiting costs no CPU time, so no budget sees it. But clients and the host's wrapped calls wait
  * too. */
@@ -38,57 +43,165 @@ bool reading_is_stuck(void)
     return clock_now_ns() < stuck_until_ns;
 }
 
-static struct heap_reading survey_heap(const struct allocator *allocator)
+static bool survey_heap(const struct allocator *allocator, const struct heap_scan *scan,
+                        struct heap_reading *part, struct error *err)
 {
     struct heap_survey survey = {0};
-    struct error err;
-    bool ok = allocator->survey(NULL, &survey, &err);
-    if (!ok) {
-        reading_note_failure(&err);
-    }
+    bool ok = allocator->survey(scan, NULL, &survey, err);
     ARRAY_FREE(&survey.areas);
-    return ok ? (struct heap_reading){survey.system_bytes - survey.free_bytes, survey.free_bytes,
-                                      survey.reclaimable_bytes, survey.pinned_bytes, 0}
-              : reading_of_no_heap;
+    part->in_use_bytes = survey.system_bytes - survey.free_bytes;
+    part->free_bytes = survey.free_bytes;
+    if (survey.reclaimable_bytes != FIGURE_UNKNOWN) {
+        part->reclaimable_bytes =
+            survey.reclaimable_bytes +
+            (survey.swapped_bytes != FIGURE_UNKNOWN ? survey.swapped_bytes : 0);
+        part->pinned_bytes = survey.pinned_bytes;
+    }
+    return ok;
 }
 
-struct heap_reading reading_heap(bool with_resident)
+static bool read_allocator(const struct allocator *allocator, const struct heap_scan *scan,
+                           struct heap_reading *part, struct error *err)
 {
-    const struct allocator *allocator = allocator_active();
-    if (reading_is_stuck()) {
-        return reading_of_no_heap;
+    *part = reading_of_no_heap;
+    bool is_scanned = allocator == allocator_active();
+    if (is_scanned && scan->for_survey && allocator->survey != NULL) {
+        return survey_heap(allocator, scan, part, err);
     }
-    if (with_resident && allocator->survey != NULL) {
-        return survey_heap(allocator);
+    if (is_scanned && allocator->scan != NULL) {
+        part->in_use_bytes = scan->in_use_bytes;
+        part->free_bytes = scan->free_bytes;
+        return true;
     }
-    struct heap_reading reading = reading_of_no_heap;
     struct heap_stats stats;
-    struct error err;
-    if (allocator_read_stats(allocator, &stats, &err)) {
-        reading.in_use_bytes = stats.in_use_bytes;
-        reading.free_bytes = stats.free_bytes;
-        reading.reclaimable_bytes = with_resident ? stats.reclaimable_bytes : FIGURE_UNKNOWN;
-        reading.pinned_bytes = with_resident ? stats.pinned_bytes : FIGURE_UNKNOWN;
-    } else {
-        reading_note_failure(&err);
+    bool ok = allocator_read_stats(allocator, &stats, err);
+    if (ok) {
+        part->in_use_bytes = stats.in_use_bytes;
+        part->free_bytes = stats.free_bytes;
+        part->reclaimable_bytes = scan->for_survey ? stats.reclaimable_bytes : FIGURE_UNKNOWN;
+        part->pinned_bytes = scan->for_survey ? stats.pinned_bytes : FIGURE_UNKNOWN;
     }
     allocator_free_stats(&stats);
+    return ok;
+}
+
+/* One allocator's share of a figure that is unknown leaves the sum unknown. */
+static void add_figure(uint64_t *sum, uint64_t part, bool is_first)
+{
+    if (is_first || part == FIGURE_UNKNOWN) {
+        *sum = part;
+    } else if (*sum != FIGURE_UNKNOWN) {
+        *sum += part;
+    }
+}
+
+/* An allocator that never tells is left out. One that fails now would make the sums dip. */
+static bool add_up(const struct heap_scan *scan, struct heap_reading *sums, struct error *err)
+{
+    const struct allocator *allocator = allocator_active();
+    for (size_t i = 0; allocator != NULL; allocator = allocator_other(i++)) {
+        struct heap_reading part;
+        bool ok = read_allocator(allocator, scan, &part, err);
+        if (!ok && err->code != ERROR_UNSUPPORTED) {
+            return false;
+        }
+        if (!ok || part.in_use_bytes == FIGURE_UNKNOWN) {
+            sums->uncounted = allocator->name;
+            continue;
+        }
+        bool is_first = sums->in_use_bytes == FIGURE_UNKNOWN;
+        add_figure(&sums->in_use_bytes, part.in_use_bytes, is_first);
+        add_figure(&sums->free_bytes, part.free_bytes, is_first);
+        add_figure(&sums->reclaimable_bytes, part.reclaimable_bytes, is_first);
+        add_figure(&sums->pinned_bytes, part.pinned_bytes, is_first);
+    }
+    return true;
+}
+
+bool reading_is_under_way(const struct heap_reader *reader)
+{
+    return reader->scan.state != NULL;
+}
+
+void reading_abandon(struct heap_reader *reader)
+{
+    allocator_end_scan(allocator_active(), &reader->scan);
+}
+
+bool reading_step(struct heap_reader *reader, uint64_t patience_ms, struct heap_reading *reading)
+{
+    struct error *err = &reader->failure;
+    *reading = reading_of_no_heap;
+    reader->has_failed = false;
+    if (reading_is_stuck()) {
+        reading_abandon(reader);
+        return true;
+    }
+    bool ok = allocator_scan(allocator_active(), &reader->scan, clock_after_ms(patience_ms), err);
+    if (ok && !reader->scan.is_done) {
+        return false;
+    }
+    if (!ok || !add_up(&reader->scan, reading, err)) {
+        *reading = reading_of_no_heap;
+        reader->has_failed = err->code != ERROR_UNSUPPORTED;
+        reading_note_failure(err);
+    }
+    reading_abandon(reader);
+    return true;
+}
+
+struct heap_reading reading_heap_at_once(void)
+{
+    struct heap_reader reader = {0};
+    struct heap_reading reading;
+    reading_step(&reader, READING_STEP_MS, &reading);
+    reading_abandon(&reader);
     return reading;
+}
+
+static void advance(struct poll *poll, uint64_t patience_ms)
+{
+    uint64_t start_ns = clock_now_ns();
+    uint64_t cost_ns = budget_cost_clock_ns();
+    struct heap_reading reading;
+    poll->is_under_way = !reading_step(&poll->reader, patience_ms, &reading);
+    if (!poll->is_under_way) {
+        poll->last = reading;
+        poll->taken_ns = clock_now_ns();
+    }
+    budget_spend(&poll->budget, start_ns, budget_cost_clock_ns() - cost_ns);
 }
 
 struct heap_reading reading_heap_polled(bool with_resident)
 {
-    struct kept_reading *last = &kept[with_resident ? 1 : 0];
-    uint64_t now_ns = clock_now_ns();
-    if (now_ns < budget_ready_ns(&last->budget)) {
-        last->reading.age_ms = (now_ns - last->taken_ns) / 1000000 + 1;
-        return last->reading;
+    struct poll *poll = &polls[with_resident ? 1 : 0];
+    poll->reader.scan.for_survey = with_resident;
+    poll->budget = (struct budget){POLL_ONE_IN, POLL_BURST_NS, poll->budget.paid_ns};
+    /* Without the agent's thread there is no job, and an application's own call goes on with it. */
+    if (poll->is_under_way || clock_now_ns() >= budget_ready_ns(&poll->budget)) {
+        advance(poll, POLL_PATIENCE_MS);
+        if (!poll->is_under_way) {
+            return poll->last;
+        }
     }
-    uint64_t cost_ns = budget_cost_clock_ns();
-    *last = (struct kept_reading){
-        reading_heap(with_resident), now_ns, {POLL_ONE_IN, POLL_BURST_NS, last->budget.paid_ns}};
-    budget_spend(&last->budget, now_ns, budget_cost_clock_ns() - cost_ns);
-    return last->reading;
+    struct heap_reading reading = poll->taken_ns != 0 ? poll->last : reading_of_no_heap;
+    reading.age_ms = (clock_now_ns() - poll->taken_ns) / NS_PER_MS + 1;
+    reading.is_pending = poll->taken_ns == 0;
+    return reading;
+}
+
+bool reading_has_polls(void)
+{
+    return polls[0].is_under_way || polls[1].is_under_way;
+}
+
+void reading_advance_polls(void)
+{
+    for (size_t i = 0; i < COUNT_OF(polls); i++) {
+        if (polls[i].is_under_way) {
+            advance(&polls[i], READING_STEP_MS);
+        }
+    }
 }
 
 struct usage reading_usage(void)
@@ -122,6 +235,6 @@ struct memory_sample reading_as_sample(const struct usage *usage, const struct h
 
 void reading_forget(void)
 {
-    memset(kept, 0, sizeof kept);
+    memset(polls, 0, sizeof polls);
     stuck_until_ns = 0;
 }

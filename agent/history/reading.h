@@ -6,23 +6,50 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "agent/allocators/allocator.h"
 #include "agent/history/samples.h"
 #include "agent/host/usage.h"
 
+/* The sums of all the allocators that tell them. */
 struct heap_reading {
     uint64_t in_use_bytes;
     uint64_t free_bytes;
     uint64_t reclaimable_bytes;
     uint64_t pinned_bytes;
-    uint64_t age_ms; /* 0 unless it is an earlier reading */
+    uint64_t age_ms;       /* 0 unless it is an earlier reading */
+    const char *uncounted; /* NULL, or an allocator that does not tell what is in use */
+    bool is_pending;       /* there are no figures yet */
 };
 
 extern const struct heap_reading reading_of_no_heap;
 
-/* Takes the allocator's locks. Only `with_resident` has the last two figures, at a higher cost. */
-struct heap_reading reading_heap(bool with_resident);
-/* The same for clients that poll. Rather than take over 1% of the time, it repeats itself. */
+/* A reading in steps. Starts zeroed but for `scan.for_survey`, with which it has the reclaimable
+ * and the pinned bytes, at a higher cost. */
+struct heap_reader {
+    struct heap_scan scan;
+    bool has_failed; /* of the last reading, for a reason other than `unsupported` */
+    struct error failure;
+};
+
+/* Other clients wait for a step, so a job makes none longer than this. */
+enum {
+    READING_STEP_MS = 10
+};
+
+/* Begins a reading or goes on with it. False if it needs more than `patience_ms`. */
+bool reading_step(struct heap_reader *reader, uint64_t patience_ms, struct heap_reading *reading);
+bool reading_is_under_way(const struct heap_reader *reader);
+void reading_abandon(struct heap_reader *reader);
+/* The first two figures, if one step gives them. */
+struct heap_reading reading_heap_at_once(void);
+
+/* For clients that poll. Rather than take over 1% of the time, or keep one waiting for a second, it
+ * repeats its last reading. A job finishes the new one. */
 struct heap_reading reading_heap_polled(bool with_resident);
+/* Any thread may ask, without the lock. */
+bool reading_has_polls(void);
+void reading_advance_polls(void);
+
 /* After a lock of the allocator's was waited for in vain, it is left alone for a while. */
 void reading_note_failure(const struct error *err);
 bool reading_is_stuck(void);

@@ -9,6 +9,7 @@
 static _Atomic int holds;
 static const char *_Atomic last_remedy;
 static atomic_bool leave_wanted;
+static atomic_bool is_dismissed;
 
 void presence_hold(const char *remedy)
 {
@@ -24,6 +25,16 @@ void presence_release(void)
 bool presence_is_held(void)
 {
     return holds > 0 || settings_have_job();
+}
+
+void presence_dismiss(bool is_wanted)
+{
+    is_dismissed = is_wanted;
+}
+
+bool presence_must_leave(void)
+{
+    return is_dismissed && guest_is(GUEST_SERVER);
 }
 
 bool presence_ask_to_leave(struct error *err)

@@ -9,6 +9,11 @@ void presence_hold(const char *remedy);
 void presence_release(void);
 bool presence_is_held(void);
 
+/* A thread of the host is waiting for the server's to leave, or no longer is. */
+void presence_dismiss(bool is_wanted);
+/* True on the server's thread while that is so. Work that takes long asks between its steps. */
+bool presence_must_leave(void);
+
 /* The thread leaves once the reply has been sent. */
 bool presence_ask_to_leave(struct error *err);
 /* True once for each such request. */

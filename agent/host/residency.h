@@ -21,6 +21,7 @@ struct residency {
     /* Private. */
     enum residency_method method;
     const struct maps *smaps;
+    struct maps own_smaps;
     int pagemap;
     const struct mapping *mapping; /* the one that was last compared with the kernel's figure */
     bool counts_shared;
@@ -29,11 +30,15 @@ struct residency {
     unsigned char resident[PAGES_WINDOW];
 };
 
-/* `smaps` is a recent reading of the process's own, and must outlast `residency`. */
+/* `smaps` is a recent reading of the process's own, and must outlast `residency`. Given NULL, it is
+ * read only if it is needed, and hugetlb pages may then count. */
 void residency_open(struct residency *residency, const struct maps *smaps);
 void residency_close(struct residency *residency);
 
 uint64_t residency_count_bytes(struct residency *residency, struct range range);
+bool residency_sees_swap(const struct residency *residency);
+/* For a range of whole pages, if it sees swap. */
+uint64_t residency_count_swapped(const struct residency *residency, struct range range);
 /* False if the counts so far may be wrong by more than 1 MiB and 2% of `counted_bytes`. They must
  * then be left out. */
 bool residency_is_sure(const struct residency *residency, uint64_t counted_bytes);

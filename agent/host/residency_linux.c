@@ -16,6 +16,7 @@
 #include "common/units.h"
 
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 
 enum {
@@ -44,12 +45,18 @@ static bool ask_nodes(uint64_t start, size_t count, unsigned char *states)
     return true;
 }
 
+static bool read_pagemap(int pagemap, uint64_t start, size_t count, uint64_t *entries)
+{
+    size_t bytes = count * sizeof *entries;
+    return pagemap >= 0 &&
+           pread(pagemap, entries, bytes, (off_t)(start / system_page_size() * sizeof *entries)) ==
+               (ssize_t)bytes;
+}
+
 static bool ask_pagemap(int pagemap, uint64_t start, size_t count, unsigned char *states)
 {
     uint64_t entries[BATCH_PAGES];
-    size_t bytes = count * sizeof entries[0];
-    if (pread(pagemap, entries, bytes, (off_t)(start / system_page_size() * sizeof entries[0])) !=
-        (ssize_t)bytes) {
+    if (!read_pagemap(pagemap, start, count, entries)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -74,28 +81,44 @@ static bool ask_mincore(uint64_t start, size_t count, unsigned char *states)
 static bool ask(const struct residency *residency, uint64_t start, size_t count,
                 unsigned char *states)
 {
-    switch (residency->method) {
-    case RESIDENCY_BY_NODE:
-        return sandbox_allows(USE_MOVE_PAGES) && ask_nodes(start, count, states);
-    case RESIDENCY_BY_PAGEMAP:
-        return ask_pagemap(residency->pagemap, start, count, states);
-    case RESIDENCY_BY_MINCORE:
-        return sandbox_allows(USE_MINCORE) && ask_mincore(start, count, states);
-    default:
-        return false;
+    if (residency->method == RESIDENCY_BY_MINCORE) {
+        return ask_mincore(start, count, states);
     }
+    /* pagemap is many times faster, and most of its answers are clear. */
+    bool is_read = ask_pagemap(residency->pagemap, start, count, states);
+    if (residency->method != RESIDENCY_BY_NODE ||
+        (is_read && memchr(states, PAGE_SHARED_OR_ZERO, count) == NULL)) {
+        return is_read;
+    }
+    return ask_nodes(start, count, states);
+}
+
+/* A page that is sure to be resident shows whether a method works. */
+static enum residency_method choose_method(int pagemap)
+{
+    unsigned char state = PAGE_ABSENT;
+    uint64_t page = align_down((uintptr_t)&state, system_page_size());
+    if (sandbox_allows(USE_MOVE_PAGES) && ask_nodes(page, 1, &state) && state != PAGE_ABSENT) {
+        return RESIDENCY_BY_NODE;
+    }
+    if (ask_pagemap(pagemap, page, 1, &state) && state != PAGE_ABSENT) {
+        return RESIDENCY_BY_PAGEMAP;
+    }
+    return sandbox_allows(USE_MINCORE) && ask_mincore(page, 1, &state) && state != PAGE_ABSENT
+               ? RESIDENCY_BY_MINCORE
+               : RESIDENCY_UNKNOWN;
 }
 
 void residency_open(struct residency *residency, const struct maps *smaps)
 {
-    *residency = (struct residency){.smaps = smaps, .pagemap = -1};
-    /* A page that is sure to be resident shows whether a method works. */
-    unsigned char state = PAGE_ABSENT;
-    uint64_t page = align_down((uintptr_t)&state, system_page_size());
-    while (residency->method != RESIDENCY_UNKNOWN &&
-           (!ask(residency, page, 1, &state) || state == PAGE_ABSENT)) {
-        if (++residency->method == RESIDENCY_BY_PAGEMAP) {
-            residency->pagemap = open(PROC_SELF "/pagemap", O_RDONLY | O_CLOEXEC);
+    int pagemap = open(PROC_SELF "/pagemap", O_RDONLY | O_CLOEXEC);
+    *residency =
+        (struct residency){.method = choose_method(pagemap), .smaps = smaps, .pagemap = pagemap};
+    struct error ignored;
+    if (smaps == NULL && residency->method != RESIDENCY_BY_NODE) {
+        residency->smaps = &residency->own_smaps;
+        if (!maps_read(&residency->own_smaps, PROC_SELF, "smaps", &ignored)) {
+            residency->doubtful_bytes = UINT64_MAX / 2;
         }
     }
 }
@@ -105,6 +128,7 @@ void residency_close(struct residency *residency)
     if (residency->pagemap >= 0) {
         close(residency->pagemap);
     }
+    maps_free(&residency->own_smaps);
 }
 
 /* Fills the window from `start`, and stops at `end`. What was unmapped meanwhile is absent. */
@@ -168,7 +192,9 @@ static uint64_t count_in(struct residency *residency, const struct mapping *mapp
         next = min_u64(align_down(at, page) + page, range.end);
         if (!range_holds(residency->window, at)) {
             load_window(residency, align_down(at, page),
-                        residency->looks_ahead ? mapping->end : range.end);
+                        residency->looks_ahead
+                            ? min_u64(mapping->end, max_u64(range.end, at + BATCH_PAGES * page))
+                            : range.end);
         }
         unsigned char state = residency->resident[(at - residency->window.start) >> shift];
         if (state == PAGE_RESIDENT || (state == PAGE_SHARED_OR_ZERO && residency->counts_shared)) {
@@ -181,6 +207,11 @@ static uint64_t count_in(struct residency *residency, const struct mapping *mapp
 uint64_t residency_count_bytes(struct residency *residency, struct range range)
 {
     const struct maps *smaps = residency->smaps;
+    if (smaps == NULL) {
+        /* As one mapping whose figure settles nothing. */
+        static const struct mapping everything = {.end = UINT64_C(1) << 63, .rss_bytes = 1};
+        return count_in(residency, &everything, range);
+    }
     uint64_t bytes = 0;
     size_t rank = ARRAY_RANK(&smaps->list, range.start);
     for (size_t i = rank > 0 ? rank - 1 : 0;
@@ -189,6 +220,26 @@ uint64_t residency_count_bytes(struct residency *residency, struct range range)
         struct range part = {max_u64(range.start, mapping->start),
                              min_u64(range.end, mapping->end)};
         bytes += part.start < part.end ? count_in(residency, mapping, part) : 0;
+    }
+    return bytes;
+}
+
+bool residency_sees_swap(const struct residency *residency)
+{
+    return residency->pagemap >= 0;
+}
+
+uint64_t residency_count_swapped(const struct residency *residency, struct range range)
+{
+    uint64_t page = system_page_size();
+    uint64_t entries[BATCH_PAGES];
+    uint64_t bytes = 0;
+    for (uint64_t at = range.start; at < range.end; at += BATCH_PAGES * page) {
+        size_t count = min_u64((range.end - at) / page, BATCH_PAGES);
+        bool is_read = read_pagemap(residency->pagemap, at, count, entries);
+        for (size_t i = 0; is_read && i < count; i++) {
+            bytes += (entries[i] & PAGEMAP_SWAPPED) != 0 ? page : 0;
+        }
     }
     return bytes;
 }

@@ -14,10 +14,11 @@ struct job {
     void (*run)(void);
     /* Optional. The thread is leaving, and its descriptors with it. */
     void (*interrupt)(void);
-    /* In a forked child. */
+    /* Optional. In a forked child. */
     void (*forget)(void);
 };
 
 extern const struct job job_sampling;
+extern const struct job job_polling;
 extern const struct job job_trimming;
 extern const struct job job_threshold;

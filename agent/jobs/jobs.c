@@ -10,7 +10,8 @@ enum {
     SLACK_NS = 2000000
 };
 
-static const struct job *const jobs[] = {&job_sampling, &job_threshold, &job_trimming};
+static const struct job *const jobs[] = {&job_sampling, &job_threshold, &job_trimming,
+                                         &job_polling};
 static uv_prepare_t before_sleep;
 static uv_timer_t timer;
 static uint64_t generation;
@@ -43,7 +44,9 @@ static void on_before_sleep(uv_prepare_t *handle)
 void jobs_open(uv_loop_t *loop)
 {
     for (size_t i = 0; generation != history.generation && i < COUNT_OF(jobs); i++) {
-        jobs[i]->forget();
+        if (jobs[i]->forget != NULL) {
+            jobs[i]->forget();
+        }
     }
     generation = history.generation;
     uv_timer_init(loop, &timer);

@@ -21,10 +21,16 @@ static struct sampling {
 
 static struct budget budget = {.one_in = ONE_IN, .burst_ns = BURST_NS};
 
+static struct heap_reader reader;
+
 static uint64_t due_ns(void)
 {
     if (sampling.interval_ms != settings.timeline_ms) {
+        reading_abandon(&reader);
         sampling = (struct sampling){.interval_ms = settings.timeline_ms};
+    }
+    if (reading_is_under_way(&reader)) {
+        return 0;
     }
     return sampling.interval_ms != 0 ? sampling.due_ns : JOB_NEVER;
 }
@@ -41,10 +47,30 @@ static void add_sample(const struct usage *usage, const struct heap_reading *hea
     history_add_sample(&sample);
 }
 
+/* A reading of the heap that takes many steps gets a sample of its own when it is done. */
+static void go_on_reading(void)
+{
+    call_lock();
+    uint64_t start_ns = clock_now_ns();
+    uint64_t cost_ns = budget_cost_clock_ns();
+    struct heap_reading heap;
+    if (reading_step(&reader, READING_STEP_MS, &heap)) {
+        struct usage usage = reading_usage();
+        add_sample(&usage, &heap);
+    }
+    budget_spend(&budget, start_ns, budget_cost_clock_ns() - cost_ns);
+    history.counters.sampler_ns += clock_now_ns() - start_ns;
+    call_unlock();
+}
+
 /* The kernel's figures get at most two thirds of the budget, and the allocator is asked with the
  * rest. */
 static void run(void)
 {
+    if (reading_is_under_way(&reader) && clock_now_ns() < sampling.due_ns) {
+        go_on_reading();
+        return;
+    }
     call_lock();
     uint64_t start_ns = clock_now_ns();
     uint64_t cost_ns = budget_cost_clock_ns();
@@ -53,8 +79,10 @@ static void run(void)
     uint64_t kernel_ns = sampling.kernel_ns;
     sampling.kernel_ns = budget_cost_clock_ns() - cost_ns;
     kernel_ns = min_u64(kernel_ns, sampling.kernel_ns);
-    struct heap_reading heap =
-        start_ns >= budget_ready_ns(&budget) ? reading_heap(false) : reading_of_no_heap;
+    struct heap_reading heap = reading_of_no_heap;
+    if (reading_is_under_way(&reader) || start_ns >= budget_ready_ns(&budget)) {
+        reading_step(&reader, READING_STEP_MS, &heap);
+    }
     add_sample(&usage, &heap);
     budget_spend(&budget, start_ns, budget_cost_clock_ns() - cost_ns);
     uint64_t end_ns = clock_now_ns();
@@ -69,6 +97,7 @@ static void run(void)
 static void forget(void)
 {
     sampling = (struct sampling){0};
+    reader = (struct heap_reader){0};
     budget.paid_ns = 0;
 }
 

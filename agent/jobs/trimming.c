@@ -21,13 +21,18 @@ static struct trimming {
     /* Of the last round's trim, if it made one. */
     uint64_t released_bytes;
     uint64_t held_after_bytes;
+    uint64_t round_start_ns;
+    uint64_t worth_bytes; /* in this round */
 } trimming;
+
+static struct heap_reader reader = {.scan.for_survey = true};
 
 static struct budget budget = {.one_in = 100, .burst_ns = 200000000};
 
 static uint64_t due_ns(void)
 {
     if (trimming.interval_ms != settings.trim_interval_ms) {
+        reading_abandon(&reader);
         trimming = (struct trimming){.interval_ms = settings.trim_interval_ms,
                                      .due_ns = clock_after_ms(settings.trim_interval_ms)};
     }
@@ -54,35 +59,29 @@ static void judge_last_trim(uint64_t held_bytes)
 }
 
 enum plan {
+    PLAN_PENDING,
     PLAN_REST,
     PLAN_SKIP,
     PLAN_TRIM
 };
 
-static enum plan predict(uint64_t worth_bytes)
+static enum plan predict(void)
 {
-    json_t *params = json_pack("{s:b}", "dry_run", true);
-    struct error err;
-    json_t *prediction =
-        params != NULL || error_no_memory(&err)
-            ? call_run("trim", params, (struct call_origin){.source = SOURCE_AUTOMATIC}, &err)
-            : NULL;
-    json_decref(params);
-    if (prediction != NULL) {
-        bool gains = json_get_figure(prediction, "reclaimable_bytes") >= worth_bytes;
-        json_decref(prediction);
-        return gains ? PLAN_TRIM : PLAN_SKIP;
+    struct heap_reading heap;
+    call_lock();
+    bool is_done = reading_step(&reader, READING_STEP_MS, &heap);
+    call_unlock();
+    if (!is_done) {
+        return PLAN_PENDING;
+    }
+    if (reader.has_failed) {
+        settings_log("the automatic trim failed: %s", reader.failure.message);
+        back_off();
+        return PLAN_REST;
     }
     /* An allocator that cannot predict gets its trim, and is judged by the outcome. */
-    if (err.code == ERROR_UNSUPPORTED) {
-        return PLAN_TRIM;
-    }
-    settings_log("the automatic trim failed: %s", err.message);
-    call_lock();
-    reading_note_failure(&err);
-    call_unlock();
-    back_off();
-    return PLAN_REST;
+    bool is_known = heap.reclaimable_bytes != FIGURE_UNKNOWN && heap.uncounted == NULL;
+    return !is_known || heap.reclaimable_bytes >= trimming.worth_bytes ? PLAN_TRIM : PLAN_SKIP;
 }
 
 /* Returns what it released, or FIGURE_UNKNOWN if it failed. */
@@ -109,10 +108,9 @@ static uint64_t trim(uint64_t start_ns, uint64_t worth_bytes)
     return released;
 }
 
-static void run(void)
+/* False if this round is left out. */
+static bool begin_round(uint64_t start_ns)
 {
-    uint64_t start_ns = clock_now_ns();
-    uint64_t cost_ns = budget_cost_clock_ns();
     struct usage usage = reading_usage();
     uint64_t held_bytes = reading_held_bytes(&usage);
     judge_last_trim(held_bytes);
@@ -121,12 +119,23 @@ static void run(void)
                  held_bytes == FIGURE_UNKNOWN || reading_is_stuck();
     call_unlock();
     trimming.rounds_left -= trimming.rounds_left > 0 ? 1 : 0;
-    uint64_t worth_bytes = max_u64(held_bytes / WORTH_ONE_IN, MIB);
-    enum plan plan = rests ? PLAN_REST : predict(worth_bytes);
-    uint64_t released = plan == PLAN_TRIM ? trim(start_ns, worth_bytes) : FIGURE_UNKNOWN;
-    memory_release_spare();
+    trimming.round_start_ns = start_ns;
+    trimming.worth_bytes = max_u64(held_bytes / WORTH_ONE_IN, MIB);
+    return !rests;
+}
+
+static void run(void)
+{
+    uint64_t start_ns = clock_now_ns();
+    uint64_t cost_ns = budget_cost_clock_ns();
+    enum plan plan = reading_is_under_way(&reader) || begin_round(start_ns) ? predict() : PLAN_REST;
+    uint64_t released =
+        plan == PLAN_TRIM ? trim(trimming.round_start_ns, trimming.worth_bytes) : FIGURE_UNKNOWN;
+    if (plan != PLAN_PENDING) {
+        memory_release_spare();
+        trimming.due_ns = clock_after_ms(trimming.interval_ms);
+    }
     budget_spend(&budget, start_ns, budget_cost_clock_ns() - cost_ns);
-    trimming.due_ns = clock_after_ms(trimming.interval_ms);
 
     call_lock();
     struct counters *counters = &history.counters;
@@ -141,6 +150,7 @@ static void run(void)
 static void forget(void)
 {
     trimming = (struct trimming){0};
+    reader = (struct heap_reader){.scan.for_survey = true};
     budget.paid_ns = 0;
 }
 

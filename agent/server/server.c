@@ -21,7 +21,6 @@ static struct {
     uint64_t idle_ms;
     uint64_t needed_ms;
     atomic_bool listening;
-    atomic_bool stop_wanted;
     /* For the thread that waits in server_start(). */
     bool announced;
     bool has_started; /* a client may already have made it leave again */
@@ -57,7 +56,7 @@ static void shut_down(void)
 
 static void on_wake(void)
 {
-    if (server.stop_wanted) {
+    if (presence_must_leave()) {
         shut_down();
     }
 }
@@ -123,7 +122,7 @@ static void server_main(void)
             listener_unlink();
             station_clear();
             station_rest(server.announced ? RESTART_MS : 0);
-            if (!server.announced || server.stop_wanted) {
+            if (!server.announced || presence_must_leave()) {
                 break;
             }
         }
@@ -139,7 +138,7 @@ bool server_start(uint64_t idle_ms, struct error *warning, struct error *err)
 {
     guest_join(GUEST_SERVER);
     server.idle_ms = idle_ms;
-    server.stop_wanted = false;
+    presence_dismiss(false);
     server.announced = false;
     server.warning.message[0] = '\0';
     *warning = server.warning;
@@ -158,11 +157,11 @@ bool server_start(uint64_t idle_ms, struct error *warning, struct error *err)
 
 void server_stop(void)
 {
-    server.stop_wanted = true;
+    presence_dismiss(true);
     if (station_wake()) {
         guest_join(GUEST_SERVER);
     }
-    server.stop_wanted = false;
+    presence_dismiss(false);
 }
 
 bool server_is_listening(void)

@@ -16,11 +16,13 @@ void resident_add_rows(struct table *table, const json_t *result, bool with_empt
         {"    reclaimable by trim", "heap_resident", "reclaimable_bytes"},
         {"    free, pinned by live blocks", "heap_resident", "pinned_bytes"},
         {"    free, in the arenas' tops", "heap_resident", "arena_tops_bytes"},
+        {"    free, but locked", "heap_resident", "locked_bytes"},
         {"  stacks", "resident", "stacks_bytes"},
         {"  files", "resident", "files_bytes"},
         {"  shared memory", "resident", "shared_bytes"},
         {"  other anonymous memory", "resident", "anonymous_bytes"},
         {"  hpcmd's agent", "resident", "agent_bytes"},
+        {"hugetlb pages, beside RSS", NULL, "hugetlb_bytes"},
     };
     const json_t *diff = json_object_get(result, "diff");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -31,8 +33,9 @@ void resident_add_rows(struct table *table, const json_t *result, bool with_empt
         if (bytes != FIGURE_UNKNOWN && (bytes > 0 || with_empty_parts)) {
             table_row(table, "%s\t%s\t%s", rows[i].label, units_bytes(bytes).text,
                       diff != NULL ? label_bytes_change(changes, rows[i].key).text
-                      : i > 0      ? label_share(bytes, json_get_figure(result, "rss_bytes")).text
-                                   : "");
+                      : rows[i].group != NULL
+                          ? label_share(bytes, json_get_figure(result, "rss_bytes")).text
+                          : "");
         }
     }
 }

@@ -133,7 +133,10 @@ static bool read_live(void)
     CLAIM(ok ? stats.free_bytes <= stats.system_bytes : err.code == ERROR_CORRUPT_HEAP);
     allocator_free_stats(&stats);
     struct heap_survey survey = {0};
-    ok = glibc_survey(&process.maps, &survey, &err) && ok;
+    struct heap_scan scan = {.for_survey = true};
+    ok = glibc_scan(&scan, UINT64_MAX, &err) && glibc_survey(&scan, &process.maps, &survey, &err) &&
+         ok;
+    glibc_end_scan(&scan);
     ARRAY_FREE(&survey.areas);
     return ok;
 }

@@ -6,10 +6,14 @@
 #include <unistd.h>
 
 #include "agent/allocators/glibc/glibc.h"
+#include "agent/host/presence.h"
 #include "common/os/system.h"
 
 enum {
     LOCK_TIMEOUT_MS = 2000,
+    SLICE_NS = 400000,
+    FIRST_PATIENCE_MS = 10, /* for one arena while others are held */
+    MOST_PATIENCE_MS = 160,
     ARENA_NOT_CONTIGUOUS = 2
 };
 /* Offsets in the header of a secondary arena's heap. */
@@ -56,33 +60,93 @@ bool arena_list_all(const struct glibc_layout *layout, arena_list *arenas, struc
     return true;
 }
 
-bool arena_lock(uint64_t arena, size_t number, struct error *err)
+static bool lock_until(uint64_t arena, uint64_t deadline_ns)
 {
     _Atomic int *lock = peek_pointer(arena);
     int expected = UNLOCKED;
     if (atomic_compare_exchange_strong(lock, &expected, LOCKED)) {
         return true;
     }
-    uint64_t deadline_ns = clock_after_ms(LOCK_TIMEOUT_MS);
     /* Giving up leaves the lock CONTENDED, so its holder still wakes the next in line. */
     while (atomic_exchange(lock, CONTENDED) != UNLOCKED) {
-        if (clock_now_ns() > deadline_ns) {
-            error_set(err, ERROR_BUSY, "arena %zu has been locked for %d ms", number,
-                      LOCK_TIMEOUT_MS);
-            return error_hint(err, "try again; if it stays so, a thread is stuck inside malloc");
+        uint64_t left_ns = clock_ns_until(deadline_ns);
+        if (left_ns == 0) {
+            return false;
         }
         syscall(SYS_futex, lock, FUTEX_WAIT_PRIVATE, CONTENDED,
-                &(struct timespec){.tv_nsec = 100000000});
+                &(struct timespec){.tv_nsec = (long)min_u64(left_ns, 100 * NS_PER_MS)});
     }
     return true;
 }
 
-void arena_unlock(uint64_t arena)
+/* True if a thread may have been waiting. */
+static bool unlock(uint64_t arena)
 {
     _Atomic int *lock = peek_pointer(arena);
-    if (atomic_exchange(lock, UNLOCKED) == CONTENDED) {
+    bool was_contended = atomic_exchange(lock, UNLOCKED) == CONTENDED;
+    if (was_contended) {
         syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
     }
+    return was_contended;
+}
+
+static bool explain_stuck(size_t number, struct error *err)
+{
+    error_set(err, ERROR_BUSY, "arena %zu has been locked for %d ms", number, LOCK_TIMEOUT_MS);
+    return error_hint(err, "try again; if it stays so, a thread is stuck inside malloc");
+}
+
+/* The main arena, then from the newest on. */
+static size_t number_in_turn(const arena_list *arenas, size_t turn)
+{
+    return turn == 0 ? 0 : arenas->count - turn;
+}
+
+static void unlock_first(const arena_list *arenas, size_t count)
+{
+    for (size_t turn = 0; turn < count; turn++) {
+        unlock(arenas->items[number_in_turn(arenas, turn)]);
+    }
+}
+
+bool arena_lock_all(const arena_list *arenas, struct error *err)
+{
+    uint64_t deadline_ns = clock_after_ms(LOCK_TIMEOUT_MS);
+    for (uint64_t patience_ms = FIRST_PATIENCE_MS;;
+         patience_ms = min_u64(patience_ms * 2, MOST_PATIENCE_MS)) {
+        uint64_t patience_ns = clock_after_ms(patience_ms);
+        size_t turn = 0;
+        while (turn < arenas->count &&
+               lock_until(arenas->items[number_in_turn(arenas, turn)], patience_ns)) {
+            turn++;
+        }
+        if (turn == arenas->count) {
+            return true;
+        }
+        unlock_first(arenas, turn);
+        size_t number = number_in_turn(arenas, turn);
+        if (clock_now_ns() > deadline_ns || !lock_until(arenas->items[number], deadline_ns)) {
+            return explain_stuck(number, err);
+        }
+        unlock(arenas->items[number]);
+    }
+}
+
+void arena_unlock_all(const arena_list *arenas)
+{
+    unlock_first(arenas, arenas->count);
+}
+
+struct range arena_clip(const struct arena *arena, struct range range)
+{
+    if (arena->scattered) {
+        return range; /* it gives nothing back but its top */
+    }
+    size_t rank = arena->heaps.count == 1 ? 1 : ARRAY_RANK(&arena->heaps, range.start);
+    uint64_t end = rank > 0 && range_holds(arena->heaps.items[rank - 1].range, range.start)
+                       ? arena->heaps.items[rank - 1].range.end
+                       : range.start;
+    return (struct range){range.start, min_u64(range.end, end)};
 }
 
 bool arena_holds(const struct arena *arena, uint64_t chunk, uint64_t size)
@@ -168,8 +232,33 @@ static bool read_arena(struct arena *arena, struct error *err)
     return true;
 }
 
-bool arena_each(bool lock,
-                bool (*visit)(const struct arena *arena, void *context, struct error *err),
+bool arena_begin_slice(struct arena *arena, uint64_t *deadline_ns, struct error *err)
+{
+    if (presence_must_leave()) {
+        return error_set(err, ERROR_FAILED, "the agent's thread had to leave");
+    }
+    if (!lock_until(arena->address, clock_after_ms(LOCK_TIMEOUT_MS))) {
+        return explain_stuck(arena->number, err);
+    }
+    *deadline_ns = clock_now_ns() + SLICE_NS;
+    if (!read_arena(arena, err)) {
+        unlock(arena->address);
+        return false;
+    }
+    return true;
+}
+
+void arena_end_slice(const struct arena *arena, bool goes_on)
+{
+    /* The lock is not fair: we would have it again before the thread that we woke is running. */
+    if (unlock(arena->address) && goes_on) {
+        int never_woken = 0;
+        syscall(SYS_futex, &never_woken, FUTEX_WAIT_PRIVATE, 0,
+                &(struct timespec){.tv_nsec = SLICE_NS / 2});
+    }
+}
+
+bool arena_each(bool (*visit)(const struct arena *arena, void *context, struct error *err),
                 void *context, struct error *err)
 {
     struct arena arena = {.layout = glibc_layout(err)};
@@ -177,14 +266,7 @@ bool arena_each(bool lock,
     bool ok = arena.layout != NULL && arena_list_all(arena.layout, &arenas, err);
     for (; ok && arena.number < arenas.count; arena.number++) {
         arena.address = arenas.items[arena.number];
-        if (lock && !arena_lock(arena.address, arena.number, err)) {
-            ok = false;
-            break;
-        }
         ok = read_arena(&arena, err) && visit(&arena, context, err);
-        if (lock) {
-            arena_unlock(arena.address);
-        }
     }
     ARRAY_FREE(&arena.heaps);
     ARRAY_FREE(&arenas);

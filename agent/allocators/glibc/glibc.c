@@ -1,12 +1,13 @@
-/* glibc's malloc. The figures come from our own checked walk of the free lists: mallinfo2() and
- * malloc_info() follow a damaged link into a crash, and wait for ever for a stuck lock.
+/* glibc's malloc. The figures and the trim are our own: mallinfo2(), malloc_info() and
+ * malloc_trim() hold an arena's lock for seconds on a fragmented heap, follow a damaged link into a
+ * crash, and wait for ever for a stuck lock.
  */
-#include "agent/allocators/glibc/glibc.h"
-
 #include <gnu/libc-version.h>
 #include <malloc.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
+
+#include "agent/allocators/glibc/scan.h"
 
 #pragma weak malloc_info
 #pragma weak malloc_trim
@@ -16,7 +17,6 @@ static FILE *report_stream;
 /* malloc_info() is declared a leaf, so the compiler would drop the store before the call. */
 static struct buffer *volatile report;
 static arena_list frozen;
-static uint64_t newest_frozen;
 
 static ssize_t append_to_report(void *cookie, const char *data, size_t size)
 {
@@ -44,50 +44,20 @@ static bool glibc_is_active(void)
     return glibc_layout(&ignored) != NULL || glibc_holds_code((uintptr_t)malloc);
 }
 
-struct tally {
-    struct heap_stats *stats;
-    struct arena_stats arena;
-};
-
-static void count_chunk(void *context, uint64_t chunk, uint64_t size, bool fast)
-{
-    (void)chunk;
-    struct tally *tally = context;
-    tally->arena.free_bytes += size;
-    tally->arena.free_chunks++;
-    tally->arena.fast_bytes += fast ? size : 0;
-    int size_class = 63 - __builtin_clzll(size);
-    tally->stats->free_by_size[size_class].chunks++;
-    tally->stats->free_by_size[size_class].bytes += size;
-}
-
-static bool count_arena(const struct arena *arena, void *context, struct error *err)
-{
-    struct tally tally = {.stats = context, .arena.system_bytes = arena->system_bytes};
-    if (!bins_each(arena, count_chunk, &tally, err)) {
-        return false;
-    }
-    tally.arena.top_bytes = arena->top != 0 ? chunk_size(arena->top) : 0;
-    tally.arena.free_bytes += tally.arena.top_bytes;
-    tally.arena.in_use_bytes = arena->system_bytes - tally.arena.free_bytes;
-    tally.stats->system_bytes += arena->system_bytes;
-    tally.stats->free_bytes += tally.arena.free_bytes;
-    return ARRAY_PUSH(&tally.stats->arenas, tally.arena) || error_no_memory(err);
-}
-
 static bool glibc_read_stats(struct heap_stats *stats, struct error *err)
 {
-    stats->system_bytes = 0;
-    stats->free_bytes = 0;
-    if (!arena_each(true, count_arena, stats, err)) {
-        return false;
+    struct heap_scan handle = {0};
+    bool ok = glibc_scan(&handle, UINT64_MAX, err);
+    if (ok) {
+        struct glibc_scan *scan = handle.state;
+        *stats = scan->stats;
+        scan->stats = (struct heap_stats){0};
+        stats->in_use_bytes = handle.in_use_bytes;
+        stats->system_bytes = handle.in_use_bytes + handle.free_bytes;
+        stats->reclaimable_bytes = stats->pinned_bytes = FIGURE_UNKNOWN;
     }
-    const struct glibc_layout *layout = glibc_layout(err);
-    stats->mapped_blocks = glibc_mapped_blocks(layout);
-    stats->mapped_bytes = glibc_mapped_bytes(layout);
-    stats->system_bytes += stats->mapped_bytes;
-    stats->in_use_bytes = stats->system_bytes - stats->free_bytes;
-    return true;
+    glibc_end_scan(&handle);
+    return ok;
 }
 
 /* Goes before a call into glibc. A layout that we do not know cannot be checked. */
@@ -115,40 +85,33 @@ static bool glibc_write_report(struct buffer *out, struct error *err)
 
 static bool glibc_trim(struct error *err)
 {
+    const struct glibc_layout *layout = glibc_layout(err);
+    if (layout != NULL) {
+        return glibc_trim_in_slices(layout, err);
+    }
     if (malloc_trim == NULL) {
         return error_set(err, ERROR_UNSUPPORTED, "this C library has no malloc_trim()");
-    }
-    if (!check_heap(err)) {
-        return false;
     }
     malloc_trim(0);
     return true;
 }
 
-static void unlock_frozen(size_t count)
+static const char *glibc_trim_note(void)
 {
-    for (size_t i = 0; i < count; i++) {
-        arena_unlock(frozen.items[i == 0 ? 0 : frozen.count - i]);
-    }
-    ARRAY_FREE(&frozen);
+    struct error unknown;
+    return glibc_layout(&unknown) == NULL ? "hpcmd does not know this heap's layout, so a trim is "
+                                            "glibc's malloc_trim(), which "
+                                            "keeps each arena locked until it is done"
+                                          : NULL;
 }
 
 static bool glibc_freeze(struct error *err)
 {
     const struct glibc_layout *layout = glibc_layout(err);
     frozen = (arena_list){0};
-    if (layout == NULL || !arena_list_all(layout, &frozen, err)) {
-        unlock_frozen(0);
+    if (layout == NULL || !arena_list_all(layout, &frozen, err) || !arena_lock_all(&frozen, err)) {
+        ARRAY_FREE(&frozen);
         return false;
-    }
-    newest_frozen = frozen.items[frozen.count - 1];
-    /* In the order of fork(): the main arena, then from the newest on. */
-    for (size_t i = 0; i < frozen.count; i++) {
-        size_t number = i == 0 ? 0 : frozen.count - i;
-        if (!arena_lock(frozen.items[number], number, err)) {
-            unlock_frozen(i);
-            return false;
-        }
     }
     return true;
 }
@@ -157,8 +120,10 @@ static bool glibc_thaw(void)
 {
     /* The lock that keeps threads from adding an arena is out of our reach. */
     struct error ignored;
-    bool same = glibc_next_arena(glibc_layout(&ignored), frozen.items[0]) == newest_frozen;
-    unlock_frozen(frozen.count);
+    bool same =
+        glibc_next_arena(glibc_layout(&ignored), frozen.items[0]) == frozen.items[frozen.count - 1];
+    arena_unlock_all(&frozen);
+    ARRAY_FREE(&frozen);
     return same;
 }
 
@@ -170,6 +135,9 @@ const struct allocator allocator_libc = {
     .read_stats = glibc_read_stats,
     .write_report = glibc_write_report,
     .trim = glibc_trim,
+    .trim_note = glibc_trim_note,
+    .scan = glibc_scan,
+    .end_scan = glibc_end_scan,
     .survey = glibc_survey,
     .freeze = glibc_freeze,
     .thaw = glibc_thaw,

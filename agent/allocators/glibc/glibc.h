@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/allocators/allocator.h"
+#include "common/os/system.h"
 
 enum {
     CHUNK_HEADER_BYTES = 16, /* the size of the previous chunk if that is free, then its own */
@@ -31,6 +32,17 @@ static inline uint64_t chunk_reveal(uint64_t address)
     return peek_word(address) ^ address >> 12;
 }
 
+/* Those of a free chunk, whose size and links must stay. Empty if start is not below end. */
+static inline struct range chunk_whole_pages(struct range chunk)
+{
+    enum {
+        HEADER_AND_LINKS_BYTES = 48
+    };
+    uint64_t page = system_page_size();
+    return (struct range){align_up(chunk.start + HEADER_AND_LINKS_BYTES, page),
+                          align_down(chunk.end, page)};
+}
+
 /* layout.c: found by probing libc's data, since distributions backport changes. */
 struct glibc_layout {
     uint64_t main_arena;
@@ -38,6 +50,8 @@ struct glibc_layout {
     uint64_t system_offset;
     uint64_t arena_bytes;
     bool has_fast_bins;
+    bool protects_links; /* for certain; see bins_follow_fast() */
+    bool counts_race;    /* before 2.19, threads lose each other's changes to the mapped totals */
     /* From 2.43 on, a mapped chunk ends a header short of its mapping. mremap_chunk() overlooks
      * that, so mmapped_mem gains 16 bytes for good with each block that it resizes. */
     uint64_t mapped_tail_bytes;
@@ -53,6 +67,8 @@ bool glibc_holds_code(uint64_t address);
 const struct glibc_layout *glibc_layout(struct error *err);
 uint64_t glibc_mapped_blocks(const struct glibc_layout *layout);
 uint64_t glibc_mapped_bytes(const struct glibc_layout *layout);
+/* If so, the two above are only hints, and the blocks must be sought. */
+bool glibc_counts_may_be_wrong(const struct glibc_layout *layout);
 uint64_t glibc_first_chunk(const struct glibc_layout *layout);
 /* The next in the ring, which leads back to the main arena. */
 uint64_t glibc_next_arena(const struct glibc_layout *layout, uint64_t arena);
@@ -79,24 +95,40 @@ struct arena {
 
 /* The main arena, then the others from the oldest on. Free `arenas` whatever the result. */
 bool arena_list_all(const struct glibc_layout *layout, arena_list *arenas, struct error *err);
-bool arena_lock(uint64_t arena, size_t number, struct error *err);
-void arena_unlock(uint64_t arena);
+/* Holds every arena, in the order of fork(). While one does not come, it holds none for long. */
+bool arena_lock_all(const arena_list *arenas, struct error *err);
+void arena_unlock_all(const arena_list *arenas);
+/* Locks the arena and reads it anew; `layout`, `address` and `number` are given. The slice must end
+ * at `deadline_ns`. It fails once the agent's thread has to leave. */
+bool arena_begin_slice(struct arena *arena, uint64_t *deadline_ns, struct error *err);
+/* If another slice follows, threads that have waited get their turn first. */
+void arena_end_slice(const struct arena *arena, bool goes_on);
+/* What the arena still has of a range that was in one of its heaps. */
+struct range arena_clip(const struct arena *arena, struct range range);
 /* Whether the `size` bytes at `chunk` can be a chunk of this arena. If so they can be read. */
 bool arena_holds(const struct arena *arena, uint64_t chunk, uint64_t size);
-/* Calls `visit` for each arena, under its lock if `lock`. */
-bool arena_each(bool lock,
-                bool (*visit)(const struct arena *arena, void *context, struct error *err),
+/* For a snapshot: it takes no lock. */
+bool arena_each(bool (*visit)(const struct arena *arena, void *context, struct error *err),
                 void *context, struct error *err);
 /* Always fails. */
 bool arena_damaged(const struct arena *arena, uint64_t address, const char *what,
                    struct error *err);
 
-/* bins.c: checks every link before it follows it, so that a damaged heap is an error. */
-typedef void free_chunk_visitor(void *context, uint64_t chunk, uint64_t size, bool fast);
+/* merge.c: takes the first chunk of a fast bin and merges it with its free neighbours. */
+enum merge_status {
+    MERGE_MORE,
+    MERGE_EMPTY,
+    MERGE_FAILED
+};
 
-/* All free chunks but the top. */
-bool bins_each(const struct arena *arena, free_chunk_visitor *visit, void *context,
-               struct error *err);
+enum merge_status merge_fast_chunk(struct arena *arena, unsigned bin, struct error *err);
+
+/* trim.c */
+bool glibc_trim_in_slices(const struct glibc_layout *layout, struct error *err);
+
+/* scan.c */
+bool glibc_scan(struct heap_scan *handle, uint64_t deadline_ns, struct error *err);
+void glibc_end_scan(struct heap_scan *handle);
 
 /* mapped.c: glibc keeps no list of the blocks that have a mapping each, only their totals. */
 struct mapped_block {
@@ -122,7 +154,8 @@ uint64_t cache_withdraw_all(const struct glibc_layout *layout, struct image *ima
                             const struct heap_visitor *visitor);
 
 /* survey.c */
-bool glibc_survey(const struct maps *maps, struct heap_survey *survey, struct error *err);
+bool glibc_survey(const struct heap_scan *handle, const struct maps *smaps,
+                  struct heap_survey *survey, struct error *err);
 
 /* walk.c */
 bool glibc_walk(struct image *image, const struct heap_visitor *visitor, struct walk_totals *totals,

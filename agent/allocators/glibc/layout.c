@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "agent/allocators/glibc/glibc.h"
 #include "agent/host/dynamic.h"
@@ -67,6 +68,8 @@ static int inspect_module(struct dl_phdr_info *module, size_t size, void *contex
 void glibc_locate_libc(void)
 {
     dl_iterate_phdr(inspect_module, &errno);
+    found.protects_links = strverscmp(gnu_get_libc_version(), "2.32") >= 0;
+    found.counts_race = strverscmp(gnu_get_libc_version(), "2.19") < 0;
 }
 
 bool glibc_holds_code(uint64_t address)
@@ -138,12 +141,17 @@ static bool has_plausible_counts(const struct glibc_layout *layout, uint64_t cou
     uint32_t fixed_threshold = peek_int(counts + FIXED_THRESHOLD_OFFSET);
     uint64_t count = peek_int(counts);
     uint64_t most_count = peek_int(counts + MOST_COUNT_OFFSET);
-    return fixed_threshold <= 1 &&
-           (peek_int(counts + COUNT_LIMIT_OFFSET) == DEFAULT_COUNT_LIMIT || fixed_threshold == 1) &&
-           most_count <= INT32_MAX && count <= most_count + LAG &&
-           ((count == 0) == (peek_word(bytes) == 0) || (drifts && count == 0)) &&
-           (most_count == 0) == (peek_word(bytes + 8) == 0) && peek_word(bytes) % unit == 0 &&
-           peek_word(bytes + 8) % unit == 0;
+    if (fixed_threshold > 1 ||
+        (peek_int(counts + COUNT_LIMIT_OFFSET) != DEFAULT_COUNT_LIMIT && fixed_threshold != 1) ||
+        most_count > INT32_MAX || peek_word(bytes) % unit != 0 ||
+        peek_word(bytes + 8) % unit != 0) {
+        return false;
+    }
+    /* Lost changes add up, and can take a total below zero. */
+    return layout->counts_race ||
+           (count <= most_count + LAG &&
+            ((count == 0) == (peek_word(bytes) == 0) || (drifts && count == 0)) &&
+            (most_count == 0) == (peek_word(bytes + 8) == 0));
 }
 
 static bool is_plausible_base(const struct glibc_layout *layout, uint64_t base, uint64_t bytes)
@@ -161,7 +169,9 @@ static bool is_plausible_base(const struct glibc_layout *layout, uint64_t base, 
 
 static bool find_parameters(struct glibc_layout *layout)
 {
-    for (const struct parameters_form *form = forms; form < forms + COUNT_OF(forms); form++) {
+    const struct parameters_form *end = forms + COUNT_OF(forms);
+    for (const struct parameters_form *form = layout->counts_race ? end - 1 : forms; form < end;
+         form++) {
         for (uint64_t bytes = libc_data.start + 24;
              bytes + form->base_after_bytes + 8 <= libc_data.end; bytes += 8) {
             uint64_t counts = bytes - form->counts_before_bytes;
@@ -204,6 +214,11 @@ uint64_t glibc_mapped_blocks(const struct glibc_layout *layout)
 uint64_t glibc_mapped_bytes(const struct glibc_layout *layout)
 {
     return glibc_mapped_blocks(layout) == 0 ? 0 : peek_word(layout->mapped_bytes);
+}
+
+bool glibc_counts_may_be_wrong(const struct glibc_layout *layout)
+{
+    return layout->counts_race && peek_int(layout->parameters.start + MOST_COUNT_OFFSET) > 0;
 }
 
 uint64_t glibc_first_chunk(const struct glibc_layout *layout)

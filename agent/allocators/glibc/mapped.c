@@ -9,7 +9,8 @@
 /* Blocks are mapped and unmapped without a lock, and counted a moment apart from that. One that
  * is not counted can make up the total, so the search goes on for so many pages after it is met. */
 enum {
-    GRACE_PAGES = 4096
+    GRACE_PAGES = 4096,
+    GRACE_PAGES_AFTER_RACES = 65536
 };
 
 struct search {
@@ -138,8 +139,12 @@ static void search_range(struct search *search, struct range rest)
 static void search_all(struct search *search, const struct maps *maps)
 {
     search->found->count = 0;
-    search->missing_bytes = search->most_bytes;
+    search->missing_bytes = glibc_mapped_bytes(search->layout);
     search->grace_pages = GRACE_PAGES;
+    if (glibc_counts_may_be_wrong(search->layout)) {
+        search->missing_bytes = search->missing_bytes > 0 ? search->missing_bytes : 1;
+        search->grace_pages = GRACE_PAGES_AFTER_RACES;
+    }
     struct range run = {0};
     for (size_t i = maps->list.count; i > 0; i--) {
         const struct mapping *mapping = &maps->list.items[i - 1];
@@ -159,13 +164,31 @@ static void search_all(struct search *search, const struct maps *maps)
     search_range(search, run);
 }
 
+static uint64_t sum_bytes(const mapped_list *found)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        bytes += found->items[i].owned.end - found->items[i].owned.start;
+    }
+    return bytes;
+}
+
+static bool matches_counts(const struct glibc_layout *layout, const mapped_list *found)
+{
+    uint64_t bytes = sum_bytes(found);
+    uint64_t counted = glibc_mapped_bytes(layout);
+    return found->count == glibc_mapped_blocks(layout) &&
+           (bytes == counted || (bytes < counted && layout->mapped_tail_bytes != 0));
+}
+
 bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
                  const range_list *skipped, mapped_list *found, struct error *err)
 {
-    struct search search = {.layout = layout,
-                            .skipped = skipped,
-                            .found = found,
-                            .most_bytes = glibc_mapped_bytes(layout)};
+    struct search search = {
+        .layout = layout,
+        .skipped = skipped,
+        .found = found,
+        .most_bytes = glibc_counts_may_be_wrong(layout) ? UINT64_MAX : glibc_mapped_bytes(layout)};
     if (search.most_bytes == 0) {
         return true;
     }
@@ -174,7 +197,7 @@ bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
     }
     pages_open(&search.pages, true);
     search_all(&search, maps);
-    if (!mapped_is_complete(layout, found)) {
+    if (!matches_counts(layout, found)) {
         search.tries_every_page = true;
         search_all(&search, maps);
     }
@@ -187,21 +210,9 @@ bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
     return !search.failed || error_no_memory(err);
 }
 
-static uint64_t sum_bytes(const mapped_list *found)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < found->count; i++) {
-        bytes += found->items[i].owned.end - found->items[i].owned.start;
-    }
-    return bytes;
-}
-
 bool mapped_is_complete(const struct glibc_layout *layout, const mapped_list *found)
 {
-    uint64_t bytes = sum_bytes(found);
-    uint64_t counted = glibc_mapped_bytes(layout);
-    return found->count == glibc_mapped_blocks(layout) &&
-           (bytes == counted || (bytes < counted && layout->mapped_tail_bytes != 0));
+    return glibc_counts_may_be_wrong(layout) || matches_counts(layout, found);
 }
 
 uint64_t mapped_total_bytes(const struct glibc_layout *layout, const mapped_list *found)

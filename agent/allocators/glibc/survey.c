@@ -1,216 +1,130 @@
-/* Which resident pages are free, and which of those a trim would give back.
- *
- * A trim first merges the fast chunks with their free neighbours, so what counts is each run of
- * adjoining free chunks. Every chunk flips a bit at its start and one at its end; where two
- * adjoin, the flips cancel. Only that is done under an arena's lock.
+/* Which resident pages are free, and which of those a trim would give back. A trim first merges the
+ * fast chunks with their free neighbours, so what counts is each run of adjoining free chunks.
  */
-#include <unistd.h>
-
-#include "agent/allocators/glibc/glibc.h"
-#include "agent/host/pages.h"
-#include "common/id_map.h"
-#include "common/os/system.h"
-
-enum {
-    WINDOW_SHIFT = 24,
-    WINDOW_WORDS = 1 << (WINDOW_SHIFT - CHUNK_SHIFT - 6),
-    FREE_HEADER_BYTES = 48, /* a trim keeps a free chunk's size and links */
-};
-
-struct window {
-    uint64_t start;
-    uint64_t *bits;
-    /* Reading all of a small heap's window would take longer than the rest of its survey. */
-    uint64_t first_word;
-    uint64_t last_word;
-};
+#include "agent/allocators/glibc/scan.h"
+#include "agent/host/residency.h"
+#include "common/os/proc.h"
 
 struct surveyor {
-    const struct maps *maps;
     struct heap_survey *survey;
-    ARRAY(struct window) windows;
-    struct id_map by_start;
-    struct id_map top_ends; /* to the arena's number plus one */
-    struct pages pages;
-    bool failed;
+    const struct maps *smaps; /* empty if no page is locked */
+    const struct scanned_arena *scanned;
+    struct residency residency;
+    bool counts_swap;
 };
 
-static void flip(struct surveyor *surveyor, uint64_t address)
+/* madvise() stops at the first locked mapping, and a trim goes on with the next piece. */
+static uint64_t count_locked(struct surveyor *surveyor, struct range pages)
 {
-    uint64_t *position = id_map_slot(&surveyor->by_start, (address >> WINDOW_SHIFT) + 1);
-    if (position != NULL && *position == 0) {
-        struct window window = {address >> WINDOW_SHIFT << WINDOW_SHIFT,
-                                memory_alloc(WINDOW_WORDS * sizeof(uint64_t)), WINDOW_WORDS, 0};
-        if (window.bits != NULL && ARRAY_PUSH(&surveyor->windows, window)) {
-            *position = surveyor->windows.count;
-        } else {
-            memory_free(window.bits);
-        }
+    uint64_t bytes = 0;
+    for (const struct mapping *mapping = NULL;
+         pages.start < pages.end && (mapping = maps_find(surveyor->smaps, pages.start)) != NULL;
+         pages.start = mapping->end) {
+        struct range part = {pages.start, min_u64(pages.end, mapping->end)};
+        bytes += mapping->is_locked ? residency_count_bytes(&surveyor->residency, part) : 0;
     }
-    if (position == NULL || *position == 0) {
-        surveyor->failed = true;
+    return bytes;
+}
+
+static void count_run(void *context, struct range found)
+{
+    struct surveyor *surveyor = context;
+    struct heap_survey *survey = surveyor->survey;
+    const struct scanned_arena *scanned = surveyor->scanned;
+    struct residency *residency = &surveyor->residency;
+    struct range run = arena_clip(&scanned->arena, found);
+    struct range whole = chunk_whole_pages(run);
+    if (whole.start >= whole.end) {
+        survey->pinned_bytes += residency_count_bytes(residency, run);
         return;
     }
-    uint64_t bit = address >> CHUNK_SHIFT;
-    uint64_t word = bit / 64 % WINDOW_WORDS;
-    struct window *window = &surveyor->windows.items[*position - 1];
-    window->bits[word] ^= UINT64_C(1) << bit % 64;
-    window->first_word = min_u64(window->first_word, word);
-    window->last_word = max_u64(window->last_word, word);
-}
-
-static void mark_chunk(void *context, uint64_t chunk, uint64_t size, bool fast)
-{
-    (void)fast;
-    struct surveyor *surveyor = context;
-    flip(surveyor, chunk);
-    flip(surveyor, chunk + size);
-    surveyor->survey->free_bytes += size;
-}
-
-static void add_area(struct surveyor *surveyor, struct range range, uint64_t arena)
-{
-    uint64_t page = system_page_size();
-    struct heap_area area = {{align_down(range.start, page), align_up(range.end, page)}, arena};
-    surveyor->failed = surveyor->failed || !ARRAY_PUSH(&surveyor->survey->areas, area);
-}
-
-/* Finding every segment would take a walk of all chunks under the lock. */
-static void add_scattered(struct surveyor *surveyor, const struct arena *arena)
-{
-    const struct mapping *first = maps_find(surveyor->maps, glibc_first_chunk(arena->layout));
-    const struct mapping *last = maps_find(surveyor->maps, arena->top);
-    if (first != NULL) {
-        add_area(surveyor, (struct range){glibc_first_chunk(arena->layout), first->end}, 0);
-    }
-    if (last != NULL && last != first) {
-        add_area(surveyor,
-                 (struct range){
-                     max_u64(last->start, arena->top - min_u64(arena->top, arena->system_bytes)),
-                     arena->top + chunk_size(arena->top)},
-                 0);
-    }
-    surveyor->survey->note = "the main arena is not contiguous, so the line between the heap and "
-                             "other anonymous memory is approximate";
-}
-
-static bool mark_arena(const struct arena *arena, void *context, struct error *err)
-{
-    struct surveyor *surveyor = context;
-    surveyor->survey->arenas++;
-    surveyor->survey->system_bytes += arena->system_bytes;
-    if (arena->top == 0) {
-        return true;
-    }
-    if (!bins_each(arena, mark_chunk, surveyor, err)) {
-        return false;
-    }
-    mark_chunk(surveyor, arena->top, chunk_size(arena->top), false);
-    uint64_t *top = id_map_slot(&surveyor->top_ends, arena->top + chunk_size(arena->top));
-    if (top != NULL) {
-        *top = arena->number + 1;
-    }
-    for (size_t i = 0; i < arena->heaps.count; i++) {
-        add_area(
-            surveyor,
-            (struct range){arena->heaps.items[i].range.start, arena->heaps.items[i].writable_end},
-            arena->number);
-    }
-    if (arena->scattered && surveyor->maps != NULL) {
-        add_scattered(surveyor, arena);
-    }
-    return (top != NULL && !surveyor->failed) || error_no_memory(err);
-}
-
-static void count_run(struct surveyor *surveyor, struct range run)
-{
-    struct heap_survey *survey = surveyor->survey;
-    uint64_t page = system_page_size();
-    uint64_t top = id_map_get(&surveyor->top_ends, run.end);
-    struct range whole = {align_up(run.start + FREE_HEADER_BYTES, page), align_down(run.end, page)};
-    if (whole.start >= whole.end) {
-        whole = (struct range){run.end, run.end};
-    }
     survey->pinned_bytes +=
-        pages_count_bytes(&surveyor->pages, (struct range){run.start, whole.start});
-    uint64_t resident = pages_count_bytes(&surveyor->pages, whole);
-    survey->pinned_bytes += pages_count_bytes(&surveyor->pages, (struct range){whole.end, run.end});
-    /* Of the tops, a trim lowers only the main arena's, and only if it ends at the program break.
-     */
-    if (top > 1 || (top == 1 && run.end != (uintptr_t)sbrk(0))) {
+        residency_count_bytes(residency, (struct range){run.start, whole.start});
+    uint64_t resident = residency_count_bytes(residency, whole);
+    survey->pinned_bytes += residency_count_bytes(residency, (struct range){whole.end, run.end});
+    /* Of the tops, a trim lowers only the one at the program break. That works on locked pages. */
+    bool is_top = run.end == scanned->top.end;
+    if (is_top && !scanned->ends_at_break) {
         survey->top_bytes += resident;
-    } else if (resident > 0) {
-        size_t rank = ARRAY_RANK(&survey->areas, run.start);
-        survey->reclaimable_bytes += resident;
-        survey->secondary_reclaimable_bytes +=
-            rank > 0 && range_holds(survey->areas.items[rank - 1].range, run.start) &&
-                    survey->areas.items[rank - 1].arena > 0
-                ? resident
-                : 0;
+        return;
     }
+    uint64_t locked = is_top ? 0 : count_locked(surveyor, whole);
+    uint64_t reclaimable = resident - min_u64(locked, resident); /* they were counted twice */
+    survey->locked_bytes += resident - reclaimable;
+    survey->reclaimable_bytes += reclaimable;
+    survey->secondary_reclaimable_bytes += scanned->arena.number > 0 ? reclaimable : 0;
+    survey->swapped_bytes += surveyor->counts_swap ? residency_count_swapped(residency, whole) : 0;
 }
 
-static void count_runs(struct surveyor *surveyor)
+static bool count_runs(struct surveyor *surveyor, const struct glibc_scan *scan, bool has_swap)
 {
-    ARRAY_SORT(&surveyor->windows, array_compare_keys);
-    uint64_t start = 0;
-    for (size_t i = 0; i < surveyor->windows.count; i++) {
-        const struct window *window = &surveyor->windows.items[i];
-        for (uint64_t word = window->first_word; word <= window->last_word; word++) {
-            for (uint64_t bits = window->bits[word]; bits != 0; bits &= bits - 1) {
-                uint64_t address =
-                    window->start + ((word * 64 + (uint64_t)__builtin_ctzll(bits)) << CHUNK_SHIFT);
-                if (start != 0) {
-                    count_run(surveyor, (struct range){start, address});
-                }
-                start = start != 0 ? 0 : address;
-            }
-        }
-    }
-}
-
-static bool add_mapped(struct surveyor *surveyor, struct error *err)
-{
-    const struct glibc_layout *layout = glibc_layout(err);
     struct heap_survey *survey = surveyor->survey;
-    range_list skipped = {0};
-    mapped_list found = {0};
+    residency_open(&surveyor->residency, surveyor->smaps->list.count > 0 ? surveyor->smaps : NULL);
+    surveyor->residency.looks_ahead = true;
+    surveyor->counts_swap = has_swap && residency_sees_swap(&surveyor->residency);
     bool ok = true;
-    for (size_t i = 0; ok && i < survey->areas.count; i++) {
-        ok = ARRAY_PUSH(&skipped, survey->areas.items[i].range) || error_no_memory(err);
+    for (size_t i = 0; ok && i < scan->arenas.count; i++) {
+        surveyor->scanned = &scan->arenas.items[i];
+        ok = free_set_each_run(&surveyor->scanned->set, count_run, surveyor);
     }
-    ok = ok &&
-         (surveyor->maps == NULL || mapped_find(layout, surveyor->maps, &skipped, &found, err));
-    survey->system_bytes += mapped_total_bytes(layout, &found);
-    for (size_t i = 0; i < found.count; i++) {
-        add_area(surveyor, found.items[i].owned, AREA_OF_ONE_BLOCK);
+    if (has_swap && !surveyor->counts_swap) {
+        survey->swapped_bytes = FIGURE_UNKNOWN;
     }
-    if (surveyor->maps != NULL && !mapped_is_complete(layout, &found)) {
+    if (!residency_is_sure(&surveyor->residency, survey->reclaimable_bytes + survey->top_bytes +
+                                                     survey->pinned_bytes + survey->locked_bytes)) {
+        survey->reclaimable_bytes = survey->pinned_bytes = FIGURE_UNKNOWN;
+        survey->note = "the process may not ask the kernel which of its free pages are resident";
+    }
+    residency_close(&surveyor->residency);
+    return ok;
+}
+
+static bool add_mapped(const struct glibc_scan *scan, const struct maps *maps,
+                       struct heap_survey *survey, struct error *err)
+{
+    mapped_list found = {0};
+    bool ok = scan_find_mapped(scan, maps, survey, &found, err);
+    survey->system_bytes = scan->stats.system_bytes + mapped_total_bytes(scan->layout, &found);
+    for (size_t i = 0; ok && i < found.count; i++) {
+        ok = ARRAY_PUSH(&survey->areas,
+                        (struct heap_area){found.items[i].owned, AREA_OF_ONE_BLOCK}) ||
+             error_no_memory(err);
+    }
+    if (!mapped_is_complete(scan->layout, &found) && survey->note == NULL) {
         survey->note = "mapped blocks were changing while they were sought, so some may count as "
                        "other anonymous memory";
     }
     ARRAY_SORT(&survey->areas, array_compare_keys);
-    ARRAY_FREE(&skipped);
     ARRAY_FREE(&found);
-    return ok && (!surveyor->failed || error_no_memory(err));
+    return ok;
 }
 
-bool glibc_survey(const struct maps *maps, struct heap_survey *survey, struct error *err)
+static bool status_has(const struct buffer *status, const char *key)
 {
-    struct surveyor surveyor = {.maps = maps, .survey = survey};
-    bool ok = arena_each(true, mark_arena, &surveyor, err);
-    if (ok) {
-        ARRAY_SORT(&survey->areas, array_compare_keys);
-        pages_open(&surveyor.pages, maps == NULL);
-        surveyor.pages.looks_ahead = true;
-        count_runs(&surveyor);
-        pages_close(&surveyor.pages);
-    }
-    for (size_t i = 0; i < surveyor.windows.count; i++) {
-        memory_free(surveyor.windows.items[i].bits);
-    }
-    ARRAY_FREE(&surveyor.windows);
-    id_map_free(&surveyor.by_start);
-    id_map_free(&surveyor.top_ends);
-    return ok && add_mapped(&surveyor, err);
+    uint64_t bytes = proc_number(buffer_text(status), key);
+    return bytes != 0 && bytes != FIGURE_UNKNOWN;
+}
+
+bool glibc_survey(const struct heap_scan *handle, const struct maps *smaps,
+                  struct heap_survey *survey, struct error *err)
+{
+    const struct glibc_scan *scan = handle->state;
+    struct maps own = {0};
+    struct buffer status = {0};
+    struct surveyor surveyor = {.survey = survey, .smaps = smaps != NULL ? smaps : &own};
+    survey->arenas = scan->arenas.count;
+    survey->system_bytes = handle->in_use_bytes + handle->free_bytes;
+    survey->free_bytes = handle->free_bytes;
+    survey->note = scan->stats.note;
+    /* A poll does without smaps if it can, since the kernel walks all page tables for it. */
+    bool needs_flags = smaps == NULL && proc_read(&status, PROC_SELF "/status") &&
+                       (status_has(&status, "VmLck") || status_has(&status, "HugetlbPages"));
+    bool ok =
+        (!needs_flags || maps_read(&own, PROC_SELF, "smaps", err)) &&
+        (smaps == NULL || scan_list_areas(scan, smaps, survey) || error_no_memory(err)) &&
+        (count_runs(&surveyor, scan, status_has(&status, "VmSwap")) || error_no_memory(err)) &&
+        (smaps == NULL || add_mapped(scan, smaps, survey, err));
+    buffer_free(&status);
+    maps_free(&own);
+    return ok;
 }

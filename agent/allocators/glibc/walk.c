@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "agent/allocators/glibc/glibc.h"
+#include "agent/allocators/glibc/bins.h"
 #include "agent/host/pages.h"
 #include "common/os/system.h"
 
@@ -231,15 +231,6 @@ static bool walk_main(struct walk *walk, const struct arena *arena, struct error
             walk_broken_main(walk, arena, first.range, err));
 }
 
-static void withdraw_fast(void *context, uint64_t chunk, uint64_t size, bool fast)
-{
-    struct walk *walk = context;
-    if (fast) {
-        walk->visitor->withdraw(walk->visitor->context, chunk + CHUNK_HEADER_BYTES);
-        walk->totals->in_use_bytes -= size;
-    }
-}
-
 static bool walk_arena(const struct arena *arena, void *context, struct error *err)
 {
     struct walk *walk = context;
@@ -258,8 +249,18 @@ static bool walk_arena(const struct arena *arena, void *context, struct error *e
 
 static bool withdraw_fast_bins(const struct arena *arena, void *context, struct error *err)
 {
+    struct walk *walk = context;
+    struct bin_reader reader = {0};
+    struct free_chunk chunk;
+    enum bin_status status = bins_check_top(arena, err) ? BIN_CHUNK : BIN_FAILED;
     /* All bins, so that damage to any of them is found. */
-    return bins_each(arena, withdraw_fast, context, err);
+    while (status == BIN_CHUNK && (status = bins_next(&reader, arena, &chunk, err)) == BIN_CHUNK) {
+        if (chunk.backward == 0) {
+            walk->visitor->withdraw(walk->visitor->context, chunk.address + CHUNK_HEADER_BYTES);
+            walk->totals->in_use_bytes -= chunk.size;
+        }
+    }
+    return status == BIN_END;
 }
 
 static bool walk_mapped(struct walk *walk, const struct glibc_layout *layout, struct error *err)
@@ -291,8 +292,8 @@ bool glibc_walk(struct image *image, const struct heap_visitor *visitor, struct 
 {
     struct walk walk = {.image = image, .visitor = visitor, .totals = totals};
     const struct glibc_layout *layout = glibc_layout(err);
-    bool ok = layout != NULL && arena_each(false, walk_arena, &walk, err) &&
-              walk_mapped(&walk, layout, err) && arena_each(false, withdraw_fast_bins, &walk, err);
+    bool ok = layout != NULL && arena_each(walk_arena, &walk, err) &&
+              walk_mapped(&walk, layout, err) && arena_each(withdraw_fast_bins, &walk, err);
     if (ok) {
         visitor->bookkeeping(
             visitor->context,
