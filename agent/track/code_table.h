@@ -19,9 +19,11 @@ enum {
 bool code_table_open(void);
 void code_table_close(void);
 
-/* One thread at a time, which may be in a hook. Records the module that holds `pc`, and gives it
- * and its alias. False if there is none. */
-bool code_table_find(uint64_t pc, struct dl_phdr_info *module, unsigned *alias);
+/* These two run on one thread at a time, which may be in a hook. The first gives the module that
+ * holds `pc`, or false. It needs little stack, and may wait for the loader's lock. */
+bool code_table_locate(uint64_t pc, struct dl_phdr_info *module);
+/* Returns the module's alias. */
+unsigned code_table_record(const struct dl_phdr_info *module);
 
 /* Any thread, after a library was unloaded. */
 void code_table_note_unload(void);

@@ -71,9 +71,9 @@ static int keep_if_holder(struct dl_phdr_info *module, size_t size, void *contex
 
 /* dl_iterate_phdr() takes a lock that the allocating thread may be waiting behind, so it is only
  * for a libc that has nothing better. */
-static bool locate(uint64_t pc, struct dl_phdr_info *module)
+bool code_table_locate(uint64_t pc, struct dl_phdr_info *module)
 {
-    struct found_object found;
+    static struct found_object found;
     if (find_object == NULL) {
         return dl_iterate_phdr(keep_if_holder, &(struct search){pc, module}) != 0;
     }
@@ -136,15 +136,11 @@ static unsigned record(struct image_module *module, const char *path)
     return alias;
 }
 
-bool code_table_find(uint64_t pc, struct dl_phdr_info *module, unsigned *alias)
+unsigned code_table_record(const struct dl_phdr_info *module)
 {
-    if (!locate(pc, module)) {
-        return false;
-    }
     struct image_module found = {dynamic_extent(module), module->dlpi_addr,
                                  .headers = module->dlpi_phdr, .header_count = module->dlpi_phnum};
-    *alias = record(&found, module->dlpi_name[0] != '\0' ? module->dlpi_name : program_path);
-    return true;
+    return record(&found, module->dlpi_name[0] != '\0' ? module->dlpi_name : program_path);
 }
 
 void code_table_note_unload(void)

@@ -29,6 +29,13 @@ static inline bool latch_take(latch *word, uint32_t *value)
            latch_wait(word, value);
 }
 
+/* For a latch that shares its word with nothing. It does not wait. */
+static inline bool latch_try(latch *word)
+{
+    uint32_t seen = atomic_load_explicit(word, memory_order_relaxed);
+    return seen != latch_mark && atomic_compare_exchange_strong(word, &seen, latch_mark);
+}
+
 static inline void latch_give(latch *word, uint32_t value)
 {
     atomic_store_explicit(word, value, memory_order_release);

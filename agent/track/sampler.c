@@ -9,6 +9,8 @@
 
 enum {
     STRIPES = 16,
+    /* A thread keeps its workspace while it is preempted, so there are many more than CPUs. */
+    WORKSPACES = 2048,
     QUIET_TIMEOUT_MS = 3000
 };
 
@@ -25,8 +27,18 @@ static struct {
     _Alignas(64) _Atomic uint32_t count;
 } visitors[STRIPES];
 
+/* A call stack is too large for the stack of a coroutine. The first workspaces belong to the
+ * stripes, each to the visitor that found its stripe empty, which costs no further atomic
+ * operation. The others are taken by their latches. */
+static struct workspace {
+    latch lock;
+    struct call_stack stack;
+    char padding[64]; /* so that neighbours share no cache line */
+} * workspaces;
+
 struct visit {
     int saved_errno;
+    bool owns_stripe;
 };
 
 static void leave(struct visit visit)
@@ -62,7 +74,7 @@ static bool enter(struct visit *visit)
     visit->saved_errno = errno;
     greet_thread();
     /* In this order, and sampler_close() in the other: one of us sees the other. */
-    visitors[self->stripe % STRIPES].count++;
+    visit->owns_stripe = visitors[self->stripe % STRIPES].count++ == 0;
     if (!recording) {
         leave(*visit);
         return false;
@@ -82,12 +94,25 @@ static uint64_t next_gap(void)
     return interval > 0 ? poisson_next_gap(&sampler_thread.random, interval) : 0;
 }
 
-static void record(uint64_t address, uint64_t size, enum site_kind kind, const void *frame)
+/* Returns 0 if there is no room, as stack_table_intern() does. */
+static uint32_t find_site(struct visit visit, enum site_kind kind, const void *frame)
 {
-    struct call_stack stack;
-    unwinder_capture(frame, &sampler_thread.readable_stack, &stack);
-    struct sample sample = {address, size, stack_table_intern(state.stacks, &stack, kind),
-                            sampler_now()};
+    size_t at = visit.owns_stripe ? sampler_thread.stripe % STRIPES : STRIPES;
+    while (!visit.owns_stripe && !latch_try(&workspaces[at].lock)) {
+        if (++at == WORKSPACES) {
+            return 0;
+        }
+    }
+    struct workspace *workspace = &workspaces[at];
+    unwinder_capture(frame, &sampler_thread.readable_stack, &workspace->stack);
+    uint32_t site = stack_table_intern(state.stacks, &workspace->stack, kind);
+    latch_give(&workspace->lock, 0);
+    return site;
+}
+
+static void record(uint64_t address, uint64_t size, enum site_kind kind, uint32_t site_id)
+{
+    struct sample sample = {address, size, site_id, sampler_now()};
     struct site *site = stack_table_site(state.stacks, sample.site);
     if (site != NULL) {
         double weight = poisson_weight(size, kind == SITE_MALLOC ? state.options.interval : 0);
@@ -118,7 +143,7 @@ void sampler_allocated(const void *block, uint64_t size, const void *frame)
     self->countdown = next_gap();
     struct visit visit;
     if (block != NULL && enter(&visit)) {
-        record((uintptr_t)block, size, SITE_MALLOC, frame);
+        record((uintptr_t)block, size, SITE_MALLOC, find_site(visit, SITE_MALLOC, frame));
         leave(visit);
     }
 }
@@ -137,7 +162,8 @@ void sampler_mapped(const void *address, uint64_t size, const void *frame)
 {
     struct visit visit;
     if (enter(&visit)) {
-        record((uintptr_t)address, align_up(size, system_page_size()), SITE_MMAP, frame);
+        record((uintptr_t)address, align_up(size, system_page_size()), SITE_MMAP,
+               find_site(visit, SITE_MMAP, frame));
         leave(visit);
     }
 }
@@ -201,6 +227,8 @@ bool sampler_close(struct error *err)
     unwinder_close();
     stack_table_free(state.stacks);
     map_set_free(state.mappings);
+    memory_free(workspaces);
+    workspaces = NULL;
     state.stacks = NULL;
     state.mappings = NULL;
     return true;
@@ -215,8 +243,9 @@ bool sampler_open(struct sampler_options options, struct error *err)
     state.stacks = stack_table_new();
     state.mappings = map_set_new();
     state.dropped = 0;
-    if (state.stacks == NULL || state.mappings == NULL || !live_set_open(options.capacity) ||
-        !unwinder_open(options.by_frame_pointers)) {
+    workspaces = memory_alloc(WORKSPACES * sizeof *workspaces);
+    if (workspaces == NULL || state.stacks == NULL || state.mappings == NULL ||
+        !live_set_open(options.capacity) || !unwinder_open(options.by_frame_pointers)) {
         sampler_close(err);
         error_set(err, ERROR_NO_MEMORY, "there is no address space for the profiler's tables");
         return error_hint(err, "lower --max-samples, or raise the process's limit (prlimit --as)");

@@ -49,7 +49,7 @@ struct position {
 extern _Atomic uint64_t *unwind_rules __attribute__((visibility("hidden")));
 extern bool unwind_follows_frame_pointers __attribute__((visibility("hidden")));
 
-union rule unwind_learn_rule(struct position at);
+union rule unwind_learn_rule(const struct position *at);
 bool unwind_step_slowly(struct position *at, struct range *readable);
 bool unwind_extend(struct range *readable, uint64_t sp, uint64_t end);
 /* A value for a register that is not known: the middle of memory whose words all hold this. */
@@ -57,7 +57,8 @@ uint64_t unwind_decoy(void);
 /* For the two below: whether the unwind tables cover the pc that they were given. */
 bool unwind_has_entry(uint64_t pc);
 
-/* One file an architecture answers these. The first two run on one thread at a time. */
+/* One file an architecture answers these. The first two run on one thread at a time, and on
+ * a stack of ours. */
 union rule unwind_derive_rule(struct position at);
 bool unwind_step_by_tables(struct position *at, struct range *readable);
 /* Where the function that makecontext() has prepared will return to. */
@@ -77,7 +78,7 @@ static inline union rule unwind_find_rule(const struct position *at)
             return rule;
         }
     }
-    return unwind_learn_rule(*at);
+    return unwind_learn_rule(at);
 }
 
 /* A wrong rule or frame pointer must end the stack, not the process. */

@@ -1,12 +1,27 @@
 #include "agent/track/unwind_rules.h"
 
+#include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
 
+#include "agent/host/memory.h"
 #include "agent/track/latch.h"
+#include "agent/track/side_stack.h"
 #include "common/array.h"
+#include "common/os/cpu.h"
 
 enum {
-    PROBE_BYTES = 4096 /* the smallest page */
+    PROBE_BYTES = 4096, /* the smallest page */
+    SIDE_STACK_BYTES = 128 * 1024
+};
+
+/* What is asked of the unwind tables, and the answer. */
+struct query {
+    struct position at;
+    struct range *readable;
+    bool has_module;
+    union rule rule;
+    bool stepped;
 };
 
 _Atomic uint64_t *unwind_rules;
@@ -22,6 +37,8 @@ static _Alignas(16) uint64_t decoy[1024];
 /* Under the lock. */
 static struct dl_phdr_info current_module;
 static bool has_tables;
+static struct query current_query;
+static char *side_stack;
 
 static int give_current_module(module_visitor *visit, void *context)
 {
@@ -68,7 +85,8 @@ bool unwinder_open(bool by_frame_pointers)
     libunwind_use_modules(give_current_module);
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_NONE);
     unwind_rules = memory_alloc((WAYS << SET_BITS) * sizeof *unwind_rules);
-    return unwind_rules != NULL && code_table_open();
+    side_stack = memory_alloc_stack(SIDE_STACK_BYTES);
+    return unwind_rules != NULL && side_stack != NULL && code_table_open();
 }
 
 void unwinder_close(void)
@@ -76,19 +94,21 @@ void unwinder_close(void)
     code_table_close();
     memory_free((void *)unwind_rules);
     unwind_rules = NULL;
+    memory_free_stack(side_stack);
+    side_stack = NULL;
 }
 
 /* Without the table's index, libunwind would open the module's file in the host's table. */
-static unsigned select_module(uint64_t pc)
+static unsigned select_module(const struct query *query)
 {
-    unsigned alias = 0;
     has_tables = false;
-    if (code_table_find(pc, &current_module, &alias)) {
-        for (size_t i = 0; i < current_module.dlpi_phnum; i++) {
-            has_tables = has_tables || current_module.dlpi_phdr[i].p_type == PT_GNU_EH_FRAME;
-        }
+    if (!query->has_module) {
+        return 0;
     }
-    return alias;
+    for (size_t i = 0; i < current_module.dlpi_phnum; i++) {
+        has_tables = has_tables || current_module.dlpi_phdr[i].p_type == PT_GNU_EH_FRAME;
+    }
+    return code_table_record(&current_module);
 }
 
 bool unwind_has_entry(uint64_t pc)
@@ -97,20 +117,56 @@ bool unwind_has_entry(uint64_t pc)
     return has_tables && unw_get_proc_info_by_ip(unw_local_addr_space, pc, &function, NULL) == 0;
 }
 
-union rule unwind_learn_rule(struct position at)
+/* libunwind takes several KiB of stack, so it runs on ours. The module is found first, while
+ * signals still arrive: the holder of the loader's lock may have been suspended by a collector,
+ * which now waits for this thread to answer its signal. */
+static void answer_query(void (*answer)(void *query))
 {
-    if (!take_lock()) {
-        return (union rule){.is = {.kind = RULE_ASK, .alias = CODE_ALIASES - 1}};
+    static const uint64_t all_signals = UINT64_MAX;
+    static uint64_t before;
+    static const long block[6] = {SIG_SETMASK, (long)&all_signals, (long)&before, sizeof before};
+    static const long unblock[6] = {SIG_SETMASK, (long)&before, 0, sizeof before};
+    current_query.has_module = code_table_locate(current_query.at.pc, &current_module);
+    if (cpu_raw_syscall(SYS_rt_sigprocmask, block) == 0) {
+        side_stack_call(&current_query, answer, side_stack + SIDE_STACK_BYTES);
+        cpu_raw_syscall(SYS_rt_sigprocmask, unblock);
     }
-    unsigned alias = select_module(at.pc);
-    union rule rule =
-        at.pc + 1 == coroutine_root ? (union rule){.is.kind = RULE_END} : unwind_derive_rule(at);
+}
+
+static void derive_rule(void *context)
+{
+    struct query *query = context;
+    uint64_t pc = query->at.pc;
+    unsigned alias = select_module(query);
+    union rule rule = pc + 1 == coroutine_root ? (union rule){.is.kind = RULE_END}
+                                               : unwind_derive_rule(query->at);
     rule.is.alias = alias % CODE_ALIASES;
-    rule.is.tag = at.pc >> SET_BITS & ((UINT64_C(1) << 34) - 1);
-    _Atomic uint64_t *set = unwind_set_of(at.pc);
+    rule.is.tag = pc >> SET_BITS & ((UINT64_C(1) << 34) - 1);
+    _Atomic uint64_t *set = unwind_set_of(pc);
     set[1] = atomic_exchange(&set[0], rule.bits);
-    give_lock();
+    query->rule = rule;
+}
+
+union rule unwind_learn_rule(const struct position *at)
+{
+    union rule rule = {.is = {.kind = RULE_ASK, .alias = CODE_ALIASES - 1}};
+    if (take_lock()) {
+        current_query.at = *at;
+        current_query.rule = rule;
+        answer_query(derive_rule);
+        rule = current_query.rule;
+        /* A frame pointer may be any value, and must not keep a block from looking leaked. */
+        current_query = (struct query){0};
+        give_lock();
+    }
     return rule;
+}
+
+static void step_by_tables(void *context)
+{
+    struct query *query = context;
+    select_module(query);
+    query->stepped = unwind_step_by_tables(&query->at, query->readable);
 }
 
 bool unwind_step_slowly(struct position *at, struct range *readable)
@@ -118,8 +174,12 @@ bool unwind_step_slowly(struct position *at, struct range *readable)
     if (!take_lock()) {
         return false;
     }
-    select_module(at->pc);
-    bool stepped = unwind_step_by_tables(at, readable);
+    current_query.at = *at;
+    current_query.readable = readable;
+    answer_query(step_by_tables);
+    *at = current_query.at;
+    bool stepped = current_query.stepped;
+    current_query = (struct query){0};
     give_lock();
     return stepped;
 }
