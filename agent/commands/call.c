@@ -7,6 +7,7 @@
 #include "agent/commands/handler.h"
 #include "agent/heap/faults.h"
 #include "agent/heap/heap.h"
+#include "agent/heap/restore.h"
 #include "agent/history/history.h"
 #include "agent/host/lock.h"
 #include "agent/host/memory.h"
@@ -46,6 +47,7 @@ void call_forget_all(void)
 {
     handler_lock = (struct lock){0};
     snapshot_taken = false;
+    restore_forget();
     history_forget();
 }
 
@@ -217,8 +219,11 @@ static void end_snapshot(struct call *call)
 {
     struct error cause;
     bool ended = snapshot_end(&call->snapshot, &cause);
+    call_lock();
+    restore_report(call->result);
     snapshot_taken = false;
-    if (call->result != NULL && call->handler->conclude != NULL) {
+    call_unlock();
+    if (call->result != NULL && !call->failed && call->handler->conclude != NULL) {
         uint64_t failures = memory_failures();
         lock_take(&handler_lock);
         call->failed = !call->handler->conclude(call->params, call->result, &call->failure) ||
@@ -257,8 +262,17 @@ static enum call_event step_snapshot(struct call *call)
             return CALL_FRAME;
         }
     }
-    /* The pipe closes after the child's memory has gone, so the wait for it is short. */
-    return status == FRAME_PENDING ? CALL_WAITING : CALL_DONE;
+    if (status == FRAME_PENDING) {
+        return CALL_WAITING;
+    }
+    /* The pipe closes after the child's memory has gone, so the wait for it is short, and no page
+     * is shared any more. A closed pipe is always readable, so the next step follows at once. */
+    uint64_t now_ns = clock_now_ns();
+    if (frame->payload.failed || !restore_step()) {
+        return CALL_DONE;
+    }
+    journal_end_phase(&call->journal, now_ns, "restore");
+    return CALL_WAITING;
 }
 
 enum call_event call_step(struct call *call)
@@ -269,7 +283,24 @@ enum call_event call_step(struct call *call)
                : event;
 }
 
-json_t *call_finish(struct call *call, struct error *err)
+bool call_restore_step(void)
+{
+    call_lock();
+    bool has_more = !snapshot_taken && restore_step();
+    call_unlock();
+    return has_more;
+}
+
+void call_abandon_restore(void)
+{
+    call_lock();
+    if (!snapshot_taken) {
+        restore_abandon();
+    }
+    call_unlock();
+}
+
+json_t *call_finish_at_once(struct call *call, struct error *err)
 {
     if (call->snapshot.pid != 0) {
         end_snapshot(call);
@@ -287,15 +318,33 @@ json_t *call_finish(struct call *call, struct error *err)
     return result;
 }
 
+json_t *call_finish(struct call *call, struct error *err)
+{
+    bool takes_snapshot = call->handler != NULL && call->handler->run == NULL;
+    json_t *result = call_finish_at_once(call, err);
+    while (takes_snapshot && call_restore_step()) {
+    }
+    return result;
+}
+
+void call_cancel(struct call *call, const struct error *cause)
+{
+    if (call->snapshot.pid != 0 && !call->failed) {
+        call->failed = true;
+        call->failure = *cause;
+        snapshot_kill(&call->snapshot);
+    }
+}
+
 void call_tick(struct call *call)
 {
     if (call->snapshot.pid != 0 && !call->failed && call->result == NULL &&
         clock_now_ns() >= call->next_check_ns) {
         call->next_check_ns = clock_after_ms(
             call->origin.source == SOURCE_AUTOMATIC ? AUTOMATIC_ROOM_CHECK_MS : ROOM_CHECK_MS);
-        call->failed = !snapshot_check_room(&call->snapshot, &call->failure);
-        if (call->failed) {
-            snapshot_kill(&call->snapshot);
+        struct error cause;
+        if (!snapshot_check_room(&call->snapshot, &cause)) {
+            call_cancel(call, &cause);
         }
     }
 }

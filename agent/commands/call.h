@@ -45,8 +45,17 @@ bool call_pass_frame(const struct call *call, const struct sink *sink, struct er
 int call_fd(const struct call *call);
 /* Every CALL_TICK_MS until it is done, also while a frame waits to be passed on. */
 void call_tick(struct call *call);
-/* Frees the call, and cancels it unless it is done. Returns its result, or NULL. */
+/* Makes a call that reads a snapshot fail with `cause`. Step it until it is done, so that it can
+ * restore the host's pages. */
+void call_cancel(struct call *call, const struct error *cause);
+/* Frees the call, and cancels it unless it is done. Returns its result, or NULL. After a cancelled
+ * snapshot it restores the host's pages, which can take long. */
 json_t *call_finish(struct call *call, struct error *err);
+/* The same for the agent's thread, which must not wait: it leaves the pages to the next two. */
+json_t *call_finish_at_once(struct call *call, struct error *err);
+/* Does a short step of that work, unless a newer snapshot has taken it over. False at the end. */
+bool call_restore_step(void);
+void call_abandon_restore(void);
 
 /* Starts and finishes a command that takes no snapshot. */
 json_t *call_run(const char *method, const json_t *params, struct call_origin origin,

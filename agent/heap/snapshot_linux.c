@@ -12,6 +12,9 @@
 #include <unistd.h>
 
 #include "agent/heap/faults.h"
+#include "agent/heap/restore.h"
+#include "agent/heap/shared_memory.h"
+#include "agent/heap/wiped.h"
 #include "agent/host/guest.h"
 #include "agent/host/hold.h"
 #include "agent/host/memory.h"
@@ -24,7 +27,10 @@ enum {
     STACK_BYTES = 512 * 1024,
     PIPE_BYTES = 1024 * 1024,
     ATTEMPTS = 5,
-    WATCHDOG_S = 30
+    WATCHDOG_S = 30,
+    LEAST_COPY_LIMIT_S = 2,
+    /* A few pages that are locked for the secrets in them do not make a process a locked one. */
+    MOST_LOCKED_BYTES = 1024 * 1024
 };
 
 struct launch {
@@ -32,6 +38,9 @@ struct launch {
     void *context;
     struct host_threads threads;
     struct maps smaps; /* the host's, from just before the pause */
+    struct wiped wiped;
+    struct shared_memory shared;
+    unsigned copy_limit_s;
     bool may_trace;
     pid_t host;
     char *stacks; /* the helper's, and above it the child's */
@@ -41,11 +50,11 @@ struct launch {
     int clone_errno;
 };
 
-static uint64_t read_mapped_bytes(void)
+static uint64_t read_status(const char *key)
 {
     struct buffer status = {0};
-    uint64_t bytes = proc_read(&status, PROC_SELF "/status") ? proc_number(status.data, "VmSize")
-                                                             : FIGURE_UNKNOWN;
+    uint64_t bytes =
+        proc_read(&status, PROC_SELF "/status") ? proc_number(status.data, key) : FIGURE_UNKNOWN;
     buffer_free(&status);
     return bytes;
 }
@@ -64,7 +73,8 @@ static void note_gaps(struct image *image, const struct launch *launch, uint64_t
     if (unread > 0) {
         image_note(image,
                    "the registers of %zu thread%s were not read (ptrace is not allowed, or a stop "
-                   "would have cut a write short); a block that only they hold appears leaked",
+                   "could have changed the result of a call); a block that only they hold appears "
+                   "leaked",
                    unread, unread == 1 ? "" : "s");
     }
     if (all_held && launch->mapped_bytes != FIGURE_UNKNOWN && launch->mapped_bytes > mapped_bytes) {
@@ -75,12 +85,12 @@ static void note_gaps(struct image *image, const struct launch *launch, uint64_t
     }
 }
 
-static uint64_t count_missing_bytes(const struct maps *smaps)
+static uint64_t count_unforked_bytes(const struct maps *smaps)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < smaps->list.count; i++) {
         const struct mapping *mapping = &smaps->list.items[i];
-        bytes += mapping->is_unforked || mapping->is_wiped_on_fork ? mapping->anonymous_bytes : 0;
+        bytes += mapping->is_unforked ? mapping->anonymous_bytes : 0;
     }
     return bytes;
 }
@@ -93,7 +103,7 @@ static int child_main(void *context)
         _exit(1);
     }
     guest_close_all_but(launch->pipe[1]);
-    uint64_t mapped_bytes = read_mapped_bytes();
+    uint64_t mapped_bytes = read_status("VmSize");
     prctl(PR_SET_NAME, "hpcmd-snapshot", 0, 0, 0);
     int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0) {
@@ -103,10 +113,12 @@ static int child_main(void *context)
     faults_survive();
     channel_open(launch->pipe[1]);
 
-    struct image image = {.missing_anonymous_bytes = count_missing_bytes(&launch->smaps)};
+    struct image image = {.missing_anonymous_bytes = count_unforked_bytes(&launch->smaps)};
     struct error err;
     note_gaps(&image, launch, mapped_bytes);
-    if (!image_read(&image, &launch->threads, &err) ||
+    if (!wiped_put_back(&launch->wiped, &image, &err) ||
+        !shared_memory_expose(&launch->shared, &launch->smaps, &image, &err) ||
+        !image_read(&image, &launch->threads, &err) ||
         !launch->work(&image, launch->context, &err)) {
         channel_send(FRAME_FAILURE, 0, &err, sizeof err);
     }
@@ -126,11 +138,14 @@ static int helper_main(void *context)
     alarm(WATCHDOG_S);
 
     hold_threads(&launch->threads, launch->may_trace);
-    launch->mapped_bytes = read_mapped_bytes();
+    alarm(launch->copy_limit_s);
+    wiped_copy(&launch->wiped);
+    launch->mapped_bytes = read_status("VmSize");
     /* Not fork(): no fork handler runs, and with no exit signal the host's wait() sees nothing. */
     launch->child = clone(child_main, launch->stacks + 2 * (size_t)STACK_BYTES,
                           CLONE_PARENT | CLONE_UNTRACED, launch);
     launch->clone_errno = errno;
+    alarm(WATCHDOG_S);
     hold_release(&launch->threads);
     return 0;
 }
@@ -161,6 +176,14 @@ static bool run_helper(struct launch *launch, struct error *err)
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = cause;
+    if (launch->child < 0 && cause == ETIMEDOUT) {
+        error_set(err, ERROR_BUSY,
+                  "the snapshot was given up, because the kernel had not copied the process after "
+                  "%u s",
+                  launch->copy_limit_s);
+        return error_hint(err, "a thread may be waiting for a disk while it holds the memory map, "
+                               "or a userfaultfd may be waiting for the fork; try again later");
+    }
     if (launch->child < 0) {
         error_errno(err, ERROR_FAILED, "cannot take a snapshot");
         return error_hint(err, "it needs two more processes (ulimit -u, pids.max) and, under "
@@ -259,6 +282,60 @@ static bool children_share_pid_namespace(struct error *err)
         "this thread's children start in another pid namespace, so it cannot take a snapshot");
 }
 
+static bool is_locked_at(const struct maps *smaps, uint64_t address)
+{
+    const struct mapping *mapping = maps_find(smaps, address);
+    return mapping != NULL && mapping->is_locked;
+}
+
+/* A process locks its memory so that it never takes a page fault. */
+static bool admit_locked(const struct launch *launch, struct error *err)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < launch->smaps.list.count; i++) {
+        const struct mapping *mapping = &launch->smaps.list.items[i];
+        bytes += restore_is_locked_and_copied(mapping) ? mapping->rss_bytes : 0;
+    }
+    /* Only mlockall() locks libc's code, or a mapping that we have just made. */
+    if (bytes <= MOST_LOCKED_BYTES && !is_locked_at(&launch->smaps, (uintptr_t)getppid) &&
+        !is_locked_at(&launch->smaps, (uintptr_t)launch->stacks)) {
+        return true;
+    }
+    error_set(err, ERROR_UNSUPPORTED,
+              "the process has locked its memory (%s), and a snapshot would make it take a page "
+              "fault for each page that it writes meanwhile",
+              units_bytes(bytes).text);
+    return error_hint(err, "if it can bear the pause and the faults, use --force");
+}
+
+/* Copying takes about 12 ms for each MiB of page tables, and this allows ten times that. Reading
+ * smaps has walked the same tables, so its time tells of a slow or emulated machine. */
+static unsigned choose_copy_limit_s(double smaps_ms)
+{
+    uint64_t table_bytes = read_status("VmPTE");
+    if (table_bytes == FIGURE_UNKNOWN) {
+        return WATCHDOG_S;
+    }
+    return LEAST_COPY_LIMIT_S + (unsigned)max_u64(table_bytes / (8 * MIB), (uint64_t)smaps_ms / 50);
+}
+
+/* All that walks the host's page tables and can be done before the pause. */
+static bool prepare(struct launch *launch, bool force, struct error *err)
+{
+    launch->stacks = memory_alloc_stack(2 * (size_t)STACK_BYTES);
+    if (launch->stacks == NULL) {
+        return error_no_memory(err);
+    }
+    uint64_t start_ns = clock_now_ns();
+    if (!maps_read(&launch->smaps, PROC_SELF, "smaps", err)) {
+        return false;
+    }
+    launch->copy_limit_s = choose_copy_limit_s(clock_ms_since(start_ns));
+    return (force || admit_locked(launch, err)) &&
+           shared_memory_gather(&launch->shared, &launch->smaps, err) &&
+           wiped_prepare(&launch->wiped, &launch->smaps, err) && restore_plan(&launch->smaps, err);
+}
+
 bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator, bool force,
                     snapshot_work *work, void *context, struct error *err)
 {
@@ -270,9 +347,7 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
                             .context = context,
                             .may_trace = sandbox_allows(USE_PTRACE),
                             .host = getpid()};
-    launch.stacks = memory_alloc_stack(2 * (size_t)STACK_BYTES);
-    bool ok = (launch.stacks != NULL || error_no_memory(err)) &&
-              maps_read(&launch.smaps, PROC_SELF, "smaps", err);
+    bool ok = prepare(&launch, force, err);
     bool torn = true;
     for (int i = 0; ok && torn; i++) {
         ok = attempt(snapshot, &launch, allocator, &torn, err);
@@ -284,6 +359,8 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
         }
     }
     memory_free_stack(launch.stacks);
+    wiped_free(&launch.wiped);
+    shared_memory_free(&launch.shared);
     maps_free(&launch.smaps);
     threads_free(&launch.threads);
     return ok;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "agent/heap/faults.h"
+#include "agent/heap/restore.h"
 #include "agent/heap/unforked.h"
 #include "agent/host/guard_win32.h"
 #include "agent/host/memory.h"
@@ -181,6 +182,25 @@ bool snapshot_end(struct snapshot *snapshot, struct error *err)
     drop_all();
     snapshot->pid = 0;
     return was_read || error_set(err, ERROR_FAILED, "the command was cancelled");
+}
+
+/* Without a fork, the host's page tables stay as they were. */
+bool restore_step(void)
+{
+    return false;
+}
+
+void restore_report(json_t *result)
+{
+    (void)result;
+}
+
+void restore_abandon(void)
+{
+}
+
+void restore_forget(void)
+{
 }
 
 /* The host's own pages cannot be replaced, so one that cannot be read fails the command. */

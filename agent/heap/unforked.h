@@ -1,5 +1,6 @@
 /* Memory that is marked MADV_DONTFORK, as all of V8's heap is, is missing in a snapshot. Its
- * pointers are read from the running host instead, a moment after the snapshot was taken.
+ * pointers are read from the running host instead, a moment after the snapshot was taken. So are
+ * those in memory that the image lists as wiped.
  */
 #pragma once
 

@@ -3,14 +3,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "agent/heap/channel.h"
-#include "common/os/proc.h"
 #include "common/os/system.h"
-#include "common/text.h"
 
 #define PAGEMAP_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
 
@@ -25,7 +21,6 @@ struct reader {
     int pagemap;
     ARRAY(uint64_t) blocks;
     uint64_t unread_bytes;
-    uint64_t marked_bytes;
     bool failed;
 };
 
@@ -56,7 +51,6 @@ static void read_range(struct reader *reader, struct range rest)
 {
     uint64_t page = system_page_size();
     uint64_t entries[BATCH_PAGES];
-    reader->marked_bytes += rest.end - rest.start;
     while (rest.start < rest.end) {
         size_t count = min_u64(BATCH_PAGES, (rest.end - rest.start) / page);
         if (pread(reader->pagemap, entries, count * sizeof entries[0],
@@ -75,23 +69,52 @@ static void read_range(struct reader *reader, struct range rest)
     }
 }
 
-/* Only the flags in smaps tell such memory from what was mapped after the snapshot. */
-static void read_marked(struct reader *reader, const struct maps *host_maps, char *smaps)
+/* Reading a device's memory can act on it. */
+static bool is_safe_to_read(const struct mapping *mapping)
 {
-    struct range range = {0};
-    for (char *line = NULL; (line = text_next_line(&smaps)) != NULL;) {
-        char *end = NULL;
-        uint64_t start = strtoull(line, &end, 16);
-        if (*end == '-') {
-            range = (struct range){start, strtoull(end + 1, NULL, 16)};
-        } else if (text_starts_with(line, "VmFlags: rd") && strstr(line, " dc") != NULL) {
-            /* Reading a device's memory can act on it. */
-            const struct mapping *mapping = maps_find(host_maps, range.start);
-            if (mapping != NULL &&
-                (mapping_is_anonymous(mapping) || mapping_is_shared_memory(mapping))) {
-                read_range(reader, range);
-            }
+    return mapping->readable &&
+           (mapping_is_anonymous(mapping) || mapping_is_shared_memory(mapping));
+}
+
+/* Only the flags in smaps tell such memory from what was mapped after the snapshot. */
+static void read_unforked(struct reader *reader, struct image *image, const struct maps *smaps)
+{
+    uint64_t bytes = 0;
+    reader->unread_bytes = 0;
+    for (size_t i = 0; i < smaps->list.count; i++) {
+        const struct mapping *mapping = &smaps->list.items[i];
+        if (mapping->is_unforked && is_safe_to_read(mapping)) {
+            read_range(reader, (struct range){mapping->start, mapping->end});
+            bytes += mapping->end - mapping->start;
         }
+    }
+    if (reader->unread_bytes < bytes) {
+        image_note(image,
+                   "%s marked MADV_DONTFORK was read from the running process; a pointer that left "
+                   "it since the snapshot is missed",
+                   units_bytes(bytes - reader->unread_bytes).text);
+    }
+}
+
+static void read_wiped(struct reader *reader, struct image *image, const struct maps *smaps)
+{
+    uint64_t bytes = 0;
+    reader->unread_bytes = 0;
+    for (size_t i = 0; i < image->wiped.count; i++) {
+        struct range range = image->wiped.items[i];
+        const struct mapping *mapping = maps_find(smaps, range.start);
+        if (mapping != NULL && is_safe_to_read(mapping) && range.end <= mapping->end) {
+            read_range(reader, range);
+        } else {
+            reader->unread_bytes += range.end - range.start;
+        }
+        bytes += range.end - range.start;
+    }
+    if (reader->unread_bytes < bytes) {
+        image_note(image,
+                   "%s marked MADV_WIPEONFORK was read from the running process; a pointer that "
+                   "left it since the snapshot is missed",
+                   units_bytes(bytes - reader->unread_bytes).text);
     }
 }
 
@@ -114,7 +137,7 @@ static int open_in(const char *folder, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static void read_host(struct reader *reader, const struct image *image)
+static void read_host(struct reader *reader, struct image *image)
 {
     /* The main thread may have ended, and its folder is then empty. */
     const struct host_threads *threads = image->threads;
@@ -122,18 +145,18 @@ static void read_host(struct reader *reader, const struct image *image)
     snprintf(folder, sizeof folder, "/proc/%d/task/%d", threads->proc_pid,
              threads->list.count > 0 ? threads->list.items[0].proc_tid : threads->proc_pid);
     struct maps host_maps = {0};
-    struct buffer smaps = {0};
     struct error denied;
-    if (maps_read(&host_maps, folder, "maps", &denied) && lacks_any(image, &host_maps) &&
-        proc_read(&smaps, "%s/smaps", folder)) {
+    if (maps_read(&host_maps, folder, "maps", &denied) &&
+        (image->wiped.count > 0 || lacks_any(image, &host_maps)) &&
+        maps_read(&host_maps, folder, "smaps", &denied)) {
         reader->memory = open_in(folder, "mem");
         reader->pagemap = open_in(folder, "pagemap");
-        read_marked(reader, &host_maps, smaps.data);
+        read_unforked(reader, image, &host_maps);
+        read_wiped(reader, image, &host_maps);
         close(reader->memory);
         close(reader->pagemap);
     }
     maps_free(&host_maps);
-    buffer_free(&smaps);
 }
 
 bool unforked_add_root(struct image *image, struct block_index *index, root_list *roots,
@@ -147,17 +170,12 @@ bool unforked_add_root(struct image *image, struct block_index *index, root_list
             cell_of(&reader, block)->live = 0;
         }
     }
-    if (reader.unread_bytes < reader.marked_bytes) {
-        image_note(image,
-                   "%s marked MADV_DONTFORK was read from the running process; a pointer that left "
-                   "it since the snapshot is missed",
-                   units_bytes(reader.marked_bytes - reader.unread_bytes).text);
-    }
     uint64_t start = (uintptr_t)reader.blocks.items;
     struct root_range root = {{start, start + reader.blocks.count * sizeof(uint64_t)},
                               ROOT_MAPPING,
                               NULL,
-                              "memory marked MADV_DONTFORK"};
+                              image->wiped.count > 0 ? "memory that fork does not copy"
+                                                     : "memory marked MADV_DONTFORK"};
     return (!reader.failed && (reader.blocks.count == 0 || ARRAY_PUSH(roots, root))) ||
            error_no_memory(err);
 }

@@ -22,6 +22,8 @@ struct image {
     const struct host_threads *threads;
     /* Resident anonymous memory of the host that the image lacks, such as MADV_DONTFORK. */
     uint64_t missing_anonymous_bytes;
+    /* Memory marked MADV_WIPEONFORK that shows zeros in place of what the host has there. */
+    ARRAY(struct range) wiped;
     struct buffer notes; /* a line for each way in which what was read is partial */
 };
 

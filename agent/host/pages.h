@@ -10,6 +10,8 @@ enum {
 struct pages {
     bool looks_ahead; /* set it for many short ranges in ascending order */
     bool with_swapped;
+    bool has_swap;
+    bool by_mincore;
     int pagemap;
     struct range window;
     unsigned char present[PAGES_WINDOW];
@@ -18,6 +20,8 @@ struct pages {
 /* `with_swapped` counts swapped pages too; where those cannot be told, it counts all pages. */
 void pages_open(struct pages *pages, bool with_swapped);
 void pages_close(struct pages *pages);
+/* Linux only. Whether pages that hold nothing may count as present. */
+bool pages_may_guess(const struct pages *pages);
 
 /* Takes the next run of present pages off `rest`, at most `limit` bytes of it. */
 bool pages_next_run(struct pages *pages, struct range *rest, uint64_t limit, struct range *run);

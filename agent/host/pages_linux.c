@@ -9,21 +9,51 @@
 #include "agent/host/sandbox.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
+#include "common/units.h"
 
 #define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 
-void pages_open(struct pages *pages, bool with_swapped)
+static uint64_t read_figure(const char *path, const char *key)
 {
     struct buffer text = {0};
+    uint64_t figure = proc_read(&text, "%s", path) ? proc_number(text.data, key) : FIGURE_UNKNOWN;
+    buffer_free(&text);
+    return figure;
+}
+
+static bool has_swapped_pages(void)
+{
+    return read_figure(PROC_SELF "/status", "VmSwap") != 0;
+}
+
+/* systemd's usual filter for services kills on mincore(), and other filters make it fail. */
+static bool mincore_works(void)
+{
+    unsigned char present = 0;
+    return sandbox_allows(USE_MINCORE) &&
+           mincore(peek_pointer(align_down((uintptr_t)&present, system_page_size())), 1,
+                   &present) == 0;
+}
+
+void pages_open(struct pages *pages, bool with_swapped)
+{
     pages->looks_ahead = false;
     pages->window = (struct range){0};
-    pages->with_swapped = with_swapped && !(proc_read(&text, "/proc/meminfo") &&
-                                            proc_number(text.data, "SwapTotal") == 0);
-    pages->pagemap = pages->with_swapped || !sandbox_allows(USE_MINCORE)
+    pages->with_swapped = with_swapped;
+    /* A container's meminfo may deny the swap that its pages are in. */
+    pages->has_swap =
+        with_swapped && (read_figure("/proc/meminfo", "SwapTotal") != 0 || has_swapped_pages());
+    pages->by_mincore = mincore_works();
+    /* A process that has dropped root may not open it. */
+    pages->pagemap = pages->has_swap || !pages->by_mincore
                          ? open(PROC_SELF "/pagemap", O_RDONLY | O_CLOEXEC)
                          : -1;
-    buffer_free(&text);
+}
+
+bool pages_may_guess(const struct pages *pages)
+{
+    return pages->pagemap < 0 && (pages->has_swap || !pages->by_mincore);
 }
 
 void pages_close(struct pages *pages)
@@ -52,8 +82,7 @@ static void load_window(struct pages *pages, uint64_t address, uint64_t end, uin
     size_t count = pages->looks_ahead ? PAGES_WINDOW
                                       : min_u64((align_up(end, page) - start) / page, PAGES_WINDOW);
     pages->window = (struct range){start, start + count * page};
-    /* systemd's usual filter for services kills on mincore(). */
-    if (!sandbox_allows(USE_MINCORE)) {
+    if (!pages->by_mincore) {
         memset(pages->present, 0, count);
         add_from_pagemap(pages, count,
                          PAGEMAP_PRESENT | (pages->with_swapped ? PAGEMAP_SWAPPED : 0));
@@ -68,7 +97,9 @@ static void load_window(struct pages *pages, uint64_t address, uint64_t end, uin
         count /= 2;
         pages->window.end = start + count * page;
     }
-    if (pages->with_swapped) {
+    /* Without a pagemap every page may be swapped, but only while the process has any in swap. */
+    if (pages->has_swap && memchr(pages->present, 0, count) != NULL &&
+        (pages->pagemap >= 0 || has_swapped_pages())) {
         add_from_pagemap(pages, count, PAGEMAP_SWAPPED);
     }
 }

@@ -155,7 +155,7 @@ static void finish(const struct error *failure)
 static void end_dump(const struct error *cause)
 {
     struct error err = {0};
-    json_t *result = running->is_dumping ? call_finish(&running->call, &err) : NULL;
+    json_t *result = running->is_dumping ? call_finish_at_once(&running->call, &err) : NULL;
     bool ok = cause == NULL && result != NULL && shelf_commit(&running->shelf, &err);
     conclude_part("heap", EVIDENCE_HEAP, ok, cause != NULL ? cause : &err);
     if (ok) {
@@ -206,16 +206,20 @@ static void step_dump(void)
     struct sink sink = {.write = write_frame, .context = &running->shelf};
     struct error err;
     enum call_event event = CALL_FRAME;
-    bool ok = clock_now_ns() < running->deadline_ns ||
-              error_set(&err, ERROR_TIMEOUT, "it was not done after %s",
-                        units_time(LONGEST_DUMP_MS).text);
-    for (int i = 0; ok && event == CALL_FRAME && i < FRAMES_A_STEP; i++) {
+    if (clock_now_ns() >= running->deadline_ns) {
+        error_set(&err, ERROR_TIMEOUT, "it was not done after %s",
+                  units_time(LONGEST_DUMP_MS).text);
+        call_cancel(&running->call, &err);
+    }
+    for (int i = 0; event == CALL_FRAME && i < FRAMES_A_STEP; i++) {
         call_tick(&running->call);
         event = call_step(&running->call);
-        ok = event != CALL_FRAME || call_pass_frame(&running->call, &sink, &err);
+        if (event == CALL_FRAME && !call_pass_frame(&running->call, &sink, &err)) {
+            call_cancel(&running->call, &err);
+        }
     }
-    if (!ok || event == CALL_DONE) {
-        end_dump(ok ? NULL : &err);
+    if (event == CALL_DONE) {
+        end_dump(NULL);
     }
 }
 
@@ -288,6 +292,7 @@ void evidence_cancel(void)
     struct error err;
     error_set(&err, ERROR_BUSY, "the agent's thread had to leave");
     end_dump(&err);
+    call_abandon_restore();
 }
 
 void evidence_forget(void)

@@ -18,12 +18,30 @@ enum {
 static struct connection *connections;
 static uint64_t last_use_ms;
 static void (*leave)(void);
+/* Restores the host's pages after a snapshot whose client has left. */
+static uv_timer_t restorer;
 
 static void pump(struct connection *connection);
 
 static void on_poll_closed(uv_handle_t *handle)
 {
     memory_free(handle);
+}
+
+static void on_restore_due(uv_timer_t *timer)
+{
+    if (!call_restore_step()) {
+        uv_timer_stop(timer);
+    }
+}
+
+/* The server closes the timer with all other handles, which ends the work when it has to leave. */
+static void restore_later(uv_loop_t *loop)
+{
+    if (restorer.loop == NULL) {
+        uv_timer_init(loop, &restorer);
+    }
+    uv_timer_start(&restorer, on_restore_due, 1, 1);
 }
 
 /* Returns the result, or NULL. */
@@ -34,7 +52,10 @@ static json_t *finish_call(struct connection *connection, struct error *err)
     }
     connection->call_poll = NULL;
     connection->calling = false;
-    return call_finish(&connection->call, err);
+    if (connection->wants_snapshot) {
+        restore_later(connection->pipe.loop);
+    }
+    return call_finish_at_once(&connection->call, err);
 }
 
 static void free_connection(struct connection *connection)
@@ -385,6 +406,7 @@ void connection_close_all(void)
     while (connections != NULL) {
         close_connection(connections);
     }
+    call_abandon_restore();
 }
 
 void connection_abandon_all(void)
@@ -394,16 +416,18 @@ void connection_abandon_all(void)
         connections = connection->next;
         struct error ignored;
         if (connection->calling) {
-            json_decref(call_finish(&connection->call, &ignored));
+            json_decref(call_finish_at_once(&connection->call, &ignored));
         }
         memory_free(connection->call_poll);
         free_connection(connection);
     }
+    call_abandon_restore();
 }
 
 void connection_forget_all(void (*on_leave)(void))
 {
     leave = on_leave;
+    restorer = (uv_timer_t){0};
     connections = NULL;
     last_use_ms = 0;
 }
