@@ -8,7 +8,7 @@
 #include "cli/fleet/crowd.h"
 #include "cli/help.h"
 #include "cli/render/console.h"
-#include "cli/skipped.h"
+#include "cli/render/skipped.h"
 #include "common/os/system.h"
 #include "common/version.h"
 

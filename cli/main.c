@@ -5,10 +5,10 @@
 #include "cli/files/streams.h"
 #include "cli/help.h"
 #include "cli/list.h"
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 #include "cli/render/console.h"
+#include "cli/render/skipped.h"
 #include "cli/run.h"
-#include "cli/skipped.h"
 #include "common/text.h"
 #include "common/version.h"
 

@@ -10,7 +10,7 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-r
 FUZZ_RUNS = $(FUZZ:%=run-fuzz/%)
 .PHONY: $(FUZZ_RUNS)
 
-# The agent's memory comes from ASan too, so cli/memory.o goes first, and wins.
+# The agent's memory comes from ASan too, so cli/memory/guard.o goes first, and wins.
 FUZZ_SOURCES := $(filter-out %/attach/stub.c,$(CLI_SOURCES)) $(wildcard tests/fuzz/support/*.c) \
     $(filter agent/allocators/% agent/heap/% agent/host/% agent/track/%,$(AGENT_SOURCES))
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZED)/obj/%.o)
@@ -28,7 +28,7 @@ $(FUZZED)/all.a: $(FUZZ_OBJECTS) $(BUILD)/obj/cli/cli/attach/stub.o
 
 $(FUZZED)/jemalloc/fuzzer: private CLI_LIBS += -ljemalloc
 
-$(FUZZED)/%/fuzzer: $(FUZZED)/obj/tests/fuzz/%.o $(FUZZED)/obj/cli/memory.o $(FUZZED)/all.a
+$(FUZZED)/%/fuzzer: $(FUZZED)/obj/tests/fuzz/%.o $(FUZZED)/obj/cli/memory/guard.o $(FUZZED)/all.a
 	$(Q)mkdir -p $(@D)
 	$(Q)clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ -Wl,--allow-multiple-definition,--gc-sections \
 	    $(CLI_LIBS) $(DEPS_LIBS) -o $@

@@ -3,7 +3,7 @@
 #include "cli/analyze/holders.h"
 #include "cli/analyze/parts.h"
 #include "cli/analyze/treemap.h"
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 
 #define NO_ROOM "the graph of this heap does not fit into the memory that hpcmd may take"
 #define REMEDY "run hpcmd outside the cgroup, or analyze a heap_dump where there is more memory"

@@ -3,7 +3,7 @@
 
 #include "cli/analyze/parts.h"
 #include "cli/analyze/spread.h"
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 
 enum {
     /* Every so-manieth address is kept a second time, in an array that fits the cache. */

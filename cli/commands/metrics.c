@@ -7,7 +7,7 @@
 #include "cli/fleet/exposition.h"
 #include "cli/fleet/round.h"
 #include "cli/render/console.h"
-#include "cli/skipped.h"
+#include "cli/render/skipped.h"
 
 enum {
     DEFAULT_TIMEOUT_MS = 2000

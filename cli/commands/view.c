@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 #include "cli/render/console.h"
 #include "cli/symbols/symbols.h"
 #include "common/text.h"

@@ -4,7 +4,7 @@
 #include "cli/fleet/board.h"
 #include "cli/fleet/round.h"
 #include "cli/render/console.h"
-#include "cli/skipped.h"
+#include "cli/render/skipped.h"
 #include "cli/terminal/screen.h"
 #include "common/os/system.h"
 

@@ -6,7 +6,7 @@
 
 #include "cli/files/gzip.h"
 #include "cli/files/store.h"
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 #include "common/buffer.h"
 #include "common/text.h"
 

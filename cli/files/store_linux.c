@@ -13,7 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 #include "common/array.h"
 #include "common/os/system.h"
 #include "common/units.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/files/streams.h"
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 #include "common/text.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "cli/skipped.h"
+#include "cli/render/skipped.h"
 
 #include "cli/render/console.h"
 

@@ -1,4 +1,4 @@
-#include "cli/footprint.h"
+#include "cli/memory/footprint.h"
 
 #include <fcntl.h>
 #include <malloc.h>

@@ -1,9 +1,9 @@
-#include "cli/memory.h"
+#include "cli/memory/guard.h"
 
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "cli/footprint.h"
+#include "cli/memory/footprint.h"
 #include "common/array.h"
 #include "common/os/limit.h"
 #include "common/units.h"
