@@ -104,9 +104,6 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
         table_bytes(&table, "Allocated from malloc", result, "heap_in_use_bytes");
         table_bytes(&table, "Free in malloc", result, "heap_free_bytes");
     }
-    if (json_get_figure(result, "hugetlb_bytes") != 0) {
-        table_bytes(&table, "Huge pages outside RSS", result, "hugetlb_bytes");
-    }
     table_bytes(&table, "Memory limit", result, "limit_bytes");
     table_flush(&table, out);
     size_t i = 0;
