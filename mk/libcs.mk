@@ -13,10 +13,12 @@ endif
 # micromamba.
 LIBCS ?= 2.17 2.28 bullseye 2.34 2.39 trixie
 LIBC_TESTS ?= libcs/glibc $(addprefix e2e/,attach attach_killed attach_seccomp figures hardship \
-    heap_dump histogram leaks origins privileges profile_hooks resident tunables unnoticed)
+    heap_dump histogram leaks origins privileges profile_hooks references resident tunables \
+    unnoticed)
 LIBC_HOSTS ?= allocating damage faults figures filtered forker graph \
-    hideouts idle known_heap layouts linked losses manners namesakes newing origins privileges \
-    restless sessions six_threads stand_ins tls_plugin unwinding waiter watchful idle_static
+    hideouts idle intrusive known_heap layouts linked losses manners namesakes newing origins \
+    privileges recycled restless sessions six_threads stand_ins tls_plugin unwinding waiter \
+    watchful idle_static
 OTHER_LIBCS = $(abspath $(BUILD))/libcs
 
 .PHONY: test-libcs test-libcs-quick run-libcs

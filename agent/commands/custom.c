@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/heap/contexts.h"
 #include "agent/host/guest.h"
 #include "agent/host/lock.h"
 #include "common/array.h"
@@ -10,7 +11,7 @@
 #include "protocol/commands.h"
 
 enum {
-    MAX_COMMANDS = 64,
+    MAX_COMMANDS = MAX_CONTEXTS,
     MAX_NAME_BYTES = 63
 };
 
@@ -18,7 +19,6 @@ struct custom_command {
     char *name;
     char *summary;
     hpcmd_command_fn *run;
-    void *context;
 };
 
 struct hpcmd_reply {
@@ -38,6 +38,7 @@ struct custom_run {
 
 /* Entries are only added, so readers need no lock. */
 static struct custom_command commands[MAX_COMMANDS];
+static volatile struct contexts contexts = {.mark = CONTEXTS_MARK};
 static _Atomic size_t command_count;
 
 static struct lock queue_lock;
@@ -71,13 +72,14 @@ bool custom_register(const char *name, const char *summary, hpcmd_command_fn *ru
     if (command_count == MAX_COMMANDS) {
         return error_set(err, ERROR_USAGE, "an application can register %d commands", MAX_COMMANDS);
     }
-    struct custom_command command = {text_copy(name), text_copy(summary), run, context};
+    struct custom_command command = {text_copy(name), text_copy(summary), run};
     if (command.name == NULL || command.summary == NULL) {
         memory_free(command.name);
         memory_free(command.summary);
         return error_no_memory(err);
     }
     commands[command_count] = command;
+    contexts.pointers[command_count] = context;
     command_count++;
     return true;
 }
@@ -123,7 +125,8 @@ static void execute(struct custom_run *run)
 {
     /* If the client has left while this waited, nobody wants it any more. */
     if (run->owners > 1) {
-        run->command->run(run->params.data, &run->reply, run->command->context);
+        run->command->run(run->params.data, &run->reply,
+                          contexts.pointers[run->command - commands]);
     }
     run->done = true;
     release(run);

@@ -21,6 +21,7 @@ struct dump {
     struct type_table types;
     bool with_contents;
     bool is_profiled;
+    size_t next_partial;
     struct stack stack;
 };
 
@@ -151,18 +152,17 @@ static void send_exact_pointers(struct dump *dump, struct heap_block *block)
     }
 }
 
-static void send_any_pointers(struct dump *dump, struct heap_block *block)
+static void send_any_pointers(struct dump *dump, struct block_ref ref, struct range rest,
+                              struct heap_block *block)
 {
     struct heap *heap = dump->heap;
-    struct range rest = {block->address, block->address + block->size};
     struct range stretch;
     while (heap_next_stretch(heap, &rest, &stretch)) {
         for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
             struct block_ref target;
             /* An edge from a lost block would distort what the live ones retain. */
-            uint64_t word = peek_word(at);
-            if (index_find(&heap->index, word, &target) &&
-                (block->reach == REACH_LIVE ? !heap_is_stale_link(heap, target, word)
+            if (index_find(&heap->index, peek_word(at), &target) &&
+                (block->reach == REACH_LIVE ? !heap_is_stale_link(heap, ref, at, target)
                                             : !heap_is_live(heap, target))) {
                 capture_pointer(&dump->writer, at - block->address, target.address);
                 block->pointer_count++;
@@ -179,10 +179,14 @@ static void send_block(struct dump *dump, struct block_ref ref)
                                .reach = heap_reach(heap, ref)};
     block.type = type_of(dump, block.address, block.size);
     capture_block(&dump->writer, &block);
-    if (heap_points_exactly(heap, ref, block.size)) {
+    if (dump->next_partial < heap->partial.count &&
+        heap->partial.items[dump->next_partial].address == block.address) {
+        send_any_pointers(dump, ref, heap->partial.items[dump->next_partial++].words, &block);
+    } else if (heap_points_exactly(heap, ref, block.size)) {
         send_exact_pointers(dump, &block);
     } else {
-        send_any_pointers(dump, &block);
+        send_any_pointers(dump, ref, (struct range){block.address, block.address + block.size},
+                          &block);
     }
     if (dump->with_contents && heap_block_has_contents(&block)) {
         capture_contents(&dump->writer, peek_pointer(block.address), block.size);

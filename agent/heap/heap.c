@@ -151,7 +151,8 @@ bool heap_load(struct heap *heap, struct image *image, struct error *err)
         withdraw_tls_table(heap, guest_pointer(role));
     }
     ended_each(image, withdraw_inherited_table, heap);
-    if (!roots_find(image, &heap->index, &heap->roots, err)) {
+    if (!roots_find(image, &heap->index, &heap->roots, err) ||
+        (heap->is_complete && !leftovers_find(image, &heap->index, &heap->partial, err))) {
         return false;
     }
     /* Before any root is added that lies in our own memory. */

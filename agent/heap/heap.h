@@ -3,6 +3,8 @@
 
 #include "agent/heap/coverage.h"
 #include "agent/heap/index.h"
+#include "agent/heap/leftovers.h"
+#include "agent/heap/links.h"
 #include "agent/heap/roots.h"
 #include "agent/heap/tracked.h"
 #include "agent/host/pages.h"
@@ -26,6 +28,7 @@ struct heap {
     uint64_t interval_bytes; /* the profiler's, or FIGURE_UNKNOWN if it does not run */
     root_list roots;
     range_list tracked; /* the profiler's blocks, which lie within the roots' ranges */
+    partial_list partial;
     struct pages pages;
     uint64_t *leaders;       /* a bit for each granule */
     uint64_t *held_by_links; /* likewise; see heap_is_stale_link() */
@@ -64,11 +67,12 @@ static inline enum reach heap_reach(const struct heap *heap, struct block_ref bl
 /* A recycled block often still has a free list's link in it, which points at the last word of some
  * unrelated block. One such word would make all that follows that block look shared. So a word of
  * a live block that looks like this counts only where its target would otherwise be lost. */
-static inline bool heap_is_stale_link(const struct heap *heap, struct block_ref target,
-                                      uint64_t word)
+static inline bool heap_is_stale_link(struct heap *heap, struct block_ref holder, uint64_t at,
+                                      struct block_ref target)
 {
-    return index_is_next_header(&heap->index, target, word) &&
-           (heap->held_by_links[target.bit / CELL_GRANULES] & index_mask(target.bit)) == 0;
+    return index_is_next_header(&heap->index, target, peek_word(at)) &&
+           (heap->held_by_links[target.bit / CELL_GRANULES] & index_mask(target.bit)) == 0 &&
+           links_looks_stale(&heap->index, holder, at);
 }
 
 static inline uint64_t heap_span_of(uint64_t address)

@@ -96,14 +96,13 @@ static inline struct range pop_step(struct marker *marker)
 static bool take_by_link(struct marker *marker, struct block_ref block, uint64_t source)
 {
     struct block_ref holder;
-    if (marker->seen != NULL || !index_find(&marker->heap->index, source, &holder)) {
+    struct block_index *index = &marker->heap->index;
+    if (marker->seen != NULL || heap_is_live(marker->heap, block) ||
+        !index_find(index, source, &holder) || !links_looks_stale(index, holder, source)) {
         return take(marker, block);
     }
-    bool taken = marker->follows_links && take(marker, block);
-    if (taken || (!marker->follows_links && !heap_is_live(marker->heap, block))) {
-        marker->heap->held_by_links[block.bit / CELL_GRANULES] |= index_mask(block.bit);
-    }
-    return taken;
+    marker->heap->held_by_links[block.bit / CELL_GRANULES] |= index_mask(block.bit);
+    return marker->follows_links && take(marker, block);
 }
 
 static inline void follow_word(struct marker *marker, uint64_t at)
@@ -180,6 +179,22 @@ static bool flood_from(struct marker *marker, struct block_ref block)
     push_block(marker, block);
     drain(marker);
     return true;
+}
+
+/* They are all marked first, so that no pointer leads to a reading of their other words. */
+static void mark_partial_blocks(struct marker *marker)
+{
+    const partial_list *partial = &marker->heap->partial;
+    for (size_t i = 0; i < partial->count; i++) {
+        struct block_ref block;
+        if (index_find(&marker->heap->index, partial->items[i].address, &block)) {
+            take(marker, block);
+        }
+    }
+    for (size_t i = 0; i < partial->count; i++) {
+        marker->stack[marker->depth++] = partial->items[i].words;
+        drain(marker);
+    }
 }
 
 /* What the allocator may be handling is a root only where nothing else leads. Stale pointers in one
@@ -262,6 +277,9 @@ bool heap_mark(struct heap *heap, struct error *err)
     heap->inexact = memory_alloc(HEAP_SPANS / 8);
     bool ok = marker.stack != NULL && marker.postponed != NULL && seen != NULL &&
               heap->leaders != NULL && heap->held_by_links != NULL && heap->inexact != NULL;
+    if (ok) {
+        mark_partial_blocks(&marker);
+    }
     for (size_t i = 0; ok && i < heap->roots.count; i++) {
         struct range rest = heap->roots.items[i].range;
         struct range part;

@@ -11,6 +11,11 @@ bool modules_defines(const struct image_module *module, const char *symbol);
 bool modules_imports(const struct image_module *module, const char *symbol);
 /* True for any copy of the agent. */
 bool modules_is_agent(const struct image_module *module);
+/* The words of this segment if it is a writable one; else empty. */
+struct range modules_data(const struct image_module *module, size_t segment);
+/* Where each thread has the module's thread-local data, as an offset from its thread register. It
+ * is empty unless the module uses the initial-exec model. */
+struct range modules_static_tls(const struct image_module *module);
 
 struct loader {
     const struct image_module *module; /* NULL if it was not found */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "agent/heap/contexts.h"
+#include "agent/heap/modules.h"
 #include "agent/host/ended.h"
 #include "agent/host/memory.h"
 #include "common/os/proc.h"
@@ -58,13 +60,27 @@ static void claim_modules(struct division *division)
 {
     for (size_t i = 0; i < division->image->modules.count; i++) {
         const struct image_module *module = &division->image->modules.items[i];
-        for (const ElfW(Phdr) *segment = module->headers;
-             segment < module->headers + module->header_count; segment++) {
-            uint64_t start = module->bias + segment->p_vaddr;
-            if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0) {
-                claim(division, (struct root_range){
-                                    {start, start + segment->p_memsz}, ROOT_GLOBAL, NULL, NULL});
-            }
+        for (size_t segment = 0; segment < module->header_count; segment++) {
+            claim(division,
+                  (struct root_range){modules_data(module, segment), ROOT_GLOBAL, NULL, NULL});
+        }
+    }
+}
+
+static void ignore_agent(struct division *division, const struct image_module *module)
+{
+    for (size_t segment = 0; segment < module->header_count; segment++) {
+        struct range data = modules_data(module, segment);
+        claim(division,
+              (struct root_range){contexts_find(data), ROOT_MAPPING, NULL, CONTEXTS_ROOT_NAME});
+        ignore(division, data.start, data.end);
+    }
+    struct range tls = modules_static_tls(module);
+    const struct host_threads *threads = division->image->threads;
+    for (size_t i = 0; i < threads->list.count; i++) {
+        uint64_t thread_register = threads->list.items[i].pointer - tls_block_of(0);
+        if (threads->list.items[i].pointer != 0) {
+            ignore(division, thread_register + tls.start, thread_register + tls.end);
         }
     }
 }
@@ -152,13 +168,26 @@ static bool is_host_thread(const struct host_thread *thread)
     return !thread->is_agent && !thread->is_gone;
 }
 
+static bool add_register_range(const struct host_thread *thread, const void *start, const void *end,
+                               root_list *roots)
+{
+    return ARRAY_PUSH(roots, (struct root_range){
+                                 {(uintptr_t)start, (uintptr_t)end}, ROOT_REGISTERS, thread, NULL});
+}
+
+/* Of a thread that was not stopped, the kernel still tells a few. */
 static bool add_registers(const struct host_thread *thread, root_list *roots)
 {
-    uint64_t general = (uintptr_t)&thread->registers;
-    uint64_t vectors = (uintptr_t)thread->vectors;
-    return ARRAY_PUSH(roots,
-                      (struct root_range){
-                          {general, vectors + thread->vector_bytes}, ROOT_REGISTERS, thread, NULL});
+    if (thread->position == POSITION_EXACT) {
+        return add_register_range(thread, &thread->registers,
+                                  (const char *)thread->vectors + thread->vector_bytes, roots);
+    }
+    _Static_assert(offsetof(struct blocked_call, sp) ==
+                       offsetof(struct blocked_call, arguments) + sizeof thread->seen.arguments,
+                   "the stack pointer is scanned with the arguments");
+    return add_register_range(thread, &thread->pointer, &thread->pointer + 1, roots) &&
+           (thread->position != POSITION_ROUGH ||
+            add_register_range(thread, thread->seen.arguments, &thread->seen.sp + 1, roots));
 }
 
 /* The image's map also has what the agent has unmapped since, and may map again. A reading is free
@@ -193,6 +222,11 @@ bool roots_find(const struct image *image, const struct block_index *index, root
         return false;
     }
     memory_each_mapping(ignore, &division);
+    for (size_t i = 0; i < image->modules.count; i++) {
+        if (modules_is_agent(&image->modules.items[i])) {
+            ignore_agent(&division, &image->modules.items[i]);
+        }
+    }
     for (size_t i = 0; i < threads->list.count; i++) {
         if (is_host_thread(&threads->list.items[i])) {
             claim_thread(&division, &threads->list.items[i]);
@@ -210,8 +244,7 @@ bool roots_find(const struct image *image, const struct block_index *index, root
     }
     for (size_t i = 0; i < threads->list.count && !division.failed; i++) {
         const struct host_thread *thread = &threads->list.items[i];
-        division.failed = is_host_thread(thread) && thread->position == POSITION_EXACT &&
-                          !add_registers(thread, roots);
+        division.failed = is_host_thread(thread) && !add_registers(thread, roots);
     }
     ARRAY_FREE(&division.claims);
     return !division.failed || error_no_memory(err);

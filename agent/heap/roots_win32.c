@@ -1,5 +1,6 @@
 #include "agent/heap/roots.h"
 
+#include "agent/heap/contexts.h"
 #include "agent/host/memory.h"
 #include "agent/host/nt_win32.h"
 #include "agent/host/threads_win32.h"
@@ -33,12 +34,15 @@ static void add_sections(struct division *division, const struct image_module *m
     for (size_t i = 0; i < module->header_count; i++) {
         const IMAGE_SECTION_HEADER *section = &module->headers[i];
         uint64_t start = module->range.start + section->VirtualAddress;
-        if ((section->Characteristics & IMAGE_SCN_MEM_WRITE) != 0) {
-            add(division, (struct root_range){{start, min_u64(start + section->Misc.VirtualSize,
-                                                              module->range.end)},
-                                              ROOT_GLOBAL,
-                                              NULL,
-                                              NULL});
+        struct range data = {start, min_u64(start + section->Misc.VirtualSize, module->range.end)};
+        if ((section->Characteristics & IMAGE_SCN_MEM_WRITE) == 0) {
+            continue;
+        }
+        if (module->range.start == nt_agent_range().start) {
+            add(division,
+                (struct root_range){contexts_find(data), ROOT_MAPPING, NULL, CONTEXTS_ROOT_NAME});
+        } else {
+            add(division, (struct root_range){data, ROOT_GLOBAL, NULL, NULL});
         }
     }
 }
@@ -148,9 +152,7 @@ bool roots_find(const struct image *image, const struct block_index *index, root
         }
     }
     for (size_t i = 0; i < image->modules.count; i++) {
-        if (image->modules.items[i].range.start != nt_agent_range().start) {
-            add_sections(&division, &image->modules.items[i]);
-        }
+        add_sections(&division, &image->modules.items[i]);
     }
     if (!read_present_maps(&division, err)) {
         return false;
