@@ -52,21 +52,28 @@ struct work {
     unsigned passes;
     bool is_last_pass;
     struct maps smaps;
-    struct residency residency; /* open once `passes` is above 0 */
+    struct residency residency;
+    bool has_residency;
     struct outcome outcome;
 };
 
 static struct work *work;
 static struct outcome finished;
 
+static void close_residency(void)
+{
+    if (work->has_residency) {
+        residency_close(&work->residency);
+    }
+    work->has_residency = false;
+}
+
 void restore_abandon(void)
 {
     if (work == NULL) {
         return;
     }
-    if (work->passes > 0) {
-        residency_close(&work->residency);
-    }
+    close_residency();
     maps_free(&work->smaps);
     ARRAY_FREE(&work->goals);
     memory_free(work);
@@ -158,10 +165,8 @@ static bool begin_pass(void)
         struct mapping *mapping = &work->smaps.list.items[i];
         mapping->rss_bytes -= mapping->rss_bytes == mapping->end - mapping->start ? 1 : 0;
     }
-    if (work->passes++ > 0) {
-        residency_close(&work->residency);
-    }
-    residency_open(&work->residency, &work->smaps);
+    close_residency();
+    work->passes++;
     work->is_last_pass = !has_work || work->passes == MOST_PASSES;
     work->next_goal = 0;
     return true;
@@ -176,6 +181,10 @@ static bool is_unshared(const struct mapping *mapping)
 /* Rounding makes up for the byte that begin_pass() takes off a full mapping. */
 static uint64_t count_resident_bytes(struct range range)
 {
+    if (!work->has_residency) {
+        residency_open(&work->residency, &work->smaps);
+        work->has_residency = true;
+    }
     return align_up(residency_count_bytes(&work->residency, range), system_page_size());
 }
 
@@ -226,11 +235,16 @@ static void unprotect_next(struct goal *goal)
         mapping->anonymous_bytes == 0) {
         return;
     }
+    if (!is_unshared(mapping)) {
+        work->outcome.locked_bytes += mapping->anonymous_bytes;
+        work->outcome.protected_bytes += mapping->anonymous_bytes;
+        goal->next_locked = min_u64(mapping->end, goal->range.end);
+        return;
+    }
     uint64_t bytes = count_resident_bytes(batch);
     work->outcome.locked_bytes += bytes;
     uint64_t unit = bytes == batch.end - batch.start ? bytes : system_page_size();
-    for (uint64_t at = batch.start; bytes > 0 && is_unshared(mapping) && at < batch.end;
-         at += unit) {
+    for (uint64_t at = batch.start; bytes > 0 && at < batch.end; at += unit) {
         struct range part = {at, at + unit};
         bytes -= is_resident(part) && make_writable(part) ? min_u64(unit, bytes) : 0;
     }
@@ -262,6 +276,10 @@ bool restore_step(void)
             finished = work->outcome;
             restore_abandon();
         }
+    }
+    /* The next step may be another thread's, and the agent's has a descriptor table of its own. */
+    if (work != NULL && work->residency.pagemap >= 0) {
+        close_residency();
     }
     return work != NULL;
 }

@@ -16,9 +16,9 @@ static int64_t huge_bytes(const struct host *host)
 }
 
 /* The first and the last of its 34 ranges are only half resident, and so not huge. */
-static struct host start_huge_host(void)
+static struct host start_huge_host(const char *launcher)
 {
-    struct host host = host_start(HOST);
+    struct host host = host_start("%s " HOST, launcher);
     host_ask(&host, "fill 16");
     host_ask(&host, "huge 68");
     host_ask(&host, "touch 4");
@@ -36,8 +36,7 @@ static struct host start_dump(const struct host *host, const char *options)
     struct host client =
         host_spawn("sh -c 'exec " HPCMD " %d heap_dump dump --contents --json %s 3<>dump'",
                    host->pid, options);
-    eventually(kernel_figure(client.pid, "io", "wchar") > 0 ||
-               shell("grep -q . /proc/%d/task/*/children", host->pid).status == 0);
+    eventually(shell("grep -q . /proc/%d/task/*/children", host->pid).status == 0);
     /* The agent answers this once the pause is over. */
     ask(host->pid, "malloc_info");
     return client;
@@ -58,9 +57,9 @@ static void split_huge_pages(struct host *host)
     ck_assert_int_le(huge_bytes(host), before - (int64_t)(64 * MIB));
 }
 
-START_TEST(split_huge_pages_are_back_when_the_command_ends_and_rss_has_not_grown)
+static void check_huge_pages_come_back(const char *launcher)
 {
-    struct host host = start_huge_host();
+    struct host host = start_huge_host(launcher);
     int64_t before = huge_bytes(&host);
     int64_t rss = kernel_figure(host.pid, "smaps_rollup", "Anonymous");
     struct host client = start_dump(&host, "");
@@ -71,12 +70,20 @@ START_TEST(split_huge_pages_are_back_when_the_command_ends_and_rss_has_not_grown
     ck_assert_int_ge(figure(result, "huge_pages_split_bytes"), 60 * MIB);
     ck_assert_int_eq(figure(result, "huge_pages_lost_bytes"), 0);
     ck_assert_ptr_null(json_object_get(ask(host.pid, "leaks"), "huge_pages_lost_bytes"));
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
+START_TEST(split_huge_pages_are_back_when_the_command_ends_and_rss_has_not_grown)
+{
+    check_huge_pages_come_back("");
+    /* As in a container, where the agent asks the pagemap which pages are resident. */
+    check_huge_pages_come_back(text(HOSTS "filtered deny %d env", SYS_move_pages));
 }
 END_TEST
 
 START_TEST(huge_pages_come_back_after_the_client_has_left)
 {
-    struct host host = start_huge_host();
+    struct host host = start_huge_host("");
     int64_t before = huge_bytes(&host);
     struct host client = start_dump(&host, "");
     split_huge_pages(&host);
@@ -88,7 +95,7 @@ END_TEST
 
 START_TEST(huge_pages_that_cannot_come_back_are_reported)
 {
-    struct host host = start_huge_host();
+    struct host host = start_huge_host("");
     int64_t before = huge_bytes(&host);
     struct host client = start_dump(&host, "");
     split_huge_pages(&host);
