@@ -3,9 +3,8 @@
 #include "common/array.h"
 #include "tests/support/profiling.h"
 
-enum {
-    MOST_EXTRA_BYTES = 512
-};
+/* On aarch64 a function saves up to twice as many registers. */
+#define MOST_EXTRA_BYTES (strstr(LIBRARIES, "aarch64") != NULL ? 768 : 512)
 
 static json_t *measure(struct host *host)
 {

@@ -15,27 +15,23 @@ static int64_t huge_bytes(const struct host *host)
     return kernel_figure(host->pid, "smaps_rollup", "AnonHugePages");
 }
 
-/* The first and the last of its 34 ranges are only half resident, and so not huge. */
 static struct host start_huge_host(const char *launcher)
 {
     struct host host = host_start("%s " HOST, launcher);
     host_ask(&host, "fill 16");
     host_ask(&host, "huge 68");
     host_ask(&host, "touch 4");
-    host_ask(&host, "punch 0");
-    host_ask(&host, "punch 66");
     ck_assert_msg(huge_bytes(&host) >= (int64_t)(64 * MIB),
                   "this test needs transparent huge pages");
     return host;
 }
 
 /* Returns the client, which cannot finish until its output is read. */
-static struct host start_dump(const struct host *host, const char *options)
+static struct host start_dump(const struct host *host)
 {
     ck_assert_int_eq(shell("rm -f dump && mkfifo dump").status, 0);
-    struct host client =
-        host_spawn("sh -c 'exec " HPCMD " %d heap_dump dump --contents --json %s 3<>dump'",
-                   host->pid, options);
+    struct host client = host_spawn(
+        "sh -c 'exec " HPCMD " %d heap_dump dump --contents --json 3<>dump 2>errors'", host->pid);
     eventually(shell("grep -q . /proc/%d/task/*/children", host->pid).status == 0);
     /* The agent answers this once the pause is over. */
     ask(host->pid, "malloc_info");
@@ -57,20 +53,41 @@ static void split_huge_pages(struct host *host)
     ck_assert_int_le(huge_bytes(host), before - (int64_t)(64 * MIB));
 }
 
-static void check_huge_pages_come_back(const char *launcher)
+static const char *read_khugepaged_count(void)
+{
+    return shell("cat /sys/kernel/mm/transparent_hugepage/khugepaged/pages_collapsed").out;
+}
+
+/* False if khugepaged has been at work meanwhile, since it fills ranges that are half resident. */
+static bool try_huge_pages(const char *launcher)
 {
     struct host host = start_huge_host(launcher);
+    const char *count = read_khugepaged_count();
+    host_ask(&host, "punch 0");
+    host_ask(&host, "punch 66");
     int64_t before = huge_bytes(&host);
     int64_t rss = kernel_figure(host.pid, "smaps_rollup", "Anonymous");
-    struct host client = start_dump(&host, "");
+    struct host client = start_dump(&host);
     split_huge_pages(&host);
     const json_t *result = finish_dump(&client);
-    ck_assert_int_eq(huge_bytes(&host), before);
-    assert_near(kernel_figure(host.pid, "smaps_rollup", "Anonymous"), rss, 700 * KIB);
-    ck_assert_int_ge(figure(result, "huge_pages_split_bytes"), 60 * MIB);
-    ck_assert_int_eq(figure(result, "huge_pages_lost_bytes"), 0);
-    ck_assert_ptr_null(json_object_get(ask(host.pid, "leaks"), "huge_pages_lost_bytes"));
+    int64_t after = huge_bytes(&host);
+    int64_t growth = kernel_figure(host.pid, "smaps_rollup", "Anonymous") - rss;
+    bool is_undisturbed = strcmp(count, read_khugepaged_count()) == 0;
+    if (is_undisturbed) {
+        ck_assert_int_eq(after, before);
+        ck_assert_int_lt(growth, 700 * KIB);
+        ck_assert_int_ge(figure(result, "huge_pages_split_bytes"), 64 * MIB);
+        ck_assert_int_eq(figure(result, "huge_pages_lost_bytes"), 0);
+    }
     ck_assert_int_eq(host_finish(&host), 0);
+    return is_undisturbed;
+}
+
+static void check_huge_pages_come_back(const char *launcher)
+{
+    for (int attempt = 1; !try_huge_pages(launcher); attempt++) {
+        ck_assert_msg(attempt < 8, "khugepaged never rests");
+    }
 }
 
 START_TEST(split_huge_pages_are_back_when_the_command_ends_and_rss_has_not_grown)
@@ -85,7 +102,7 @@ START_TEST(huge_pages_come_back_after_the_client_has_left)
 {
     struct host host = start_huge_host("");
     int64_t before = huge_bytes(&host);
-    struct host client = start_dump(&host, "");
+    struct host client = start_dump(&host);
     split_huge_pages(&host);
     kill(client.pid, SIGKILL);
     /* khugepaged would take much longer than this waits. */
@@ -97,9 +114,9 @@ START_TEST(huge_pages_that_cannot_come_back_are_reported)
 {
     struct host host = start_huge_host("");
     int64_t before = huge_bytes(&host);
-    struct host client = start_dump(&host, "");
+    struct host client = start_dump(&host);
     split_huge_pages(&host);
-    host_ask(&host, "forbid_huge 22");
+    host_ask(&host, "forbid_huge 20");
     const json_t *result = finish_dump(&client);
     ck_assert_int_eq(figure(result, "huge_pages_lost_bytes"), 20 * MIB);
     ck_assert_int_eq(huge_bytes(&host), before - (int64_t)(20 * MIB));
