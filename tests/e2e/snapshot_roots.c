@@ -25,6 +25,7 @@ START_TEST(wiped_memory_holds_its_blocks_even_if_read_only_and_not_dumpable)
     for (int variant = 0; variant < 4; variant++) {
         struct host host = host_start(HOST);
         host_ask(&host, "private 64");
+        host_ask(&host, "forbid_huge 64");
         host_ask(&host, "hold 1000");
         host_number(&host, "wipe %d", variant % 2);
         if (variant >= 2) {
