@@ -1,10 +1,12 @@
 # Which tests run in the emulator.
 
 # With SHORT=1: these cases, and the files and hosts that they need.
-SHORT_TESTS := $(addprefix e2e/,attach attach_aarch64 heap_dump leaks profile_hooks)
-SHORT_HOSTS := allocating graph hideouts signed_aarch64 tls_plugin waiter watchful woken_aarch64
+SHORT_TESTS := $(addprefix e2e/,attach attach_aarch64 heap_dump leaks profile_hooks stops)
+SHORT_HOSTS := allocating calling graph hideouts signed_aarch64 tls_plugin waiter watchful \
+    woken_aarch64
 SHORT_CASES := \
     a_sleep_goes_on_and_does_not_start_over \
+    an_attach_writes_through_the_file_of_the_thread_that_it_traces \
     a_wait_for_a_signal_ends_with_that_signal_only \
     vectors_of_each_length_come_back_by_ptrace_and_by_the_frame \
     a_signal_during_an_attach_ends_the_wait_and_no_stop_does \
