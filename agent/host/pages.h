@@ -25,4 +25,3 @@ bool pages_may_guess(const struct pages *pages);
 
 /* Takes the next run of present pages off `rest`, at most `limit` bytes of it. */
 bool pages_next_run(struct pages *pages, struct range *rest, uint64_t limit, struct range *run);
-uint64_t pages_count_bytes(struct pages *pages, struct range range);

@@ -126,13 +126,3 @@ bool pages_next_run(struct pages *pages, struct range *rest, uint64_t limit, str
     run->end = rest->start = min_u64(at, rest->end);
     return run->start < run->end;
 }
-
-uint64_t pages_count_bytes(struct pages *pages, struct range range)
-{
-    uint64_t bytes = 0;
-    struct range run;
-    while (pages_next_run(pages, &range, UINT64_MAX, &run)) {
-        bytes += run.end - run.start;
-    }
-    return bytes;
-}
