@@ -38,7 +38,8 @@ static void assert_partial(pid_t pid, int64_t bytes, const char *allocator, cons
 
 START_TEST(unexamined_memory_is_what_the_host_made_resident_outside_its_heap)
 {
-    static const char *const ways[] = {"malloc", "mapped", "only_read", "static", "unforked"};
+    static const char *const ways[] = {"malloc",   "mapped", "only_read", "static",
+                                       "unforked", "wiped",  "shared"};
     for (const struct subject *subject = subjects; subject < TRACKED; subject++) {
         struct host host = host_start("LD_PRELOAD=%s " HOSTS "other_heaps", subject->library);
         int64_t bytes = 0;

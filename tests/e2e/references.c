@@ -77,7 +77,8 @@ END_TEST
 
 START_TEST(a_thread_that_is_not_stopped_holds_the_arguments_of_its_call)
 {
-    struct host host = host_start(PRELOAD HOSTS "recycled 16 16 1");
+    /* A preloaded agent's syscall() would copy the arguments to the stack. */
+    struct host host = host_start(HOSTS "recycled 16 16 1");
     host_ask(&host, "write");
     json_t *result = ask(host.pid, "leaks");
     assert_contains(notes_of(result), "were not read");

@@ -1,5 +1,7 @@
 /* Takes memory from elsewhere than malloc(), as each line says, and answers how many bytes of it
- * are resident. Built with -DOWN_MALLOC=NAME, it can also call an allocator that is linked in. */
+ * are resident and private.
+ *
+ * Built with -DOWN_MALLOC=NAME, it can also call an allocator that is linked in. */
 /* build: -ldl */
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -63,7 +65,14 @@ static int take(const char *way)
     if (strcmp(way, "static") == 0) {
         return fill(zeroed);
     }
+    if (strcmp(way, "shared") == 0) {
+        fill(mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+        return 0;
+    }
     char *area = map();
+    if (strcmp(way, "wiped") == 0) {
+        madvise(area, BYTES, MADV_WIPEONFORK);
+    }
     if (strcmp(way, "only_read") == 0) {
         return memchr(host_keep(area), 1, BYTES) != NULL;
     }
