@@ -3,33 +3,33 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/analyze/answer.h"
-#include "cli/analyze/dump/reader.h"
-#include "cli/analyze/evidence.h"
-#include "cli/analyze/growth.h"
-#include "cli/analyze/path.h"
-#include "cli/analyze/report.h"
-#include "cli/analyze/stored.h"
+#include "cli/dumps/evidence.h"
+#include "cli/dumps/reader.h"
+#include "cli/dumps/stored.h"
 #include "cli/files/output.h"
+#include "cli/graph/answer.h"
+#include "cli/graph/growth.h"
+#include "cli/graph/path.h"
 #include "cli/render/census.h"
 #include "cli/render/console.h"
+#include "cli/render/holders.h"
 #include "cli/render/page.h"
 #include "cli/render/table.h"
 #include "protocol/census.h"
 
 enum {
-    /* Three lists share the screen. */
+    /* Three lists share the screen, so each is short. */
     USUAL_ROWS = 10
 };
 
 static const unsigned char body[] = {
-#include "cli/analyze/heap.html.inc"
+#include "cli/render/heap.html.inc"
 };
 static const unsigned char style[] = {
-#include "cli/analyze/heap.css.inc"
+#include "cli/render/heap.css.inc"
 };
 static const unsigned char script[] = {
-#include "cli/analyze/heap.js.inc"
+#include "cli/render/heap.js.inc"
 };
 
 struct analysis {
@@ -114,7 +114,7 @@ static void render(const struct analysis *analysis, struct buffer *out)
     size_t rows = json_object_get(analysis->values, "top") != NULL ? census_rows(analysis->values)
                                                                    : USUAL_ROWS;
     if (json_object_get(result, "path") != NULL) {
-        report_path(result, out);
+        holders_render_path(result, out);
         return;
     }
     if (analysis->set.size > 0) {
@@ -126,7 +126,7 @@ static void render(const struct analysis *analysis, struct buffer *out)
     census_render_types(result, rows, out);
     if (json_object_get(result, analysis->base != NULL ? "holder_growth" : "holders") != NULL) {
         buffer_printf(out, "\n");
-        (analysis->base != NULL ? report_growth : report_holders)(result, rows, out);
+        (analysis->base != NULL ? holders_render_growth : holders_render)(result, rows, out);
     }
     if (json_object_get(result, "groups") != NULL) {
         buffer_printf(out, "\n");

@@ -5,7 +5,7 @@
 #include "cli/attach/attach.h"
 #include "cli/commands/view.h"
 #include "cli/files/streams.h"
-#include "cli/fleet/crowd.h"
+#include "cli/fleet/fleet.h"
 #include "cli/help.h"
 #include "cli/render/console.h"
 #include "cli/render/skipped.h"
@@ -314,7 +314,7 @@ enum exit_status execute_script(const struct script *script, session_list *sessi
 
 size_t execute_connections_wanted(const struct script *script)
 {
-    return is_joint(&script->steps.items[0]) ? crowd_capacity() : 0;
+    return is_joint(&script->steps.items[0]) ? fleet_capacity() : 0;
 }
 
 enum exit_status execute_on_nothing(const struct script *script)

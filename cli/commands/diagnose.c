@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "cli/analyze/answer.h"
 #include "cli/commands/view.h"
+#include "cli/diagnose/block_census.h"
 #include "cli/diagnose/findings.h"
-#include "cli/diagnose/survey.h"
+#include "cli/graph/answer.h"
 #include "cli/render/resident.h"
 
 enum {
@@ -27,10 +27,10 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     if (graph == NULL) {
         return error_no_memory(err);
     }
-    struct block_survey survey = {.next = graph_consumer(graph), .result = blocks};
+    struct block_census census = {.next = graph_consumer(graph), .result = blocks};
     json_put_text(task->params, "format", "capture");
     json_t *dump =
-        task_capture(task, "heap_dump", task->params, block_survey_consumer(&survey), err);
+        task_capture(task, "heap_dump", task->params, block_census_consumer(&census), err);
     bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, NULL, err);
     copy_notes(stats, dump);
     copy_notes(stats, blocks);
@@ -41,7 +41,7 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
         json_object_set(stats, carried[i], json_object_get(dump, carried[i]));
     }
     json_decref(dump);
-    block_survey_free(&survey);
+    block_census_free(&census);
     graph_free(graph);
     return ok;
 }

@@ -1,7 +1,7 @@
-#include "cli/analyze/answer.h"
-#include "cli/analyze/path.h"
-#include "cli/analyze/report.h"
+#include "cli/render/holders.h"
 #include "cli/commands/view.h"
+#include "cli/graph/answer.h"
+#include "cli/graph/path.h"
 #include "cli/render/census.h"
 #include "cli/render/origin.h"
 
@@ -59,11 +59,11 @@ static json_t *run(struct task *task, struct error *err)
 static void render(const json_t *result, const json_t *values, struct buffer *out)
 {
     if (json_object_get(values, "path") != NULL) {
-        report_path(result, out);
+        holders_render_path(result, out);
         return;
     }
     if (json_object_get(result, "holders") != NULL) {
-        report_holders(result, census_rows(values), out);
+        holders_render(result, census_rows(values), out);
     } else {
         census_render_types(result, census_rows(values), out);
     }

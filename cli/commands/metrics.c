@@ -3,8 +3,8 @@
 
 #include "cli/commands/view.h"
 #include "cli/files/streams.h"
-#include "cli/fleet/crowd.h"
 #include "cli/fleet/exposition.h"
+#include "cli/fleet/fleet.h"
 #include "cli/fleet/round.h"
 #include "cli/render/console.h"
 #include "cli/render/skipped.h"
@@ -44,12 +44,12 @@ static bool open_output(const struct joint_task *task, struct output *output, st
 static json_t *find_group(json_t *groups, const struct process *process)
 {
     struct buffer name = {0};
-    crowd_append_group(process, &name);
+    fleet_append_group(process, &name);
     if (name.size > 0 && json_object_get(groups, name.data) == NULL) {
         json_t *group = json_object();
         struct memory_limit limit;
         json_put_text(group, "cgroup", name.data);
-        if (crowd_read_limit(process, &limit)) {
+        if (fleet_read_limit(process, &limit)) {
             json_t *figures = json_put_object(group, "figures");
             json_put_figure(figures, "limit_bytes", limit.limit_bytes);
             json_put_figure(figures, "limit_used_bytes", limit.used_bytes);

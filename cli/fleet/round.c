@@ -1,6 +1,6 @@
 #include "cli/fleet/round.h"
 
-#include "cli/fleet/crowd.h"
+#include "cli/fleet/fleet.h"
 #include "common/os/system.h"
 
 enum {
@@ -44,7 +44,7 @@ void members_free(member_list *members)
 void member_put_identity(const struct member *member, json_t *object)
 {
     struct buffer name = {0};
-    crowd_append_name(&member->session->process, &name);
+    fleet_append_name(&member->session->process, &name);
     json_put_figure(object, "pid", (uint64_t)session_pid(member->session));
     if (name.size > 0) {
         json_put_text(object, "program", buffer_text(&name));
@@ -227,7 +227,7 @@ static bool step(struct round *round)
     }
     /* One more look after the deadline, lest our own slowness count against an agent. */
     bool in_time = clock_now_ns() < round->deadline_ns;
-    crowd_wait(round->endpoints, round->ready, count,
+    fleet_wait(round->endpoints, round->ready, count,
                queued ? min_u64(round->deadline_ns, clock_after_ms(RETRY_MS)) : round->deadline_ns);
     for (size_t i = 0; i < count; i++) {
         if (round->ready[i]) {
@@ -259,7 +259,7 @@ bool round_run(member_list *members, struct round_plan plan, struct error *err)
         .members = members,
         .plan = plan,
         .deadline_ns = clock_after_ms(plan.timeout_ms),
-        .capacity = crowd_capacity(),
+        .capacity = fleet_capacity(),
         .awaited = memory_alloc(members->count * sizeof(struct member *)),
         .endpoints = memory_alloc(members->count * sizeof(struct endpoint *)),
         .ready = memory_alloc(members->count * sizeof(bool)),

@@ -2,10 +2,10 @@
 /* also: sanitized */
 #include <stdlib.h>
 
-#include "cli/analyze/dump/reader.h"
-#include "cli/analyze/holders.h"
-#include "cli/analyze/path.h"
-#include "cli/analyze/treemap.h"
+#include "cli/dumps/reader.h"
+#include "cli/graph/holders.h"
+#include "cli/graph/path.h"
+#include "cli/graph/treemap.h"
 #include "tests/support/made_heap.h"
 
 /* Of "holdings 30", in format 1. Never replace it: a new format gets a file of its own. */

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
-#include "cli/analyze/holders.h"
-#include "cli/analyze/path.h"
+#include "cli/graph/holders.h"
+#include "cli/graph/path.h"
 #include "tests/support/made_heap.h"
 #include "tests/support/visualvm.h"
 

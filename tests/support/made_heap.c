@@ -1,6 +1,6 @@
 #include "tests/support/made_heap.h"
 
-#include "cli/analyze/dump/reader.h"
+#include "cli/dumps/reader.h"
 #include "cli/files/output.h"
 #include "common/hprof/writer.h"
 

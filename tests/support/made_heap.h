@@ -1,7 +1,7 @@
 /* Heaps that no process has: of any shape and size, and the same on every run. */
 #pragma once
 
-#include "cli/analyze/graph.h"
+#include "cli/graph/graph.h"
 #include "tests/support/results.h"
 
 struct made_heap {

@@ -1,0 +1,109 @@
+/* The inside of a graph, for the files that analyse it.
+ *
+ * Nodes are numbered: the blocks by address, then the holders, then one source that points to
+ * every holder.
+ */
+#pragma once
+
+#include "cli/graph/graph.h"
+#include "common/id_map.h"
+#include "protocol/census.h"
+
+#define NO_NODE UINT32_MAX
+#define NO_OFFSET UINT32_MAX
+/* Set in an edge by which a thread points into what a global or a mapping keeps alive. */
+#define EDGE_BORROWED (UINT32_C(1) << 31)
+
+enum holder_kind {
+    HOLDER_GLOBAL,
+    HOLDER_MAPPING,
+    HOLDER_THREAD,
+    HOLDER_SHARED,
+};
+
+struct holder {
+    enum holder_kind kind;
+    uint32_t name;
+    uint64_t tid; /* 0 if unknown */
+};
+
+/* The blocks of one type and size. */
+struct shape {
+    uint64_t size;
+    uint32_t type;
+    uint32_t name;
+};
+
+/* Where a holder's pointer lies. */
+struct origin {
+    uint64_t offset; /* in a global, or FIGURE_UNKNOWN */
+    uint32_t place;  /* a name: that of a frame's function, or "registers"; else NO_NODE */
+};
+
+/* The reachable nodes, numbered in depth-first order. The source is 0, and a node comes after
+ * its dominator. */
+struct dominators {
+    uint32_t count;
+    uint32_t *node;
+    uint32_t *dominator;
+};
+
+struct graph {
+    ARRAY(uint64_t) addresses;
+    ARRAY(uint32_t) shape_of;
+    ARRAY(uint8_t) reach;
+    ARRAY(uint32_t) first_edge; /* for each node, and one more */
+    ARRAY(uint32_t) edges;
+    ARRAY(uint32_t) offsets; /* in words, for each edge of a block */
+    ARRAY(struct holder) holders;
+    ARRAY(struct origin) origins; /* for each edge of a holder */
+    ARRAY(struct shape) shapes;
+    ARRAY(struct heap_type) types;
+    ARRAY(const char *) names; /* each text once */
+    struct dominators dominators;
+    bool keeps_offsets;
+    bool knows_leaks; /* whether each block's reach is right */
+
+    /* Once the graph has been shed, only these and `types` are left. */
+    bool is_shed;
+    struct census census;
+
+    /* Private to graph.c. */
+    const struct heap_catalog *catalog;
+    ARRAY(uint64_t) targets;
+    ARRAY(uint64_t) landmarks;
+    struct id_map shape_by_key;
+    json_t *name_numbers;
+};
+
+static inline uint32_t graph_blocks(const struct graph *graph)
+{
+    return (uint32_t)graph->addresses.count;
+}
+
+static inline uint32_t graph_source(const struct graph *graph)
+{
+    return (uint32_t)(graph->addresses.count + graph->holders.count);
+}
+
+static inline const struct shape *graph_shape(const struct graph *graph, uint32_t block)
+{
+    return &graph->shapes.items[graph->shape_of.items[block]];
+}
+
+/* graph.c. These give NO_NODE if there is no such block, or no memory. */
+uint32_t graph_block_at(const struct graph *graph, uint64_t address);
+uint32_t graph_block_around(const struct graph *graph, uint64_t address);
+uint32_t graph_name(struct graph *graph, const char *text);
+
+void graph_count_blocks(const struct graph *graph, struct census *census);
+/* Counts the blocks into `census`, and frees them and their pointers. */
+void graph_shed(struct graph *graph);
+
+/* roots.c: adds the holders and the source to the blocks, and settles each block's reach. */
+bool roots_attach(struct graph *graph, const struct heap_catalog *catalog);
+/* Adds `name`, `kind` and, if known, `tid`. */
+void holder_describe(const struct graph *graph, const struct holder *holder, json_t *entry);
+
+/* dominators.c: fills graph->dominators, once. False when out of memory. */
+bool dominators_compute(struct graph *graph);

@@ -1,0 +1,284 @@
+/* Gathers a catalog's roots into holders, and finds what they reach.
+ *
+ * Globals and mappings go first. A thread that points into what they reach only borrows it: were
+ * its pointers to count, any stale register would take a container away from its global.
+ */
+#include <string.h>
+
+#include "cli/graph/parts.h"
+#include "cli/memory/huge_pages.h"
+#include "cli/symbols/unnamed.h"
+
+enum {
+    /* The pointers in a container's header lie no further apart than this. */
+    HEADER_GAP_BYTES = 64
+};
+
+/* A block's mark is the number of the first root to reach it, plus one, or one of these. */
+#define MARK_OF_THREAD (UINT32_MAX - 1)
+#define MARK_OF_LEAK UINT32_MAX
+
+struct member {
+    uint64_t key;   /* its holder, then its number in the catalog */
+    uint64_t shift; /* from the start of the holder to that of this root */
+};
+
+struct gatherer {
+    struct graph *graph;
+    const struct heap_catalog *catalog;
+    uint32_t *marks;
+    uint32_t *stack;
+    ARRAY(struct member) members;
+    struct id_map holder_by_key;
+    ARRAY(uint32_t) orphans;
+};
+
+static uint32_t target_of(const struct gatherer *gatherer, const struct heap_root *root, size_t i)
+{
+    return graph_block_at(gatherer->graph,
+                          gatherer->catalog->pointers.items[root->first_pointer + i].target);
+}
+
+/* Marks what `start` reaches and has no mark. Returns whether it met one from `kin` up. */
+static bool flood(struct gatherer *gatherer, uint32_t start, uint32_t mark, uint32_t kin)
+{
+    struct graph *graph = gatherer->graph;
+    uint32_t *marks = gatherer->marks;
+    bool met = marks[start] >= kin && marks[start] < mark;
+    size_t depth = 0;
+    if (marks[start] == 0) {
+        marks[start] = mark;
+        gatherer->stack[depth++] = start;
+    }
+    while (depth > 0) {
+        const uint32_t *first = &graph->first_edge.items[gatherer->stack[--depth]];
+        for (uint32_t edge = first[0]; edge < first[1]; edge++) {
+            uint32_t target = graph->edges.items[edge];
+            if (marks[target] == 0) {
+                marks[target] = mark;
+                gatherer->stack[depth++] = target;
+            } else if (marks[target] < mark) {
+                met = met || marks[target] >= kin;
+                graph->edges.items[edge] |= mark >= MARK_OF_THREAD ? EDGE_BORROWED : 0;
+            }
+        }
+    }
+    return met;
+}
+
+static bool flood_root(struct gatherer *gatherer, const struct heap_root *root, uint32_t mark,
+                       uint32_t kin)
+{
+    bool met = false;
+    for (size_t i = 0; i < root->pointer_count; i++) {
+        met = flood(gatherer, target_of(gatherer, root, i), mark, kin) || met;
+    }
+    return met;
+}
+
+/* Makes root `number` a part of the holder that `identity` stands for among those of its kind. */
+static bool enlist(struct gatherer *gatherer, size_t number, struct holder holder,
+                   uint32_t identity, uint64_t shift)
+{
+    struct graph *graph = gatherer->graph;
+    uint64_t *position =
+        id_map_slot(&gatherer->holder_by_key, (uint64_t)(holder.kind + 1) << 32 | identity);
+    if (position == NULL || holder.name == NO_NODE ||
+        (*position == 0 && !ARRAY_PUSH(&graph->holders, holder))) {
+        return false;
+    }
+    *position = *position != 0 ? *position : graph->holders.count;
+    return ARRAY_PUSH(&gatherer->members, (struct member){(*position - 1) << 32 | number, shift});
+}
+
+/* The compiler adds "[abi:cxx11]" to any variable whose type involves a std::string or a list. */
+static uint32_t name_variable(struct graph *graph, const char *symbol)
+{
+    const char *tag = strstr(symbol, "[abi:");
+    const char *end = tag != NULL ? strchr(tag, ']') : NULL;
+    if (end == NULL) {
+        return graph_name(graph, symbol);
+    }
+    struct buffer name = {0};
+    buffer_printf(&name, "%.*s%s", (int)(tag - symbol), symbol, end + 1);
+    uint32_t number = name.failed ? NO_NODE : graph_name(graph, buffer_text(&name));
+    buffer_free(&name);
+    return number;
+}
+
+static bool follows_closely(const struct heap_root *before, const struct heap_root *root)
+{
+    uint64_t gap = 0;
+    return before->kind == ROOT_GLOBAL && unnamed_distance(before->name, root->name, &gap) &&
+           gap <= HEADER_GAP_BYTES;
+}
+
+/* Without symbols, each pointer of a std::map's header is a root of its own, and none would
+ * retain the map. So neighbours that reach the same blocks are taken for one variable. */
+static bool gather_variables(struct gatherer *gatherer, enum root_kind kind)
+{
+    const struct heap_root *roots = gatherer->catalog->roots.items;
+    size_t leader = 0;
+    for (size_t i = 0; i < gatherer->catalog->roots.count; i++) {
+        if (roots[i].kind != kind) {
+            continue;
+        }
+        bool met = flood_root(gatherer, &roots[i], (uint32_t)i + 1, (uint32_t)leader + 1);
+        uint64_t shift = 0;
+        if (!met || kind != ROOT_GLOBAL || !follows_closely(&roots[i - 1], &roots[i]) ||
+            !unnamed_distance(roots[leader].name, roots[i].name, &shift)) {
+            leader = i;
+        }
+        struct holder holder = {kind == ROOT_GLOBAL ? HOLDER_GLOBAL : HOLDER_MAPPING,
+                                name_variable(gatherer->graph, roots[leader].name), 0};
+        if (!enlist(gatherer, i, holder, holder.name, shift)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool gather_threads(struct gatherer *gatherer)
+{
+    for (size_t i = 0; i < gatherer->catalog->roots.count; i++) {
+        const struct heap_root *root = &gatherer->catalog->roots.items[i];
+        if (root->kind == ROOT_GLOBAL || root->kind == ROOT_MAPPING) {
+            continue;
+        }
+        const struct heap_thread *thread = &gatherer->catalog->threads.items[root->thread];
+        struct holder holder = {HOLDER_THREAD, graph_name(gatherer->graph, thread->name),
+                                thread->tid};
+        flood_root(gatherer, root, MARK_OF_THREAD, 0);
+        if (!enlist(gatherer, i, holder, root->thread, 0)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Shared memory can change while a snapshot reads it. A block may thus have been found live by a
+ * pointer that is gone when the roots are written; such an orphan is no leak. */
+static bool settle_reach(struct gatherer *gatherer)
+{
+    struct graph *graph = gatherer->graph;
+    uint8_t *reach = graph->reach.items;
+    for (uint32_t block = 0; block < graph_blocks(graph); block++) {
+        if (reach[block] == REACH_LEAKED) {
+            flood(gatherer, block, MARK_OF_LEAK, 0);
+        }
+    }
+    for (uint32_t block = 0; block < graph_blocks(graph); block++) {
+        if (gatherer->marks[block] == 0) {
+            if (!ARRAY_PUSH(&gatherer->orphans, block)) {
+                return false;
+            }
+            gatherer->marks[block] = MARK_OF_THREAD;
+            for (uint32_t edge = graph->first_edge.items[block];
+                 edge < graph->first_edge.items[block + 1]; edge++) {
+                graph->edges.items[edge] |= EDGE_BORROWED;
+            }
+        }
+        reach[block] = gatherer->marks[block] != MARK_OF_LEAK ? REACH_LIVE
+                       : reach[block] == REACH_LEAKED         ? REACH_LEAKED
+                                                              : REACH_LEAKED_INDIRECTLY;
+    }
+    return true;
+}
+
+static uint32_t place_of(struct gatherer *gatherer, const struct heap_root *root)
+{
+    if (root->kind == ROOT_GLOBAL || root->kind == ROOT_MAPPING) {
+        return NO_NODE;
+    }
+    const struct heap_thread *thread = &gatherer->catalog->threads.items[root->thread];
+    return graph_name(gatherer->graph, root->kind == ROOT_REGISTERS ? "registers"
+                                       : root->kind == ROOT_TLS     ? "thread-local storage"
+                                       : root->frame < thread->frames.count
+                                           ? thread->frames.items[root->frame].name
+                                           : "stack");
+}
+
+static bool add_member_edges(struct gatherer *gatherer, struct member member)
+{
+    struct graph *graph = gatherer->graph;
+    const struct heap_root *root = &gatherer->catalog->roots.items[(uint32_t)member.key];
+    bool of_thread = graph->holders.items[member.key >> 32].kind == HOLDER_THREAD;
+    struct origin origin = {.place = place_of(gatherer, root)};
+    for (size_t i = 0; i < root->pointer_count; i++) {
+        uint32_t target = target_of(gatherer, root, i);
+        uint64_t offset = gatherer->catalog->pointers.items[root->first_pointer + i].offset;
+        origin.offset = root->kind == ROOT_GLOBAL && offset != FIGURE_UNKNOWN
+                            ? member.shift + offset
+                            : FIGURE_UNKNOWN;
+        if ((!of_thread || gatherer->marks[target] == MARK_OF_THREAD) &&
+            (!ARRAY_PUSH(&graph->edges, target) ||
+             (graph->keeps_offsets && !ARRAY_PUSH(&graph->origins, origin)))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool end_node(struct graph *graph)
+{
+    return ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->edges.count);
+}
+
+static bool add_orphans(struct gatherer *gatherer)
+{
+    struct graph *graph = gatherer->graph;
+    struct holder holder = {HOLDER_MAPPING, graph_name(graph, "memory that was changing"), 0};
+    bool ok = holder.name != NO_NODE && ARRAY_PUSH(&graph->holders, holder);
+    for (size_t i = 0; ok && i < gatherer->orphans.count; i++) {
+        ok = ARRAY_PUSH(&graph->edges, gatherer->orphans.items[i]) &&
+             ARRAY_PUSH(&graph->origins, (struct origin){FIGURE_UNKNOWN, NO_NODE});
+    }
+    return ok && end_node(graph);
+}
+
+static bool add_nodes(struct gatherer *gatherer)
+{
+    struct graph *graph = gatherer->graph;
+    ARRAY_SORT(&gatherer->members, array_compare_keys);
+    const struct member *members = gatherer->members.items;
+    bool ok = true;
+    for (size_t i = 0; ok && i < gatherer->members.count; i++) {
+        bool is_last =
+            i + 1 == gatherer->members.count || members[i + 1].key >> 32 != members[i].key >> 32;
+        ok = add_member_edges(gatherer, members[i]) && (!is_last || end_node(graph));
+    }
+    ok = ok && (gatherer->orphans.count == 0 || add_orphans(gatherer));
+    for (uint32_t node = graph_blocks(graph); ok && node < graph_source(graph); node++) {
+        ok = ARRAY_PUSH(&graph->edges, node);
+    }
+    return ok && end_node(graph);
+}
+
+bool roots_attach(struct graph *graph, const struct heap_catalog *catalog)
+{
+    struct gatherer gatherer = {.graph = graph,
+                                .catalog = catalog,
+                                .marks = huge_pages_alloc(graph_blocks(graph), sizeof(uint32_t)),
+                                .stack = memory_alloc(graph_blocks(graph) * sizeof(uint32_t))};
+    bool ok = gatherer.marks != NULL && gatherer.stack != NULL &&
+              gather_variables(&gatherer, ROOT_GLOBAL) &&
+              gather_variables(&gatherer, ROOT_MAPPING) && gather_threads(&gatherer) &&
+              settle_reach(&gatherer) && add_nodes(&gatherer);
+    memory_free(gatherer.marks);
+    memory_free(gatherer.stack);
+    ARRAY_FREE(&gatherer.members);
+    ARRAY_FREE(&gatherer.orphans);
+    id_map_free(&gatherer.holder_by_key);
+    return ok;
+}
+
+void holder_describe(const struct graph *graph, const struct holder *holder, json_t *entry)
+{
+    static const char *const kinds[] = {[HOLDER_GLOBAL] = "global",
+                                        [HOLDER_MAPPING] = "mapping",
+                                        [HOLDER_THREAD] = "thread",
+                                        [HOLDER_SHARED] = "shared"};
+    json_put_text(entry, "name", graph->names.items[holder->name]);
+    json_put_text(entry, "kind", kinds[holder->kind]);
+    json_put_figure(entry, "tid", holder->tid != 0 ? holder->tid : FIGURE_UNKNOWN);
+}
