@@ -15,7 +15,7 @@ LIBCS ?= 2.17 2.28 bullseye 2.34 2.39 trixie
 LIBC_TESTS ?= libcs/glibc $(addprefix e2e/,attach attach_killed attach_seccomp figures hardship \
     heap_dump histogram leaks origins privileges profile_hooks references resident tunables \
     unnoticed)
-LIBC_HOSTS ?= allocating damage faults figures filtered forker graph \
+LIBC_HOSTS ?= allocating damage faults figures filtered forker fragmented graph \
     hideouts idle intrusive known_heap layouts linked losses manners namesakes newing origins \
     privileges recycled restless sessions six_threads stand_ins tls_plugin unwinding waiter \
     watchful idle_static
@@ -58,6 +58,6 @@ test-libcs: packages-test
 # For CI: two versions that Debian has, and the suites that depend most on the version.
 test-libcs-quick:
 	$(Q)$(MAKE) --no-print-directory test-libcs LIBCS='bullseye trixie' \
-	    LIBC_TESTS='libcs/glibc $(addprefix e2e/,attach heap_dump leaks figures unnoticed)'
+	    LIBC_TESTS='libcs/glibc $(addprefix e2e/,attach heap_dump leaks figures slices unnoticed)'
 
 -include $(wildcard $(OTHER_LIBCS)/*/hosts/*.d)

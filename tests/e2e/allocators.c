@@ -268,6 +268,10 @@ START_TEST(two_allocators_are_both_reported_and_trimmed)
         ck_assert_uint_eq(json_array_size(others), 1);
         ck_assert_str_eq(about(json_array_get(others, 0), "name"), "jemalloc");
         assert_near(figure(json_array_get(others, 0), "in_use_bytes"), 8 * MIB, MIB);
+        assert_near(figure(ask(host.pid, "sample"), "heap_in_use_bytes"), 72 * MIB, MIB);
+        assert_near(figure(ask(host.pid, "watch --count 1"), "heap_in_use_bytes"), 72 * MIB, MIB);
+        assert_near(atoll(hpcmd("%d metrics | sed -n 's/^hpcmd_heap_in_use.* //p'", host.pid).out),
+                    72 * MIB, MIB);
         assert_contains(hpcmd("%d malloc_info", host.pid).out, "Also in the process: jemalloc");
         assert_finding(host.pid, "reclaimable", 56 * MIB);
         host_ask(&host, "drop");
@@ -277,6 +281,23 @@ START_TEST(two_allocators_are_both_reported_and_trimmed)
         ask(host.pid, "trim");
         assert_near(before - rss(host.pid), 112 * MIB, 4 * MIB);
         ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
+START_TEST(each_form_of_mimallocs_version_is_read)
+{
+    static const char *const forms[][2] = {
+        {"209", "2.0.9"}, {"3010", "3.0.10"}, {"30403", "3.4.3"}, {"30600", "3.6.0"}};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        shell("echo 'int mi_version(void) { return %s; }' | cc -shared -xc - -o version.so",
+              forms[i][0]);
+        struct host host =
+            host_start("LD_PRELOAD=./version.so:libmimalloc.so.2:" AGENT " " HOSTS "idle");
+        json_t *sample = ask(host.pid, "sample");
+        ck_assert_str_eq(
+            about(json_array_get(json_object_get(sample, "other_allocators"), 0), "version"),
+            forms[i][1]);
+        host_finish(&host);
     }
 }
 
@@ -335,5 +356,6 @@ int main(void)
                      an_unknown_allocator_is_named_and_no_zeros_are_printed,
                      the_allocator_is_found_however_it_came_in,
                      a_programs_stub_for_malloc_misleads_nobody,
-                     two_allocators_are_both_reported_and_trimmed, redis_agrees_and_shrinks);
+                     two_allocators_are_both_reported_and_trimmed,
+                     each_form_of_mimallocs_version_is_read, redis_agrees_and_shrinks);
 }

@@ -1,6 +1,8 @@
 /* A heap with very many free chunks, and threads that check their blocks. Each line of input is
  * "WAY NUMBERS", and gets a number as its answer. All threads use the main arena.
  */
+/* At a low address, safe-linking changes few bits of a link. */
+/* build: -no-pie */
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -61,7 +63,7 @@ static size_t holes(const size_t *values)
     return values[0];
 }
 
-/* Each page of a block begins as a free chunk would, in a ring of such, as in a nested allocator.
+/* A large block is full of what look like free chunks in a ring, as in a nested allocator.
  */
 static uint64_t word_for(const uint64_t *block, size_t words, size_t i)
 {
@@ -165,6 +167,23 @@ static size_t start_knocking(const size_t *values)
     return start(knock, values[0]);
 }
 
+static void *map_and_unmap(void *context)
+{
+    const struct worker *worker = context;
+    for (int i = 0; i < 50000; i++) {
+        free(host_keep(malloc(worker->largest)));
+    }
+    return NULL;
+}
+
+/* SIZE, of a block that has a mapping of its own. One such block stays. */
+static size_t start_mapping(const size_t *values)
+{
+    mallopt(M_MMAP_THRESHOLD, 128 * 1024);
+    workers[worker_count].blocks[1] = malloc(values[0]);
+    return start(map_and_unmap, values[0]);
+}
+
 static size_t stop(const size_t *values)
 {
     is_stopping = true;
@@ -203,10 +222,10 @@ int main(void)
     static const struct {
         const char *name;
         size_t (*run)(const size_t *values);
-    } ways[] = {{"holes", holes},          {"churn", start_churning},
-                {"knock", start_knocking}, {"stop", stop},
-                {"stall", take_stall},     {"waits", count_waits},
-                {"mallinfo", ask_glibc},   {"trim", trim}};
+    } ways[] = {
+        {"holes", holes},      {"churn", start_churning}, {"knock", start_knocking}, {"stop", stop},
+        {"stall", take_stall}, {"waits", count_waits},    {"mallinfo", ask_glibc},   {"trim", trim},
+        {"map", start_mapping}};
     mallopt(M_ARENA_MAX, 1);
     workers[0].blocks[0] = calloc(1, 2000);
     host_say("ready");

@@ -68,6 +68,21 @@ START_TEST(named_mappings_and_a_low_limit_of_mapped_blocks_change_nothing)
 }
 END_TEST
 
+/* Before 2.19, threads lose each other's changes to glibc's totals. */
+START_TEST(mapped_blocks_are_counted_right_after_threads_have_raced)
+{
+    struct host host = host_start(HOSTS "fragmented");
+    for (int i = 0; i < 3; i++) {
+        host_ask(&host, text("map %d", (1 << 20) - 4096));
+    }
+    host_ask(&host, "stop");
+    json_t *info = ask(host.pid, "malloc_info");
+    ck_assert_int_eq(figure(info, "mapped_blocks"), 3);
+    ck_assert_int_eq(figure(info, "mapped_bytes"), 3 * MIB);
+    assert_near(figure(ask(host.pid, "heap_histogram"), "bytes"), 3 * MIB, 64 * KIB);
+}
+END_TEST
+
 static bool is_split(void)
 {
     return shell("nm -D %s/libc.so.6 | grep -q ' dlopen@'", folder).status != 0;
@@ -133,5 +148,6 @@ int main(void)
         figures_equal_mallinfo2_and_a_dry_run_predicts_the_trim,
         the_profiler_and_threads_see_whole_stacks, one_arena_and_no_cache_change_nothing,
         large_blocks_in_the_cache_are_free, huge_pages_change_no_block,
+        mapped_blocks_are_counted_right_after_threads_have_raced,
         named_mappings_and_a_low_limit_of_mapped_blocks_change_nothing);
 }

@@ -153,7 +153,9 @@ uint64_t mapped_usable_bytes(const struct glibc_layout *layout, uint64_t bytes);
 uint64_t cache_withdraw_all(const struct glibc_layout *layout, struct image *image,
                             const struct heap_visitor *visitor);
 
-/* survey.c */
+/* survey.c. The kernel walks all page tables for smaps, so this leaves them empty unless some pages
+ * are locked or hugetlb pages. */
+bool glibc_read_flags(struct maps *smaps, bool *has_swap, struct error *err);
 bool glibc_survey(const struct heap_scan *handle, const struct maps *smaps,
                   struct heap_survey *survey, struct error *err);
 

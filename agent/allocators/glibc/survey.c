@@ -13,7 +13,6 @@ struct surveyor {
     bool counts_swap;
 };
 
-/* madvise() stops at the first locked mapping, and a trim goes on with the next piece. */
 static uint64_t count_locked(struct surveyor *surveyor, struct range pages)
 {
     uint64_t bytes = 0;
@@ -105,26 +104,31 @@ static bool status_has(const struct buffer *status, const char *key)
     return bytes != 0 && bytes != FIGURE_UNKNOWN;
 }
 
+bool glibc_read_flags(struct maps *smaps, bool *has_swap, struct error *err)
+{
+    struct buffer status = {0};
+    proc_read(&status, PROC_SELF "/status");
+    bool is_needed = status_has(&status, "VmLck") || status_has(&status, "HugetlbPages");
+    *has_swap = status_has(&status, "VmSwap");
+    buffer_free(&status);
+    return !is_needed || maps_read(smaps, PROC_SELF, "smaps", err);
+}
+
 bool glibc_survey(const struct heap_scan *handle, const struct maps *smaps,
                   struct heap_survey *survey, struct error *err)
 {
     const struct glibc_scan *scan = handle->state;
     struct maps own = {0};
-    struct buffer status = {0};
+    bool has_swap = false;
     struct surveyor surveyor = {.survey = survey, .smaps = smaps != NULL ? smaps : &own};
     survey->arenas = scan->arenas.count;
     survey->system_bytes = handle->in_use_bytes + handle->free_bytes;
     survey->free_bytes = handle->free_bytes;
     survey->note = scan->stats.note;
-    /* A poll does without smaps if it can, since the kernel walks all page tables for it. */
-    bool needs_flags = smaps == NULL && proc_read(&status, PROC_SELF "/status") &&
-                       (status_has(&status, "VmLck") || status_has(&status, "HugetlbPages"));
-    bool ok =
-        (!needs_flags || maps_read(&own, PROC_SELF, "smaps", err)) &&
-        (smaps == NULL || scan_list_areas(scan, smaps, survey) || error_no_memory(err)) &&
-        (count_runs(&surveyor, scan, status_has(&status, "VmSwap")) || error_no_memory(err)) &&
-        (smaps == NULL || add_mapped(scan, smaps, survey, err));
-    buffer_free(&status);
+    bool ok = smaps != NULL ? scan_list_areas(scan, smaps, survey) || error_no_memory(err)
+                            : glibc_read_flags(&own, &has_swap, err);
+    ok = ok && (count_runs(&surveyor, scan, has_swap) || error_no_memory(err)) &&
+         (smaps == NULL || add_mapped(scan, smaps, survey, err));
     maps_free(&own);
     return ok;
 }

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "agent/allocators/glibc/bins.h"
-#include "common/os/proc.h"
 #include "common/os/system.h"
 
 /* Aligned, so that no huge page is split that could go as a whole. */
@@ -28,7 +27,7 @@ enum phase {
 
 struct trimmer {
     struct arena arena;
-    const struct maps *smaps; /* empty unless the process has hugetlb pages */
+    const struct maps *smaps; /* empty unless the process has locked or hugetlb pages */
     enum phase phase;
     unsigned fast_bin;
     /* A host that keeps freeing must not keep us here. */
@@ -53,22 +52,23 @@ static bool merge_step(struct trimmer *trimmer, struct error *err)
     return status != MERGE_FAILED;
 }
 
-/* Some kernels round the end of a range up to a whole hugetlb page, live blocks and all. */
-static struct range discardable_pages(const struct trimmer *trimmer, const struct free_chunk *chunk)
+static struct range discardable_pages(const struct free_chunk *chunk)
 {
-    const struct mapping *mapping = maps_find(trimmer->smaps, chunk->address);
-    if (trimmer->smaps->list.count > 0 && (mapping == NULL || mapping->is_hugetlb)) {
-        return (struct range){0};
-    }
     return chunk_whole_pages((struct range){chunk->address, chunk->address + chunk->size});
 }
 
-/* From the end, since the host takes its blocks from the start. Locked pages refuse to go. */
+/* From the end, since the host takes its blocks from the start. A locked page would end madvise()
+ * early, and some kernels round a range up to a whole hugetlb page, live blocks and all. */
 static void discard_piece(struct trimmer *trimmer)
 {
     struct range *rest = &trimmer->rest;
     uint64_t start = max_u64(rest->start, align_down(rest->end - 1, PIECE_BYTES));
-    madvise(peek_pointer(start), rest->end - start, MADV_DONTNEED);
+    const struct mapping *mapping = maps_find(trimmer->smaps, rest->end - 1);
+    start = mapping != NULL ? max_u64(start, mapping->start) : start;
+    if (trimmer->smaps->list.count == 0 ||
+        (mapping != NULL && !mapping->is_locked && !mapping->is_hugetlb)) {
+        madvise(peek_pointer(start), rest->end - start, MADV_DONTNEED);
+    }
     rest->end = start;
 }
 
@@ -83,7 +83,7 @@ static bool discard_step(struct trimmer *trimmer, struct error *err)
 {
     enum bin_status status = bins_next(&trimmer->reader, &trimmer->arena, &trimmer->chunk, err);
     if (status == BIN_CHUNK) {
-        trimmer->rest = discardable_pages(trimmer, &trimmer->chunk);
+        trimmer->rest = discardable_pages(&trimmer->chunk);
     } else if (trimmer->has_missed && trimmer->passes < MAX_PASSES) {
         start_pass(trimmer);
     } else {
@@ -120,7 +120,7 @@ static void resume(struct trimmer *trimmer)
         return;
     }
     if (bins_find_remainder(&trimmer->arena, *rest, &trimmer->chunk)) {
-        struct range pages = discardable_pages(trimmer, &trimmer->chunk);
+        struct range pages = discardable_pages(&trimmer->chunk);
         trimmer->has_missed = trimmer->has_missed || pages.end < rest->end;
         *rest = (struct range){pages.start, min_u64(pages.end, rest->end)};
     } else {
@@ -170,21 +170,12 @@ static bool trim_arena(struct trimmer *trimmer, struct error *err)
     return ok;
 }
 
-static bool read_hugetlb_maps(struct maps *smaps, struct error *err)
-{
-    struct buffer status = {0};
-    uint64_t bytes = proc_read(&status, PROC_SELF "/status")
-                         ? proc_number(status.data, "HugetlbPages")
-                         : FIGURE_UNKNOWN;
-    buffer_free(&status);
-    return bytes == 0 || bytes == FIGURE_UNKNOWN || maps_read(smaps, PROC_SELF, "smaps", err);
-}
-
 bool glibc_trim_in_slices(const struct glibc_layout *layout, struct error *err)
 {
     arena_list arenas = {0};
     struct maps smaps = {0};
-    bool ok = arena_list_all(layout, &arenas, err) && read_hugetlb_maps(&smaps, err);
+    bool has_swap = false;
+    bool ok = arena_list_all(layout, &arenas, err) && glibc_read_flags(&smaps, &has_swap, err);
     for (size_t i = 0; ok && i < arenas.count; i++) {
         struct trimmer trimmer = {.arena = {layout, arenas.items[i], i}, .smaps = &smaps};
         ok = trim_arena(&trimmer, err);
