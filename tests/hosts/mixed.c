@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "tests/hosts/ledger.h"
 
@@ -144,7 +145,9 @@ static NOINLINE void leaky(void)
 
 static void lock_all(void)
 {
-    if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0) {
+    /* Over its limit, a process without root could map nothing any more. */
+    struct rlimit any = {RLIM_INFINITY, RLIM_INFINITY};
+    if (mlockall(MCL_CURRENT | (setrlimit(RLIMIT_MEMLOCK, &any) == 0 ? MCL_FUTURE : 0)) != 0) {
         _exit(92);
     }
 }
