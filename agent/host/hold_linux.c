@@ -12,13 +12,15 @@
 #include "common/os/tracee_watch.h"
 
 enum {
-    BUDGET_MS = 150,
-    SLEEPERS_BUDGET_MS = 50,
+    BUDGET_MS = 200,
+    SLEEPERS_BUDGET_MS = 150,
+    /* A thread needs a processor in order to stop, and a loaded machine is slow to give it one. */
+    RUNNABLE_BUDGET_MS = 400,
     /* Fewer threads than this are all reached, even if we are kept off the processor meanwhile. */
     ALWAYS_REACHED = 128,
     UNINTERRUPTIBLE_MS = 3,
     LATE_STOP_MS = 100,
-    MAX_WATCHES = 5,
+    LONGEST_WATCH_MS = 1000,
     MAX_ROUNDS = 8,
     LOOKS = 8,
     LOOK_INTERVAL_NS = 50000
@@ -29,6 +31,7 @@ struct hold {
     bool may_trace;
     uint64_t sleepers_deadline_ns;
     uint64_t deadline_ns;
+    uint64_t runnable_deadline_ns;
 };
 
 static pid_t discounted_tid;
@@ -81,7 +84,14 @@ static enum activity look(struct host_thread *thread, struct tracee_watch *watch
 
 static bool is_undecided(const struct tracee_watch *watch)
 {
-    return watch->start_ns != 0 && watch->habit == HABIT_UNKNOWN;
+    return watch->start_ns != 0 && !watch->is_settled;
+}
+
+static bool has_ended(const struct tracee_watch *watch)
+{
+    char state = tracee_read_state(watch->call.pid, watch->call.tid);
+    return state == 'Z' || state == 'X' ||
+           !proc_exists("/proc/%d/task/%d", watch->call.pid, watch->call.tid);
 }
 
 /* False once every thread that ran has been judged. */
@@ -97,8 +107,9 @@ static bool watch_runners(struct host_threads *threads)
     bool goes_on = false;
     for (size_t i = 0; i < threads->watches.count; i++) {
         struct tracee_watch *watch = &threads->watches.items[i];
-        if (is_undecided(watch) && tracee_watch_judge(watch) == HABIT_UNKNOWN) {
-            goes_on = goes_on || proc_exists("/proc/%d/task/%d", watch->call.pid, watch->call.tid);
+        if (is_undecided(watch)) {
+            tracee_watch_judge(watch);
+            goes_on = goes_on || (!watch->is_settled && !has_ended(watch));
         }
     }
     return goes_on;
@@ -116,7 +127,7 @@ void hold_watch(struct host_threads *threads)
             goes_on = true;
         }
     }
-    for (int i = 0; goes_on && i < MAX_WATCHES; i++) {
+    for (uint64_t end_ns = clock_after_ms(LONGEST_WATCH_MS); goes_on && clock_now_ns() < end_ns;) {
         goes_on = watch_runners(threads);
     }
 }
@@ -127,23 +138,35 @@ static bool is_uninterruptible(const struct tracee_watch *watch)
 }
 
 /* False if the thread is left for a later look. One that runs is safer to stop once it waits. */
-static bool interrupt(const struct hold *hold, size_t index, bool is_last_look)
+static bool interrupt(const struct hold *hold, size_t index, int looks)
 {
     struct host_thread *thread = &hold->threads->list.items[index];
     struct tracee_watch *watch = &hold->threads->watches.items[index];
-    bool may_stop = hold->may_trace && (thread->state != 'D' || !is_uninterruptible(watch));
-    bool may_be_running = may_stop && is_last_look && tracee_watch_judge(watch) == HABIT_SAFE;
+    bool is_patient = hold->may_trace && looks < LOOKS;
+    bool may_be_running = hold->may_trace && !is_patient && tracee_watch_judge(watch) == HABIT_SAFE;
     enum activity activity = look(thread, watch);
-    if (may_stop && activity != ACTIVITY_SAFE_WAIT && activity != ACTIVITY_UNSAFE_WAIT &&
-        !is_last_look) {
+    if (activity == ACTIVITY_UNINTERRUPTIBLE) {
         /* Nothing waits for a thread that was already stuck when the threads were listed. */
-        return activity == ACTIVITY_UNINTERRUPTIBLE && thread->state == 'D';
+        return !is_patient || thread->state == 'D';
     }
-    may_stop = may_stop &&
-               (activity == ACTIVITY_SAFE_WAIT || (activity == ACTIVITY_RUNNING && may_be_running));
-    thread->seized = may_stop && tracee_interrupt(thread->tid);
-    thread->is_gone = !thread->seized && (may_stop || activity == ACTIVITY_RUNNING) &&
-                      !proc_exists("/proc/%d/task/%d", watch->call.pid, watch->call.tid);
+    if (activity == ACTIVITY_RUNNING) {
+        if (has_ended(watch)) {
+            thread->is_gone = true;
+            return true;
+        }
+        /* A thread that has started or woken since the watch gets its watch now. */
+        bool is_new = hold->may_trace && watch->start_ns == 0 && !watch->is_settled;
+        if (is_patient || (is_new && clock_now_ns() < hold->deadline_ns)) {
+            return false;
+        }
+        activity = may_be_running ? look(thread, watch) : activity;
+    }
+    bool may_stop = activity == ACTIVITY_SAFE_WAIT || activity == ACTIVITY_MAPPING ||
+                    (activity == ACTIVITY_RUNNING && may_be_running);
+    if (may_stop && hold->may_trace) {
+        thread->seized = tracee_interrupt(thread->tid);
+        thread->is_gone = !thread->seized && has_ended(watch);
+    }
     return true;
 }
 
@@ -162,7 +185,7 @@ static void interrupt_from(const struct hold *hold, size_t first)
             bool is_sleeper = looks == 1 && threads->watches.items[i].start_ns == 0;
             uint64_t end_ns = is_sleeper ? hold->sleepers_deadline_ns : hold->deadline_ns;
             bool is_in_time = reached++ < ALWAYS_REACHED || clock_now_ns() < end_ns;
-            thread->is_pending = is_in_time && !interrupt(hold, i, looks == LOOKS);
+            thread->is_pending = is_in_time && !interrupt(hold, i, looks);
             is_any_pending = is_any_pending || thread->is_pending;
         }
         if (is_any_pending) {
@@ -192,25 +215,29 @@ static void collect(struct host_thread *thread, uint64_t deadline_ns)
     }
 }
 
-/* After `grace_ns`, only a thread that waits for a processor is worth waiting for. */
-static void await(struct host_threads *threads, size_t index, uint64_t grace_ns,
-                  uint64_t deadline_ns)
-{
-    struct host_thread *thread = &threads->list.items[index];
-    collect(thread, grace_ns);
-    while (is_awaited(thread) && clock_now_ns() < deadline_ns &&
-           !is_uninterruptible(&threads->watches.items[index])) {
-        collect(thread, clock_after_ms(1));
-    }
-}
-
-static void collect_all(const struct hold *hold)
+/* Only a thread that waits for a processor is worth waiting for. But it may hold the lock of the
+ * memory map that others sleep on, so these are given up only once no thread is on its way. */
+static void collect_all(struct host_threads *threads, uint64_t deadline_ns)
 {
     uint64_t grace_ns = clock_after_ms(UNINTERRUPTIBLE_MS);
-    for (size_t i = 0; i < hold->threads->list.count; i++) {
-        if (is_awaited(&hold->threads->list.items[i])) {
-            await(hold->threads, i, grace_ns, hold->deadline_ns);
+    for (;;) {
+        struct host_thread *late = NULL;
+        bool is_any_coming = false;
+        bool is_grace_over = clock_now_ns() >= grace_ns;
+        for (size_t i = 0; i < threads->watches.count; i++) {
+            struct host_thread *thread = &threads->list.items[i];
+            if (!is_awaited(thread)) {
+                continue;
+            }
+            is_any_coming = is_any_coming || !is_uninterruptible(&threads->watches.items[i]);
+            collect(thread, 0);
+            late = is_awaited(thread) ? thread : late;
         }
+        if (late == NULL || clock_now_ns() >= deadline_ns || (is_grace_over && !is_any_coming)) {
+            return;
+        }
+        grace_ns = is_any_coming ? clock_after_ms(UNINTERRUPTIBLE_MS) : grace_ns;
+        collect(late, clock_after_ms(1));
     }
 }
 
@@ -218,16 +245,16 @@ void hold_threads(struct host_threads *threads, bool may_trace)
 {
     tracee_prepare_waiting();
     struct hold hold = {threads, may_trace, clock_after_ms(SLEEPERS_BUDGET_MS),
-                        clock_after_ms(BUDGET_MS)};
+                        clock_after_ms(BUDGET_MS), clock_after_ms(RUNNABLE_BUDGET_MS)};
     size_t first = 0;
     /* A thread may start another until it has stopped. */
     for (int round = 0; round < MAX_ROUNDS && first < threads->list.count; round++) {
         interrupt_from(&hold, first);
-        collect_all(&hold);
+        collect_all(threads, hold.runnable_deadline_ns);
         first = threads->list.count;
         struct error ignored;
         threads_refresh(threads, &ignored);
-        if (clock_now_ns() >= hold.deadline_ns) {
+        if (clock_now_ns() >= hold.runnable_deadline_ns) {
             break;
         }
     }
@@ -236,9 +263,11 @@ void hold_threads(struct host_threads *threads, bool may_trace)
 static void release_stopped(struct host_threads *threads, bool runners)
 {
     for (size_t i = 0; i < threads->watches.count; i++) {
-        const struct host_thread *thread = &threads->list.items[i];
+        struct host_thread *thread = &threads->list.items[i];
         if (thread->stopped && (threads->watches.items[i].start_ns != 0) == runners) {
             tracee_detach(thread->tid, thread->signal);
+            thread->seized = false;
+            thread->stopped = false;
         }
     }
 }
@@ -248,15 +277,7 @@ void hold_release(struct host_threads *threads)
     release_stopped(threads, true);
     release_stopped(threads, false);
     /* A thread that was woken for its stop and never got there would see an EINTR. */
-    uint64_t deadline_ns = clock_after_ms(LATE_STOP_MS);
-    for (size_t i = 0; i < threads->watches.count; i++) {
-        const struct host_thread *thread = &threads->list.items[i];
-        if (!is_awaited(thread)) {
-            continue;
-        }
-        await(threads, i, 0, deadline_ns);
-        if (thread->stopped) {
-            tracee_detach(thread->tid, thread->signal);
-        }
-    }
+    collect_all(threads, clock_after_ms(LATE_STOP_MS));
+    release_stopped(threads, true);
+    release_stopped(threads, false);
 }

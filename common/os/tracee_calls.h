@@ -8,6 +8,7 @@
 enum call_kind {
     CALL_RESTARTS,   /* a wait that goes on after the stop */
     CALL_WORKS,      /* it sleeps for a disk or a lock of the kernel's, and no stop ends that */
+    CALL_MAPS,       /* the same for a page fault or a change of the memory map, mostly briefly */
     CALL_MAY_CHANGE, /* all others, and any in doubt */
 };
 

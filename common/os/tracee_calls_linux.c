@@ -33,10 +33,12 @@ static const long waits[] = {
 /* For a lock, or for the other end of a FIFO. They may also sleep for a disk. */
 static const long file_waits[] = {SYS_flock, SYS_fcntl, SYS_openat};
 /* -1 is a page fault. */
+static const long memory_work[] = {
+    -1, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk, SYS_exit,
+};
 static const long work[] = {
-    -1, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk, SYS_msync, SYS_mlock,
-    SYS_clone, SYS_clone3, SYS_exit, SYS_fsync, SYS_fdatasync, SYS_fstat, SYS_newfstatat,
-    SYS_getdents64, SYS_unlinkat, SYS_ftruncate,
+    SYS_msync, SYS_mlock, SYS_clone, SYS_clone3, SYS_fsync, SYS_fdatasync, SYS_fstat,
+    SYS_newfstatat, SYS_getdents64, SYS_unlinkat, SYS_ftruncate,
 };
 static const long file_transfers[] = {
     SYS_write, SYS_writev, SYS_pread64, SYS_pwrite64, SYS_preadv, SYS_pwritev,
@@ -212,6 +214,9 @@ static enum call_kind judge_by_number(const struct blocked_call *call,
     }
     if (is_among(call->number, file_transfers, COUNT_OF(file_transfers))) {
         return S_ISREG(find_descriptor(call, access).file.stx_mode) ? CALL_WORKS : CALL_MAY_CHANGE;
+    }
+    if (is_among(call->number, memory_work, COUNT_OF(memory_work))) {
+        return CALL_MAPS;
     }
     return is_among(call->number, work, COUNT_OF(work)) ? CALL_WORKS : CALL_MAY_CHANGE;
 }

@@ -14,6 +14,8 @@ enum {
     /* A saturated event loop spends up to nine tenths of its time in the kernel. */
     KERNEL_TICKS_PER_USER_TICK = 32,
     TELLING_TICKS = 3,
+    /* A thread that takes a page fault this often is in the kernel because of them. */
+    RUN_NS_PER_FAULT = 100000,
     YOUNG_WATCH_MS = 40,
     /* A writer that is not seen asleep in a write for this long has writes that do not block. */
     WRITER_WATCH_MS = 200,
@@ -30,10 +32,15 @@ static enum activity judge_sleep(struct tracee_watch *watch)
     enum call_kind kind = tracee_judge_call(&watch->call, &watch->access);
     if (kind == CALL_MAY_CHANGE) {
         watch->habit = HABIT_UNSAFE_WAITS;
+        watch->is_settled = true;
         watch->unsafe_call = watch->call.number;
         return ACTIVITY_UNSAFE_WAIT;
     }
     watch->was_in_safe_sleep = true;
+    if (kind == CALL_MAPS) {
+        watch->was_mapping = true;
+        return ACTIVITY_MAPPING;
+    }
     return kind == CALL_RESTARTS ? ACTIVITY_SAFE_WAIT : ACTIVITY_UNINTERRUPTIBLE;
 }
 
@@ -72,6 +79,7 @@ static uint64_t count_sleeps(const struct tracee_watch *watch, struct buffer *te
 struct ticks {
     uint64_t user;
     uint64_t kernel;
+    uint64_t faults;
 };
 
 static struct ticks read_ticks(const struct tracee_watch *watch, struct buffer *text)
@@ -80,7 +88,8 @@ static struct ticks read_ticks(const struct tracee_watch *watch, struct buffer *
         return (struct ticks){0};
     }
     return (struct ticks){strtoull(proc_stat_field(text->data, 14), NULL, 10),
-                          strtoull(proc_stat_field(text->data, 15), NULL, 10)};
+                          strtoull(proc_stat_field(text->data, 15), NULL, 10),
+                          strtoull(proc_stat_field(text->data, 10), NULL, 10)};
 }
 
 /* A kernel that keeps no finer count still has ticks, of 10 ms. */
@@ -101,6 +110,8 @@ void tracee_watch_begin(struct tracee_watch *watch)
     watch->start_ns = clock_now_ns();
     watch->sleeps = count_sleeps(watch, &text);
     watch->run_ns = read_run_ns(watch, &text);
+    watch->start_run_ns = watch->run_ns;
+    watch->start_faults = read_ticks(watch, &text).faults;
     buffer_free(&text);
 }
 
@@ -134,16 +145,20 @@ static bool writes_in_bulk(const struct tracee_watch *watch, struct buffer *text
     return bytes / max_u64(writes, 1) > PIPE_BUF;
 }
 
-static enum habit find_habit(struct tracee_watch *watch, struct buffer *text)
+static bool faults_often(uint64_t faults, uint64_t run_ns)
 {
-    if (!watch->was_in_safe_sleep && !runs_without_sleeping(watch, text)) {
-        return HABIT_UNKNOWN;
+    return faults > 0 && run_ns > 0 && run_ns / faults <= RUN_NS_PER_FAULT;
+}
+
+static enum habit judge_kernel_time(const struct tracee_watch *watch, uint64_t watched_ms,
+                                    uint64_t ran_ns, struct ticks ticks)
+{
+    /* A burst of faults proves nothing: each thread has one at its start and after a fork. */
+    bool is_faulting = faults_often(ticks.faults - watch->start_faults, ran_ns) &&
+                       faults_often(ticks.faults, watch->start_run_ns + ran_ns);
+    if (is_faulting || watch->was_mapping) {
+        return HABIT_SAFE;
     }
-    uint64_t watched_ms = watch->start_ns != 0 ? (clock_now_ns() - watch->start_ns) / NS_PER_MS : 0;
-    if (watched_ms < WRITER_WATCH_MS && writes_in_bulk(watch, text)) {
-        return HABIT_BULK_WRITES;
-    }
-    struct ticks ticks = read_ticks(watch, text);
     bool is_in_kernel = ticks.kernel > ticks.user * KERNEL_TICKS_PER_USER_TICK;
     if (ticks.user > 0 || ticks.kernel >= TELLING_TICKS) {
         return is_in_kernel ? HABIT_IN_KERNEL : HABIT_SAFE;
@@ -156,12 +171,35 @@ static enum habit find_habit(struct tracee_watch *watch, struct buffer *text)
     return is_young || is_in_kernel ? HABIT_UNKNOWN : HABIT_SAFE;
 }
 
+static void find_habit(struct tracee_watch *watch, struct buffer *text)
+{
+    watch->habit = HABIT_UNKNOWN;
+    watch->is_settled = false;
+    if (!watch->was_in_safe_sleep && !runs_without_sleeping(watch, text)) {
+        return;
+    }
+    uint64_t watched_ms = watch->start_ns != 0 ? (clock_now_ns() - watch->start_ns) / NS_PER_MS : 0;
+    if (watched_ms < WRITER_WATCH_MS && writes_in_bulk(watch, text)) {
+        watch->habit = HABIT_BULK_WRITES;
+        watch->is_settled = true;
+        return;
+    }
+    uint64_t ran_ns = max_u64(read_run_ns(watch, text), watch->start_run_ns) - watch->start_run_ns;
+    struct ticks ticks = read_ticks(watch, text);
+    watch->habit = judge_kernel_time(watch, watched_ms, ran_ns, ticks);
+    /* A thread shows its page faults only when it runs, and a few ticks may all hit the kernel. */
+    bool has_run_enough =
+        ran_ns >= LONG_BURST_MS * NS_PER_MS && ticks.kernel >= KERNEL_TICKS_PER_USER_TICK / 2;
+    watch->is_settled =
+        watch->habit == HABIT_SAFE || (watch->habit == HABIT_IN_KERNEL && has_run_enough);
+}
+
 enum habit tracee_watch_judge(struct tracee_watch *watch)
 {
     /* Our own stops count as sleeps, so a thread that was found safe is not judged again. */
     if (watch->habit != HABIT_UNSAFE_WAITS && watch->habit != HABIT_SAFE) {
         struct buffer text = {0};
-        watch->habit = find_habit(watch, &text);
+        find_habit(watch, &text);
         buffer_free(&text);
     }
     return watch->habit;

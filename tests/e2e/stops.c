@@ -92,6 +92,16 @@ START_TEST(waits_that_restart_and_busy_threads_are_borrowed_and_read)
     }
 }
 
+START_TEST(threads_that_fault_or_wait_for_the_memory_map_are_read)
+{
+    struct host host = host_start(PRELOAD CALLING "crowd");
+    for (int round = 0; round < 10; round++) {
+        const char *result = dump(host.pid);
+        ck_assert_msg(strstr(result, "the registers of") == NULL, "%s", result);
+    }
+    check_unharmed(&host, "crowd");
+}
+
 START_TEST(a_thread_in_uninterruptible_sleep_is_never_traced)
 {
     struct host host = host_start(PRELOAD CALLING "stuck 20");
@@ -167,6 +177,7 @@ int main(void)
                      an_attach_spares_such_a_call_and_names_it,
                      force_stops_a_fragile_call_only_if_there_is_no_other_thread,
                      waits_that_restart_and_busy_threads_are_borrowed_and_read,
+                     threads_that_fault_or_wait_for_the_memory_map_are_read,
                      a_thread_in_uninterruptible_sleep_is_never_traced,
                      an_attach_writes_through_the_file_of_the_thread_that_it_traces,
                      a_filter_that_kills_on_an_optional_call_is_respected_however_the_agent_starts,

@@ -206,6 +206,25 @@ static void spin(void)
     }
 }
 
+static void *map_for_ever(void *unused)
+{
+    for (;;) {
+        char *pages = mmap(NULL, LARGE, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        need(pages != MAP_FAILED && munmap(pages, LARGE) == 0);
+    }
+    return unused;
+}
+
+/* More threads than processors spend all their time on page faults and the memory map's lock. */
+static void map_in_crowd(void)
+{
+    for (int i = 0; i < 8; i++) {
+        need(pthread_create(&(pthread_t){0}, NULL, map_for_ever, NULL) == 0);
+    }
+    read_pipe();
+}
+
 /* An event loop that always has work. */
 static void serve(void)
 {
@@ -284,6 +303,7 @@ static const struct {
     {"getrandom", draw_random_bytes},
     {"spin", spin},
     {"serve", serve},
+    {"crowd", map_in_crowd},
     {"stuck", get_stuck},
     {"old_wake", wake_agent_as_of_old},
 };
