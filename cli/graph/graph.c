@@ -6,15 +6,13 @@
 #include "cli/memory/huge_pages.h"
 
 enum {
-    /* Every so-manieth address is kept a second time, in an array that fits the cache. */
-    LANDMARK_BLOCKS = 32,
-    BATCH = 32,
-    /* An address, a shape, a reach and a first edge. */
-    LEAST_BYTES_PER_BLOCK = 17,
+    /* Half an address, a reach, a first edge and a top. Shapes and pointers come on top. */
+    LEAST_BYTES_PER_BLOCK = 13,
     /* So few are not worth a look at the limit. */
     UNASKED_BLOCKS = 100000,
     /* Leaves the numbers above it to the holders. */
     MAX_BLOCKS = 2000000000,
+    MAX_ROOTS = 100000000,
 };
 #define MAX_EDGES UINT64_C(4000000000)
 
@@ -35,49 +33,19 @@ uint32_t graph_name(struct graph *graph, const char *text)
     return (uint32_t)number;
 }
 
-/* Narrows each `found`, which starts a range of `count` items, to the last item up to its key, or
- * the first. The searches advance in step and without a branch, so their cache misses overlap. */
-static inline void search(const uint64_t *items, size_t last, size_t count, const uint64_t *keys,
-                          size_t *found, size_t searches)
-{
-    for (; count > 1; count -= count / 2) {
-        for (size_t i = 0; i < searches; i++) {
-            size_t middle = min_u64(found[i] + count / 2, last);
-            found[i] += (middle - found[i]) * (items[middle] <= keys[i]);
-        }
-    }
-}
-
-/* For each address, the last block that starts at or below it, or the first block. */
-static inline void find_blocks(const struct graph *graph, const uint64_t *addresses, size_t *found,
-                               size_t count)
-{
-    memset(found, 0, count * sizeof *found);
-    search(graph->landmarks.items, graph->landmarks.count - 1, graph->landmarks.count, addresses,
-           found, count);
-    for (size_t i = 0; i < count; i++) {
-        found[i] *= LANDMARK_BLOCKS;
-    }
-    search(graph->addresses.items, graph->addresses.count - 1, LANDMARK_BLOCKS, addresses, found,
-           count);
-}
-
 uint32_t graph_block_around(const struct graph *graph, uint64_t address)
 {
-    size_t block = 0;
-    if (graph_blocks(graph) == 0) {
+    uint32_t block = addresses_find(&graph->addresses, address);
+    if (block == NO_NODE) {
         return NO_NODE;
     }
-    find_blocks(graph, &address, &block, 1);
-    return address - graph->addresses.items[block] < graph_shape(graph, (uint32_t)block)->size
-               ? (uint32_t)block
-               : NO_NODE;
+    uint64_t offset = address - addresses_get(&graph->addresses, block);
+    return offset < graph_shape(graph, block)->size ? block : NO_NODE;
 }
 
-uint32_t graph_block_at(const struct graph *graph, uint64_t address)
+static bool starts_at(const struct graph *graph, uint32_t block, uint64_t address)
 {
-    uint32_t block = graph_block_around(graph, address);
-    return block != NO_NODE && graph->addresses.items[block] == address ? block : NO_NODE;
+    return block < graph_blocks(graph) && addresses_get(&graph->addresses, block) == address;
 }
 
 bool graph_mark_leaked(struct graph *graph, uint64_t address)
@@ -85,11 +53,17 @@ bool graph_mark_leaked(struct graph *graph, uint64_t address)
     if (graph->is_shed) {
         return true;
     }
-    uint32_t block = graph_block_at(graph, address);
-    if (block != NO_NODE) {
-        graph->reach.items[block] = REACH_LEAKED;
+    /* Where there are many leaks, most of them follow each other. */
+    uint32_t block = graph->next_leak;
+    if (!starts_at(graph, block, address)) {
+        block = addresses_find(&graph->addresses, address);
     }
-    return block != NO_NODE;
+    if (!starts_at(graph, block, address)) {
+        return false;
+    }
+    graph->reach.items[block] = REACH_LEAKED;
+    graph->next_leak = block + 1;
+    return true;
 }
 
 static bool add_shape(struct graph *graph, const struct heap_block *block)
@@ -124,8 +98,9 @@ static void free_pointers(struct graph *graph)
     ARRAY_FREE(&graph->edges);
     ARRAY_FREE(&graph->offsets);
     ARRAY_FREE(&graph->origins);
-    ARRAY_FREE(&graph->targets);
-    ARRAY_FREE(&graph->landmarks);
+    targets_free(&graph->targets);
+    memory_free(graph->tops);
+    graph->tops = NULL;
     memory_free(graph->dominators.node);
     memory_free(graph->dominators.dominator);
     graph->dominators = (struct dominators){0};
@@ -133,8 +108,8 @@ static void free_pointers(struct graph *graph)
 
 static void free_blocks(struct graph *graph)
 {
-    ARRAY_FREE(&graph->addresses);
-    ARRAY_FREE(&graph->shape_of);
+    addresses_free(&graph->addresses);
+    packed_free(&graph->shape_of);
     ARRAY_FREE(&graph->reach);
     ARRAY_FREE(&graph->shapes);
     id_map_free(&graph->shape_by_key);
@@ -144,7 +119,7 @@ void graph_count_blocks(const struct graph *graph, struct census *census)
 {
     for (uint32_t block = 0; block < graph_blocks(graph); block++) {
         const struct shape *shape = graph_shape(graph, block);
-        census_add(census, &(struct heap_block){.address = graph->addresses.items[block],
+        census_add(census, &(struct heap_block){.address = addresses_get(&graph->addresses, block),
                                                 .size = shape->size,
                                                 .type = shape->type,
                                                 .reach = graph->reach.items[block]});
@@ -178,8 +153,8 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
 
 static bool add_pointers(struct graph *graph, const struct heap_block *block)
 {
-    size_t wanted = graph->targets.count + block->pointer_count;
-    if (!ARRAY_RESERVE(&graph->targets, wanted) ||
+    size_t wanted = graph->edges.count + block->pointer_count;
+    if (!ARRAY_RESERVE(&graph->edges, wanted) ||
         (graph->keeps_offsets && !ARRAY_RESERVE(&graph->offsets, wanted))) {
         return false;
     }
@@ -190,7 +165,10 @@ static bool add_pointers(struct graph *graph, const struct heap_block *block)
             continue;
         }
         previous = pointer->target;
-        graph->targets.items[graph->targets.count++] = pointer->target;
+        if (!targets_push(&graph->targets, pointer->target)) {
+            return false;
+        }
+        graph->edges.items[graph->edges.count++] = (uint32_t)pointer->target;
         if (graph->keeps_offsets) {
             graph->offsets.items[graph->offsets.count++] =
                 (uint32_t)min_u64(pointer->offset / HEAP_WORD_BYTES, NO_OFFSET);
@@ -203,22 +181,20 @@ static bool add_block(struct graph *graph, const struct heap_block *block)
 {
     uint32_t shape = find_shape(graph, block);
     /* The address comes last, since it makes the block count. */
-    return shape != NO_NODE &&
-           (graph->addresses.count % LANDMARK_BLOCKS != 0 ||
-            ARRAY_PUSH(&graph->landmarks, block->address)) &&
-           ARRAY_PUSH(&graph->shape_of, shape) &&
+    return shape != NO_NODE && packed_push(&graph->shape_of, shape) &&
            ARRAY_PUSH(&graph->reach, (uint8_t)block->reach) &&
-           ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->targets.count) &&
-           add_pointers(graph, block) && ARRAY_PUSH(&graph->addresses, block->address);
+           ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->edges.count) &&
+           add_pointers(graph, block) && addresses_push(&graph->addresses, block->address);
 }
 
 static bool on_block(void *context, const struct heap_block *block, struct error *err)
 {
     struct graph *graph = context;
-    if (graph->addresses.count == MAX_BLOCKS ||
-        graph->targets.count + block->pointer_count + graph->catalog->pointers.count > MAX_EDGES) {
+    if (graph_blocks(graph) == MAX_BLOCKS || graph->catalog->roots.count > MAX_ROOTS ||
+        graph->edges.count + block->pointer_count + graph->catalog->pointers.count > MAX_EDGES) {
         return error_set(err, ERROR_UNSUPPORTED,
-                         "a heap of over 2 billion blocks or 4 billion pointers is too large");
+                         "a heap of over 2 billion blocks, 4 billion pointers or 100 million roots "
+                         "is too large");
     }
     if (!graph->is_shed && !add_block(graph, block)) {
         graph_shed(graph);
@@ -229,68 +205,75 @@ static bool on_block(void *context, const struct heap_block *block, struct error
     return !graph->census.failed || error_no_memory(err);
 }
 
-/* Leaves room for `more` items, so that the holders do not move the array again. */
-#define MOVE_TO_HUGE_PAGES(array, more)                                                            \
-    huge_pages_move(&(array)->items, &(array)->capacity, (array)->count, more,                     \
-                    sizeof *(array)->items)
-
-/* The edges take the place of the targets, which are twice their size. */
+/* Turns each address in `edges` into its block. Those of the catalog's pointers are put after the
+ * last edge, so that one pass resolves them all. */
 static bool resolve_targets(struct graph *graph)
 {
-    char *room = (char *)graph->targets.items;
-    size_t count = graph->targets.count;
-    MOVE_TO_HUGE_PAGES(&graph->addresses, 0);
-    for (size_t done = 0; done < count; done += BATCH) {
-        size_t batch = min_u64(count - done, BATCH);
-        size_t found[BATCH];
-        find_blocks(graph, &graph->targets.items[done], found, batch);
-        for (size_t i = 0; i < batch; i++) {
-            uint32_t block = (uint32_t)found[i];
-            if (graph->addresses.items[block] != graph->targets.items[done + i]) {
-                return false;
-            }
-            memcpy(room + (done + i) * sizeof block, &block, sizeof block);
+    const struct heap_catalog *catalog = graph->catalog;
+    /* The holders' edges will not move the arrays again. */
+    if (!HUGE_PAGES_FIT(&graph->edges, catalog->pointers.count + catalog->roots.count + 1) ||
+        !HUGE_PAGES_FIT(&graph->first_edge, catalog->roots.count + 3)) {
+        return false;
+    }
+    graph->first_edge.items[graph->first_edge.count++] = (uint32_t)graph->edges.count;
+    for (size_t i = 0; i < catalog->pointers.count; i++) {
+        uint64_t target = catalog->pointers.items[i].target;
+        graph->edges.items[graph->edges.count + i] = (uint32_t)target;
+        if (!targets_push(&graph->targets, target)) {
+            return false;
         }
     }
-    graph->edges.items = (void *)room;
-    graph->edges.count = graph->edges.capacity = count;
-    graph->targets.items = NULL;
-    MOVE_TO_HUGE_PAGES(&graph->edges, graph->catalog->pointers.count + graph->catalog->roots.count);
-    return true;
+    bool ok = targets_resolve(&graph->targets, &graph->addresses, graph->edges.items);
+    targets_free(&graph->targets);
+    return ok;
 }
 
-static bool roots_lead_to_blocks(const struct graph *graph)
+static bool are_blocks(const uint32_t *targets, size_t count)
 {
-    const struct heap_catalog *catalog = graph->catalog;
-    for (size_t i = 0; i < catalog->roots.count; i++) {
-        const struct heap_root *root = &catalog->roots.items[i];
-        for (size_t at = root->first_pointer; at < root->first_pointer + root->pointer_count;
-             at++) {
-            if (graph_block_at(graph, catalog->pointers.items[at].target) == NO_NODE) {
-                return false;
-            }
-        }
+    size_t i = 0;
+    while (i < count && targets[i] != NO_NODE) {
+        i++;
     }
-    return true;
+    return i == count;
+}
+
+/* The catalog of an HPROF file also has pointers that belong to no root, and lead to no block. */
+static bool all_lead_to_blocks(const struct graph *graph)
+{
+    const uint32_t *of_roots = &graph->edges.items[graph->edges.count];
+    bool ok = are_blocks(graph->edges.items, graph->edges.count);
+    for (size_t i = 0; ok && i < graph->catalog->roots.count; i++) {
+        const struct heap_root *root = &graph->catalog->roots.items[i];
+        ok = are_blocks(&of_roots[root->first_pointer], root->pointer_count);
+    }
+    return ok;
+}
+
+static bool attach_roots(struct graph *graph)
+{
+    /* The holders' edges will take the place of these. */
+    size_t size = graph->catalog->pointers.count * sizeof(uint32_t);
+    uint32_t *targets = memory_alloc(size);
+    if (targets == NULL) {
+        return false;
+    }
+    memcpy(targets, &graph->edges.items[graph->edges.count], size);
+    bool ok = roots_attach(graph, graph->catalog, targets);
+    memory_free(targets);
+    return ok;
 }
 
 static bool on_end(void *context, struct error *err)
 {
     struct graph *graph = context;
-    const struct heap_catalog *catalog = graph->catalog;
     if (graph->is_shed) {
         return true;
     }
-    if (!resolve_targets(graph) || !roots_lead_to_blocks(graph)) {
+    bool fits = resolve_targets(graph);
+    if (fits && !all_lead_to_blocks(graph)) {
         return error_set(err, ERROR_PROTOCOL, "a reference leads to no block");
     }
-    if (!ARRAY_PUSH(&graph->first_edge, (uint32_t)graph->edges.count)) {
-        graph_shed(graph);
-        return true;
-    }
-    MOVE_TO_HUGE_PAGES(&graph->first_edge, catalog->roots.count + 1);
-    MOVE_TO_HUGE_PAGES(&graph->shape_of, 0);
-    if (roots_attach(graph, catalog)) {
+    if (fits && attach_roots(graph)) {
         graph->knows_leaks = true;
     } else {
         graph_shed(graph);

@@ -5,11 +5,11 @@
  */
 #pragma once
 
+#include "cli/graph/addresses.h"
 #include "cli/graph/graph.h"
 #include "common/id_map.h"
 #include "protocol/census.h"
 
-#define NO_NODE UINT32_MAX
 #define NO_OFFSET UINT32_MAX
 /* Set in an edge by which a thread points into what a global or a mapping keeps alive. */
 #define EDGE_BORROWED (UINT32_C(1) << 31)
@@ -49,8 +49,8 @@ struct dominators {
 };
 
 struct graph {
-    ARRAY(uint64_t) addresses;
-    ARRAY(uint32_t) shape_of;
+    struct addresses addresses;
+    struct packed shape_of;
     ARRAY(uint8_t) reach;
     ARRAY(uint32_t) first_edge; /* for each node, and one more */
     ARRAY(uint32_t) edges;
@@ -60,6 +60,10 @@ struct graph {
     ARRAY(struct shape) shapes;
     ARRAY(struct heap_type) types;
     ARRAY(const char *) names; /* each text once */
+    /* By block, a node that is the block's top once `has_tops` is set, and until then the first
+     * holder that reached it. A leaked block has NO_NODE. */
+    uint32_t *tops;
+    bool has_tops;
     struct dominators dominators;
     bool keeps_offsets;
     bool knows_leaks; /* whether each block's reach is right */
@@ -70,29 +74,28 @@ struct graph {
 
     /* Private to graph.c. */
     const struct heap_catalog *catalog;
-    ARRAY(uint64_t) targets;
-    ARRAY(uint64_t) landmarks;
+    struct targets targets; /* until the end, `edges` has their low halves */
+    uint32_t next_leak;     /* the block after the last that was marked as leaked */
     struct id_map shape_by_key;
     json_t *name_numbers;
 };
 
 static inline uint32_t graph_blocks(const struct graph *graph)
 {
-    return (uint32_t)graph->addresses.count;
+    return (uint32_t)graph->addresses.lows.count;
 }
 
 static inline uint32_t graph_source(const struct graph *graph)
 {
-    return (uint32_t)(graph->addresses.count + graph->holders.count);
+    return (uint32_t)(graph->addresses.lows.count + graph->holders.count);
 }
 
 static inline const struct shape *graph_shape(const struct graph *graph, uint32_t block)
 {
-    return &graph->shapes.items[graph->shape_of.items[block]];
+    return &graph->shapes.items[packed_get(&graph->shape_of, block)];
 }
 
 /* graph.c. These give NO_NODE if there is no such block, or no memory. */
-uint32_t graph_block_at(const struct graph *graph, uint64_t address);
 uint32_t graph_block_around(const struct graph *graph, uint64_t address);
 uint32_t graph_name(struct graph *graph, const char *text);
 
@@ -100,10 +103,14 @@ void graph_count_blocks(const struct graph *graph, struct census *census);
 /* Counts the blocks into `census`, and frees them and their pointers. */
 void graph_shed(struct graph *graph);
 
-/* roots.c: adds the holders and the source to the blocks, and settles each block's reach. */
-bool roots_attach(struct graph *graph, const struct heap_catalog *catalog);
+/* roots.c: adds the holders and the source to the blocks, and settles each block's reach.
+ * `targets` has the block for each of the catalog's pointers. False when out of memory. */
+bool roots_attach(struct graph *graph, const struct heap_catalog *catalog, const uint32_t *targets);
 /* Adds `name`, `kind` and, if known, `tid`. */
 void holder_describe(const struct graph *graph, const struct holder *holder, json_t *entry);
+
+/* tops.c: settles graph->tops, once. False when out of memory. */
+bool tops_compute(struct graph *graph);
 
 /* dominators.c: fills graph->dominators, once. False when out of memory. */
 bool dominators_compute(struct graph *graph);

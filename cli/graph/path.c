@@ -82,7 +82,7 @@ static void put_steps(const struct graph *graph, const uint32_t *chain, size_t l
             left = END_STEPS - 1;
         }
         uint32_t block = chain[left];
-        json_put_address(step, "address", graph->addresses.items[block]);
+        json_put_address(step, "address", addresses_get(&graph->addresses, block));
         json_put_text(step, "name", graph->names.items[graph_shape(graph, block)->name]);
         json_put_figure(step, "size_bytes", graph_shape(graph, block)->size);
         json_put_figure(step, "retained_bytes",

@@ -5,17 +5,21 @@
  */
 #include <string.h>
 
-#include "cli/graph/parts.h"
+#include "cli/graph/queue.h"
 #include "cli/memory/huge_pages.h"
 #include "cli/symbols/unnamed.h"
 
 enum {
     /* The pointers in a container's header lie no further apart than this. */
-    HEADER_GAP_BYTES = 64
+    HEADER_GAP_BYTES = 64,
+    /* So many leaks are searched from at once, which lets the queue fetch ahead. */
+    LEAK_BATCH = 256,
 };
 
-/* A block's mark is the number of the first root to reach it, plus one, or one of these. */
-#define MARK_OF_THREAD (UINT32_MAX - 1)
+/* A block's mark is the number of the first root to reach it, plus one, and plus MARK_OF_THREADS if
+ * that root is a thread's. The other blocks get one of the last two marks. */
+#define MARK_OF_THREADS (UINT32_C(1) << 31)
+#define MARK_OF_ORPHAN (UINT32_MAX - 1)
 #define MARK_OF_LEAK UINT32_MAX
 
 struct member {
@@ -26,54 +30,58 @@ struct member {
 struct gatherer {
     struct graph *graph;
     const struct heap_catalog *catalog;
+    const uint32_t *targets; /* for each of the catalog's pointers */
     uint32_t *marks;
-    uint32_t *stack;
+    uint32_t *holder_of; /* by root */
+    struct queue queue;
     ARRAY(struct member) members;
     struct id_map holder_by_key;
     ARRAY(uint32_t) orphans;
 };
 
-static uint32_t target_of(const struct gatherer *gatherer, const struct heap_root *root, size_t i)
+/* What a search does with the blocks that it finds. */
+struct flood {
+    uint32_t mark;
+    uint32_t least_own; /* an edge to a block with a lower mark only borrows it */
+    uint32_t least_kin;
+    bool met_kin; /* whether it found a mark from `least_kin` up, other than its own */
+};
+
+/* Returns the block's mark. */
+static inline uint32_t visit(struct gatherer *gatherer, struct flood *flood, uint32_t block)
 {
-    return graph_block_at(gatherer->graph,
-                          gatherer->catalog->pointers.items[root->first_pointer + i].target);
+    uint32_t mark = gatherer->marks[block];
+    if (mark == 0) {
+        gatherer->marks[block] = flood->mark;
+        queue_push(&gatherer->queue, block);
+        return flood->mark;
+    }
+    flood->met_kin |= mark >= flood->least_kin && mark < flood->mark;
+    return mark;
 }
 
-/* Marks what `start` reaches and has no mark. Returns whether it met one from `kin` up. */
-static bool flood(struct gatherer *gatherer, uint32_t start, uint32_t mark, uint32_t kin)
+/* Marks all that the blocks in the queue reach, and that has no mark yet. */
+static void drain(struct gatherer *gatherer, struct flood *flood)
 {
     struct graph *graph = gatherer->graph;
-    uint32_t *marks = gatherer->marks;
-    bool met = marks[start] >= kin && marks[start] < mark;
-    size_t depth = 0;
-    if (marks[start] == 0) {
-        marks[start] = mark;
-        gatherer->stack[depth++] = start;
-    }
-    while (depth > 0) {
-        const uint32_t *first = &graph->first_edge.items[gatherer->stack[--depth]];
-        for (uint32_t edge = first[0]; edge < first[1]; edge++) {
-            uint32_t target = graph->edges.items[edge];
-            if (marks[target] == 0) {
-                marks[target] = mark;
-                gatherer->stack[depth++] = target;
-            } else if (marks[target] < mark) {
-                met = met || marks[target] >= kin;
-                graph->edges.items[edge] |= mark >= MARK_OF_THREAD ? EDGE_BORROWED : 0;
+    while (queue_length(&gatherer->queue) > 0) {
+        uint32_t block = queue_take(&gatherer->queue, graph, gatherer->marks);
+        const uint32_t *first = &graph->first_edge.items[block];
+        for (uint32_t edge = first[0], end = first[1]; edge < end; edge++) {
+            uint32_t target = edge_follow(graph, edge, end, gatherer->marks);
+            if (visit(gatherer, flood, target) < flood->least_own) {
+                graph->edges.items[edge] |= EDGE_BORROWED;
             }
         }
     }
-    return met;
 }
 
-static bool flood_root(struct gatherer *gatherer, const struct heap_root *root, uint32_t mark,
-                       uint32_t kin)
+static void flood_root(struct gatherer *gatherer, const struct heap_root *root, struct flood *flood)
 {
-    bool met = false;
     for (size_t i = 0; i < root->pointer_count; i++) {
-        met = flood(gatherer, target_of(gatherer, root, i), mark, kin) || met;
+        visit(gatherer, flood, gatherer->targets[root->first_pointer + i]);
     }
-    return met;
+    drain(gatherer, flood);
 }
 
 /* Makes root `number` a part of the holder that `identity` stands for among those of its kind. */
@@ -88,6 +96,7 @@ static bool enlist(struct gatherer *gatherer, size_t number, struct holder holde
         return false;
     }
     *position = *position != 0 ? *position : graph->holders.count;
+    gatherer->holder_of[number] = (uint32_t)(*position - 1);
     return ARRAY_PUSH(&gatherer->members, (struct member){(*position - 1) << 32 | number, shift});
 }
 
@@ -123,9 +132,10 @@ static bool gather_variables(struct gatherer *gatherer, enum root_kind kind)
         if (roots[i].kind != kind) {
             continue;
         }
-        bool met = flood_root(gatherer, &roots[i], (uint32_t)i + 1, (uint32_t)leader + 1);
+        struct flood flood = {.mark = (uint32_t)i + 1, .least_kin = (uint32_t)leader + 1};
+        flood_root(gatherer, &roots[i], &flood);
         uint64_t shift = 0;
-        if (!met || kind != ROOT_GLOBAL || !follows_closely(&roots[i - 1], &roots[i]) ||
+        if (!flood.met_kin || kind != ROOT_GLOBAL || !follows_closely(&roots[i - 1], &roots[i]) ||
             !unnamed_distance(roots[leader].name, roots[i].name, &shift)) {
             leader = i;
         }
@@ -148,7 +158,9 @@ static bool gather_threads(struct gatherer *gatherer)
         const struct heap_thread *thread = &gatherer->catalog->threads.items[root->thread];
         struct holder holder = {HOLDER_THREAD, graph_name(gatherer->graph, thread->name),
                                 thread->tid};
-        flood_root(gatherer, root, MARK_OF_THREAD, 0);
+        struct flood flood = {.mark = MARK_OF_THREADS + (uint32_t)i + 1,
+                              .least_own = MARK_OF_THREADS};
+        flood_root(gatherer, root, &flood);
         if (!enlist(gatherer, i, holder, root->thread, 0)) {
             return false;
         }
@@ -156,33 +168,61 @@ static bool gather_threads(struct gatherer *gatherer)
     return true;
 }
 
+static void flood_leaks(struct gatherer *gatherer)
+{
+    const struct graph *graph = gatherer->graph;
+    struct flood flood = {.mark = MARK_OF_LEAK, .least_own = MARK_OF_LEAK};
+    for (uint32_t block = 0; block < graph_blocks(graph); block++) {
+        if (graph->reach.items[block] == REACH_LEAKED) {
+            visit(gatherer, &flood, block);
+        }
+        if (queue_length(&gatherer->queue) >= LEAK_BATCH) {
+            drain(gatherer, &flood);
+        }
+    }
+    drain(gatherer, &flood);
+}
+
 /* Shared memory can change while a snapshot reads it. A block may thus have been found live by a
  * pointer that is gone when the roots are written; such an orphan is no leak. */
-static bool settle_reach(struct gatherer *gatherer)
+static bool find_orphans(struct gatherer *gatherer)
 {
     struct graph *graph = gatherer->graph;
-    uint8_t *reach = graph->reach.items;
     for (uint32_t block = 0; block < graph_blocks(graph); block++) {
-        if (reach[block] == REACH_LEAKED) {
-            flood(gatherer, block, MARK_OF_LEAK, 0);
+        if (gatherer->marks[block] != 0) {
+            continue;
         }
-    }
-    for (uint32_t block = 0; block < graph_blocks(graph); block++) {
-        if (gatherer->marks[block] == 0) {
-            if (!ARRAY_PUSH(&gatherer->orphans, block)) {
-                return false;
-            }
-            gatherer->marks[block] = MARK_OF_THREAD;
-            for (uint32_t edge = graph->first_edge.items[block];
-                 edge < graph->first_edge.items[block + 1]; edge++) {
-                graph->edges.items[edge] |= EDGE_BORROWED;
-            }
+        if (!ARRAY_PUSH(&gatherer->orphans, block)) {
+            return false;
         }
-        reach[block] = gatherer->marks[block] != MARK_OF_LEAK ? REACH_LIVE
-                       : reach[block] == REACH_LEAKED         ? REACH_LEAKED
-                                                              : REACH_LEAKED_INDIRECTLY;
+        gatherer->marks[block] = MARK_OF_ORPHAN;
+        const uint32_t *first = &graph->first_edge.items[block];
+        for (uint32_t edge = first[0]; edge < first[1]; edge++) {
+            graph->edges.items[edge] |= EDGE_BORROWED;
+        }
     }
     return true;
+}
+
+/* Settles each block's reach, and turns its mark into the node of the holder that made it. */
+static void settle_blocks(struct gatherer *gatherer)
+{
+    struct graph *graph = gatherer->graph;
+    uint32_t blocks = graph_blocks(graph);
+    uint32_t *marks = gatherer->marks;
+    uint8_t *reach = graph->reach.items;
+    for (uint32_t block = 0; block < blocks; block++) {
+        if (marks[block] == MARK_OF_LEAK) {
+            reach[block] = reach[block] == REACH_LEAKED ? REACH_LEAKED : REACH_LEAKED_INDIRECTLY;
+            marks[block] = NO_NODE;
+            continue;
+        }
+        reach[block] = REACH_LIVE;
+        /* The orphans' holder is the last. */
+        marks[block] = marks[block] == MARK_OF_ORPHAN
+                           ? graph_source(graph) - 1
+                           : blocks + gatherer->holder_of[marks[block] % MARK_OF_THREADS - 1];
+    }
 }
 
 static uint32_t place_of(struct gatherer *gatherer, const struct heap_root *root)
@@ -205,12 +245,12 @@ static bool add_member_edges(struct gatherer *gatherer, struct member member)
     bool of_thread = graph->holders.items[member.key >> 32].kind == HOLDER_THREAD;
     struct origin origin = {.place = place_of(gatherer, root)};
     for (size_t i = 0; i < root->pointer_count; i++) {
-        uint32_t target = target_of(gatherer, root, i);
+        uint32_t target = gatherer->targets[root->first_pointer + i];
         uint64_t offset = gatherer->catalog->pointers.items[root->first_pointer + i].offset;
         origin.offset = root->kind == ROOT_GLOBAL && offset != FIGURE_UNKNOWN
                             ? member.shift + offset
                             : FIGURE_UNKNOWN;
-        if ((!of_thread || gatherer->marks[target] == MARK_OF_THREAD) &&
+        if ((!of_thread || gatherer->marks[target] > MARK_OF_THREADS) &&
             (!ARRAY_PUSH(&graph->edges, target) ||
              (graph->keeps_offsets && !ARRAY_PUSH(&graph->origins, origin)))) {
             return false;
@@ -254,18 +294,26 @@ static bool add_nodes(struct gatherer *gatherer)
     return ok && end_node(graph);
 }
 
-bool roots_attach(struct graph *graph, const struct heap_catalog *catalog)
+bool roots_attach(struct graph *graph, const struct heap_catalog *catalog, const uint32_t *targets)
 {
+    graph->tops = huge_pages_alloc(graph_blocks(graph), sizeof *graph->tops);
     struct gatherer gatherer = {.graph = graph,
                                 .catalog = catalog,
-                                .marks = huge_pages_alloc(graph_blocks(graph), sizeof(uint32_t)),
-                                .stack = memory_alloc(graph_blocks(graph) * sizeof(uint32_t))};
-    bool ok = gatherer.marks != NULL && gatherer.stack != NULL &&
+                                .targets = targets,
+                                .marks = graph->tops,
+                                .holder_of = memory_alloc(catalog->roots.count * sizeof(uint32_t))};
+    bool ok = gatherer.marks != NULL && gatherer.holder_of != NULL &&
               gather_variables(&gatherer, ROOT_GLOBAL) &&
-              gather_variables(&gatherer, ROOT_MAPPING) && gather_threads(&gatherer) &&
-              settle_reach(&gatherer) && add_nodes(&gatherer);
-    memory_free(gatherer.marks);
-    memory_free(gatherer.stack);
+              gather_variables(&gatherer, ROOT_MAPPING) && gather_threads(&gatherer);
+    if (ok) {
+        flood_leaks(&gatherer);
+        ok = !gatherer.queue.failed && find_orphans(&gatherer) && add_nodes(&gatherer);
+    }
+    if (ok) {
+        settle_blocks(&gatherer);
+    }
+    memory_free(gatherer.holder_of);
+    ARRAY_FREE(&gatherer.queue.nodes);
     ARRAY_FREE(&gatherer.members);
     ARRAY_FREE(&gatherer.orphans);
     id_map_free(&gatherer.holder_by_key);

@@ -31,11 +31,11 @@ static bool count_samples(struct estimate *estimate, const struct accounts *acco
 {
     const struct graph *graph = estimate->graph;
     bool ok = true;
-    for (uint32_t at = 1; ok && at < graph->dominators.count; at++) {
-        uint32_t node = graph->dominators.node[at];
-        if (node < graph_blocks(graph) && entries[accounts->of[at]] != NULL &&
-            graph->types.items[graph_shape(graph, node)->type].frames.count > 0) {
-            ok = add_to(&estimate->samples, accounts->of[at], graph->shape_of.items[node], 1, 0);
+    for (uint32_t block = 0; ok && block < graph_blocks(graph); block++) {
+        uint32_t account = accounts_of(accounts, graph, block);
+        if (account != NO_NODE && entries[account] != NULL &&
+            graph->types.items[graph_shape(graph, block)->type].frames.count > 0) {
+            ok = add_to(&estimate->samples, account, packed_get(&graph->shape_of, block), 1, 0);
         }
     }
     return ok;

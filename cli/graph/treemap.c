@@ -66,15 +66,19 @@ static bool fold(struct folder *folder)
     for (size_t i = 0; ok && i < FIRST_ACCOUNT + folder->accounts.list.count; i++) {
         ok = ARRAY_PUSH(&folder->places, (struct place){.name = NO_NODE});
     }
-    /* Each node's account gives way to its place. */
-    uint32_t *of = folder->accounts.of;
+    /* The place of each node, by its number in the tree. */
+    uint32_t *of = memory_alloc(tree->count * sizeof *of);
+    ok = ok && of != NULL;
     for (uint32_t at = 1; ok && at < tree->count; at++) {
-        of[at] = tree->dominator[at] == 0 ? FIRST_ACCOUNT + of[at] : of[tree->dominator[at]];
+        of[at] = tree->dominator[at] == 0
+                     ? FIRST_ACCOUNT + accounts_of(&folder->accounts, graph, tree->node[at])
+                     : of[tree->dominator[at]];
         if (tree->node[at] < graph_blocks(graph)) {
             of[at] = add_block(folder, of[at], tree->node[at]);
             ok = of[at] != NO_NODE;
         }
     }
+    memory_free(of);
     for (uint32_t block = 0; ok && block < graph_blocks(graph); block++) {
         ok = graph->reach.items[block] == REACH_LIVE || add_block(folder, LEAKS, block) != NO_NODE;
     }
@@ -130,7 +134,8 @@ static bool list_place(struct folder *folder, size_t number)
 bool treemap_put(struct graph *graph, json_t *data, struct error *err)
 {
     struct folder folder = {.graph = graph};
-    bool ok = accounts_settle(&folder.accounts, graph) && fold(&folder);
+    bool ok =
+        accounts_settle(&folder.accounts, graph) && dominators_compute(graph) && fold(&folder);
     if (ok) {
         struct place *top = &folder.places.items[TOP];
         top->node = json_put_object(data, "tree");

@@ -1,8 +1,9 @@
+#include "common/array.h"
 #include "common/units.h"
 #include "tests/support/cgroup.h"
 #include "tests/support/results.h"
 
-/* They take 92 MiB, and their graph about 130 MiB. */
+/* They take 92 MiB, and their graph about 60 MiB. */
 enum {
     TINY_BLOCKS = 3000000
 };
@@ -74,12 +75,12 @@ static json_t *ask_inside(int status, const char *words)
 
 START_TEST(diagnose_in_the_hosts_cgroup_kills_nobody_and_says_what_it_left_out)
 {
-    struct host host = start_tiny_blocks(400 * MIB);
+    struct host host = start_tiny_blocks(210 * MIB);
     const char *command = text("%d diagnose", host.pid);
     ck_assert_ptr_nonnull(find_entry(ask_inside(0, command), "findings", "kind", "holder"));
-    /* The graph fails while the dominators are found, while it is filled, and before. */
-    const uint64_t limits_mib[] = {220, 180, 150};
-    for (size_t i = 0; i < 3; i++) {
+    /* The graph fails while it is filled, and before. */
+    const uint64_t limits_mib[] = {170, 140};
+    for (size_t i = 0; i < COUNT_OF(limits_mib); i++) {
         cgroup_set_limit(limits_mib[i] * MIB);
         json_t *result = ask_inside(0, command);
         assert_contains(notes_of(result), "holders were not looked for: the graph");
@@ -110,6 +111,30 @@ START_TEST(analyze_under_a_limit_gives_what_fits)
     ck_assert_int_eq(figure(result, "bytes"), figure(whole, "bytes"));
     ck_assert_ptr_null(json_object_get(result, "leaked_bytes"));
     assert_contains(shown(ask_inside(1, "analyze heap.hprof --html page.html")), "no_memory");
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+END_TEST
+
+START_TEST(the_graph_may_run_out_of_room_at_any_stage)
+{
+    struct host host = start_tiny_blocks(400 * MIB);
+    ask(host.pid, "heap_dump heap.capture --format capture");
+    json_t *whole = ask_inside(0, "analyze heap.capture");
+    size_t refusals = 0;
+    for (uint64_t limit_mib = 135;; limit_mib += 5) {
+        ck_assert_uint_le(limit_mib, 190);
+        cgroup_set_limit(limit_mib * MIB);
+        json_t *result = ask_inside(0, "analyze heap.capture");
+        if (json_object_get(result, "holders") != NULL) {
+            ck_assert(json_equal(result, whole));
+            break;
+        }
+        assert_contains(notes_of(result), "holders were not looked for");
+        ck_assert(json_equal(json_object_get(result, "types"), json_object_get(whole, "types")));
+        ck_assert(json_equal(json_object_get(result, "groups"), json_object_get(whole, "groups")));
+        refusals++;
+    }
+    ck_assert_uint_ge(refusals, 3);
     ck_assert_int_eq(host_finish(&host), 0);
 }
 END_TEST
@@ -165,7 +190,8 @@ int main(void)
     cgroup_create();
     int status = RUN_TESTS(
         diagnose_in_the_hosts_cgroup_kills_nobody_and_says_what_it_left_out,
-        analyze_under_a_limit_gives_what_fits, a_file_in_memory_is_refused_before_it_causes_a_kill,
+        analyze_under_a_limit_gives_what_fits, the_graph_may_run_out_of_room_at_any_stage,
+        a_file_in_memory_is_refused_before_it_causes_a_kill,
         hpcmd_is_the_first_victim_but_a_program_that_it_runs_is_not,
         native_stats_shows_the_limit_as_it_is_now,
         metrics_have_the_limit_whether_or_not_the_cli_sees_the_cgroup,
