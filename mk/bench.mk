@@ -12,8 +12,12 @@ $(BENCH_HOSTS): $(BUILD)/%: %.c | $(BUILD)/libhpcmd.so
 
 bench-programs: all $(BENCH_HOSTS) $(addprefix $(BUILD)/tests/hosts/,calling fragmented idle)
 
+# Some benchmarks run beside the last release, which mk/release.mk builds.
+EARLIER_BUILD ?= $(EARLIER)/build
+
 bench:
-	$(Q)$(MAKE) --no-print-directory -j$$(nproc) bench-programs
-	$(Q)cd tests/bench && BUILD_DIR=$(abspath $(BUILD)) /usr/bin/python3 -B -m support.run $(BENCH)
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) bench-programs $(EARLIER_BUILD)/hpcmd
+	$(Q)cd tests/bench && BUILD_DIR=$(abspath $(BUILD)) EARLIER_BUILD=$(EARLIER_BUILD) \
+	    /usr/bin/python3 -B -m support.run $(BENCH)
 
 -include $(wildcard $(BUILD)/tests/bench/*.d)

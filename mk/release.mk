@@ -40,8 +40,10 @@ test-release: packages-release deb dist
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) run-release
 
 # make test-earlier builds the last release from git, and mixes its CLI and agent with today's.
-EARLIER_VERSION := 0.1.0
-EARLIER_COMMIT := 769219f
+EARLIER_VERSION := 0.2.0
+EARLIER_COMMIT := 8e95ca3
+# Each list of keys goes on from the one before it.
+EARLIER_KEYS := $(patsubst %,$(CURDIR)/tests/data/keys-%.txt,0.1.0 $(EARLIER_VERSION))
 EARLIER := $(abspath $(BUILD))/$(EARLIER_VERSION)
 .PHONY: test-earlier
 
@@ -52,5 +54,4 @@ $(EARLIER)/build/hpcmd: | $(SOURCES)/libunwind
 
 test-earlier: all $(BUILD)/tests/e2e/compatibility $(BUILD)/tests/hosts/few_blocks \
     $(EARLIER)/build/hpcmd
-	$(Q)$(BUILD)/tests/e2e/compatibility $(EARLIER)/build \
-	    $(CURDIR)/tests/data/keys-$(EARLIER_VERSION).txt </dev/null
+	$(Q)$(BUILD)/tests/e2e/compatibility $(EARLIER)/build '$(EARLIER_KEYS)' </dev/null
