@@ -13,7 +13,7 @@ endif
 # micromamba.
 LIBCS ?= 2.17 2.28 bullseye 2.34 2.39 trixie
 LIBC_TESTS ?= libcs/glibc $(addprefix e2e/,attach attach_killed attach_seccomp figures hardship \
-    heap_dump histogram leaks origins privileges profile_hooks references resident tunables \
+    heap_dump histogram leaks origins privileges profile_hooks references resident slices tunables \
     unnoticed)
 LIBC_HOSTS ?= allocating damage faults figures filtered forker fragmented graph \
     hideouts idle intrusive known_heap layouts linked losses manners namesakes newing origins \

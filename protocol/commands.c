@@ -377,7 +377,8 @@ const struct option_spec common_options[] = {
     {.name = "no_attach", .type = OPTION_BOOL,
      .help = "Fail if the process has no listening agent, rather than load one."},
     {.name = "force", .type = OPTION_BOOL,
-     .help = "Attach in spite of a seccomp filter that might kill the process, and take a "
+     .help = "Attach in spite of a seccomp filter that might kill the process, or of a "
+             "system call that a stop could cut short, and take a "
              "snapshot in spite of the memory limit or of locked memory."},
     {.name = "overwrite", .type = OPTION_BOOL,
      .help = "Replace FILE if it exists."},

@@ -102,12 +102,15 @@ bool image_read(struct image *image, const struct host_threads *threads, struct 
     for (size_t i = 0; i < image->maps.list.count; i++) {
         struct image_module module;
         const struct mapping *first = &image->maps.list.items[i];
-        /* On aarch64 the kernel puts it into the gap between the loader's code and its data. */
-        if (first->start < taken && strcmp(first->path, "[vdso]") == 0) {
-            taken = image->modules.items[image->modules.count - 1].range.end = first->start;
-        }
-        if (first->start >= taken && may_start_module(&image->maps, i) &&
+        /* The kernel leaves a gap between the loader's code and its data, and may fill it. */
+        bool is_in_gap =
+            first->start < taken &&
+            strcmp(first->path, image->modules.items[image->modules.count - 1].path) != 0;
+        if ((first->start >= taken || is_in_gap) && may_start_module(&image->maps, i) &&
             read_module(&image->maps, first, &module)) {
+            if (is_in_gap) {
+                image->modules.items[image->modules.count - 1].range.end = first->start;
+            }
             taken = module.range.end;
             if (!ARRAY_PUSH(&image->modules, module)) {
                 return error_no_memory(err);
