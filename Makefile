@@ -17,7 +17,7 @@ Q := $(if $(V),,@)
 SONAME := libhpcmd.so.0
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes
 BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(WARNINGS) $(TARGET_CFLAGS) \
-    -DSYSTEM_TYPES='"agent/host/types_$(filter linux win32,$(PLATFORM)).h"'
+    -DSYSTEM_TYPES='"common/os/types_$(filter linux win32,$(PLATFORM)).h"'
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/commands/call.h"
+#include "agent/dispatch/call.h"
 #include "agent/history/application.h"
-#include "agent/host/caller.h"
+#include "agent/runtime/caller.h"
 #include "agent/hpcmd.h"
 #include "agent/lifecycle.h"
 #include "protocol/commands.h"

@@ -6,8 +6,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "agent/host/guest.h"
-#include "agent/host/libc.h"
+#include "agent/runtime/guest.h"
+#include "agent/runtime/libc.h"
 #include "agent/hpcmd.h"
 
 static pthread_key_t anchor_key;

@@ -9,17 +9,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/commands/call.h"
-#include "agent/host/guest.h"
-#include "agent/host/hold.h"
-#include "agent/host/memory.h"
-#include "agent/host/sandbox.h"
-#include "agent/host/settings.h"
+#include "agent/dispatch/call.h"
+#include "agent/runtime/guest.h"
+#include "agent/process/stop_world.h"
+#include "agent/runtime/memory.h"
+#include "agent/runtime/sandbox.h"
+#include "agent/runtime/settings.h"
 #include "agent/server/listener.h"
 #include "agent/server/server.h"
 #include "agent/startup.h"
 #include "common/text.h"
 #include "common/version.h"
+#include "agent/allocators/choice.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* The process that all our state belongs to. A child of clone() or _Fork() runs no handler. */
@@ -258,7 +259,7 @@ static bool was_loaded_by_attach(void)
     }
     struct stat library;
     if (stat(info.dli_fname, &library) == 0) {
-        hold_discount_write((pid_t)syscall(SYS_gettid), (uint64_t)library.st_size);
+        stop_world_discount_write((pid_t)syscall(SYS_gettid), (uint64_t)library.st_size);
     }
     _Static_assert(sizeof HPCMD_SONAME <= sizeof ATTACH_PATH_PREFIX, "the name must fit");
     memcpy((char *)info.dli_fname, HPCMD_SONAME, sizeof HPCMD_SONAME);

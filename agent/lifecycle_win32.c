@@ -2,11 +2,11 @@
 
 #include <stdatomic.h>
 
-#include "agent/commands/custom.h"
-#include "agent/host/guest.h"
-#include "agent/host/lock.h"
-#include "agent/host/nt_win32.h"
-#include "agent/host/settings.h"
+#include "agent/dispatch/custom.h"
+#include "agent/runtime/guest.h"
+#include "agent/runtime/lock.h"
+#include "agent/runtime/nt_win32.h"
+#include "agent/runtime/settings.h"
 #include "agent/server/server.h"
 #include "agent/startup.h"
 #include "common/memory.h"

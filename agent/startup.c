@@ -4,9 +4,9 @@
 #include <string.h>
 #include <uv.h>
 
-#include "agent/commands/call.h"
-#include "agent/host/files.h"
-#include "agent/host/settings.h"
+#include "agent/dispatch/call.h"
+#include "agent/runtime/files.h"
+#include "agent/runtime/settings.h"
 #include "common/os/system.h"
 #include "common/text.h"
 

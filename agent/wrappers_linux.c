@@ -13,8 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/commands/call.h"
-#include "agent/host/sandbox.h"
+#include "agent/dispatch/call.h"
+#include "agent/runtime/sandbox.h"
 #include "agent/lifecycle.h"
 
 typedef long any_function(long, long, long, long, long, long, long);

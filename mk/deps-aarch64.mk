@@ -1,7 +1,7 @@
 # Two files of libunwind 1.6 are edited as they are compiled for aarch64.
 
 # It gives up on a function that signs its return address, as all do in current distributions. Here
-# it passes over that instruction, and agent/host/libunwind_guards_aarch64.c reads the address.
+# it passes over that instruction, and agent/runtime/libunwind_guards_aarch64.c reads the address.
 EDITS_dwarf/parser := -e '1i unsigned long libunwind_read_return (unsigned long);' \
     -e 's/case DW_CFA_GNU_window_save:/& break;/' \
     -e 's/ret = dwarf_get (c, c->loc\[rs->ret_addr_column\], &ip);/ret = 0; \

@@ -86,7 +86,7 @@ $(DEPS)/lib/libuv.a: $(UV_OBJECTS)
 $(DEPS)/lib/libjansson.a: $(JANSSON_OBJECTS)
 $(DEPS)/lib/libunwind.a: $(UNWIND_OBJECTS)
 
-# The renamed calls land in agent/server/libuv_guards.c and agent/host/libunwind_guards.c.
+# The renamed calls land in agent/server/libuv_guards.c and agent/runtime/libunwind_guards.c.
 RENAMES_libuv := --redefine-sym abort=libuv_abort
 RENAMES_libunwind := $(foreach call,pipe2 read syscall dl_iterate_phdr pthread_mutex_lock \
     pthread_mutex_unlock,--redefine-sym $(call)=libunwind_$(call))

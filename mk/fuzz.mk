@@ -10,10 +10,13 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-r
 FUZZ_RUNS = $(FUZZ:%=run-fuzz/%)
 .PHONY: $(FUZZ_RUNS)
 
-# The agent's memory comes from ASan too, so cli/memory/guard.o goes first, and wins.
-FUZZ_SOURCES := $(filter-out %/attach/stub.c,$(CLI_SOURCES)) $(wildcard tests/fuzz/support/*.c) \
-    $(filter agent/allocators/% agent/heap/% agent/host/% agent/track/%,$(AGENT_SOURCES))
+FUZZ_SOURCES := $(filter-out %/attach/stub.c,$(CLI_SOURCES)) $(wildcard tests/fuzz/support/*.c)
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZED)/obj/%.o)
+# These damage the memory of their own process, and read it as the agent does. The agent's memory
+# comes from ASan too, so cli/memory/guard.o goes first, and wins.
+IN_PROCESS := heap jemalloc
+IN_PROCESS_OBJECTS := $(patsubst %.c,$(FUZZED)/agent/%.o,$(ENGINE_SOURCES) \
+    $(filter $(addprefix agent/,allocators/% process/% runtime/% snapshot/% track/%),$(AGENT_SOURCES)))
 
 $(FUZZED)/obj/cli/main.o: FUZZ_FLAGS += -Dmain=cli_main
 
@@ -23,15 +26,29 @@ $(FUZZED)/obj/%.o: %.c | $(DEPS_LIBS) $(GENERATED)
 	$(Q)clang $(TEST_FLAGS) -isystem $(DEPS)/include -ffunction-sections -w $(FUZZ_FLAGS) \
 	    -MMD -MP -c $< -o $@
 
+$(FUZZED)/agent/%.o: %.c | $(DEPS_LIBS) $(GENERATED)
+	@echo "  CC      $< (fuzzed agent)"
+	$(Q)mkdir -p $(@D)
+	$(Q)clang $(AGENT_FLAGS) -w $(FUZZ_FLAGS) -MMD -MP -c $< -o $@
+
+$(FUZZED)/agent.a: $(IN_PROCESS_OBJECTS) $(BASIC_SOURCES:%.c=$(FUZZED)/obj/%.o) \
+    $(filter $(FUZZED)/obj/cli/memory/% $(FUZZED)/obj/tests/%,$(FUZZ_OBJECTS))
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
 $(FUZZED)/all.a: $(FUZZ_OBJECTS) $(BUILD)/obj/cli/cli/attach/stub.o
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
 $(FUZZED)/jemalloc/fuzzer: private CLI_LIBS += -ljemalloc
 
+link_fuzzer = mkdir -p $(@D) && clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ \
+    -Wl,--allow-multiple-definition,--gc-sections $(CLI_LIBS) $(DEPS_LIBS) -o $@
+
+$(IN_PROCESS:%=$(FUZZED)/%/fuzzer): $(FUZZED)/%/fuzzer: $(FUZZED)/agent/tests/fuzz/%.o \
+    $(FUZZED)/obj/cli/memory/guard.o $(FUZZED)/agent.a
+	$(Q)$(link_fuzzer)
+
 $(FUZZED)/%/fuzzer: $(FUZZED)/obj/tests/fuzz/%.o $(FUZZED)/obj/cli/memory/guard.o $(FUZZED)/all.a
-	$(Q)mkdir -p $(@D)
-	$(Q)clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ -Wl,--allow-multiple-definition,--gc-sections \
-	    $(CLI_LIBS) $(DEPS_LIBS) -o $@
+	$(Q)$(link_fuzzer)
 
 $(FUZZED)/seeds: tests/fuzz/seeds.py tests/fuzz/reply.commands $(BUILD)/hpcmd \
     $(BUILD)/tests/hosts/few_blocks
@@ -47,4 +64,4 @@ $(FUZZ_RUNS): run-fuzz/%: $(FUZZED)/%/fuzzer $(FUZZED)/seeds
 fuzz:
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) --keep-going --output-sync $(FUZZ_RUNS)
 
--include $(FUZZ_OBJECTS:.o=.d) $(wildcard $(FUZZED)/obj/tests/fuzz/*.d)
+-include $(FUZZ_OBJECTS:.o=.d) $(IN_PROCESS_OBJECTS:.o=.d) $(wildcard $(FUZZED)/*/tests/fuzz/*.d)

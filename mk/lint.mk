@@ -25,7 +25,7 @@ lint_stamps = $(lint_code:%=$(LINT)/%.format) $(lint_product:%=$(LINT)/%.include
 
 lint_flags = $(strip \
     $(if $(filter %.cc,$<),-std=c++17 -D_GNU_SOURCE -I., \
-    $(if $(filter agent/%,$<),$(AGENT_FLAGS), \
+    $(if $(filter agent/% $(IN_PROCESS:%=tests/fuzz/%.c) common/heap/%_win32.c,$<),$(AGENT_FLAGS), \
     $(if $(filter tests/%,$<),$(TEST_FLAGS) -isystem $(DEPS)/include,$(CLI_FLAGS)))))
 
 # By default the analyzer explores 225,000 nodes a function, which takes several seconds a file.

@@ -5,7 +5,7 @@ MANUALS := $(BUILD)/man/hpcmd.1 man/hpcmd.3 man/hpcmd-protocol.7
 GENERATOR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/cli/%.o,$(wildcard man/*.c))
 
 $(BUILD)/man/generate: $(GENERATOR_OBJECTS) $(filter $(BUILD)/obj/cli/cli/memory/%,$(CLI_OBJECTS)) \
-    $(SHARED_SOURCES:%.c=$(BUILD)/obj/cli/%.o)
+    $(BASIC_SOURCES:%.c=$(BUILD)/obj/cli/%.o)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -ljansson -lm -o $@
 

@@ -4,13 +4,22 @@ sources_in = $(call for_target,$(sort $(shell find $(1) -name '*.c')))
 
 SHARED_SOURCES := $(call sources_in,common protocol)
 AGENT_SOURCES := $(call sources_in,agent) $(SHARED_SOURCES)
-CLI_SOURCES := $(call sources_in,cli) $(SHARED_SOURCES)
+# Only on Linux does the CLI read a heap itself.
+ENGINE_SOURCES := $(filter-out %/catalog.c %/names.c, \
+    $(filter common/allocators/% common/heap/% protocol/results/% common/os/residency% \
+        common/os/usage%,$(SHARED_SOURCES)))
+BASIC_SOURCES := $(filter-out $(ENGINE_SOURCES),$(SHARED_SOURCES))
+CLI_SOURCES := $(call sources_in,cli) $(BASIC_SOURCES) \
+    $(if $(filter linux,$(PLATFORM)),$(ENGINE_SOURCES))
 AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/obj/agent/%.o)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/cli/%.o)
 
+# See common/heap/peek.h.
+AGENT_PEEK := -DPEEK_READER='"agent/runtime/peek_direct.h"'
+CLI_PEEK := -DPEEK_READER='"cli/sources/peek_cached.h"'
 AGENT_FLAGS = $(BASE_FLAGS) -isystem $(DEPS)/include -fPIC -fvisibility=hidden \
-    -ffunction-sections -fdata-sections
-CLI_FLAGS = $(BASE_FLAGS)
+    -ffunction-sections -fdata-sections $(AGENT_PEEK)
+CLI_FLAGS = $(BASE_FLAGS) $(CLI_PEEK)
 CLI_LIBS ?= -ljansson -ldw -lelf -lz -liberty -lm
 
 # A command's handler is "const struct handler handler_NAME" and its view "const struct view
@@ -44,7 +53,7 @@ $(BUILD)/obj/cli/cli/attach/stub.o: override CFLAGS = -O1 -ffreestanding -fno-st
 # -z now: lazy binding would run the loader on the agent's thread, and in snapshots.
 # -z nodelete: a dlclose() must not unmap code that the thread is running.
 # The wrapped functions are answered in agent/server/libuv_guards.c and
-# agent/host/libunwind_guards.c.
+# agent/runtime/libunwind_guards.c.
 AGENT_LINK_FLAGS ?= -shared -Wl,-soname,$(SONAME),--exclude-libs,ALL,--gc-sections \
     -Wl,-z,now,-z,relro,-z,nodelete,-z,noexecstack,-z,defs,-Bsymbolic \
     -Wl,--wrap=uv__signal_global_once_init,--wrap=uv__signal_cleanup \

@@ -7,7 +7,7 @@
 .PHONY: test test-programs run-tests
 
 VISUALVM_JAR ?= /usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar
-TEST_FLAGS = $(BASE_FLAGS) -DBUILD_DIR='"$(abspath $(BUILD))"' -DSOURCE_DIR='"$(CURDIR)"' \
+TEST_FLAGS = $(CLI_FLAGS) -DBUILD_DIR='"$(abspath $(BUILD))"' -DSOURCE_DIR='"$(CURDIR)"' \
     -DVISUALVM_JAR='"$(VISUALVM_JAR)"'
 TEST_LIBS = $(shell pkg-config --libs check) $(CLI_LIBS) -pthread
 ALSO_SANITIZED := $(wildcard tests/unit/*.c) $(shell grep -l '^/\* also: sanitized' tests/e2e/*.c)

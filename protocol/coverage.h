@@ -3,8 +3,7 @@
 
 #include "common/text.h"
 #include "protocol/json.h"
-
-#define COVERAGE_NOTE "coverage is "
+#include "common/heap/catalog.h"
 
 static inline bool coverage_is_partial(const json_t *result)
 {

@@ -1,5 +1,5 @@
 /* Which of the allocators that we know the process has. */
-#include "agent/allocators/allocator.h"
+#include "agent/allocators/choice.h"
 
 #include <stdio.h>
 

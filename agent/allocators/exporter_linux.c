@@ -1,6 +1,6 @@
 #include "agent/allocators/exporter.h"
 
-#include "agent/host/dynamic.h"
+#include "common/heap/dynamic.h"
 
 struct lookup {
     const char *name;
@@ -12,7 +12,7 @@ static int search_module(struct dl_phdr_info *module, size_t size, void *context
     (void)size;
     struct lookup *lookup = context;
     struct dynamic tables = dynamic_read(module);
-    const ElfW(Sym) *symbol = dynamic_find(&tables, lookup->name);
+    const ElfW(Sym) *symbol = peek_pointer(dynamic_find(&tables, lookup->name));
     lookup->address = symbol != NULL ? module->dlpi_addr + symbol->st_value : 0;
     return symbol != NULL;
 }

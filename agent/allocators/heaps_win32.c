@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "agent/host/still_win32.h"
+#include "agent/process/stop_world_win32.h"
 
 enum {
     CHECK_ENTRIES = 1 << 12
@@ -123,7 +123,7 @@ static bool read_heap(struct heaps *heaps, size_t number, struct error *err)
 {
     struct walk walk = {
         .heaps = heaps,
-        .heap = still_heap(number),
+        .heap = stop_world_heap(number),
         .arena = {.number = number, .fast_bytes = FIGURE_UNKNOWN, .top_bytes = FIGURE_UNKNOWN}};
     PROCESS_HEAP_ENTRY entry = {0};
     if (find_span(&walk, (uintptr_t)walk.heap, err) == NULL) {
@@ -134,7 +134,7 @@ static bool read_heap(struct heaps *heaps, size_t number, struct error *err)
             return false;
         }
         if (done % CHECK_ENTRIES == 0) {
-            still_check();
+            stop_world_check();
         }
     }
     if (GetLastError() != ERROR_NO_MORE_ITEMS) {
@@ -163,7 +163,7 @@ bool heaps_read(void *context, struct error *err)
         return error_no_memory(err);
     }
     bool ok = true;
-    for (size_t i = 0; ok && still_heap(i) != NULL; i++) {
+    for (size_t i = 0; ok && stop_world_heap(i) != NULL; i++) {
         ok = read_heap(heaps, i, err);
     }
     return ok;

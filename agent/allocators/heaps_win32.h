@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "agent/allocators/allocator.h"
+#include "common/allocators/allocator.h"
 
 /* One allocation of the system's that a heap has entries in. */
 struct heap_span {
@@ -29,6 +29,6 @@ struct heaps {
     uint32_t *span_of_mapping; /* its position plus one */
 };
 
-/* A still_work. */
+/* A stop_world_work. */
 bool heaps_read(void *heaps, struct error *err);
 void heaps_free(struct heaps *heaps);

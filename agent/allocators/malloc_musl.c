@@ -1,5 +1,5 @@
 /* musl's malloc has no figures, no trim and no way to list its blocks. */
-#include "agent/allocators/allocator.h"
+#include "agent/allocators/choice.h"
 
 static bool musl_is_active(void)
 {

@@ -3,7 +3,7 @@
  */
 #include <stdio.h>
 
-#include "agent/allocators/allocator.h"
+#include "agent/allocators/choice.h"
 
 extern int mi_version(void) __attribute__((weak));
 extern void mi_thread_init(void) __attribute__((weak));

@@ -1,8 +1,8 @@
 /* gperftools' tcmalloc, through its C interface. None of these calls makes a thread cache. */
 #include <string.h>
 
-#include "agent/allocators/allocator.h"
-#include "agent/host/presence.h"
+#include "agent/allocators/choice.h"
+#include "agent/runtime/keepalive.h"
 #include "common/os/system.h"
 
 extern const char *tc_version(int *major, int *minor, const char **patch) __attribute__((weak));
@@ -112,7 +112,7 @@ static bool tcmalloc_trim(struct error *err)
         uint64_t before = left;
         MallocExtension_ReleaseToSystem(SLICE_BYTES);
         if (!get("tcmalloc.pageheap_free_bytes", &left, err) ||
-            (presence_must_leave() &&
+            (keepalive_must_leave() &&
              !error_set(err, ERROR_FAILED, "the agent's thread had to leave"))) {
             return false;
         }

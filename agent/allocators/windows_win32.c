@@ -1,6 +1,6 @@
 /* The heaps of Windows. Every C runtime's malloc() is served by one, so an arena is a heap. */
 #include "agent/allocators/heaps_win32.h"
-#include "agent/host/still_win32.h"
+#include "agent/process/stop_world_win32.h"
 
 enum {
     WORD_SHIFT = 3,
@@ -16,7 +16,7 @@ static bool read_stats(struct heap_stats *stats, struct error *err)
 {
     struct heaps heaps = {.stats = stats};
     double pause_ms = 0;
-    bool ok = still_run(heaps_read, &heaps, STILL_LIMIT_MS, &pause_ms, err);
+    bool ok = stop_world_run(heaps_read, &heaps, STOP_WORLD_LIMIT_MS, &pause_ms, err);
     stats->own[0] = (struct own_figure){"blocks", heaps.blocks};
     stats->own[1] = (struct own_figure){"requested_bytes", heaps.requested_bytes};
     stats->own[2] = (struct own_figure){"pause_us", (uint64_t)(pause_ms * 1000)};
@@ -31,7 +31,7 @@ static bool survey(const struct heap_scan *scan, const struct maps *maps,
     (void)maps;
     struct heap_stats stats = {0};
     struct heaps heaps = {.stats = &stats};
-    bool ok = still_run(heaps_read, &heaps, STILL_LIMIT_MS, NULL, err);
+    bool ok = stop_world_run(heaps_read, &heaps, STOP_WORLD_LIMIT_MS, NULL, err);
     for (size_t i = 0; ok && i < heaps.spans.count; i++) {
         const struct heap_span *span = &heaps.spans.items[i];
         ok = ARRAY_PUSH(&survey->areas, (struct heap_area){span->range, span->heap}) ||
@@ -52,7 +52,7 @@ static bool survey(const struct heap_scan *scan, const struct maps *maps,
 static bool compact_all(void *context, struct error *err)
 {
     (void)context;
-    if (!still_is_settled()) {
+    if (!stop_world_is_settled()) {
         error_set(err, ERROR_BUSY,
                   "a thread of the process may be in the middle of changing a heap");
         return error_hint(err, "try again in a moment");
@@ -61,19 +61,19 @@ static bool compact_all(void *context, struct error *err)
         DWORD version;
         DWORD flags;
     } request = {1, 0};
-    for (size_t i = 0; still_heap(i) != NULL; i++) {
-        still_check();
+    for (size_t i = 0; stop_world_heap(i) != NULL; i++) {
+        stop_world_check();
         /* It fails for a heap that has no caches to flush. */
-        HeapSetInformation(still_heap(i), (HEAP_INFORMATION_CLASS)HEAP_OPTIMIZE_RESOURCES, &request,
+        HeapSetInformation(stop_world_heap(i), (HEAP_INFORMATION_CLASS)HEAP_OPTIMIZE_RESOURCES, &request,
                            sizeof request);
-        HeapCompact(still_heap(i), 0);
+        HeapCompact(stop_world_heap(i), 0);
     }
     return true;
 }
 
 static bool trim(struct error *err)
 {
-    return still_run(compact_all, NULL, STILL_LIMIT_MS, NULL, err);
+    return stop_world_run(compact_all, NULL, STOP_WORLD_LIMIT_MS, NULL, err);
 }
 
 static void report_span(const struct heap_span *span, const struct heap_visitor *visitor)

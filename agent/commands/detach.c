@@ -1,10 +1,10 @@
-#include "agent/commands/handler.h"
-#include "agent/host/presence.h"
+#include "agent/dispatch/handler.h"
+#include "agent/runtime/keepalive.h"
 
 static bool run(const json_t *params, json_t *result, struct error *err)
 {
     (void)params;
-    if (!presence_ask_to_leave(err)) {
+    if (!keepalive_ask_to_leave(err)) {
         return false;
     }
     json_put_flag(result, "detached", true);

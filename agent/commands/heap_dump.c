@@ -1,69 +1,9 @@
-#include <string.h>
-
-#include "agent/commands/handler.h"
-#include "agent/heap/channel.h"
-#include "agent/heap/dump.h"
-#include "agent/track/sampler.h"
-#include "common/hprof/writer.h"
-#include "protocol/capture.h"
-
-struct counted_sink {
-    struct sink inner;
-    uint64_t bytes;
-};
-
-static bool count_write(void *context, const void *data, size_t size, struct error *err)
-{
-    struct counted_sink *sink = context;
-    sink->bytes += size;
-    return sink->inner.write(sink->inner.context, data, size, err);
-}
-
-static bool count_skip(void *context, uint64_t size, struct error *err)
-{
-    struct counted_sink *sink = context;
-    sink->bytes += size;
-    return sink_zeros(&sink->inner, size, err);
-}
-
-/* What the CLI does with a capture, but without symbols. */
-static bool write_hprof(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
-{
-    struct hprof_writer *writer = hprof_writer_new(sink);
-    struct capture_reader *reader =
-        capture_reader_new(hprof_writer_consumer(writer), (struct namer){0});
-    bool ok = writer != NULL && reader != NULL
-                  ? dump_capture(heap, with_contents, capture_reader_sink(reader), err)
-                  : error_no_memory(err);
-    capture_reader_free(reader);
-    hprof_writer_free(writer);
-    return ok;
-}
+#include "agent/dispatch/handler.h"
+#include "agent/snapshot/channel.h"
 
 static bool run(struct image *image, const json_t *params, json_t *result, struct error *err)
 {
-    struct heap heap;
-    if (!heap_load(&heap, image, err) || !heap_mark(&heap, err)) {
-        return false;
-    }
-    struct counted_sink counted = {.inner = channel_sink()};
-    struct sink sink = {count_write, count_skip, &counted};
-    bool as_hprof = strcmp(json_get_text(params, "format"), "hprof") == 0;
-    if (!(as_hprof ? write_hprof : dump_capture)(&heap, json_get_flag(params, "contents"), sink,
-                                                 err)) {
-        return false;
-    }
-    json_put_figure(result, "blocks", heap.index.blocks);
-    json_put_figure(result, "bytes", heap.index.bytes);
-    json_put_figure(result, "heap_in_use_bytes", heap.totals.in_use_bytes);
-    json_put_figure(result, "cached_bytes", heap.totals.cached_bytes);
-    json_put_figure(result, "file_bytes", counted.bytes);
-    json_put_figure(result, "interval_bytes", heap.interval_bytes);
-    heap_put_coverage(&heap, result);
-    if (sampler_state() != NULL) {
-        handler_put_modules(result, image);
-    }
-    return true;
+    return results_heap_dump(image, params, channel_sink(), result, err);
 }
 
 const struct handler handler_heap_dump = {.run_in_snapshot = run, .walks_heap = true};

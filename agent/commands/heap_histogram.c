@@ -1,19 +1,13 @@
-#include "agent/commands/baseline.h"
-#include "agent/commands/handler.h"
-#include "agent/commands/tally.h"
+#include "agent/dispatch/baseline.h"
+#include "agent/dispatch/handler.h"
+#include "protocol/census.h"
 
 static struct baseline baseline;
 
 static bool run(struct image *image, const json_t *params, json_t *result, struct error *err)
 {
-    struct tally tally;
-    struct census_names names;
-    if (!baseline_check(&baseline, params, "heap_histogram", err) ||
-        !tally_take(&tally, image, false, &names, err)) {
-        return false;
-    }
-    heap_put_coverage(&tally.heap, result);
-    return census_put_types(&tally.census, names, result, err);
+    return baseline_check(&baseline, params, "heap_histogram", err) &&
+           results_heap_histogram(image, params, result, err);
 }
 
 static bool conclude(const json_t *params, json_t *result, struct error *err)

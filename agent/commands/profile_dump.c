@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "agent/commands/handler.h"
-#include "agent/commands/sites.h"
+#include "agent/dispatch/handler.h"
+#include "agent/dispatch/sites.h"
 #include "agent/track/profiler.h"
 #include "common/os/system.h"
 

@@ -1,6 +1,6 @@
-#include "agent/commands/handler.h"
-#include "agent/commands/sites.h"
-#include "agent/host/settings.h"
+#include "agent/dispatch/handler.h"
+#include "agent/dispatch/sites.h"
+#include "agent/runtime/settings.h"
 #include "agent/track/profiler.h"
 
 static bool run(const json_t *params, json_t *result, struct error *err)

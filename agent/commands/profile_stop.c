@@ -1,4 +1,4 @@
-#include "agent/commands/handler.h"
+#include "agent/dispatch/handler.h"
 #include "agent/track/profiler.h"
 
 static bool run(const json_t *params, json_t *result, struct error *err)

@@ -1,5 +1,5 @@
-#include "agent/allocators/allocator.h"
-#include "agent/commands/handler.h"
+#include "common/allocators/allocator.h"
+#include "agent/dispatch/handler.h"
 #include "agent/history/history.h"
 #include "agent/history/reading.h"
 #include "common/os/limit.h"
@@ -44,7 +44,7 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     json_put_figure(result, "heap_reclaimable_bytes", heap.reclaimable_bytes);
     json_put_figure(result, "heap_pinned_bytes", heap.pinned_bytes);
     for (size_t i = 0; allocator_other(i) != NULL; i++) {
-        handler_add_other_allocator(result, allocator_other(i));
+        results_add_other_allocator(result, allocator_other(i));
     }
     put_remarks(result, &heap);
     history_put_counters(result);

@@ -1,12 +1,12 @@
 #include <string.h>
 
-#include "agent/commands/call.h"
-#include "agent/commands/handler.h"
+#include "agent/dispatch/call.h"
+#include "agent/dispatch/handler.h"
 #include "agent/history/history.h"
 #include "agent/history/reading.h"
-#include "agent/host/folder.h"
-#include "agent/host/guest.h"
-#include "agent/host/settings.h"
+#include "agent/runtime/folder.h"
+#include "agent/runtime/guest.h"
+#include "agent/runtime/settings.h"
 #include "agent/track/sampler.h"
 #include "common/os/limit.h"
 

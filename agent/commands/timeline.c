@@ -1,11 +1,11 @@
 #include <string.h>
 
-#include "agent/commands/handler.h"
+#include "agent/dispatch/handler.h"
 #include "agent/history/events.h"
 #include "agent/history/history.h"
 #include "agent/history/program.h"
 #include "agent/history/reading.h"
-#include "agent/host/settings.h"
+#include "agent/runtime/settings.h"
 #include "common/os/limit.h"
 #include "common/os/system.h"
 #include "common/text.h"

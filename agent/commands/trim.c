@@ -1,98 +1,7 @@
-#include "agent/allocators/allocator.h"
-#include "agent/commands/handler.h"
+#include "common/allocators/allocator.h"
+#include "agent/dispatch/handler.h"
 #include "agent/history/reading.h"
 #include "common/os/system.h"
-
-struct prediction {
-    uint64_t reclaimable_bytes;
-    uint64_t free_bytes;
-};
-
-static bool explain_no_prediction(const struct allocator *allocator, const char *note,
-                                  struct error *err)
-{
-    return note != NULL ? error_set(err, ERROR_UNSUPPORTED, "a trim cannot be predicted: %s", note)
-                        : allocator_unsupported(allocator, "predict a trim of", err);
-}
-
-static void put_survey(const struct heap_survey *survey, struct prediction *sums, json_t *result)
-{
-    sums->reclaimable_bytes += survey->reclaimable_bytes;
-    sums->free_bytes += survey->free_bytes;
-    if (survey->swapped_bytes == FIGURE_UNKNOWN) {
-        json_put_note(result, "a trim also releases the free pages that are in swap, which the "
-                              "process may not ask the kernel about");
-    } else {
-        sums->reclaimable_bytes += survey->swapped_bytes;
-    }
-    if (survey->locked_bytes > 0) {
-        json_put_note(result, "another %s of whole free pages is locked in memory",
-                      units_bytes(survey->locked_bytes).text);
-    }
-    if (survey->note != NULL) {
-        json_put_note(result, "%s", survey->note);
-    }
-}
-
-static bool add_surveyed(const struct allocator *allocator, struct prediction *sums, json_t *result,
-                         struct error *err)
-{
-    struct heap_scan scan = {.for_survey = true};
-    struct heap_survey survey = {0};
-    bool ok = allocator_scan(allocator, &scan, UINT64_MAX, err) &&
-              allocator->survey(&scan, NULL, &survey, err) &&
-              (survey.reclaimable_bytes != FIGURE_UNKNOWN ||
-               explain_no_prediction(allocator, survey.note, err));
-    if (ok) {
-        put_survey(&survey, sums, result);
-    }
-    allocator_end_scan(allocator, &scan);
-    ARRAY_FREE(&survey.areas);
-    return ok;
-}
-
-static bool add_prediction(const struct allocator *allocator, struct prediction *sums,
-                           json_t *result, struct error *err)
-{
-    if (allocator->survey != NULL) {
-        return add_surveyed(allocator, sums, result, err);
-    }
-    struct heap_stats stats;
-    bool ok = allocator_read_stats(allocator, &stats, err) &&
-              (stats.reclaimable_bytes != FIGURE_UNKNOWN ||
-               allocator_unsupported(allocator, "predict a trim of", err));
-    if (ok) {
-        sums->reclaimable_bytes += stats.reclaimable_bytes;
-        sums->free_bytes = sums->free_bytes != FIGURE_UNKNOWN && stats.free_bytes != FIGURE_UNKNOWN
-                               ? sums->free_bytes + stats.free_bytes
-                               : FIGURE_UNKNOWN;
-        json_put_note(
-            result,
-            "%s counts free pages that were never written to as well, so a trim may release less",
-            allocator->name);
-    }
-    allocator_free_stats(&stats);
-    return ok;
-}
-
-static bool predict(const struct allocator *allocator, json_t *result, struct error *err)
-{
-    struct prediction sums = {0};
-    if (!add_prediction(allocator, &sums, result, err)) {
-        return false;
-    }
-    for (size_t i = 0; allocator_other(i) != NULL; i++) {
-        struct error failure;
-        if (add_prediction(allocator_other(i), &sums, result, &failure)) {
-            handler_add_other_allocator(result, allocator_other(i));
-        } else {
-            json_put_note(result, "%s", failure.message);
-        }
-    }
-    json_put_figure(result, "reclaimable_bytes", sums.reclaimable_bytes);
-    json_put_figure(result, "free_bytes", sums.free_bytes);
-    return true;
-}
 
 static bool trim_one(const struct allocator *allocator, json_t *result, struct error *err)
 {
@@ -108,7 +17,7 @@ static void trim_others(json_t *result)
     for (size_t i = 0; allocator_other(i) != NULL; i++) {
         struct error failure;
         if (trim_one(allocator_other(i), result, &failure)) {
-            handler_add_other_allocator(result, allocator_other(i));
+            results_add_other_allocator(result, allocator_other(i));
         } else {
             json_put_note(result, "%s", failure.message);
         }
@@ -119,7 +28,7 @@ static bool run(const json_t *params, json_t *result, struct error *err)
 {
     const struct allocator *allocator = allocator_active();
     if (json_get_flag(params, "dry_run")) {
-        return predict(allocator, result, err);
+        return results_dry_run(result, err);
     }
     struct usage before;
     struct usage after;

@@ -2,7 +2,7 @@
 
 #include <sys/auxv.h>
 
-#include "agent/host/peek.h"
+#include "common/heap/peek.h"
 #include "common/text.h"
 
 /* Not /proc/self/exe, which is a script's interpreter or a link's target: redis-server would be

@@ -6,9 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "agent/allocators/allocator.h"
+#include "common/allocators/allocator.h"
 #include "agent/history/samples.h"
-#include "agent/host/usage.h"
+#include "common/os/usage.h"
 
 /* The sums of all the allocators that tell them. */
 struct heap_reading {

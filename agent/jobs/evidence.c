@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "agent/commands/call.h"
+#include "agent/dispatch/call.h"
 #include "agent/history/history.h"
 #include "agent/history/program.h"
 #include "agent/history/reading.h"
-#include "agent/host/memory.h"
-#include "agent/host/settings.h"
-#include "agent/jobs/shelf.h"
+#include "agent/runtime/memory.h"
+#include "agent/runtime/settings.h"
+#include "agent/jobs/evidence_store.h"
 #include "agent/track/sampler.h"
 #include "common/os/limit.h"
 #include "common/os/system.h"
@@ -21,7 +21,7 @@ enum {
 };
 
 struct evidence {
-    struct shelf shelf;
+    struct evidence_store store;
     json_t *summary;
     struct event event;
     size_t next_part;
@@ -70,9 +70,9 @@ static bool write_json(const char *file, const char *kind, json_t *object, struc
     struct buffer text = {0};
     json_append_to(&text, object);
     buffer_append(&text, "\n", 1);
-    bool ok = (!text.failed || error_no_memory(err)) && shelf_create(&running->shelf, file, err) &&
-              shelf_write(&running->shelf, text.data, text.size, err) &&
-              shelf_commit(&running->shelf, err);
+    bool ok = (!text.failed || error_no_memory(err)) && evidence_store_create(&running->store, file, err) &&
+              evidence_store_write(&running->store, text.data, text.size, err) &&
+              evidence_store_commit(&running->store, err);
     buffer_free(&text);
     return ok;
 }
@@ -85,7 +85,7 @@ static bool write_summary(struct error *err)
 static void conclude_part(const char *kind, const char *file, bool ok, const struct error *err)
 {
     if (!ok) {
-        shelf_discard(&running->shelf);
+        evidence_store_discard(&running->store);
         json_put_note(running->summary, "%s was left out: %s", file, err->message);
         settings_log("%s was left out: %s", file, err->message);
     }
@@ -131,20 +131,20 @@ static void finish(const struct error *failure)
 {
     struct event *event = &running->event;
     event->error = failure != NULL ? error_code_name(failure->code) : NULL;
-    event_put_figure(event, "file_bytes", running->shelf.bytes);
+    event_put_figure(event, "file_bytes", running->store.bytes);
     events_add(event);
     call_lock();
     remember(&history.evidence_failure, failure != NULL ? failure->message : NULL);
     if (failure == NULL) {
         history.counters.evidence_written++;
-        remember(&history.last_evidence, running->shelf.path.data);
-        settings_log("wrote evidence to %s", running->shelf.path.data);
+        remember(&history.last_evidence, running->store.path.data);
+        settings_log("wrote evidence to %s", running->store.path.data);
     } else {
         history.counters.evidence_failed++;
         settings_log("cannot write evidence: %s", failure->message);
     }
     call_unlock();
-    shelf_close(&running->shelf);
+    evidence_store_close(&running->store);
     json_decref(running->summary);
     memory_free(running);
     running = NULL;
@@ -156,7 +156,7 @@ static void end_dump(const struct error *cause)
 {
     struct error err = {0};
     json_t *result = running->is_dumping ? call_finish_at_once(&running->call, &err) : NULL;
-    bool ok = cause == NULL && result != NULL && shelf_commit(&running->shelf, &err);
+    bool ok = cause == NULL && result != NULL && evidence_store_commit(&running->store, &err);
     conclude_part("heap", EVIDENCE_HEAP, ok, cause != NULL ? cause : &err);
     if (ok) {
         json_object_del(result, "modules");
@@ -186,7 +186,7 @@ static void begin_dump(void)
     struct error err;
     json_t *params = json_pack("{s:s}", "format", "capture");
     if ((params != NULL || error_no_memory(&err)) && may_risk_snapshot(&err) &&
-        shelf_create(&running->shelf, EVIDENCE_HEAP, &err)) {
+        evidence_store_create(&running->store, EVIDENCE_HEAP, &err)) {
         running->is_dumping = true;
         running->deadline_ns = clock_after_ms(LONGEST_DUMP_MS);
         call_start_for(&running->call, "heap_dump", params, automatic);
@@ -198,12 +198,12 @@ static void begin_dump(void)
 
 static bool write_frame(void *context, const void *data, size_t size, struct error *err)
 {
-    return shelf_write(context, data, size, err);
+    return evidence_store_write(context, data, size, err);
 }
 
 static void step_dump(void)
 {
-    struct sink sink = {.write = write_frame, .context = &running->shelf};
+    struct sink sink = {.write = write_frame, .context = &running->store};
     struct error err;
     enum call_event event = CALL_FRAME;
     if (clock_now_ns() >= running->deadline_ns) {
@@ -261,7 +261,7 @@ void evidence_begin(const struct crossing *crossing)
     running->summary = summarize(crossing, &limit);
     struct error err;
     bool ok =
-        shelf_open(&running->shelf, json_get_text(running->summary, "process"),
+        evidence_store_open(&running->store, json_get_text(running->summary, "process"),
                    crossing->is_retry ? history.last_evidence : NULL, limit.room_bytes, &err) &&
         write_summary(&err);
     event_end_phase(&running->event, "summary", clock_now_ns());

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "agent/host/usage.h"
+#include "common/os/usage.h"
 
 struct crossing {
     uint64_t level_bytes;

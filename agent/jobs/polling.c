@@ -1,5 +1,5 @@
 /* Finishes the readings of the heap that took too long for the client that began them. */
-#include "agent/commands/call.h"
+#include "agent/dispatch/call.h"
 #include "agent/history/reading.h"
 #include "agent/jobs/job.h"
 

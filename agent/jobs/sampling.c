@@ -1,9 +1,9 @@
 /* The option `timeline`. */
-#include "agent/commands/call.h"
+#include "agent/dispatch/call.h"
 #include "agent/history/budget.h"
 #include "agent/history/history.h"
 #include "agent/history/reading.h"
-#include "agent/host/settings.h"
+#include "agent/runtime/settings.h"
 #include "agent/jobs/job.h"
 #include "common/os/system.h"
 

@@ -1,7 +1,7 @@
 /* The option `dump_at`: it watches for a crossing, and looks more often the nearer one is. */
 #include "agent/history/budget.h"
 #include "agent/history/reading.h"
-#include "agent/host/settings.h"
+#include "agent/runtime/settings.h"
 #include "agent/jobs/evidence.h"
 #include "agent/jobs/job.h"
 #include "common/array.h"

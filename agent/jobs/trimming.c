@@ -1,10 +1,10 @@
 /* The option `trim_interval`. */
-#include "agent/commands/call.h"
+#include "agent/dispatch/call.h"
 #include "agent/history/budget.h"
 #include "agent/history/history.h"
 #include "agent/history/reading.h"
-#include "agent/host/memory.h"
-#include "agent/host/settings.h"
+#include "agent/runtime/memory.h"
+#include "agent/runtime/settings.h"
 #include "agent/jobs/job.h"
 #include "common/os/system.h"
 

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "agent/commands/call.h"
-#include "agent/host/guest.h"
-#include "agent/host/memory.h"
-#include "agent/host/presence.h"
-#include "agent/host/settings.h"
+#include "agent/dispatch/call.h"
+#include "agent/runtime/guest.h"
+#include "agent/runtime/memory.h"
+#include "agent/runtime/keepalive.h"
+#include "agent/runtime/settings.h"
 #include "agent/server/eviction.h"
 #include "common/version.h"
 #include "protocol/wire.h"
@@ -217,7 +217,7 @@ static void step_call(struct connection *connection)
         }
         reply(connection, result, &err);
         /* So short a reply has been written at once. */
-        if (presence_take_leave()) {
+        if (keepalive_take_leave()) {
             leave();
         }
     } else if (event == CALL_WAITING || connection->id == NULL) {

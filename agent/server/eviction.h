@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "agent/commands/call.h"
+#include "agent/dispatch/call.h"
 #include "agent/server/connection.h"
 
 struct connection {

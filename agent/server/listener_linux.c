@@ -14,7 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agent/host/settings.h"
+#include "agent/runtime/settings.h"
 #include "agent/server/peer.h"
 #include "common/os/system.h"
 #include "protocol/wire.h"

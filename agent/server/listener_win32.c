@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "agent/host/access_win32.h"
-#include "agent/host/settings.h"
+#include "agent/runtime/access_win32.h"
+#include "agent/runtime/settings.h"
 #include "agent/server/libuv_guards.h"
-#include "agent/server/station.h"
+#include "agent/server/server_thread.h"
 #include "common/memory.h"
 #include "common/os/system.h"
 #include "common/text.h"
@@ -173,7 +173,7 @@ static bool listen_on(uv_pipe_t *server, const char *name, struct error *err)
         error_set(err, ERROR_BUSY, "another program has made the pipe %s", name);
         return error_hint(err, "do not trust what answers there");
     }
-    station_explain(status, name, err);
+    server_thread_explain(status, name, err);
     return error_set(err, err->code, "cannot listen on %s", err->message);
 }
 

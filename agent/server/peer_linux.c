@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/host/sandbox.h"
+#include "agent/runtime/sandbox.h"
 #include "common/os/proc.h"
 
 enum {

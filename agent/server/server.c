@@ -1,13 +1,13 @@
 #include "agent/server/server.h"
 
-#include "agent/commands/custom.h"
-#include "agent/host/guest.h"
-#include "agent/host/presence.h"
-#include "agent/host/settings.h"
+#include "agent/dispatch/custom.h"
+#include "agent/runtime/guest.h"
+#include "agent/runtime/keepalive.h"
+#include "agent/runtime/settings.h"
 #include "agent/jobs/jobs.h"
 #include "agent/server/connection.h"
 #include "agent/server/libuv_guards.h"
-#include "agent/server/station.h"
+#include "agent/server/server_thread.h"
 #include "common/array.h"
 
 enum {
@@ -33,7 +33,7 @@ static void announce(void)
     if (!server.announced) {
         server.announced = true;
         server.has_started = server.listening;
-        station_announce();
+        server_thread_announce();
     }
 }
 
@@ -48,7 +48,7 @@ static void close_handle(uv_handle_t *handle, void *context)
 static void shut_down(void)
 {
     server.listening = false;
-    station_unwatch();
+    server_thread_unwatch();
     connection_close_all();
     jobs_interrupt();
     uv_walk(&server.loop, close_handle, NULL);
@@ -56,7 +56,7 @@ static void shut_down(void)
 
 static void on_wake(void)
 {
-    if (presence_must_leave()) {
+    if (keepalive_must_leave()) {
         shut_down();
     }
 }
@@ -64,10 +64,10 @@ static void on_wake(void)
 /* Only for an attached agent, whose wrappers the host does not call. */
 static void on_idle(uv_timer_t *timer)
 {
-    station_follow_host();
+    server_thread_follow_host();
     uint64_t now_ms = uv_now(timer->loop);
     server.needed_ms =
-        presence_is_held() ? now_ms : max_u64(server.needed_ms, connection_last_use_ms(now_ms));
+        keepalive_is_held() ? now_ms : max_u64(server.needed_ms, connection_last_use_ms(now_ms));
     if (now_ms - server.needed_ms >= server.idle_ms) {
         shut_down();
     }
@@ -75,12 +75,12 @@ static void on_idle(uv_timer_t *timer)
 
 static bool check_libuv(int status)
 {
-    return status == 0 || station_explain(status, "cannot start the agent's loop", &server.failure);
+    return status == 0 || server_thread_explain(status, "cannot start the agent's loop", &server.failure);
 }
 
 static bool open_handles(void)
 {
-    if (!check_libuv(station_watch(&server.loop, on_wake))) {
+    if (!check_libuv(server_thread_watch(&server.loop, on_wake))) {
         return false;
     }
     if (server.idle_ms > 0) {
@@ -112,24 +112,24 @@ static void serve(void)
 
 static void server_main(void)
 {
-    if (station_enter(&server.failure)) {
+    if (server_thread_enter(&server.failure)) {
         while (!libuv_attempt(serve)) {
             error_set(&server.failure, ERROR_NO_MEMORY, "the agent's loop ran out of memory");
             settings_log("%s", server.failure.message);
-            station_abandon(&server.loop);
+            server_thread_abandon(&server.loop);
             connection_abandon_all();
             jobs_interrupt();
             listener_unlink();
-            station_clear();
-            station_rest(server.announced ? RESTART_MS : 0);
-            if (!server.announced || presence_must_leave()) {
+            server_thread_clear();
+            server_thread_rest(server.announced ? RESTART_MS : 0);
+            if (!server.announced || keepalive_must_leave()) {
                 break;
             }
         }
         server.listening = false;
         custom_dismiss_runner();
         listener_unlink();
-        station_clear();
+        server_thread_clear();
     }
     announce();
 }
@@ -138,15 +138,15 @@ bool server_start(uint64_t idle_ms, struct error *warning, struct error *err)
 {
     guest_join(GUEST_SERVER);
     server.idle_ms = idle_ms;
-    presence_dismiss(false);
+    keepalive_dismiss(false);
     server.announced = false;
     server.warning.message[0] = '\0';
     *warning = server.warning;
-    station_expect();
+    server_thread_expect();
     if (!guest_start(GUEST_SERVER, server_main, err)) {
         return false;
     }
-    station_await();
+    server_thread_await();
     *warning = server.warning;
     if (!server.has_started) {
         guest_join(GUEST_SERVER);
@@ -157,11 +157,11 @@ bool server_start(uint64_t idle_ms, struct error *warning, struct error *err)
 
 void server_stop(void)
 {
-    presence_dismiss(true);
-    if (station_wake()) {
+    keepalive_dismiss(true);
+    if (server_thread_wake()) {
         guest_join(GUEST_SERVER);
     }
-    presence_dismiss(false);
+    keepalive_dismiss(false);
 }
 
 bool server_is_listening(void)

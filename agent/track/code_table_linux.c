@@ -7,8 +7,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "agent/host/dynamic.h"
-#include "agent/host/image.h"
+#include "common/heap/dynamic.h"
+#include "common/heap/image.h"
 #include "agent/track/imports.h"
 #include "common/os/proc.h"
 

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "agent/host/lock.h"
-#include "agent/host/still_win32.h"
+#include "agent/runtime/lock.h"
+#include "agent/process/stop_world_win32.h"
 
 enum {
     CAPACITY = 4096,
@@ -119,7 +119,7 @@ bool code_table_fill(struct error *err)
 {
     /* They are recorded afterwards, since a suspended thread may hold the table's lock. */
     entry_list found = {0};
-    bool ok = still_run(collect_all, &found, STILL_LIMIT_MS, NULL, err);
+    bool ok = stop_world_run(collect_all, &found, STOP_WORLD_LIMIT_MS, NULL, err);
     for (size_t i = 0; ok && i < found.count; i++) {
         record(&found.items[i]);
     }

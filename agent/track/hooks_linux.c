@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "agent/host/libc.h"
+#include "agent/runtime/libc.h"
 #include "agent/track/imports.h"
 #include "agent/track/sampler.h"
 #include "common/array.h"

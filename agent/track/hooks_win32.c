@@ -4,8 +4,8 @@
  */
 #include "agent/track/hooks.h"
 
-#include "agent/host/guest.h"
-#include "agent/host/still_win32.h"
+#include "agent/runtime/guest.h"
+#include "agent/process/stop_world_win32.h"
 #include "agent/track/code_table_win32.h"
 #include "agent/track/imports_win32.h"
 #include "agent/track/sampler.h"
@@ -14,7 +14,7 @@
 /* What the system allocates for the agent's calls is not the program's. */
 static void note_block(const void *block, size_t size)
 {
-    sampler_allocated(guest_is(GUEST_SERVER) || still_is_worker() ? NULL : block, size, NULL);
+    sampler_allocated(guest_is(GUEST_SERVER) || stop_world_is_worker() ? NULL : block, size, NULL);
 }
 
 static void *NTAPI hook_allocate(HANDLE heap, ULONG flags, SIZE_T size)

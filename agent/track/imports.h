@@ -8,7 +8,7 @@
 
 #include <link.h>
 
-#include "agent/host/peek.h"
+#include "common/heap/peek.h"
 
 struct definition {
     uint64_t address; /* 0 if no module exports it */

@@ -7,8 +7,8 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "agent/host/dynamic.h"
-#include "agent/host/libunwind_guards.h"
+#include "common/heap/dynamic.h"
+#include "agent/runtime/libunwind_guards.h"
 #include "agent/track/relocation.h"
 #include "common/array.h"
 #include "common/os/system.h"
@@ -61,7 +61,7 @@ static int find_in_module(struct dl_phdr_info *module, size_t size, void *contex
     struct dynamic tables = dynamic_read(module);
     const ElfW(Sym) *symbol = range_holds(tables.extent, (uintptr_t)&fork_lock)
                                   ? NULL
-                                  : dynamic_find(&tables, lookup->name);
+                                  : peek_pointer(dynamic_find(&tables, lookup->name));
     if (symbol == NULL || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) {
         return 0;
     }
@@ -145,15 +145,15 @@ static size_t prefix_of(const char *name)
 static void rewrite_slots(struct rewrite *rewrite, const struct dynamic *tables, uint64_t table,
                           uint64_t bytes)
 {
-    const ElfW(Rela) *first = dynamic_table(tables, table);
+    const ElfW(Rela) *first = peek_pointer(dynamic_table(tables, table));
     for (const ElfW(Rela) *entry = first; first != NULL && entry < first + bytes / sizeof *entry;
          entry++) {
         if (ELF64_R_SYM(entry->r_info) == 0 ||
             !relocation_is_address((uint32_t)ELF64_R_TYPE(entry->r_info))) {
             continue;
         }
-        const char *name = dynamic_name(tables, ELF64_R_SYM(entry->r_info));
-        uint64_t slot = tables->module->dlpi_addr + entry->r_offset;
+        const char *name = peek_pointer(dynamic_name(tables, ELF64_R_SYM(entry->r_info)));
+        uint64_t slot = tables->bias + entry->r_offset;
         size_t count = rewrite->is_listed[prefix_of(name)] ? rewrite->count : 0;
         for (size_t i = 0; i < count; i++) {
             if (strcmp(name, rewrite->list[i].name) == 0 && peek_is_readable(slot)) {
@@ -182,7 +182,7 @@ static int rewrite_exports(struct dl_phdr_info *module, size_t size, void *conte
     (void)size;
     struct rewrite *rewrite = context;
     struct dynamic tables = dynamic_read(module);
-    ElfW(Sym) *symbols = dynamic_table(&tables, tables.values[DT_SYMTAB]);
+    ElfW(Sym) *symbols = peek_pointer(dynamic_table(&tables, tables.values[DT_SYMTAB]));
     rewrite->loads = module->dlpi_adds;
     for (const struct redirection *item = rewrite->list; item < rewrite->list + rewrite->count;
          item++) {
@@ -194,7 +194,7 @@ static int rewrite_exports(struct dl_phdr_info *module, size_t size, void *conte
         /* A name has a symbol for each of its versions, as dlclose() does since glibc 2.34. */
         for (size_t i = chain.start; i < chain.end; i++) {
             if (symbols[i].st_value == values[rewrite->restores] &&
-                strcmp(dynamic_name(&tables, i), item->name) == 0) {
+                strcmp(peek_pointer(dynamic_name(&tables, i)), item->name) == 0) {
                 store(rewrite, module, (uintptr_t)&symbols[i].st_value, values[rewrite->restores],
                       values[!rewrite->restores]);
             }

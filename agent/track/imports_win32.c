@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/host/still_win32.h"
+#include "agent/process/stop_world_win32.h"
 #include "common/array.h"
 #include "common/os/system.h"
 
@@ -135,7 +135,7 @@ bool imports_redirect(const struct redirection *list, size_t count, size_t *refu
 {
     struct change change = {.list = list, .count = count};
     jumps = jumps != 0 ? jumps : make_jumps(list, count);
-    bool ok = still_run(change_all, &change, STILL_LIMIT_MS, NULL, err);
+    bool ok = stop_world_run(change_all, &change, STOP_WORLD_LIMIT_MS, NULL, err);
     *refused = change.refused;
     return ok;
 }
@@ -143,5 +143,5 @@ bool imports_redirect(const struct redirection *list, size_t count, size_t *refu
 bool imports_restore(const struct redirection *list, size_t count, struct error *err)
 {
     struct change change = {.list = list, .count = count, .is_undoing = true};
-    return still_run(change_all, &change, STILL_LIMIT_MS, NULL, err);
+    return stop_world_run(change_all, &change, STOP_WORLD_LIMIT_MS, NULL, err);
 }

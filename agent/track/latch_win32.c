@@ -1,6 +1,6 @@
 #include "agent/track/latch.h"
 
-#include "agent/host/nt_win32.h"
+#include "agent/runtime/nt_win32.h"
 #include "agent/track/forks.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "agent/track/live_set.h"
 
-#include "agent/host/mapper.h"
-#include "agent/host/peek.h"
+#include "agent/runtime/mapper.h"
+#include "common/heap/peek.h"
 #include "common/array.h"
 #include "common/os/system.h"
 
@@ -199,14 +199,14 @@ void live_set_each(void (*visit)(void *context, const struct sample *sample), vo
     }
 }
 
-const struct sample *live_set_find_still(uint64_t address)
+const struct sample *live_set_find_frozen(uint64_t address)
 {
     uint32_t previous = 0;
     uint32_t node = find(*bucket_of(address) & LATCH_VALUE_MASK, address, &previous);
     return node != 0 ? &nodes[node].sample : NULL;
 }
 
-void live_set_each_still(void (*visit)(void *context, const struct sample *sample), void *context)
+void live_set_each_frozen(void (*visit)(void *context, const struct sample *sample), void *context)
 {
     for (uint64_t i = 0; i <= bucket_mask; i++) {
         for (uint32_t node = buckets[i] & LATCH_VALUE_MASK; node != 0; node = next_of(node)) {

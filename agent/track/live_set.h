@@ -51,5 +51,5 @@ bool live_set_remove(uint64_t address, struct sample *removed, unsigned stripe);
 /* `visit` runs under a latch, and must be short. */
 void live_set_each(void (*visit)(void *context, const struct sample *sample), void *context);
 /* For a snapshot: these take no latch, which a stopped thread may hold. */
-const struct sample *live_set_find_still(uint64_t address);
-void live_set_each_still(void (*visit)(void *context, const struct sample *sample), void *context);
+const struct sample *live_set_find_frozen(uint64_t address);
+void live_set_each_frozen(void (*visit)(void *context, const struct sample *sample), void *context);

@@ -1,6 +1,6 @@
 #include "agent/track/profiler.h"
 
-#include "agent/host/presence.h"
+#include "agent/runtime/keepalive.h"
 #include "agent/track/forks.h"
 #include "agent/track/poisson.h"
 #include "common/array.h"
@@ -32,7 +32,7 @@ static void forget_baseline(void)
 static void after_fork_in_child(void)
 {
     if (sampler_state() != NULL && !is_inherited) {
-        presence_release();
+        keepalive_release();
     }
     sampler_after_fork(is_inherited);
 }
@@ -58,14 +58,14 @@ bool profiler_start(struct sampler_options options, bool inherited, struct error
     }
     is_inherited = inherited;
     is_hooked = true;
-    presence_hold("end the profile first, with profile_stop");
+    keepalive_hold("end the profile first, with profile_stop");
     /* Recording begins only when every free() is seen, or a block could stay live for ever. */
     if (hooks_install(&gaps, err)) {
         sampler_begin();
         return true;
     }
     struct error later;
-    presence_release();
+    keepalive_release();
     profiler_stop(&later);
     return false;
 }
@@ -79,7 +79,7 @@ bool profiler_stop(struct error *err)
         return false;
     }
     if (sampler_state() != NULL) {
-        presence_release();
+        keepalive_release();
     }
     forget_baseline();
     is_hooked = !sampler_close(err);

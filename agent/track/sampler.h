@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "agent/host/peek.h"
+#include "common/heap/peek.h"
 #include "agent/track/map_set.h"
 #include "agent/track/stack_table.h"
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "agent/host/peek.h"
+#include "common/heap/peek.h"
 #include "agent/track/stack_table.h"
 
 /* With `by_frame_pointers`, the unwind tables are not followed. */

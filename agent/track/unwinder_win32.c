@@ -6,7 +6,7 @@
  */
 #include "agent/track/unwinder.h"
 
-#include "agent/host/nt_win32.h"
+#include "agent/runtime/nt_win32.h"
 #include "agent/track/code_table_win32.h"
 
 enum {

@@ -6,6 +6,7 @@
 #include "cli/client/channel.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "cli/client/worker.h"
 
 enum {
     MAX_ANCESTORS = 256
@@ -189,6 +190,9 @@ void sessions_free(session_list *sessions)
 {
     for (size_t i = 0; i < sessions->count; i++) {
         session_disconnect(&sessions->items[i]);
+        if (sessions->items[i].local != NULL) {
+            worker_free_target(sessions->items[i].local);
+        }
     }
     ARRAY_FREE(sessions);
 }
@@ -196,6 +200,10 @@ void sessions_free(session_list *sessions)
 static bool open_endpoint(struct session *session, struct endpoint_cache *cache, bool *absent,
                           struct error *err)
 {
+    if (session->local != NULL) {
+        session->worker = worker_start(session->local, &session->client.endpoint, err);
+        return session->worker != 0;
+    }
     if (session->path != NULL) {
         return endpoint_open_path(session->path, &session->client.endpoint, err);
     }
@@ -265,6 +273,10 @@ bool session_connect(struct session *session, uint64_t deadline_ns, bool *absent
 void session_disconnect(struct session *session)
 {
     client_close(&session->client);
+    if (session->worker != 0) {
+        worker_stop(session->worker);
+        session->worker = 0;
+    }
     json_decref(session->hello);
     session->hello = NULL;
 }

@@ -9,12 +9,16 @@ struct skipped {
     pid_t first_pids[5];
 };
 
+struct source_target;
+
 struct session {
     struct process process; /* pid 0 behind a socket's path in a pid namespace that we do not see */
     const char *path;       /* NULL unless the target was a socket's path */
     bool may_attach;
     bool has_failed;        /* a command, which ends the script for this process */
     struct skipped skipped; /* the same in all sessions of a target */
+    struct source_target *local; /* if not NULL, it is read in place of an agent; the session owns it */
+    pid_t worker;
     struct client client;
     json_t *hello; /* NULL while not connected */
 };

@@ -124,3 +124,6 @@ static inline bool heap_block_has_contents(const struct heap_block *block)
 {
     return block->size <= HEAP_SMALL_BYTES || (block->type == 0 && block->pointer_count == 0);
 }
+
+/* Starts the note of a heap whose blocks are not all listed. */
+#define COVERAGE_NOTE "coverage is "

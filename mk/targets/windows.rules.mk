@@ -8,7 +8,7 @@ $(DEPS)/lib/libuv.a: .EXTRA_PREREQS := mk/targets/windows.rules.mk
 
 # In a hook, what must be kept is the thread's last error. The C runtime's errno would allocate.
 $(BUILD)/obj/agent/agent/track/sampler.o: AGENT_FLAGS := -D_CRT_ERRNO_DEFINED \
-    -include agent/host/runtime_win32.h -D'errno=(*runtime_last_error())' $(AGENT_FLAGS)
+    -include agent/runtime/runtime_win32.h -D'errno=(*runtime_last_error())' $(AGENT_FLAGS)
 
 # libuv imports these libraries for parts that the agent never runs, and user32.dll for one changes
 # the process that loads it. Each such import is pointed at libuv_abort().
@@ -24,7 +24,7 @@ $(BUILD)/hpcmd.def: agent/hpcmd.h agent/lifecycle.h
 	$(Q)mkdir -p $(@D)
 	$(Q){ echo EXPORTS; sed -n 's/^HPCMD_API .*\(hpcmd_[a-z_]*\)(.*/\1/p' $^; } >$@
 
-# The first line lands in agent/host/runtime_win32.c, the others in agent/server/libuv_guards_win32.c.
+# The first line lands in agent/runtime/runtime_win32.c, the others in agent/server/libuv_guards_win32.c.
 WRAPPED := malloc calloc realloc free __imp_InitializeCriticalSection \
     uv__winapi_init uv__winsock_init uv__fs_init uv__signals_init uv__console_init \
     uv__init_detect_system_wakeup uv_fatal_error

@@ -246,7 +246,7 @@ START_TEST(the_library_exports_its_api_and_wrappers_and_needs_only_libc)
             " | awk '$1 == \"NEEDED\" && $2 !~ /^(ld-linux|libdl.so|libpthread.so)/ { print $2 }'")
             .out;
     ck_assert_str_eq(needed, "libc.so.6\n");
-    /* agent/host/old_calls_glibc.c is the place for a function that is younger. */
+    /* agent/runtime/old_calls_glibc.c is the place for a function that is younger. */
     ck_assert_str_eq(
         shell("nm -D -j " AGENT " | grep @GLIBC_2 | sort -t@ -k2V | sed -n '$s/.*@//p'").out,
         "GLIBC_2.17\n");

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/allocators/glibc/glibc.h"
-#include "agent/heap/index.h"
-#include "agent/host/ended.h"
+#include "agent/allocators/glibc/live.h"
+#include "common/heap/index.h"
+#include "common/heap/dead_threads.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -76,8 +76,8 @@ static void hide_other_mappings(void)
 }
 
 /* Takes the place of the real one, whose search leaves the heap and would end in ASan's memory. */
-void ended_each(const struct image *image,
-                void (*visit)(void *context, const struct ended_thread *thread), void *context)
+void dead_threads_each(const struct image *image,
+                void (*visit)(void *context, const struct dead_thread *thread), void *context)
 {
     (void)image;
     (void)visit;

@@ -5,9 +5,10 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "agent/allocators/jemalloc/walk.h"
-#include "agent/heap/index.h"
+#include "common/allocators/jemalloc/walk.h"
+#include "common/heap/index.h"
 #include "tests/fuzz/support/fuzz.h"
+#include "agent/allocators/jemalloc/control.h"
 
 enum {
     BLOCKS = 96,
@@ -80,7 +81,7 @@ static bool walk(struct block_index *index)
     struct error err;
     struct walk_totals totals = {0};
     struct heap_visitor visitor = index_visitor(index);
-    bool ok = jemalloc_walk(&image, &visitor, &totals, &err) && index_seal(index, &err);
+    bool ok = jemalloc_walk_prepared(&image, &visitor, &totals, &err) && index_seal(index, &err);
     CLAIM(ok || err.code == ERROR_UNSUPPORTED);
     CLAIM(!ok || index->bytes <= totals.in_use_bytes);
     for (size_t i = 0; ok && i < BLOCKS; i++) {

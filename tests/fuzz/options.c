@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/host/settings.h"
+#include "agent/runtime/settings.h"
 #include "cli/arguments.h"
 #include "common/text.h"
 #include "tests/fuzz/support/fuzz.h"

@@ -14,7 +14,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "agent/heap/contexts.h"
+#include "common/heap/contexts.h"
 #include "tests/hosts/ledger.h"
 
 enum {

@@ -7,7 +7,8 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 
-#include "agent/allocators/glibc/scan.h"
+#include "common/allocators/glibc/scan.h"
+#include "agent/allocators/glibc/live.h"
 
 #pragma weak malloc_info
 #pragma weak malloc_trim
@@ -42,22 +43,6 @@ static bool glibc_is_active(void)
     /* A tracer's malloc() hands on to glibc's, and then the stream came from an arena. */
     struct error ignored;
     return glibc_layout(&ignored) != NULL || glibc_holds_code((uintptr_t)malloc);
-}
-
-static bool glibc_read_stats(struct heap_stats *stats, struct error *err)
-{
-    struct heap_scan handle = {0};
-    bool ok = glibc_scan(&handle, UINT64_MAX, err);
-    if (ok) {
-        struct glibc_scan *scan = handle.state;
-        *stats = scan->stats;
-        scan->stats = (struct heap_stats){0};
-        stats->in_use_bytes = handle.in_use_bytes;
-        stats->system_bytes = handle.in_use_bytes + handle.free_bytes;
-        stats->reclaimable_bytes = stats->pinned_bytes = FIGURE_UNKNOWN;
-    }
-    glibc_end_scan(&handle);
-    return ok;
 }
 
 /* Goes before a call into glibc. A layout that we do not know cannot be checked. */

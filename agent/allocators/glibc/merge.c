@@ -4,7 +4,8 @@
  */
 #include <stdatomic.h>
 
-#include "agent/allocators/glibc/bins.h"
+#include "common/allocators/glibc/bins.h"
+#include "agent/allocators/glibc/live.h"
 
 enum {
     /* A large bin links the first chunk of each size to those of the next sizes. */

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "agent/host/guest.h"
+#include "agent/runtime/guest.h"
 
 uint64_t control_get(const struct jemalloc *copy, size_t size, const char *format, ...)
 {

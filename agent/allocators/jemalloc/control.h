@@ -1,7 +1,7 @@
 /* Asking one copy of jemalloc through mallctl(). These calls take its locks. */
 #pragma once
 
-#include "agent/allocators/allocator.h"
+#include "common/allocators/allocator.h"
 
 typedef int control_fn(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
 typedef void print_fn(void (*write)(void *, const char *), void *context, const char *options);
@@ -29,6 +29,11 @@ uint64_t control_get(const struct jemalloc *copy, size_t size, const char *forma
 void control_enter(const struct jemalloc *copy);
 /* Enters. Without this, the statistics and the list of arenas are those of the last time. */
 bool control_refresh(const struct jemalloc *copy, struct error *err);
+
+/* In the host. If it cannot learn what the walk needs, the walk fails and says why. */
+void jemalloc_prepare_walk(const struct jemalloc *copy);
+bool jemalloc_walk_prepared(struct image *image, const struct heap_visitor *visitor,
+                            struct walk_totals *totals, struct error *err);
 
 static inline uint64_t or_zero(uint64_t figure)
 {

@@ -1,7 +1,8 @@
 /* jemalloc, through mallctl(). A process may have several copies, each under its own prefix. */
 #include <stdio.h>
 
-#include "agent/allocators/jemalloc/walk.h"
+#include "agent/allocators/choice.h"
+#include "agent/allocators/jemalloc/control.h"
 #include "common/os/proc.h"
 
 static bool is_in_same_file(uint64_t one, uint64_t other)
@@ -209,7 +210,7 @@ static const char *version(const struct jemalloc *copy)
                                     .write_report = table##_write_report,                          \
                                     .trim = table##_trim,                                          \
                                     .prepare_walk = table##_prepare_walk,                          \
-                                    .walk = jemalloc_walk}
+                                    .walk = jemalloc_walk_prepared}
 
 DEFINE_COPY(allocator_jemalloc, "");
 DEFINE_COPY(allocator_jemalloc_je, "je_");

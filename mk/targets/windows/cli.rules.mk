@@ -1,7 +1,7 @@
 CLI_FLAGS += -isystem $(DEPS)/include
 # On Windows the agent's flags suit the CLI too, so common/ and protocol/ are compiled once.
 CLI_OBJECTS := $(filter $(BUILD)/obj/cli/cli/%,$(CLI_OBJECTS)) \
-    $(SHARED_SOURCES:%.c=$(BUILD)/obj/agent/%.o)
+    $(BASIC_SOURCES:%.c=$(BUILD)/obj/agent/%.o)
 $(CLI_OBJECTS): | $(DEPS)/lib/libjansson.a
 
 # -static leaves only the system's libraries to be found. The demangler is in libsupc++.

@@ -1,0 +1,97 @@
+/* Asks jemalloc for what its walker must know. */
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "agent/allocators/jemalloc/control.h"
+#include "common/allocators/jemalloc/walk.h"
+
+enum {
+    ASK_TIMEOUT_S = 2
+};
+
+/* Only the copy that serves malloc() is walked. */
+static const struct jemalloc *walked;
+static struct facts facts;
+static sigjmp_buf escape;
+
+static void give_up(int signal)
+{
+    (void)signal;
+    siglongjmp(escape, 1);
+}
+
+static bool ask_totals(struct walk_totals *totals)
+{
+    sigset_t timer;
+    sigemptyset(&timer);
+    sigaddset(&timer, SIGALRM);
+    if (sigsetjmp(escape, 1) != 0) {
+        return false;
+    }
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
+    sigprocmask(SIG_UNBLOCK, &timer, NULL);
+    alarm(ASK_TIMEOUT_S);
+    bool ok = walked->control("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0;
+    totals->in_use_bytes = GET_SIZE(walked, "stats.allocated");
+    totals->cached_bytes = GET_SIZE(walked, "stats.arenas.%d.tcache_bytes", ALL_ARENAS);
+    alarm(0);
+    sigprocmask(SIG_BLOCK, &timer, NULL);
+    return ok;
+}
+
+static bool read_classes(const struct jemalloc *copy)
+{
+    uint64_t small = GET_COUNT(copy, "arenas.nbins");
+    uint64_t large = GET_COUNT(copy, "arenas.nlextents");
+    uint64_t cached = GET_COUNT(copy, "arenas.nhbins");
+    if (small >= MAX_CLASSES || large >= MAX_CLASSES - small || cached - 1 >= small + large) {
+        return false;
+    }
+    facts.small_classes = (unsigned)small;
+    facts.classes = (unsigned)(small + large);
+    facts.cached_classes = (unsigned)cached;
+    bool known = true;
+    for (unsigned i = 0; i < small; i++) {
+        facts.class[i].size = GET_SIZE(copy, "arenas.bin.%u.size", i);
+        facts.class[i].slab_bytes = GET_SIZE(copy, "arenas.bin.%u.slab_size", i);
+        facts.class[i].slab_blocks = GET_COUNT(copy, "arenas.bin.%u.nregs", i);
+        known = known && facts.class[i].size % WORD == 0 &&
+                facts.class[i].size * facts.class[i].slab_blocks == facts.class[i].slab_bytes;
+    }
+    for (unsigned i = 0; i < large; i++) {
+        facts.class[small + i].size = GET_SIZE(copy, "arenas.lextent.%u.size", i);
+    }
+    return known;
+}
+
+void jemalloc_prepare_walk(const struct jemalloc *copy)
+{
+    control_enter(copy);
+    walked = copy;
+    facts.code = (uintptr_t)copy->control;
+    facts.ask_totals = ask_totals;
+    facts.counters.count = 0;
+    facts.page_bytes = GET_SIZE(copy, "arenas.page");
+    uint64_t state = GET_POINTER(copy, "thread.allocatedp");
+    facts.state_offset = state - (uintptr_t)pthread_self();
+    bool ok = state != FIGURE_UNKNOWN && facts.page_bytes != FIGURE_UNKNOWN && read_classes(copy);
+    /* The names of arenas are those of the last refresh. */
+    struct error ignored;
+    uint64_t arenas = ok && control_refresh(copy, &ignored) ? GET_COUNT(copy, "arenas.narenas") : 0;
+    facts.has_caches = or_zero(GET_SIZE(copy, "stats.arenas.%d.tcache_bytes", ALL_ARENAS)) > 0;
+    for (unsigned i = 0; i < or_zero(arenas); i++) {
+        uint64_t counter = GET_POINTER(copy, "experimental.arenas.%u.pactivep", i);
+        if (counter != FIGURE_UNKNOWN && !ARRAY_PUSH(&facts.counters, counter)) {
+            facts.counters.count = 0;
+            return;
+        }
+    }
+}
+
+bool jemalloc_walk_prepared(struct image *image, const struct heap_visitor *visitor,
+                            struct walk_totals *totals, struct error *err)
+{
+    return jemalloc_walk(&facts, image, visitor, totals, err);
+}

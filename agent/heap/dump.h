@@ -1,7 +1,0 @@
-/* Sends a marked heap as a capture. */
-#pragma once
-
-#include "agent/heap/heap.h"
-#include "common/sink.h"
-
-bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struct error *err);

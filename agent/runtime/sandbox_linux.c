@@ -1,0 +1,82 @@
+#include "agent/runtime/sandbox.h"
+
+#include <linux/capability.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/runtime/libc.h"
+#include "common/os/proc.h"
+
+static _Atomic unsigned forbidden;
+
+void sandbox_probe(void)
+{
+    forbidden = prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0 ? seccomp_probe() : 0;
+}
+
+void sandbox_forbid(unsigned deadly)
+{
+    forbidden |= deadly;
+}
+
+/* Not by prctl(), since nobody has judged that call. True in doubt. */
+static bool has_filter(void)
+{
+    struct buffer status = {0};
+    bool has = !proc_read(&status, PROC_SELF "/status") || proc_number(status.data, "Seccomp") != 0;
+    buffer_free(&status);
+    return has;
+}
+
+void sandbox_assume(unsigned deadly, unsigned judged)
+{
+    unsigned unjudged = seccomp_known_uses() & ~judged;
+    forbidden = unjudged != 0 && has_filter() ? deadly | unjudged : deadly;
+}
+
+bool sandbox_allows(enum call_use use)
+{
+    /* A filter that could not be judged at all is recorded as USE_AGENT alone, and the host can
+     * still run commands on a thread of its own. */
+    unsigned uses = USE_AGENT | use;
+    uses |= use == USE_AGENT && libc_makes_old_calls() ? USE_OLD_CALLS : 0;
+    return (forbidden & uses) == 0;
+}
+
+struct capabilities {
+    struct __user_cap_data_struct words[_LINUX_CAPABILITY_U32S_3];
+};
+
+static bool transfer(long call, pid_t tid, struct capabilities *sets)
+{
+    return syscall(call, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, tid},
+                   sets->words) == 0;
+}
+
+void sandbox_follow_capabilities(void)
+{
+    struct capabilities ours = {0};
+    struct capabilities kept = {0};
+    if (!transfer(SYS_capget, 0, &ours) || !transfer(SYS_capget, getpid(), &kept)) {
+        return;
+    }
+    /* What is only lowered for a while is not given up, and a later setuid() may need it. */
+    for (size_t i = 0; i < _LINUX_CAPABILITY_U32S_3; i++) {
+        kept.words[i].permitted &= ours.words[i].permitted;
+        kept.words[i].effective = ours.words[i].effective & kept.words[i].permitted;
+        kept.words[i].inheritable &= ours.words[i].inheritable;
+    }
+    if (memcmp(&ours, &kept, sizeof ours) != 0) {
+        transfer(SYS_capset, 0, &kept);
+    }
+}
+
+bool sandbox_has_capabilities(void)
+{
+    struct capabilities ours = {0};
+    return !transfer(SYS_capget, 0, &ours) || ours.words[0].permitted != 0 ||
+           ours.words[1].permitted != 0;
+}

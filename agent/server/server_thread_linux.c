@@ -1,0 +1,90 @@
+#include "agent/server/server_thread.h"
+
+#include <semaphore.h>
+
+#include "agent/runtime/guest.h"
+#include "agent/runtime/sandbox.h"
+
+static uv_poll_t wake;
+static void (*wake_handler)(void);
+static sem_t started;
+
+bool server_thread_enter(struct error *err)
+{
+    guest_block_wake();
+    if (!guest_leave_descriptors(err)) {
+        return false;
+    }
+    guest_leave_real_time();
+    return true;
+}
+
+/* The kernel knows nothing of the handles. */
+void server_thread_abandon(uv_loop_t *loop)
+{
+    (void)loop;
+}
+
+void server_thread_clear(void)
+{
+    guest_close_all_but(-1);
+}
+
+void server_thread_follow_host(void)
+{
+    sandbox_follow_capabilities();
+}
+
+bool server_thread_explain(int status, const char *what, struct error *err)
+{
+    errno = -status;
+    return error_errno(err, ERROR_FAILED, "%s", what);
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    (void)poll;
+    (void)status;
+    (void)events;
+    guest_take_wake(0);
+    wake_handler();
+}
+
+int server_thread_watch(uv_loop_t *loop, void (*on_wake)(void))
+{
+    wake_handler = on_wake;
+    int fd = guest_open_wake();
+    int status = fd >= 0 ? uv_poll_init(loop, &wake, fd) : -errno;
+    return status == 0 ? uv_poll_start(&wake, UV_READABLE, on_readable) : status;
+}
+
+/* A signal needs no handle to be sent. */
+void server_thread_unwatch(void)
+{
+}
+
+void server_thread_rest(uint64_t timeout_ms)
+{
+    guest_take_wake(timeout_ms);
+}
+
+bool server_thread_wake(void)
+{
+    return guest_wake(GUEST_SERVER);
+}
+
+void server_thread_expect(void)
+{
+    sem_init(&started, 0, 0);
+}
+
+void server_thread_await(void)
+{
+    while (sem_wait(&started) != 0) {
+    }
+}
+
+void server_thread_announce(void)
+{
+    sem_post(&started);
+}

@@ -1,0 +1,103 @@
+#include "agent/snapshot/load.h"
+
+#include <string.h>
+
+#include "agent/runtime/guest.h"
+#include "agent/snapshot/origins.h"
+#include "agent/snapshot/tracked.h"
+#include "agent/snapshot/unforked.h"
+#include "agent/track/sampler.h"
+#include "common/heap/heap.h"
+
+bool heap_prepare(struct error *err)
+{
+    const struct allocator *allocator = allocator_active();
+    if (allocator->prepare_walk != NULL) {
+        allocator->prepare_walk();
+    }
+    if (allocator->walk == NULL && !tracked_exists(err)) {
+        return false;
+    }
+    if (allocator->walk == NULL || (allocator->prepare_walk != NULL && sampler_state() != NULL)) {
+        tracked_prepare();
+    }
+    return true;
+}
+
+/* `err` comes with the reason why the walk failed, which goes into a note or into the error. */
+static bool fall_back(struct image *image, struct error *err)
+{
+    struct error cause = *err;
+    if (tracked_exists(err)) {
+        image_note(image, "%s's heap cannot be walked: %s", allocator_active()->name,
+                   cause.message);
+        return true;
+    }
+    struct error lack = *err;
+    error_set(err, ERROR_UNSUPPORTED, "%s; its heap cannot be walked: %s", lack.message,
+              cause.message);
+    return error_hint(err, "%s", lack.hint);
+}
+
+static bool list_blocks(struct heap *heap, struct error *err)
+{
+    const struct allocator *allocator = allocator_active();
+    struct heap_visitor visitor = index_visitor(&heap->index);
+    if (allocator->walk != NULL) {
+        heap->is_complete = allocator->walk(heap->image, &visitor, &heap->totals, err);
+        if (heap->is_complete || allocator->prepare_walk == NULL ||
+            err->code != ERROR_UNSUPPORTED) {
+            return heap->is_complete;
+        }
+        if (!fall_back(heap->image, err)) {
+            return false;
+        }
+    }
+    return tracked_walk(heap->image, &visitor, &heap->tracked, &heap->totals, err);
+}
+
+/* For an allocator that the agent can call, though no module's symbols showed it. */
+static void add_other(struct coverage *coverage, const char *allocator)
+{
+    bool is_known = strcmp(coverage->listed.allocator, allocator) == 0;
+    for (size_t i = 0; i < coverage->unlisted_count; i++) {
+        is_known = is_known || strcmp(coverage->unlisted[i].allocator, allocator) == 0;
+    }
+    if (!is_known && coverage->unlisted_count < MAX_UNLISTED_HEAPS) {
+        coverage->unlisted[coverage->unlisted_count++] = (struct heap_name){allocator, NULL};
+    }
+}
+
+static void describe_sample(struct heap *heap)
+{
+    heap->sampling = tracked_coverage();
+    tracked_note(heap->image, heap->index.blocks, heap->index.bytes);
+    if (!tracked_percent(heap->index.bytes, &heap->listed_percent)) {
+        heap->listed_percent = -1;
+        if (heap->index.bytes > heap->totals.in_use_bytes) {
+            heap->totals.in_use_bytes = FIGURE_UNKNOWN;
+        }
+    }
+}
+
+bool heap_load(struct heap *heap, struct image *image, struct error *err)
+{
+    image->origins = origins_get();
+    for (enum guest_role role = 0; role < GUEST_ROLES; role++) {
+        if (guest_pointer(role) != 0 && !ARRAY_PUSH(&image->agent_threads, guest_pointer(role))) {
+            return error_no_memory(err);
+        }
+    }
+    heap_open(heap, image, allocator_active()->name);
+    if (!list_blocks(heap, err) || !heap_find_roots(heap, err)) {
+        return false;
+    }
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        add_other(&heap->coverage, allocator_other(i)->name);
+    }
+    if (!heap->is_complete) {
+        describe_sample(heap);
+    }
+    heap_note_unlisted(heap);
+    return unforked_add_root(image, &heap->index, &heap->roots, err);
+}

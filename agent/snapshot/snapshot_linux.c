@@ -1,0 +1,407 @@
+#include "agent/snapshot/snapshot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/snapshot/faults.h"
+#include "agent/snapshot/restore.h"
+#include "agent/snapshot/shared_memory.h"
+#include "agent/snapshot/wiped.h"
+#include "agent/runtime/guest.h"
+#include "agent/process/stop_world.h"
+#include "agent/runtime/memory.h"
+#include "agent/runtime/sandbox.h"
+#include "common/os/limit.h"
+#include "common/os/proc.h"
+#include "common/os/system.h"
+
+enum {
+    STACK_BYTES = 512 * 1024,
+    PIPE_BYTES = 1024 * 1024,
+    ATTEMPTS = 5,
+    WATCHDOG_S = 30,
+    LEAST_COPY_LIMIT_S = 2,
+    /* A few pages that are locked for the secrets in them do not make a process a locked one. */
+    MOST_LOCKED_BYTES = 1024 * 1024
+};
+
+struct launch {
+    snapshot_work *work;
+    void *context;
+    struct host_threads threads;
+    struct maps smaps; /* the host's, from just before the pause */
+    struct wiped wiped;
+    struct shared_memory shared;
+    unsigned copy_limit_s;
+    bool may_trace;
+    pid_t host;
+    char *stacks; /* the helper's, and above it the child's */
+    int pipe[2];
+    uint64_t mapped_bytes;
+    pid_t child;
+    int clone_errno;
+};
+
+static uint64_t read_status(const char *key)
+{
+    struct buffer status = {0};
+    uint64_t bytes =
+        proc_read(&status, PROC_SELF "/status") ? proc_number(status.data, key) : FIGURE_UNKNOWN;
+    buffer_free(&status);
+    return bytes;
+}
+
+static void note_gaps(struct image *image, const struct launch *launch, uint64_t mapped_bytes)
+{
+    size_t unread = 0;
+    bool all_held = true;
+    for (size_t i = 0; i < launch->threads.list.count; i++) {
+        const struct host_thread *thread = &launch->threads.list.items[i];
+        unread +=
+            !thread->is_agent && !thread->is_gone && thread->position != POSITION_EXACT ? 1 : 0;
+        all_held = all_held &&
+                   (thread->is_gone || thread->is_agent || thread->position != POSITION_UNKNOWN);
+    }
+    if (unread > 0) {
+        image_note(image,
+                   "the registers of %zu thread%s were not read (ptrace is not allowed, or a stop "
+                   "could have changed the result of a call); a block that only they hold appears "
+                   "leaked",
+                   unread, unread == 1 ? "" : "s");
+    }
+    if (all_held && launch->mapped_bytes != FIGURE_UNKNOWN && launch->mapped_bytes > mapped_bytes) {
+        image_note(image,
+                   "%s that the program marked MADV_DONTFORK is not in the snapshot; unless it is "
+                   "read from the process, a block that only it holds appears leaked",
+                   units_bytes(launch->mapped_bytes - mapped_bytes).text);
+    }
+}
+
+static uint64_t count_unforked_bytes(const struct maps *smaps)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < smaps->list.count; i++) {
+        const struct mapping *mapping = &smaps->list.items[i];
+        bytes += mapping->is_unforked ? mapping->anonymous_bytes : 0;
+    }
+    return bytes;
+}
+
+static int child_main(void *context)
+{
+    const struct launch *launch = context;
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    if (getppid() != launch->host) {
+        _exit(1);
+    }
+    guest_close_all_but(launch->pipe[1]);
+    uint64_t mapped_bytes = read_status("VmSize");
+    prctl(PR_SET_NAME, "hpcmd-snapshot", 0, 0, 0);
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        system_write_all(fd, "1000", 4);
+        close(fd);
+    }
+    faults_survive();
+    channel_open(launch->pipe[1]);
+
+    struct image image = {.missing_anonymous_bytes = count_unforked_bytes(&launch->smaps),
+ .program_headers = getauxval(AT_PHDR)};
+    struct error err;
+    note_gaps(&image, launch, mapped_bytes);
+    if (!wiped_put_back(&launch->wiped, &image, &err) ||
+        !shared_memory_expose(&launch->shared, &launch->smaps, &image, &err) ||
+        !image_read(&image, &launch->threads, &err) ||
+        !launch->work(&image, launch->context, &err)) {
+        channel_send(FRAME_FAILURE, 0, &err, sizeof err);
+    }
+    _exit(0);
+}
+
+/* Runs on the calling thread's TLS and under its locks, while that thread waits. */
+static int helper_main(void *context)
+{
+    struct launch *launch = context;
+    /* Should the copy wait for a thread that we hold, the helper's death lets them all go. */
+    sigset_t watchdog;
+    sigemptyset(&watchdog);
+    sigaddset(&watchdog, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    sigprocmask(SIG_UNBLOCK, &watchdog, NULL);
+    alarm(WATCHDOG_S);
+
+    stop_world_begin(&launch->threads, launch->may_trace);
+    alarm(launch->copy_limit_s);
+    wiped_copy(&launch->wiped);
+    launch->mapped_bytes = read_status("VmSize");
+    /* Not fork(): no fork handler runs, and with no exit signal the host's wait() sees nothing. */
+    launch->child = clone(child_main, launch->stacks + 2 * (size_t)STACK_BYTES,
+                          CLONE_PARENT | CLONE_UNTRACED, launch);
+    launch->clone_errno = errno;
+    alarm(WATCHDOG_S);
+    stop_world_end(&launch->threads);
+    return 0;
+}
+
+static int reap(pid_t pid)
+{
+    int status = 0;
+    while (waitpid(pid, &status, __WALL) < 0 && errno == EINTR) {
+    }
+    return status;
+}
+
+static bool run_helper(struct launch *launch, struct error *err)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    memory_lock();
+    launch->child = -1;
+    launch->clone_errno = ETIMEDOUT;
+    pid_t helper = clone(helper_main, launch->stacks + STACK_BYTES,
+                         CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_VFORK | CLONE_UNTRACED, launch);
+    int cause = helper < 0 ? errno : launch->clone_errno;
+    memory_unlock();
+    if (helper > 0) {
+        reap(helper);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = cause;
+    if (launch->child < 0 && cause == ETIMEDOUT) {
+        error_set(err, ERROR_BUSY,
+                  "the snapshot was given up, because the kernel had not copied the process after "
+                  "%u s",
+                  launch->copy_limit_s);
+        return error_hint(err, "a thread may be waiting for a disk while it holds the memory map, "
+                               "or a userfaultfd may be waiting for the fork; try again later");
+    }
+    if (launch->child < 0) {
+        error_errno(err, ERROR_FAILED, "cannot take a snapshot");
+        return error_hint(err, "it needs two more processes (ulimit -u, pids.max) and, under "
+                               "strict overcommit, as much memory again");
+    }
+    return true;
+}
+
+/* An application's own thread cannot be traced while it waits for the helper. */
+static void record_caller(struct launch *launch, const ucontext_t *context)
+{
+    pid_t tid = (pid_t)syscall(SYS_gettid);
+    for (size_t i = 0; i < launch->threads.list.count; i++) {
+        struct host_thread *thread = &launch->threads.list.items[i];
+        if (thread->tid == tid) {
+            cpu_from_context(&thread->registers, context);
+            thread->position = POSITION_EXACT;
+            thread->pointer = (uint64_t)pthread_self();
+            thread->is_agent = tid == guest_tid(GUEST_SERVER);
+        }
+    }
+}
+
+static bool attempt(struct snapshot *snapshot, struct launch *launch,
+                    const struct allocator *allocator, bool *torn, struct error *err)
+{
+    ucontext_t context = {0};
+    getcontext(&context);
+    launch->threads.list.count = 0;
+    if (!threads_read(&launch->threads, err)) {
+        return false;
+    }
+    record_caller(launch, &context);
+    if (launch->may_trace) {
+        stop_world_watch(&launch->threads);
+    }
+    if (pipe2(launch->pipe, O_CLOEXEC) != 0) {
+        return error_errno(err, ERROR_FAILED, "cannot make a pipe for the snapshot");
+    }
+    fcntl(launch->pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
+    fcntl(launch->pipe[0], F_SETFL, O_NONBLOCK);
+
+    uint64_t start_ns = clock_now_ns();
+    bool ok = allocator == NULL || allocator->freeze(err);
+    if (ok) {
+        ok = run_helper(launch, err);
+        *torn = allocator != NULL && !allocator->thaw();
+    }
+    snapshot->pause_ms = clock_ms_since(start_ns);
+    close(launch->pipe[1]);
+    if (!ok) {
+        close(launch->pipe[0]);
+        return false;
+    }
+    snapshot->pid = launch->child;
+    snapshot->fd = launch->pipe[0];
+    return true;
+}
+
+/* The child's page tables and index, and copies of the pages that the host writes meanwhile. */
+static bool admit(struct snapshot *snapshot, struct error *err)
+{
+    struct buffer status = {0};
+    if (!proc_read(&status, PROC_SELF "/status")) {
+        buffer_free(&status);
+        return error_errno(err, ERROR_FAILED, "cannot read " PROC_SELF "/status");
+    }
+    uint64_t anonymous =
+        min_u64(proc_number(status.data, "RssAnon"), proc_number(status.data, "VmRSS"));
+    uint64_t needed = proc_number(status.data, "VmPTE") + anonymous / 4 + 8 * MIB;
+    buffer_free(&status);
+    snapshot->least_room_bytes = min_u64(needed / 2, 128 * MIB);
+    struct memory_limit limit = limit_read();
+    if (limit.room_bytes >= needed) {
+        return true;
+    }
+    error_set(err, ERROR_NO_MEMORY,
+              "a snapshot needs about %s, and the memory limit leaves only %s",
+              units_bytes(needed).text, units_bytes(limit.room_bytes).text);
+    return error_hint(
+        err, "trim first, raise the limit, or accept the risk of an OOM kill with --force");
+}
+
+/* The helper would become the first process of a namespace that is meant for another. */
+static bool children_share_pid_namespace(struct error *err)
+{
+    struct stat own;
+    struct stat children;
+    if (lstat(PROC_SELF "/ns/pid_for_children", &children) != 0 ||
+        stat(PROC_SELF "/ns/pid", &own) != 0 ||
+        (stat(PROC_SELF "/ns/pid_for_children", &children) == 0 && own.st_ino == children.st_ino)) {
+        return true;
+    }
+    return error_set(
+        err, ERROR_UNSUPPORTED,
+        "this thread's children start in another pid namespace, so it cannot take a snapshot");
+}
+
+static bool is_locked_at(const struct maps *smaps, uint64_t address)
+{
+    const struct mapping *mapping = maps_find(smaps, address);
+    return mapping != NULL && mapping->is_locked;
+}
+
+/* A process locks its memory so that it never takes a page fault. */
+static bool admit_locked(const struct launch *launch, struct error *err)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < launch->smaps.list.count; i++) {
+        const struct mapping *mapping = &launch->smaps.list.items[i];
+        bytes += restore_is_locked_and_copied(mapping) ? mapping->rss_bytes : 0;
+    }
+    /* Only mlockall() locks libc's code, or a mapping that we have just made. */
+    if (bytes <= MOST_LOCKED_BYTES && !is_locked_at(&launch->smaps, (uintptr_t)getppid) &&
+        !is_locked_at(&launch->smaps, (uintptr_t)launch->stacks)) {
+        return true;
+    }
+    error_set(err, ERROR_UNSUPPORTED,
+              "the process has locked its memory (%s), and a snapshot would make it take a page "
+              "fault for each page that it writes meanwhile",
+              units_bytes(bytes).text);
+    return error_hint(err, "if it can bear the pause and the faults, use --force");
+}
+
+/* Copying takes about 12 ms for each MiB of page tables, and this allows ten times that. Reading
+ * smaps has walked the same tables, so its time tells of a slow or emulated machine. */
+static unsigned choose_copy_limit_s(double smaps_ms)
+{
+    uint64_t table_bytes = read_status("VmPTE");
+    if (table_bytes == FIGURE_UNKNOWN) {
+        return WATCHDOG_S;
+    }
+    return LEAST_COPY_LIMIT_S + (unsigned)max_u64(table_bytes / (8 * MIB), (uint64_t)smaps_ms / 50);
+}
+
+/* All that walks the host's page tables and can be done before the pause. */
+static bool prepare(struct launch *launch, bool force, struct error *err)
+{
+    launch->stacks = memory_alloc_stack(2 * (size_t)STACK_BYTES);
+    if (launch->stacks == NULL) {
+        return error_no_memory(err);
+    }
+    uint64_t start_ns = clock_now_ns();
+    if (!maps_read(&launch->smaps, PROC_SELF, "smaps", err)) {
+        return false;
+    }
+    launch->copy_limit_s = choose_copy_limit_s(clock_ms_since(start_ns));
+    return (force || admit_locked(launch, err)) &&
+           shared_memory_gather(&launch->shared, &launch->smaps, err) &&
+           wiped_prepare(&launch->wiped, &launch->smaps, err) && restore_plan(&launch->smaps, err);
+}
+
+bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator, bool force,
+                    snapshot_work *work, void *context, struct error *err)
+{
+    *snapshot = (struct snapshot){0};
+    if ((!force && !admit(snapshot, err)) || !children_share_pid_namespace(err)) {
+        return false;
+    }
+    struct launch launch = {.work = work,
+                            .context = context,
+                            .may_trace = sandbox_allows(USE_PTRACE),
+                            .host = getpid()};
+    bool ok = prepare(&launch, force, err);
+    bool torn = true;
+    for (int i = 0; ok && torn; i++) {
+        ok = attempt(snapshot, &launch, allocator, &torn, err);
+        if (ok && torn) {
+            snapshot_end(snapshot, err);
+            ok = i + 1 < ATTEMPTS ||
+                 error_set(err, ERROR_BUSY,
+                           "the process keeps adding arenas; try again in a moment");
+        }
+    }
+    memory_free_stack(launch.stacks);
+    wiped_free(&launch.wiped);
+    shared_memory_free(&launch.shared);
+    maps_free(&launch.smaps);
+    threads_free(&launch.threads);
+    return ok;
+}
+
+bool snapshot_check_room(const struct snapshot *snapshot, struct error *err)
+{
+    uint64_t room = snapshot->least_room_bytes > 0 ? limit_read().room_bytes : FIGURE_UNKNOWN;
+    if (room >= snapshot->least_room_bytes) {
+        return true;
+    }
+    error_set(err, ERROR_NO_MEMORY,
+              "the snapshot was given up, because the memory limit leaves only %s",
+              units_bytes(room).text);
+    return error_hint(err, "try when the process writes less, raise the limit, or accept the risk "
+                           "of an OOM kill with --force");
+}
+
+void snapshot_kill(const struct snapshot *snapshot)
+{
+    kill(snapshot->pid, SIGKILL);
+}
+
+bool snapshot_end(struct snapshot *snapshot, struct error *err)
+{
+    /* A host that waits with __WALL may have reaped the child, and the pid may be another's. */
+    int status = 0;
+    close(snapshot->fd);
+    if (waitpid(snapshot->pid, &status, __WALL | WNOHANG) == 0) {
+        snapshot_kill(snapshot);
+        status = reap(snapshot->pid);
+    }
+    snapshot->pid = 0;
+    if (WIFSIGNALED(status)) {
+        error_set(err, ERROR_FAILED, "the snapshot was killed by signal %d", WTERMSIG(status));
+        return error_hint(err, "the kernel kills it first when memory runs out; see dmesg");
+    }
+    return status == 0 ||
+           error_set(err, ERROR_FAILED,
+                     "the snapshot ended with status %d while it read the process's memory",
+                     WEXITSTATUS(status));
+}

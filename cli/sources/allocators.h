@@ -1,0 +1,11 @@
+/* Which allocator a source has. It decides what allocator_active() answers in the CLI. */
+#pragma once
+
+#include "common/allocators/allocator.h"
+
+/* The image must last. */
+void allocators_identify(const struct image *image);
+/* For a process whose memory cannot be read. */
+void allocators_give_up(const struct error *cause);
+/* Always fails. */
+bool allocators_explain_no_walk(struct error *err);

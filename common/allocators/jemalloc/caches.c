@@ -1,0 +1,228 @@
+/* A cache has a bin for each class: a stack of free blocks that their slabs count as used. All its
+ * stacks lie in one block of the heap, in the order of the classes, and fill downwards.
+ *
+ * A cache is known by the node that links it to its arena: next, previous, the bins, the arena.
+ */
+#include "common/allocators/jemalloc/walk.h"
+
+enum {
+    NODE_OFFSET = 16, /* in the structure that the word before the bins points to */
+    NODE_BINS = 16,
+    NODE_BYTES = 40,
+    BIN_BYTES = 24,
+    GAP_BYTES = 256,
+    CACHE_REACH = 8192, /* between the parts of a cache, and of a thread's state */
+    LIST_REACH = 1024,  /* from the head of an arena's list up to its counter of pages */
+    TIMERS_REACH = 512, /* in a thread's state, up to its first bin */
+    TABLE_ENTRIES = 4094,
+    MAX_CACHES = 1 << 16
+};
+
+struct cache {
+    uint64_t node;
+    bool is_listed;
+};
+
+struct caches {
+    ARRAY(struct cache) list;
+    bool failed;
+};
+
+static bool is_near(uint64_t one, uint64_t other)
+{
+    return one - other + CACHE_REACH < 2 * (uint64_t)CACHE_REACH;
+}
+
+static uint64_t bin_of(const struct walk *walk, uint64_t node, unsigned class)
+{
+    unsigned small = walk->facts->small_classes;
+    return walk->layout->has_split_bins && class >= small
+               ? peek_word(node + NODE_BINS + WORD) + (uint64_t)(class - small) * BIN_BYTES
+               : peek_word(node + NODE_BINS) + (uint64_t) class * BIN_BYTES;
+}
+
+/* A cache that was given up has no arena, and that of another jemalloc has none of ours. */
+static bool is_node(const struct walk *walk, uint64_t node)
+{
+    if (node % WORD != 0 || !walk_can_read(walk, node, NODE_BYTES) ||
+        !is_near(peek_word(node + NODE_BINS), node)) {
+        return false;
+    }
+    uint64_t bins = bin_of(walk, node, 0);
+    uint64_t last = bin_of(walk, node, walk->facts->cached_classes - 1);
+    if (!is_near(last, node) || !walk_can_read(walk, bins - WORD, BIN_BYTES + WORD) ||
+        !walk_can_read(walk, last, BIN_BYTES)) {
+        return false;
+    }
+    if (!walk->layout->has_split_bins) {
+        return peek_word(bins - WORD) + NODE_OFFSET == node &&
+               metadata_holds(walk, peek_word(node + NODE_BINS + WORD), 1);
+    }
+    /* It lies between the two arrays. */
+    uint64_t small_end = bins + (uint64_t)walk->facts->small_classes * BIN_BYTES;
+    return node - small_end < GAP_BYTES && peek_word(node + NODE_BINS + WORD) - node < GAP_BYTES &&
+           metadata_holds(walk, peek_word(node + NODE_BINS + 2 * (uint64_t)WORD), 1);
+}
+
+static bool add_if_node(const struct walk *walk, struct cache cache, struct caches *caches)
+{
+    bool found = is_node(walk, cache.node);
+    caches->failed = caches->failed || (found && !ARRAY_PUSH(&caches->list, cache));
+    return found;
+}
+
+static void find_in_range(const struct walk *walk, uint64_t start, uint64_t bytes,
+                          struct caches *caches)
+{
+    for (uint64_t node = start; node < start + bytes; node += WORD) {
+        add_if_node(walk, (struct cache){node, false}, caches);
+    }
+}
+
+static void find_listed(const struct walk *walk, uint64_t counter, struct caches *caches)
+{
+    for (uint64_t at = counter; at > counter - LIST_REACH && metadata_holds(walk, at, WORD);
+         at -= WORD) {
+        uint64_t node = peek_word(at);
+        for (size_t i = 0; i < MAX_CACHES && add_if_node(walk, (struct cache){node, true}, caches);
+             i++) {
+            node = peek_word(node) != peek_word(at) ? peek_word(node) : 0;
+        }
+    }
+}
+
+/* One global points to the table of the caches that the program made by "tcache.create". */
+static void find_in_table(const struct walk *walk, uint64_t global, void *caches)
+{
+    uint64_t table = peek_word(global);
+    for (uint64_t at = table;
+         at < table + (uint64_t)TABLE_ENTRIES * WORD && metadata_holds(walk, at, WORD);
+         at += WORD) {
+        uint64_t cache = peek_word(at);
+        if (cache == 0 || extents_block_at(walk, cache).start == 0 ||
+            !walk_can_read(walk, cache, WORD)) {
+            continue;
+        }
+        if (walk->layout->has_split_bins) {
+            find_in_range(walk, cache + (uint64_t)walk->facts->small_classes * BIN_BYTES, GAP_BYTES,
+                          caches);
+        } else {
+            add_if_node(walk, (struct cache){peek_word(cache) + NODE_OFFSET, false}, caches);
+        }
+    }
+}
+
+/* An arena's list may be in the midst of a change, and fork() drops all but one cache from it. */
+static void find_all(const struct walk *walk, struct caches *caches)
+{
+    for (size_t i = 0; i < walk->facts->counters.count; i++) {
+        find_listed(walk, walk->facts->counters.items[i], caches);
+    }
+    for (size_t i = 0; i < walk->threads.count; i++) {
+        uint64_t state = walk->threads.items[i].pointer + walk->facts->state_offset;
+        find_in_range(walk, state - CACHE_REACH / 2, CACHE_REACH, caches);
+    }
+    metadata_each_global(walk, find_in_table, caches);
+    ARRAY_SORT(&caches->list, array_compare_keys);
+}
+
+/* The slots that are filled. */
+static struct range read_bin(const struct walk *walk, uint64_t bin)
+{
+    if (walk->layout->has_split_bins) {
+        uint64_t end = peek_word(bin + 2 * (uint64_t)WORD);
+        return (struct range){end - (uint64_t)(uint16_t)peek_int(bin + 4) * WORD, end};
+    }
+    /* Of the stack's end, only the low 16 bits are stored. */
+    uint64_t head = peek_word(bin);
+    return (struct range){head, head + (uint16_t)(peek_int(bin + 20) - head)};
+}
+
+/* A cache that is in no thread's TLS may be in any thread's hands. */
+static bool is_in_use(const struct walk *walk, uint64_t node)
+{
+    uint64_t pointer = node - walk->facts->state_offset;
+    size_t rank = ARRAY_RANK(&walk->threads, pointer + CACHE_REACH / 2);
+    return rank > 0 && is_near(walk->threads.items[rank - 1].pointer, pointer)
+               ? walk->threads.items[rank - 1].is_busy
+               : walk->busy_threads > 0;
+}
+
+/* While a bin is flushed it still lists blocks that another thread may have by now, so what the
+ * blocks of a cache in use point to stays alive. */
+static bool take_blocks(struct walk *walk, const struct cache *cache, unsigned class,
+                        struct range slots)
+{
+    uint64_t size = walk->facts->class[class].size;
+    bool in_use = is_in_use(walk, cache->node);
+    for (uint64_t at = slots.start; at < slots.end; at += WORD) {
+        struct range block = extents_block_at(walk, peek_word(at));
+        if (block.start == peek_word(at) && block.end - block.start == size) {
+            walk_hold_words(walk, in_use ? block : (struct range){0});
+            WALK_PUSH(walk, withdrawn, block.start);
+            walk->cached_bytes += size;
+            walk->counted_cached_bytes += cache->is_listed ? size : 0;
+        } else if (!in_use) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_cache(struct walk *walk, const struct cache *cache)
+{
+    bool in_use = is_in_use(walk, cache->node);
+    struct range stacks =
+        extents_block_at(walk, read_bin(walk, bin_of(walk, cache->node, 0)).end - 1);
+    if (stacks.start == 0) {
+        return in_use;
+    }
+    WALK_PUSH(walk, withdrawn, stacks.start);
+    uint64_t floor = stacks.start;
+    for (unsigned class = 0; class < walk->facts->cached_classes; class ++) {
+        struct range slots = read_bin(walk, bin_of(walk, cache->node, class));
+        if (slots.start < floor || slots.start > slots.end || slots.end > stacks.end) {
+            return in_use;
+        }
+        /* A bin that is being filled looks empty until the last block has left its slab. */
+        if (in_use && slots.start == slots.end && class < walk->facts->small_classes) {
+            walk_hold_words(walk, (struct range){floor, slots.end});
+        }
+        if (!take_blocks(walk, cache, class, slots)) {
+            return false;
+        }
+        floor = slots.end;
+    }
+    return true;
+}
+
+/* The releases with split bins also allocate a block of timers for each thread. */
+static void hold_timers(struct walk *walk)
+{
+    for (size_t i = 0; i < walk->threads.count && walk->layout->has_split_bins; i++) {
+        uint64_t state = walk->threads.items[i].pointer + walk->facts->state_offset;
+        if (walk->threads.items[i].is_rootless && walk_can_read(walk, state, TIMERS_REACH)) {
+            walk_hold_words(walk, (struct range){state, state + TIMERS_REACH});
+        }
+    }
+}
+
+bool caches_read(struct walk *walk, struct error *err)
+{
+    hold_timers(walk);
+    struct caches caches = {0};
+    find_all(walk, &caches);
+    walk->out_of_memory = walk->out_of_memory || caches.failed;
+    bool known = caches.list.count > 0 || !walk->facts->has_caches;
+    for (size_t i = 0; known && i < caches.list.count; i++) {
+        struct cache *cache = &caches.list.items[i];
+        if (i + 1 < caches.list.count && cache[1].node == cache->node) {
+            cache[1].is_listed = cache[1].is_listed || cache->is_listed;
+        } else {
+            known = read_cache(walk, cache);
+        }
+    }
+    ARRAY_FREE(&caches.list);
+    return known || error_set(err, ERROR_UNSUPPORTED,
+                              "its thread caches have an unknown layout, or are damaged");
+}

@@ -1,0 +1,108 @@
+/* Each arena takes its metadata from a list of base blocks, newest first. A block begins with its
+ * size, the next block and a descriptor of its unused end. In the oldest, the list's head follows.
+ */
+#include "common/allocators/jemalloc/walk.h"
+#include "common/heap/pages.h"
+
+enum {
+    BLOCK_NEXT = 8,
+    BLOCK_DESCRIPTOR = 16,
+    BLOCK_ALIGNMENT = 2 << 20, /* a huge page */
+    MAX_BLOCK_BYTES = 1 << 30,
+    MAX_BLOCKS = 256, /* each is larger than the last */
+    HEAD_REACH = 2048
+};
+
+static bool is_block(const struct walk *walk, uint64_t block)
+{
+    if (block % BLOCK_ALIGNMENT != 0 || !walk_can_read(walk, block, HEAD_REACH)) {
+        return false;
+    }
+    uint64_t size = peek_word(block);
+    uint64_t unused = peek_word(block + BLOCK_DESCRIPTOR + EXTENT_ADDRESS);
+    uint64_t unused_bytes = peek_word(block + BLOCK_DESCRIPTOR + EXTENT_SIZE);
+    /* A busy thread may have moved the start of the unused end, and not yet its size. */
+    bool fits = unused_bytes < size && unused > block && unused - block <= size;
+    return fits && size % BLOCK_ALIGNMENT == 0 && walk_can_read(walk, block, size);
+}
+
+/* 0 unless a list of blocks starts at `block`. */
+static uint64_t oldest_from(const struct walk *walk, uint64_t block)
+{
+    for (int i = 0; i < MAX_BLOCKS && is_block(walk, block); i++) {
+        if (peek_word(block + BLOCK_NEXT) == 0) {
+            return block;
+        }
+        block = peek_word(block + BLOCK_NEXT);
+    }
+    return 0;
+}
+
+bool metadata_holds(const struct walk *walk, uint64_t address, uint64_t size)
+{
+    size_t rank = ARRAY_RANK(&walk->metadata, address);
+    return rank > 0 && range_holds(walk->metadata.items[rank - 1], address) &&
+           size <= walk->metadata.items[rank - 1].end - address;
+}
+
+static void add_list(struct walk *walk, uint64_t block)
+{
+    for (; block != 0; block = peek_word(block + BLOCK_NEXT)) {
+        if (!metadata_holds(walk, block, 1)) {
+            WALK_PUSH(walk, metadata, (struct range){block, block + peek_word(block)});
+            ARRAY_SORT(&walk->metadata, array_compare_keys);
+        }
+    }
+}
+
+static bool add_arena(struct walk *walk, uint64_t block)
+{
+    uint64_t oldest = oldest_from(walk, block);
+    for (uint64_t at = oldest; oldest != 0 && at < oldest + HEAD_REACH; at += sizeof(uint64_t)) {
+        if (oldest_from(walk, peek_word(at)) == oldest) {
+            add_list(walk, peek_word(at));
+            add_list(walk, block);
+            /* The arena's extent hooks are named here, and the program may have allocated them. */
+            walk_hold_words(walk, (struct range){oldest, at});
+            return true;
+        }
+    }
+    return false;
+}
+
+bool metadata_add(struct walk *walk, uint64_t address)
+{
+    if (metadata_holds(walk, address, 1)) {
+        return true;
+    }
+    for (uint64_t block = align_down(address, BLOCK_ALIGNMENT);
+         address - block < MAX_BLOCK_BYTES && walk_can_read(walk, block, 1);
+         block -= BLOCK_ALIGNMENT) {
+        if (is_block(walk, block) && address - block < peek_word(block)) {
+            return add_arena(walk, block);
+        }
+    }
+    return false;
+}
+
+void metadata_each_global(const struct walk *walk, global_visitor *visit, void *context)
+{
+    /* Most of the tree's root, and of a program's large arrays, was never touched. */
+    struct pages pages;
+    pages_open(&pages, true);
+    for (size_t i = 0; i < walk->module->header_count; i++) {
+        const ElfW(Phdr) *segment = &walk->module->headers[i];
+        uint64_t start = walk->module->bias + segment->p_vaddr;
+        struct range rest = {start, start + segment->p_memsz};
+        struct range run;
+        while (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0 &&
+               pages_next_run(&pages, &rest, MIB, &run)) {
+            for (uint64_t at = align_up(run.start, WORD); at + WORD <= run.end; at += WORD) {
+                if (metadata_holds(walk, peek_word(at), WORD)) {
+                    visit(walk, at, context);
+                }
+            }
+        }
+    }
+    pages_close(&pages);
+}

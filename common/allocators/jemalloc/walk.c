@@ -1,0 +1,221 @@
+#include "common/allocators/jemalloc/walk.h"
+
+#include <inttypes.h>
+
+enum {
+    /* The index pays for all of a region, so a larger extent than this is not part of one. */
+    LONE_BYTES = 256 * 1024
+};
+
+bool walk_can_read(const struct walk *walk, uint64_t address, uint64_t size)
+{
+    const struct mapping *mapping = maps_find(&walk->image->maps, address);
+    return mapping != NULL && mapping->readable && address + size >= address &&
+           (address + size <= mapping->end || maps_cover(&walk->image->maps, address, size));
+}
+
+void walk_hold_words(struct walk *walk, struct range words)
+{
+    for (uint64_t at = words.start; at + WORD <= words.end; at += WORD) {
+        uint64_t word = peek_word(at);
+        if (word >= walk->facts->page_bytes && maps_find(&walk->image->maps, word) != NULL) {
+            WALK_PUSH(walk, held, word);
+        }
+    }
+}
+
+static bool find_arenas(struct walk *walk, struct error *err)
+{
+    if (walk->facts->counters.count == 0) {
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "it does not tell where its arenas are, as 5.2.1 and later do when built "
+                         "with statistics");
+    }
+    /* Any but the first may have been destroyed since. */
+    bool found = metadata_add(walk, walk->facts->counters.items[0]);
+    for (size_t i = 1; i < walk->facts->counters.count; i++) {
+        metadata_add(walk, walk->facts->counters.items[i]);
+    }
+    walk->module = image_find_module(walk->image, walk->facts->code);
+    return (found && walk->module != NULL) ||
+           error_set(err, ERROR_UNSUPPORTED, "its metadata has an unknown layout");
+}
+
+static uint64_t bytes_of(const struct extent *extent)
+{
+    return extent->range.end - extent->range.start;
+}
+
+static void report_block(struct walk *walk, const struct extent *extent, struct range block,
+                         const struct heap_visitor *visitor)
+{
+    visitor->block(visitor->context, block.start, block.end - block.start);
+    if (extent->is_unsettled) {
+        WALK_PUSH(walk, held, block.start);
+    }
+}
+
+static void report_slab(struct walk *walk, const struct extent *slab,
+                        const struct heap_visitor *visitor)
+{
+    uint64_t size = walk->facts->class[slab->class].size;
+    for (uint64_t group = 0; group * 64 < walk->facts->class[slab->class].slab_blocks; group++) {
+        for (uint64_t used = extent_used_bits(walk, slab, group); used != 0; used &= used - 1) {
+            uint64_t start =
+                slab->range.start + (group * 64 + (uint64_t)__builtin_ctzll(used)) * size;
+            report_block(walk, slab, (struct range){start, start + size}, visitor);
+        }
+    }
+}
+
+static void report_lone(struct walk *walk, const struct extent *extent,
+                        const struct heap_visitor *visitor)
+{
+    if (extent->use == EXTENT_FREE) {
+        visitor->bookkeeping(visitor->context, extent->range);
+        return;
+    }
+    struct range block = extent_large_block(walk, extent);
+    visitor->lone_block(visitor->context, extent->range, block.start, block.end - block.start);
+    if (extent->is_unsettled) {
+        WALK_PUSH(walk, held, block.start);
+    }
+}
+
+static bool is_lone(const struct extent *extent)
+{
+    return extent->use != EXTENT_SLAB && bytes_of(extent) > LONE_BYTES;
+}
+
+/* Reports the extents that adjoin the one at `first`; returns the position after them. */
+static size_t report_run(struct walk *walk, size_t first, const struct heap_visitor *visitor)
+{
+    const struct extent *extents = walk->extents.items;
+    if (is_lone(&extents[first])) {
+        report_lone(walk, &extents[first], visitor);
+        return first + 1;
+    }
+    struct range run = {extents[first].range.start, extents[first].range.start};
+    uint64_t sizes = 2 * (uint64_t)WORD; /* its lowest bit is the granule */
+    size_t end = first;
+    for (; end < walk->extents.count && extents[end].range.start == run.end &&
+           !is_lone(&extents[end]);
+         end++) {
+        run.end = extents[end].range.end;
+        sizes |= extents[end].use != EXTENT_FREE ? walk->facts->class[extents[end].class].size : 0;
+    }
+    visitor->region(visitor->context, run, run.start, (unsigned)__builtin_ctzll(sizes), 0);
+    for (const struct extent *extent = &extents[first]; extent < &extents[end]; extent++) {
+        if (extent->use == EXTENT_SLAB) {
+            report_slab(walk, extent, visitor);
+        } else if (extent->use == EXTENT_LARGE) {
+            report_block(walk, extent, extent_large_block(walk, extent), visitor);
+        }
+    }
+    return end;
+}
+
+struct sums {
+    uint64_t allocated_bytes;
+    uint64_t active_bytes;
+    uint64_t unsettled_bytes;
+};
+
+/* As jemalloc counts: a small block that has an extent to itself is of the least large class. */
+static struct sums add_up(const struct walk *walk)
+{
+    struct sums sums = {0};
+    for (size_t i = 0; i < walk->extents.count; i++) {
+        const struct extent *extent = &walk->extents.items[i];
+        sums.unsettled_bytes += extent->is_unsettled ? bytes_of(extent) : 0;
+        sums.active_bytes += extent->use != EXTENT_FREE ? bytes_of(extent) : 0;
+        if (extent->use == EXTENT_LARGE) {
+            sums.allocated_bytes += walk->facts->class[max_u64(extent->class, walk->facts->small_classes)].size;
+        }
+        for (uint64_t group = 0;
+             extent->use == EXTENT_SLAB && group * 64 < walk->facts->class[extent->class].slab_blocks;
+             group++) {
+            sums.allocated_bytes +=
+                (uint64_t)__builtin_popcountll(extent_used_bits(walk, extent, group)) *
+                walk->facts->class[extent->class].size;
+        }
+    }
+    return sums;
+}
+
+static bool agree(const char *what, uint64_t found, uint64_t counted, uint64_t slack,
+                  struct error *err)
+{
+    return max_u64(found, counted) - min_u64(found, counted) <= slack ||
+           error_set(err, ERROR_UNSUPPORTED,
+                     "it counts %" PRIu64 " bytes as %s, and the walk found %" PRIu64, counted,
+                     what, found);
+}
+
+/* Only with no thread inside jemalloc are its counters exact, and its locks free. */
+static bool check_totals(const struct walk *walk, struct sums sums, struct error *err)
+{
+    uint64_t active = 0;
+    for (size_t i = 0; i < walk->facts->counters.count; i++) {
+        uint64_t counter = walk->facts->counters.items[i];
+        active += metadata_holds(walk, counter, WORD) ? peek_word(counter) * walk->facts->page_bytes : 0;
+    }
+    /* An arena may be newer than our list, and pages may be on their way in or out. */
+    uint64_t slack = sums.unsettled_bytes + active / 8 + (walk->busy_threads + 1) * 4 * MIB;
+    if (!agree("active", sums.active_bytes, active, slack, err)) {
+        return false;
+    }
+    struct walk_totals own;
+    if (walk->busy_threads > 0 || walk->facts->ask_totals == NULL || !walk->facts->ask_totals(&own)) {
+        return true;
+    }
+    /* With split bins, jemalloc itself miscounts the large ones. */
+    return agree("allocated", sums.allocated_bytes, own.in_use_bytes, 0, err) &&
+           (walk->layout->has_split_bins ||
+            agree("cached", walk->counted_cached_bytes, own.cached_bytes, 0, err));
+}
+
+static void report(struct walk *walk, const struct heap_visitor *visitor)
+{
+    for (size_t i = 0; i < walk->metadata.count; i++) {
+        visitor->bookkeeping(visitor->context, walk->metadata.items[i]);
+    }
+    for (size_t next = 0; next < walk->extents.count;) {
+        next = report_run(walk, next, visitor);
+    }
+    for (size_t i = 0; i < walk->withdrawn.count; i++) {
+        visitor->withdraw(visitor->context, walk->withdrawn.items[i]);
+    }
+    for (size_t i = 0; i < walk->held.count; i++) {
+        visitor->hold(visitor->context, walk->held.items[i]);
+    }
+    if (walk->busy_threads > 0) {
+        image_note(walk->image,
+                   "%zu thread%s may have been inside jemalloc; the blocks last handled there "
+                   "count as reachable, which can hide the newest leaks",
+                   walk->busy_threads, walk->busy_threads == 1 ? "" : "s");
+    }
+}
+
+bool jemalloc_walk(const struct facts *facts, struct image *image, const struct heap_visitor *visitor,
+                   struct walk_totals *totals, struct error *err)
+{
+    struct walk walk = {.facts = facts, .image = image};
+    bool ok = find_arenas(&walk, err) && extents_find(&walk, err);
+    if (ok) {
+        busy_find(&walk);
+    }
+    ok = ok && extents_decode(&walk, err) && caches_read(&walk, err);
+    struct sums sums = ok ? add_up(&walk) : (struct sums){0};
+    ok = ok && check_totals(&walk, sums, err);
+    if (ok) {
+        report(&walk, visitor);
+        *totals = (struct walk_totals){sums.allocated_bytes, walk.cached_bytes};
+    }
+    ARRAY_FREE(&walk.metadata);
+    ARRAY_FREE(&walk.extents);
+    ARRAY_FREE(&walk.threads);
+    ARRAY_FREE(&walk.held);
+    ARRAY_FREE(&walk.withdrawn);
+    return walk.out_of_memory ? error_no_memory(err) : ok;
+}

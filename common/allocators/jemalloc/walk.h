@@ -1,0 +1,121 @@
+/* Lists the blocks of jemalloc 5 in a snapshot. The library may be stripped, so its structures are
+ * found from addresses that mallctl() tells, and their layout is the one that fits them.
+ *
+ * No lock is taken for the snapshot. A thread may thus be anywhere inside jemalloc, and whatever
+ * such a busy thread could have been handling is kept alive.
+ */
+#pragma once
+
+#include "common/allocators/allocator.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    MAX_CLASSES = 256, /* a class's number has eight bits */
+    /* Of an extent's descriptor, jemalloc's edata_t. Its first word is bit fields. */
+    EXTENT_SLAB_BIT = 1 << 12,
+    EXTENT_ADDRESS = 8,
+    EXTENT_SIZE = 16,
+    EXTENT_BITMAP = 64,
+    EXTENT_ALIGNMENT = 64
+};
+
+/* What mallctl() said in the host. */
+struct facts {
+    uint64_t code; /* an address in the module that has jemalloc */
+    /* Optional. Asks jemalloc itself. False if it waits for a lock that nobody will release. */
+    bool (*ask_totals)(struct walk_totals *totals);
+    uint64_t page_bytes;
+    unsigned classes;
+    unsigned small_classes;
+    unsigned cached_classes;
+    bool has_caches; /* some cache held a block */
+    struct {
+        uint64_t size;
+        uint64_t slab_bytes;
+        uint64_t slab_blocks;
+    } class[MAX_CLASSES];
+    uint64_t state_offset;    /* from a thread's pointer to the midst of jemalloc's TLS */
+    ARRAY(uint64_t) counters; /* where each arena counts its active pages */
+};
+
+/* Where the releases differ. */
+struct layout {
+    unsigned state_shift;
+    uint64_t state_mask;
+    unsigned class_shift; /* the count of a slab's free blocks follows the class */
+    bool has_split_bins;  /* a cache has one array of small bins and one of large */
+};
+
+enum extent_use {
+    EXTENT_FREE,
+    EXTENT_SLAB,
+    EXTENT_LARGE
+};
+
+struct extent {
+    struct range range;
+    uint64_t descriptor;
+    uint8_t use;
+    uint8_t class;
+    bool is_unsettled; /* a busy thread may be changing it */
+};
+
+struct walk_thread {
+    uint64_t pointer;
+    bool is_busy;
+    bool is_rootless; /* its TLS is no root */
+};
+
+struct walk {
+    const struct facts *facts;
+    const struct layout *layout;
+    struct image *image;
+    const struct image_module *module; /* that has jemalloc's code */
+    ARRAY(struct range) metadata;      /* by address */
+    ARRAY(struct extent) extents;      /* by address */
+    ARRAY(struct walk_thread) threads; /* by pointer */
+    ARRAY(uint64_t) held;              /* addresses that count as roots */
+    ARRAY(uint64_t) withdrawn;         /* blocks that rest in a cache, or are one */
+    size_t busy_threads;
+    uint64_t cached_bytes;
+    uint64_t counted_cached_bytes; /* of those, what jemalloc's statistics know of */
+    bool out_of_memory;
+};
+
+#define WALK_PUSH(walk, list, ...)                                                                 \
+    ((walk)->out_of_memory = (walk)->out_of_memory || !ARRAY_PUSH(&(walk)->list, __VA_ARGS__))
+
+/* walk.c */
+bool jemalloc_walk(const struct facts *facts, struct image *image, const struct heap_visitor *visitor,
+                   struct walk_totals *totals, struct error *err);
+bool walk_can_read(const struct walk *walk, uint64_t address, uint64_t size);
+/* Makes roots of the words in this range. */
+void walk_hold_words(struct walk *walk, struct range words);
+
+/* metadata.c: the memory that holds arenas, descriptors and the tree. */
+bool metadata_holds(const struct walk *walk, uint64_t address, uint64_t size);
+/* Adds all of the arena's metadata that `address` is in. False if it is in none. */
+bool metadata_add(struct walk *walk, uint64_t address);
+/* Visits the address of each global in jemalloc's module that points into metadata. */
+typedef void global_visitor(const struct walk *walk, uint64_t address, void *context);
+void metadata_each_global(const struct walk *walk, global_visitor *visit, void *context);
+
+/* extents.c */
+/* Fills in `extents` with their ranges and descriptors. */
+bool extents_find(struct walk *walk, struct error *err);
+/* Chooses the layout, and fills in the rest. */
+bool extents_decode(struct walk *walk, struct error *err);
+/* NULL if none has the address. */
+struct extent *extents_at(const struct walk *walk, uint64_t address);
+/* The place for a block that the address is in, used or not. Empty if there is none. */
+struct range extents_block_at(const struct walk *walk, uint64_t address);
+struct range extent_large_block(const struct walk *walk, const struct extent *extent);
+/* A bit for each of a slab's blocks from 64 * `group` on that is in use. */
+uint64_t extent_used_bits(const struct walk *walk, const struct extent *extent, uint64_t group);
+
+/* busy_linux.c */
+/* Fills in `threads`, and marks the extents that busy ones refer to. */
+void busy_find(struct walk *walk);
+
+/* caches.c: fills in `withdrawn`. */
+bool caches_read(struct walk *walk, struct error *err);

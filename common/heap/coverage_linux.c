@@ -1,0 +1,152 @@
+#include "common/heap/coverage.h"
+
+#include <string.h>
+
+#include "common/heap/progress.h"
+#include "common/heap/modules.h"
+#include "common/os/residency.h"
+#include "common/os/subject.h"
+#include "common/text.h"
+
+/* A search for messages reads files, so it needs this much unexamined memory, and a tenth as much
+ * as is listed. */
+#define MUCH_BYTES (512 * KIB)
+#define GLIBC_SYMBOL "gnu_get_libc_version"
+
+static const struct signature {
+    const char *allocator;
+    const char *message;    /* that even a stripped copy has */
+    const char *symbols[8]; /* up to a NULL */
+} signatures[] = {
+    {"jemalloc",
+     "<jemalloc>: ",
+     {"mallctl", "je_mallctl", "_rjem_mallctl", "je_arrow_mallctl", "duckdb_je_mallctl"}},
+    {"tcmalloc", "Bytes in central cache freelist", {"tc_version"}},
+    {"mimalloc", "mimalloc: warning: ", {"mi_version"}},
+};
+
+static uint64_t count_anonymous(struct residency *residency, const struct maps *smaps,
+                                struct range range)
+{
+    uint64_t bytes = 0;
+    for (const struct mapping *mapping = NULL;
+         range.start < range.end && (mapping = maps_find(smaps, range.start)) != NULL;
+         range.start = mapping->end) {
+        if (mapping_is_anonymous(mapping)) {
+            bytes += residency_count_bytes(
+                residency, (struct range){range.start, min_u64(range.end, mapping->end)});
+        }
+    }
+    return bytes;
+}
+
+/* The roots are all that is neither the allocator's nor the agent's. */
+static uint64_t count_unexamined(const struct image *image, const root_list *roots,
+                                 const range_list *tracked)
+{
+    struct maps smaps = {0};
+    struct error unknown;
+    if (!subject_read_maps(&smaps, "smaps", &unknown)) {
+        maps_free(&smaps);
+        return FIGURE_UNKNOWN;
+    }
+    struct residency residency;
+    residency_open(&residency, &smaps);
+    residency.looks_ahead = tracked->count > 0;
+    uint64_t bytes = 0;
+    for (const struct root_range *root = roots->items; root < roots->items + roots->count; root++) {
+        struct range rest = root->range;
+        struct range part;
+        while ((root->kind == ROOT_MAPPING || root->kind == ROOT_GLOBAL) &&
+               ranges_next_gap(tracked, &rest, &part)) {
+            bytes += count_anonymous(&residency, &smaps, part);
+        }
+        progress_report(0, 0, 0, 1);
+    }
+    bool is_sure =
+        residency_is_sure(&residency, bytes) && image->missing_anonymous_bytes != FIGURE_UNKNOWN;
+    residency_close(&residency);
+    maps_free(&smaps);
+    return is_sure ? bytes + image->missing_anonymous_bytes : FIGURE_UNKNOWN;
+}
+
+static bool exports(const struct image_module *module, const struct signature *signature)
+{
+    for (const char *const *symbol = signature->symbols; *symbol != NULL; symbol++) {
+        if (modules_defines(module, *symbol)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Every allocator maps memory, and few other modules do. */
+static bool may_hide_allocator(const struct image_module *module)
+{
+    return (modules_imports(module, "mmap") || modules_imports(module, "mmap64") ||
+            modules_defines(module, "mmap")) &&
+           !modules_is_agent(module);
+}
+
+static void add_unlisted(struct coverage *coverage, const char *allocator,
+                         const struct image_module *module)
+{
+    if (coverage->unlisted_count < MAX_UNLISTED_HEAPS) {
+        coverage->unlisted[coverage->unlisted_count++] =
+            (struct heap_name){allocator, text_base_name(module->path)};
+    }
+}
+
+static void examine(struct coverage *coverage, const struct image *image,
+                    const struct image_module *module, bool is_listed, bool by_messages)
+{
+    by_messages = by_messages && !is_listed && may_hide_allocator(module);
+    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
+        const struct signature *signature = &signatures[i];
+        if (is_listed && strcmp(signature->allocator, coverage->listed.allocator) == 0) {
+            continue;
+        }
+        if (exports(module, signature) ||
+            (by_messages && modules_find_text(image, module, signature->message) != 0)) {
+            add_unlisted(coverage, signature->allocator, module);
+        }
+    }
+}
+
+void coverage_find(struct coverage *coverage, const struct image *image, const root_list *roots,
+                   const range_list *tracked, uint64_t listed_bytes)
+{
+    coverage->unexamined_bytes = count_unexamined(image, roots, tracked);
+    bool is_much = coverage->unexamined_bytes == FIGURE_UNKNOWN ||
+                   coverage->unexamined_bytes >= max_u64(MUCH_BYTES, listed_bytes / 10);
+    struct loader loader;
+    modules_read_loader(image, &loader);
+    const struct image_module *glibc = modules_first_to_define(image, &loader, GLIBC_SYMBOL);
+    /* A tracer's malloc() may come first, and hand on to glibc's. */
+    const struct image_module *listed = strcmp(coverage->listed.allocator, "glibc") == 0
+                                            ? glibc
+                                            : modules_first_to_define(image, &loader, "malloc");
+    ARRAY_FREE(&loader.link_maps);
+    coverage->listed.module = listed != NULL ? text_base_name(listed->path) : NULL;
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        bool is_listed = listed != NULL ? module == listed : modules_defines(module, "malloc");
+        examine(coverage, image, module, is_listed, is_much);
+        /* dlmopen() loads a second one, which has a heap of its own. */
+        if (glibc != NULL && module != glibc && modules_defines(module, GLIBC_SYMBOL)) {
+            add_unlisted(coverage, "glibc", module);
+        }
+    }
+}
+
+const char *coverage_identify(const struct image *image, const struct image_module *module,
+                              bool by_messages)
+{
+    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
+        if (exports(module, &signatures[i]) ||
+            (by_messages && modules_find_text(image, module, signatures[i].message) != 0)) {
+            return signatures[i].allocator;
+        }
+    }
+    return NULL;
+}

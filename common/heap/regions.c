@@ -1,0 +1,16 @@
+#include "common/heap/regions.h"
+
+const char *regions_kind_name(enum region_kind kind)
+{
+    static const char *const names[REGION_KINDS] = {"heap",   "stacks",    "files",
+                                                    "shared", "anonymous", "agent"};
+    return names[kind];
+}
+
+void regions_free(struct regions *regions)
+{
+    ARRAY_FREE(&regions->list);
+    ARRAY_FREE(&regions->survey.areas);
+    maps_free(&regions->maps);
+    threads_free(&regions->threads);
+}

@@ -1,0 +1,280 @@
+#include "protocol/results/dump.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/heap/progress.h"
+#include "common/heap/stacks.h"
+#include "common/heap/types.h"
+#include "protocol/capture.h"
+
+enum {
+    PROGRESS_BLOCKS = 1 << 14,
+    LOOKAHEAD_BLOCKS = 8,
+    LOOKAHEAD_BYTES = 128,
+};
+
+struct dump {
+    struct heap *heap;
+    struct capture_writer writer;
+    struct type_table types;
+    bool with_contents;
+    bool is_profiled;
+    size_t next_partial;
+    struct stack stack;
+};
+
+/* Only a block of type 0 can keep its contents if it is large. */
+static uint32_t type_of(struct dump *dump, uint64_t address, uint64_t size)
+{
+    bool with_origin = dump->is_profiled && (!dump->with_contents || size <= HEAP_SMALL_BYTES);
+    return with_origin ? types_with_origin(&dump->types, address)
+                       : types_of_block(&dump->types, address);
+}
+
+static bool send_types(struct dump *dump, struct error *err)
+{
+    const struct block_index *index = &dump->heap->index;
+    if (!types_open(&dump->types, dump->heap->image, err)) {
+        return false;
+    }
+    struct index_cursor cursor = {0};
+    struct block_ref block;
+    for (uint64_t done = 1; index_next(index, &cursor, &block); done++) {
+        peek_prefetch(block.address + 2048);
+        uint64_t size = index_size(index, block);
+        uint32_t number = type_of(dump, block.address, size);
+        struct heap_type *type = &dump->types.list.items[number];
+        type->small_sizes |= size <= HEAP_SMALL_BYTES ? heap_size_bit(size) : 0;
+        type->has_large = type->has_large || size > HEAP_SMALL_BYTES;
+        if (done % PROGRESS_BLOCKS == 0) {
+            progress_report(40, 45, done, index->blocks);
+        }
+    }
+    for (size_t i = 0; i < dump->types.list.count; i++) {
+        capture_type(&dump->writer, &dump->types.list.items[i]);
+    }
+    return !dump->types.failed || error_no_memory(err);
+}
+
+/* Goes on with `part`, and when that is used up, with the next part of `rest`. */
+static bool next_root_stretch(struct heap *heap, struct range *rest, struct range *part,
+                              struct range *stretch)
+{
+    while (!heap_next_stretch(heap, part, stretch)) {
+        if (!heap_next_root_part(heap, rest, part)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A root without pointers is left out. */
+static void send_root(struct dump *dump, struct heap_root root, struct range rest, const char *name)
+{
+    bool announced = false;
+    struct range part = {0};
+    struct range stretch;
+    root.start = rest.start;
+    while (next_root_stretch(dump->heap, &rest, &part, &stretch)) {
+        for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
+            struct block_ref target;
+            if (!index_find(&dump->heap->index, peek_word(at), &target)) {
+                continue;
+            }
+            if (!announced) {
+                capture_root(&dump->writer, &root, name != NULL ? name : "");
+            }
+            announced = true;
+            capture_pointer(&dump->writer, at - root.start, target.address);
+        }
+    }
+}
+
+/* A frame reaches up to the stack pointer of its caller. */
+static void send_frames(struct dump *dump, struct heap_root root, struct range rest)
+{
+    const struct stack *stack = &dump->stack;
+    for (; root.frame + 1 < stack->depth; root.frame++) {
+        uint64_t end = align_down(stack->frames[root.frame + 1].sp, HEAP_WORD_BYTES);
+        if (range_holds(rest, end)) {
+            send_root(dump, root, (struct range){rest.start, end}, NULL);
+            rest.start = end;
+        }
+    }
+    send_root(dump, root, rest, NULL);
+}
+
+static int compare_by_thread(const void *left, const void *right)
+{
+    const struct root_range *first = left;
+    const struct root_range *second = right;
+    int order = compare_u64((uintptr_t)first->thread, (uintptr_t)second->thread);
+    return order != 0 ? order : compare_u64(first->range.start, second->range.start);
+}
+
+static void send_threads_and_roots(struct dump *dump)
+{
+    root_list *roots = &dump->heap->roots;
+    ARRAY_SORT(roots, compare_by_thread);
+    const struct host_thread *thread = NULL;
+    uint32_t threads = 0;
+    for (const struct root_range *range = roots->items; range < roots->items + roots->count;
+         range++) {
+        if (range->thread != thread) {
+            thread = range->thread;
+            threads++;
+            stacks_unwind(dump->heap->image, thread, &dump->stack);
+            capture_thread(&dump->writer, (uint64_t)thread->tid, thread->name);
+            for (size_t i = 0; i < dump->stack.depth; i++) {
+                capture_frame(&dump->writer, dump->stack.frames[i].pc);
+            }
+        }
+        struct heap_root root = {.kind = range->kind, .thread = thread != NULL ? threads - 1 : 0};
+        if (range->kind == ROOT_FRAME) {
+            send_frames(dump, root, range->range);
+        } else {
+            send_root(dump, root, range->range, range->name);
+        }
+        progress_report(45, 45, 0, 1);
+    }
+}
+
+static void send_exact_pointers(struct dump *dump, struct heap_block *block)
+{
+    for (uint64_t offset = 0; offset < block->size; offset += HEAP_WORD_BYTES) {
+        uint64_t word = peek_word(block->address + offset);
+        if (index_region_of(&dump->heap->index, word) != NULL) {
+            capture_pointer(&dump->writer, offset, word);
+            block->pointer_count++;
+        }
+    }
+}
+
+static void send_any_pointers(struct dump *dump, struct block_ref ref, struct range rest,
+                              struct heap_block *block)
+{
+    struct heap *heap = dump->heap;
+    struct range stretch;
+    while (heap_next_stretch(heap, &rest, &stretch)) {
+        for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
+            struct block_ref target;
+            /* An edge from a lost block would distort what the live ones retain. */
+            if (index_find(&heap->index, peek_word(at), &target) &&
+                (block->reach == REACH_LIVE ? !heap_is_stale_link(heap, ref, at, target)
+                                            : !heap_is_live(heap, target))) {
+                capture_pointer(&dump->writer, at - block->address, target.address);
+                block->pointer_count++;
+            }
+        }
+    }
+}
+
+static void send_block(struct dump *dump, struct block_ref ref)
+{
+    struct heap *heap = dump->heap;
+    struct heap_block block = {.address = ref.address,
+                               .size = index_size(&heap->index, ref),
+                               .reach = heap_reach(heap, ref)};
+    block.type = type_of(dump, block.address, block.size);
+    capture_block(&dump->writer, &block);
+    if (dump->next_partial < heap->partial.count &&
+        heap->partial.items[dump->next_partial].address == block.address) {
+        send_any_pointers(dump, ref, heap->partial.items[dump->next_partial++].words, &block);
+    } else if (heap_points_exactly(heap, ref, block.size)) {
+        send_exact_pointers(dump, &block);
+    } else {
+        send_any_pointers(dump, ref, (struct range){block.address, block.address + block.size},
+                          &block);
+    }
+    if (dump->with_contents && heap_block_has_contents(&block)) {
+        for (uint64_t done = 0; done < block.size; done += PEEK_VIEW_BYTES) {
+            size_t size = min_u64(block.size - done, PEEK_VIEW_BYTES);
+            capture_contents(&dump->writer, peek_view(block.address + done, size), size);
+        }
+    }
+}
+
+static inline void prefetch_next(const struct heap *heap, struct index_cursor *ahead)
+{
+    struct block_ref block;
+    if (index_next(&heap->index, ahead, &block)) {
+        uint64_t size = min_u64(index_size(&heap->index, block), LOOKAHEAD_BYTES);
+        peek_prefetch(block.address + 2048);
+        if (!heap_points_exactly(heap, block, size)) {
+            index_prefetch(&heap->index, (struct range){block.address, block.address + size});
+        }
+    }
+}
+
+static void send_blocks(struct dump *dump)
+{
+    const struct block_index *index = &dump->heap->index;
+    struct heap_catalog totals = {.blocks = index->blocks,
+                                  .bytes = index->bytes,
+                                  .lowest = index->bounds.start,
+                                  .highest = index->bounds.end,
+                                  .has_contents = dump->with_contents};
+    capture_summary(&dump->writer, &totals);
+    struct index_cursor cursor = {0};
+    struct block_ref block;
+    uint64_t next_report = 0;
+    uint64_t first = 0;
+    struct index_cursor ahead = {0};
+    for (int i = 0; i < LOOKAHEAD_BLOCKS; i++) {
+        prefetch_next(dump->heap, &ahead);
+    }
+    for (uint64_t done = 0; !dump->writer.failed && index_next(index, &cursor, &block); done++) {
+        prefetch_next(dump->heap, &ahead);
+        send_block(dump, block);
+        if (done >= next_report || block.address - first > 16 * MIB) {
+            progress_report(45, 100, done, index->blocks);
+            next_report = done + PROGRESS_BLOCKS;
+            first = block.address;
+        }
+    }
+}
+
+/* The formats have no field for these. */
+static void send_figure(struct dump *dump, const char *key, uint64_t value)
+{
+    char note[96];
+    if (value != FIGURE_UNKNOWN) {
+        snprintf(note, sizeof note, "figure: %s=%" PRIu64, key, value);
+        capture_note(&dump->writer, note, strlen(note));
+    }
+}
+
+/* So that the file says what the command's result says. */
+static void send_notes(struct dump *dump)
+{
+    for (const char *note = buffer_text(&dump->heap->image->notes); strchr(note, '\n') != NULL;
+         note = strchr(note, '\n') + 1) {
+        capture_note(&dump->writer, note, strcspn(note, "\n"));
+    }
+    send_figure(dump, "unexamined_bytes", dump->heap->coverage.unexamined_bytes);
+    send_figure(dump, "interval_bytes", dump->heap->interval_bytes);
+}
+
+bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
+{
+    struct dump dump = {.heap = heap,
+                        .with_contents = with_contents,
+                        .is_profiled = heap->interval_bytes != FIGURE_UNKNOWN};
+    if (!capture_begin(&dump.writer, sink, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < heap->image->modules.count; i++) {
+        const struct image_module *module = &heap->image->modules.items[i];
+        capture_module(&dump.writer, module->range.start, module->range.end, module->bias,
+                       module->path, module->build_id);
+    }
+    if (!send_types(&dump, err)) {
+        return false;
+    }
+    send_threads_and_roots(&dump);
+    send_notes(&dump);
+    send_blocks(&dump);
+    return capture_end(&dump.writer, err);
+}

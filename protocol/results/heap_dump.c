@@ -1,0 +1,65 @@
+#include <string.h>
+
+#include "protocol/results/results.h"
+#include "protocol/results/dump.h"
+#include "common/hprof/writer.h"
+#include "protocol/capture.h"
+
+struct counted_sink {
+    struct sink inner;
+    uint64_t bytes;
+};
+
+static bool count_write(void *context, const void *data, size_t size, struct error *err)
+{
+    struct counted_sink *sink = context;
+    sink->bytes += size;
+    return sink->inner.write(sink->inner.context, data, size, err);
+}
+
+static bool count_skip(void *context, uint64_t size, struct error *err)
+{
+    struct counted_sink *sink = context;
+    sink->bytes += size;
+    return sink_zeros(&sink->inner, size, err);
+}
+
+/* What the CLI does with a capture, but without symbols. */
+static bool write_hprof(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
+{
+    struct hprof_writer *writer = hprof_writer_new(sink);
+    struct capture_reader *reader =
+        capture_reader_new(hprof_writer_consumer(writer), (struct namer){0});
+    bool ok = writer != NULL && reader != NULL
+                  ? dump_capture(heap, with_contents, capture_reader_sink(reader), err)
+                  : error_no_memory(err);
+    capture_reader_free(reader);
+    hprof_writer_free(writer);
+    return ok;
+}
+
+bool results_heap_dump(struct image *image, const json_t *params, struct sink file, json_t *result, struct error *err)
+{
+    struct heap heap;
+    if (!heap_load(&heap, image, err) || !heap_mark(&heap, err)) {
+        return false;
+    }
+    struct counted_sink counted = {.inner = file};
+    struct sink sink = {count_write, count_skip, &counted};
+    bool as_hprof = strcmp(json_get_text(params, "format"), "hprof") == 0;
+    if (!(as_hprof ? write_hprof : dump_capture)(&heap, json_get_flag(params, "contents"), sink,
+                                                 err)) {
+        return false;
+    }
+    json_put_figure(result, "blocks", heap.index.blocks);
+    json_put_figure(result, "bytes", heap.index.bytes);
+    json_put_figure(result, "heap_in_use_bytes", heap.totals.in_use_bytes);
+    json_put_figure(result, "cached_bytes", heap.totals.cached_bytes);
+    json_put_figure(result, "file_bytes", counted.bytes);
+    json_put_figure(result, "interval_bytes", heap.interval_bytes);
+    results_put_coverage(result, &heap);
+    if (image->origins != NULL) {
+        results_put_modules(result, image);
+    }
+    return true;
+}

@@ -1,0 +1,61 @@
+#include "protocol/results/results.h"
+#include "common/heap/progress.h"
+#include "common/heap/stacks.h"
+
+static const char *state_name(char letter)
+{
+    switch (letter) {
+    case 'R':
+        return "running";
+    case 'S':
+        return "sleeping";
+    case 'D':
+        return "uninterruptible";
+    case 'T':
+    case 't':
+        return "stopped";
+    default:
+        return "other";
+    }
+}
+
+static bool put_thread(json_t *item, const struct image *image, const struct host_thread *thread)
+{
+    struct stack stack;
+    stacks_unwind(image, thread, &stack);
+    json_put_figure(item, "tid", (uint64_t)thread->proc_tid);
+    json_put_text(item, "name", thread->name);
+    json_put_text(item, "state", state_name(thread->state));
+    json_put_flag(item, "complete", stack.complete);
+    json_t *frames = json_put_array(item, "frames");
+    for (size_t i = 0; i < stack.depth; i++) {
+        json_put_address(json_push_object(frames), "address", stack.frames[i].pc);
+    }
+    return stack.complete;
+}
+
+bool results_threads(struct image *image, const json_t *params, json_t *result, struct error *err)
+{
+    (void)params;
+    (void)err;
+    /* Those so far are about leaks. */
+    buffer_free(&image->notes);
+    json_t *list = json_put_array(result, "threads");
+    size_t cut = 0;
+    for (size_t i = 0; i < image->threads->list.count; i++) {
+        const struct host_thread *thread = &image->threads->list.items[i];
+        cut += !thread->is_agent && !thread->is_gone &&
+                       !put_thread(json_push_object(list), image, thread)
+                   ? 1
+                   : 0;
+        progress_report(0, 100, i, image->threads->list.count);
+    }
+    if (cut > 0) {
+        json_put_note(result,
+                      "%zu of the stacks end early: in code without unwind tables, after %d "
+                      "frames, or because the thread's registers could not be read",
+                      cut, STACK_MAX_FRAMES);
+    }
+    results_put_modules(result, image);
+    return true;
+}
