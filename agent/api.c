@@ -3,9 +3,9 @@
 
 #include "agent/dispatch/call.h"
 #include "agent/history/application.h"
-#include "agent/runtime/caller.h"
 #include "agent/hpcmd.h"
 #include "agent/lifecycle.h"
+#include "agent/runtime/caller.h"
 #include "protocol/commands.h"
 
 struct visit {

@@ -6,9 +6,9 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "agent/hpcmd.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/libc.h"
-#include "agent/hpcmd.h"
 
 static pthread_key_t anchor_key;
 static bool has_key;

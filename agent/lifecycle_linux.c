@@ -9,9 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/allocators/choice.h"
 #include "agent/dispatch/call.h"
-#include "agent/runtime/guest.h"
 #include "agent/process/stop_world.h"
+#include "agent/runtime/guest.h"
 #include "agent/runtime/memory.h"
 #include "agent/runtime/sandbox.h"
 #include "agent/runtime/settings.h"
@@ -20,7 +21,6 @@
 #include "agent/startup.h"
 #include "common/text.h"
 #include "common/version.h"
-#include "agent/allocators/choice.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* The process that all our state belongs to. A child of clone() or _Fork() runs no handler. */

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "agent/dispatch/call.h"
-#include "agent/runtime/sandbox.h"
 #include "agent/lifecycle.h"
+#include "agent/runtime/sandbox.h"
 
 typedef long any_function(long, long, long, long, long, long, long);
 

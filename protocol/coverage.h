@@ -1,9 +1,9 @@
 /* A dump file has no field for its coverage, so a partial one is known by a note. */
 #pragma once
 
+#include "common/heap/catalog.h"
 #include "common/text.h"
 #include "protocol/json.h"
-#include "common/heap/catalog.h"
 
 static inline bool coverage_is_partial(const json_t *result)
 {

@@ -1,9 +1,9 @@
 /* Windows never merges two allocations, so each has one owner and no mapping needs to be cut. */
 #include "common/heap/regions.h"
 
-#include "common/os/subject.h"
 #include "agent/process/stop_world_win32.h"
 #include "agent/process/threads_win32.h"
+#include "common/os/subject.h"
 #include "common/os/usage.h"
 
 struct reading {
@@ -44,7 +44,8 @@ static struct region describe(const struct reading *reading, const struct mappin
     struct region region = {.kind = REGION_FILE};
     if (rank > 0 && reading->claims.items[rank - 1].range.start == allocation && allocation != 0) {
         region = reading->claims.items[rank - 1];
-    } else if (allocation == nt_agent_range().start || ranges_hold(&reading->agent_memory, allocation)) {
+    } else if (allocation == nt_agent_range().start ||
+               ranges_hold(&reading->agent_memory, allocation)) {
         region.kind = REGION_AGENT;
     } else if (mapping_is_anonymous(mapping)) {
         region.kind = REGION_ANONYMOUS;

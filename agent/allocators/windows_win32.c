@@ -64,8 +64,8 @@ static bool compact_all(void *context, struct error *err)
     for (size_t i = 0; stop_world_heap(i) != NULL; i++) {
         stop_world_check();
         /* It fails for a heap that has no caches to flush. */
-        HeapSetInformation(stop_world_heap(i), (HEAP_INFORMATION_CLASS)HEAP_OPTIMIZE_RESOURCES, &request,
-                           sizeof request);
+        HeapSetInformation(stop_world_heap(i), (HEAP_INFORMATION_CLASS)HEAP_OPTIMIZE_RESOURCES,
+                           &request, sizeof request);
         HeapCompact(stop_world_heap(i), 0);
     }
     return true;

@@ -1,5 +1,5 @@
-#include "agent/dispatch/handler.h"
 #include "agent/dispatch/baseline.h"
+#include "agent/dispatch/handler.h"
 #include "common/os/limit.h"
 
 static struct baseline baseline;

@@ -1,7 +1,7 @@
-#include "common/allocators/allocator.h"
 #include "agent/dispatch/handler.h"
 #include "agent/history/history.h"
 #include "agent/history/reading.h"
+#include "common/allocators/allocator.h"
 #include "common/os/limit.h"
 #include "common/os/system.h"
 

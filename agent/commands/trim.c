@@ -1,6 +1,6 @@
-#include "common/allocators/allocator.h"
 #include "agent/dispatch/handler.h"
 #include "agent/history/reading.h"
+#include "common/allocators/allocator.h"
 #include "common/os/system.h"
 
 static bool trim_one(const struct allocator *allocator, json_t *result, struct error *err)

@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "agent/dispatch/handler.h"
-#include "agent/snapshot/faults.h"
-#include "agent/snapshot/load.h"
-#include "agent/snapshot/restore.h"
 #include "agent/history/history.h"
 #include "agent/runtime/lock.h"
 #include "agent/runtime/memory.h"
+#include "agent/snapshot/faults.h"
+#include "agent/snapshot/load.h"
+#include "agent/snapshot/restore.h"
 #include "common/os/system.h"
 #include "protocol/commands.h"
 

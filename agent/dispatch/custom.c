@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/heap/contexts.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/lock.h"
 #include "common/array.h"
+#include "common/heap/contexts.h"
 #include "common/text.h"
 #include "protocol/commands.h"
 

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/allocators/allocator.h"
 #include "agent/history/samples.h"
+#include "common/allocators/allocator.h"
 #include "common/os/usage.h"
 
 /* The sums of all the allocators that tell them. */

@@ -6,9 +6,9 @@
 #include "agent/history/history.h"
 #include "agent/history/program.h"
 #include "agent/history/reading.h"
+#include "agent/jobs/evidence_store.h"
 #include "agent/runtime/memory.h"
 #include "agent/runtime/settings.h"
-#include "agent/jobs/evidence_store.h"
 #include "agent/track/sampler.h"
 #include "common/os/limit.h"
 #include "common/os/system.h"
@@ -70,7 +70,8 @@ static bool write_json(const char *file, const char *kind, json_t *object, struc
     struct buffer text = {0};
     json_append_to(&text, object);
     buffer_append(&text, "\n", 1);
-    bool ok = (!text.failed || error_no_memory(err)) && evidence_store_create(&running->store, file, err) &&
+    bool ok = (!text.failed || error_no_memory(err)) &&
+              evidence_store_create(&running->store, file, err) &&
               evidence_store_write(&running->store, text.data, text.size, err) &&
               evidence_store_commit(&running->store, err);
     buffer_free(&text);
@@ -260,10 +261,10 @@ void evidence_begin(const struct crossing *crossing)
     struct memory_limit limit = limit_read();
     running->summary = summarize(crossing, &limit);
     struct error err;
-    bool ok =
-        evidence_store_open(&running->store, json_get_text(running->summary, "process"),
-                   crossing->is_retry ? history.last_evidence : NULL, limit.room_bytes, &err) &&
-        write_summary(&err);
+    bool ok = evidence_store_open(&running->store, json_get_text(running->summary, "process"),
+                                  crossing->is_retry ? history.last_evidence : NULL,
+                                  limit.room_bytes, &err) &&
+              write_summary(&err);
     event_end_phase(&running->event, "summary", clock_now_ns());
     if (!ok) {
         finish(&err);

@@ -145,7 +145,7 @@ static bool make_set(struct evidence_store *store, struct buffer *name, const ch
 }
 
 bool evidence_store_open(struct evidence_store *store, const char *program, const char *superseded,
-                uint64_t room_bytes, struct error *err)
+                         uint64_t room_bytes, struct error *err)
 {
     *store = (struct evidence_store){0};
     struct buffer name = {0};
@@ -175,7 +175,8 @@ bool evidence_store_create(struct evidence_store *store, const char *name, struc
     return folder_create(&store->folder, name, err);
 }
 
-bool evidence_store_write(struct evidence_store *store, const void *data, size_t size, struct error *err)
+bool evidence_store_write(struct evidence_store *store, const void *data, size_t size,
+                          struct error *err)
 {
     if (!store->is_summary && store->bytes + size > store->most_bytes) {
         return error_set(err, ERROR_IO, "the evidence would pass %s, which is %s",

@@ -26,11 +26,12 @@ struct evidence_store {
 /* `superseded` is the path of a set that is the first to go, or NULL. `room_bytes` is the memory
  * that is left. Call evidence_store_close() whatever the result. */
 bool evidence_store_open(struct evidence_store *store, const char *program, const char *superseded,
-                uint64_t room_bytes, struct error *err);
+                         uint64_t room_bytes, struct error *err);
 void evidence_store_close(struct evidence_store *store);
 
 /* One file at a time. After a failure, discard it. */
 bool evidence_store_create(struct evidence_store *store, const char *name, struct error *err);
-bool evidence_store_write(struct evidence_store *store, const void *data, size_t size, struct error *err);
+bool evidence_store_write(struct evidence_store *store, const void *data, size_t size,
+                          struct error *err);
 bool evidence_store_commit(struct evidence_store *store, struct error *err);
 void evidence_store_discard(struct evidence_store *store);

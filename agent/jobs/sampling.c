@@ -3,8 +3,8 @@
 #include "agent/history/budget.h"
 #include "agent/history/history.h"
 #include "agent/history/reading.h"
-#include "agent/runtime/settings.h"
 #include "agent/jobs/job.h"
+#include "agent/runtime/settings.h"
 #include "common/os/system.h"
 
 enum {

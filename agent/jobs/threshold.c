@@ -1,9 +1,9 @@
 /* The option `dump_at`: it watches for a crossing, and looks more often the nearer one is. */
 #include "agent/history/budget.h"
 #include "agent/history/reading.h"
-#include "agent/runtime/settings.h"
 #include "agent/jobs/evidence.h"
 #include "agent/jobs/job.h"
+#include "agent/runtime/settings.h"
 #include "common/array.h"
 #include "common/os/limit.h"
 #include "common/os/system.h"

@@ -1,7 +1,7 @@
 #include "common/heap/image.h"
 
-#include "common/heap/dead_threads.h"
 #include "agent/runtime/nt_win32.h"
+#include "common/heap/dead_threads.h"
 #include "common/text.h"
 
 struct reading {
@@ -34,7 +34,8 @@ bool image_read(struct image *image, const struct host_threads *threads, struct 
 
 /* Windows frees a thread's stack when the thread ends. */
 void dead_threads_each(const struct image *image,
-                void (*visit)(void *context, const struct dead_thread *thread), void *context)
+                       void (*visit)(void *context, const struct dead_thread *thread),
+                       void *context)
 {
     (void)image;
     (void)visit;

@@ -5,9 +5,9 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "agent/process/suspension_win32.h"
 #include "agent/runtime/guard_win32.h"
 #include "agent/runtime/lock.h"
-#include "agent/process/suspension_win32.h"
 #include "common/array.h"
 #include "common/os/system.h"
 #include "common/os/text_win32.h"
@@ -337,7 +337,7 @@ bool stop_world_is_worker(void)
 }
 
 bool stop_world_run(stop_world_work *work, void *context, uint64_t limit_ms, double *pause_ms,
-               struct error *err)
+                    struct error *err)
 {
     if (stop_world_is_worker()) {
         return work(context, err);

@@ -18,7 +18,7 @@ typedef bool stop_world_work(void *context, struct error *err);
 /* Adds the time for which the host stood to `pause_ms`, unless that is NULL. From within another's
  * work, it only calls `work`. */
 bool stop_world_run(stop_world_work *work, void *context, uint64_t limit_ms, double *pause_ms,
-               struct error *err);
+                    struct error *err);
 
 /* Whether the calling thread is the one that does the work. A hook may ask. */
 bool stop_world_is_worker(void);

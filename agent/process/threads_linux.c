@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "agent/runtime/guest.h"
+#include "agent/runtime/tls_size.h"
 #include "common/id_map.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
-#include "agent/runtime/tls_size.h"
 
 static uint64_t robust_list_of(pid_t tid)
 {

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "agent/runtime/guest.h"
 #include "agent/process/stop_world_win32.h"
 #include "agent/process/suspension_win32.h"
 #include "agent/process/threads_win32.h"
+#include "agent/runtime/guest.h"
 #include "common/text.h"
 
 enum {

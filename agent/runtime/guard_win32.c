@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
-#include "common/heap/peek.h"
 #include "common/array.h"
+#include "common/heap/peek.h"
 #include "common/os/text_win32.h"
 
 enum {

@@ -15,13 +15,13 @@
 
 #include "agent/runtime/libc.h"
 #include "agent/runtime/memory.h"
+#include "agent/runtime/tls_size.h"
 #include "common/heap/tls.h"
 #include "common/os/cpu.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
 #include "common/units.h"
 #include "protocol/wire.h"
-#include "agent/runtime/tls_size.h"
 
 enum {
     NR_CLOSE_RANGE = 436,

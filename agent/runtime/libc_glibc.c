@@ -5,8 +5,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "common/heap/dynamic.h"
 #include "common/array.h"
+#include "common/heap/dynamic.h"
 
 /* glibc calls exit() in the thread that takes this to zero. */
 static _Atomic unsigned *thread_count;

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <sys/types.h>
 
-#include "common/heap/peek.h"
 #include "agent/runtime/sandbox.h"
+#include "common/heap/peek.h"
 #include "common/os/cpu.h"
 #include "common/os/system.h"
 

@@ -5,8 +5,8 @@
 
 #include "agent/runtime/mapper.h"
 #include "common/array.h"
-#include "common/os/system.h"
 #include "common/os/subject.h"
+#include "common/os/system.h"
 
 enum {
     SMALLEST_SHIFT = 5,

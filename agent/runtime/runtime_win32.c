@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 
 #include "agent/runtime/nt_win32.h"
-#include "common/heap/tls.h"
 #include "common/array.h"
+#include "common/heap/tls.h"
 
 enum {
     TEB_TLS_ARRAY = 0x58,

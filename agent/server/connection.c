@@ -4,8 +4,8 @@
 
 #include "agent/dispatch/call.h"
 #include "agent/runtime/guest.h"
-#include "agent/runtime/memory.h"
 #include "agent/runtime/keepalive.h"
+#include "agent/runtime/memory.h"
 #include "agent/runtime/settings.h"
 #include "agent/server/eviction.h"
 #include "common/version.h"

@@ -1,10 +1,10 @@
 #include "agent/server/server.h"
 
 #include "agent/dispatch/custom.h"
+#include "agent/jobs/jobs.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/keepalive.h"
 #include "agent/runtime/settings.h"
-#include "agent/jobs/jobs.h"
 #include "agent/server/connection.h"
 #include "agent/server/libuv_guards.h"
 #include "agent/server/server_thread.h"
@@ -75,7 +75,8 @@ static void on_idle(uv_timer_t *timer)
 
 static bool check_libuv(int status)
 {
-    return status == 0 || server_thread_explain(status, "cannot start the agent's loop", &server.failure);
+    return status == 0 ||
+           server_thread_explain(status, "cannot start the agent's loop", &server.failure);
 }
 
 static bool open_handles(void)

@@ -18,8 +18,8 @@ void server_thread_follow_host(void);
 /* As error_errno(), for a status of libuv's. */
 bool server_thread_explain(int status, const char *what, struct error *err);
 
-/* Has server_thread_wake() call `on_wake` in the loop, whose owner calls server_thread_unwatch() and then
- * closes the handle. Returns a status of libuv's. */
+/* Has server_thread_wake() call `on_wake` in the loop, whose owner calls server_thread_unwatch()
+ * and then closes the handle. Returns a status of libuv's. */
 int server_thread_watch(uv_loop_t *loop, void (*on_wake)(void));
 void server_thread_unwatch(void);
 /* Without a loop: waits for server_thread_wake(), at most this long. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "common/sink.h"
 #include "common/heap/progress.h"
+#include "common/sink.h"
 
 enum frame_kind {
     FRAME_DATA,     /* bytes of a file */

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/heap/peek.h"
 #include "common/array.h"
+#include "common/heap/peek.h"
 #include "common/os/system.h"
 
 static sigjmp_buf *volatile attempt;

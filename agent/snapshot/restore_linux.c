@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/os/residency.h"
 #include "common/os/proc.h"
+#include "common/os/residency.h"
 #include "common/os/system.h"
 #include "common/units.h"
 

@@ -1,13 +1,13 @@
 #include "common/heap/roots.h"
 
+#include "agent/process/threads_win32.h"
+#include "agent/runtime/nt_win32.h"
 #include "common/heap/contexts.h"
 #include "common/os/subject.h"
-#include "agent/runtime/nt_win32.h"
-#include "agent/process/threads_win32.h"
 
 struct division {
     const struct image *image;
-    struct maps maps;          /* as of now: the agent's memory has changed since the image's */
+    struct maps maps; /* as of now: the agent's memory has changed since the image's */
     range_list taken; /* what is not to count as other memory */
     root_list *roots;
     bool failed;

@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/heap/pages.h"
 #include "agent/runtime/sandbox.h"
+#include "common/heap/pages.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
 #include "common/text.h"

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "common/allocators/allocator.h"
 #include "agent/snapshot/channel.h"
+#include "common/allocators/allocator.h"
 
 /* Runs in the child, and answers through the channel. Nothing that it allocates need be freed. */
 typedef bool snapshot_work(struct image *image, void *context, struct error *err);

@@ -12,14 +12,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/process/stop_world.h"
+#include "agent/runtime/guest.h"
+#include "agent/runtime/memory.h"
+#include "agent/runtime/sandbox.h"
 #include "agent/snapshot/faults.h"
 #include "agent/snapshot/restore.h"
 #include "agent/snapshot/shared_memory.h"
 #include "agent/snapshot/wiped.h"
-#include "agent/runtime/guest.h"
-#include "agent/process/stop_world.h"
-#include "agent/runtime/memory.h"
-#include "agent/runtime/sandbox.h"
 #include "common/os/limit.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
@@ -115,7 +115,7 @@ static int child_main(void *context)
     channel_open(launch->pipe[1]);
 
     struct image image = {.missing_anonymous_bytes = count_unforked_bytes(&launch->smaps),
- .program_headers = getauxval(AT_PHDR)};
+                          .program_headers = getauxval(AT_PHDR)};
     struct error err;
     note_gaps(&image, launch, mapped_bytes);
     if (!wiped_put_back(&launch->wiped, &image, &err) ||

@@ -5,15 +5,15 @@
 
 #include <string.h>
 
+#include "agent/process/stop_world_win32.h"
+#include "agent/runtime/guard_win32.h"
+#include "agent/runtime/memory.h"
 #include "agent/snapshot/faults.h"
 #include "agent/snapshot/restore.h"
 #include "agent/snapshot/unforked.h"
-#include "agent/runtime/guard_win32.h"
-#include "agent/runtime/memory.h"
-#include "agent/process/stop_world_win32.h"
-#include "common/os/usage.h"
 #include "common/os/limit.h"
 #include "common/os/system.h"
+#include "common/os/usage.h"
 
 enum {
     FORCED_LIMIT_MS = 10 * 60 * 1000,
@@ -151,8 +151,9 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
         return false;
     }
     queue.max_bytes = force ? room_bytes : room_bytes / 2;
-    bool ok = stop_world_run(work_while_stopped, &(struct launch){work, context},
-                        force ? FORCED_LIMIT_MS : STOP_WORLD_LIMIT_MS, &snapshot->pause_ms, err);
+    bool ok =
+        stop_world_run(work_while_stopped, &(struct launch){work, context},
+                       force ? FORCED_LIMIT_MS : STOP_WORLD_LIMIT_MS, &snapshot->pause_ms, err);
     memory_use_scratch(false);
     memory_drop_scratch();
     if (!ok) {

@@ -3,9 +3,9 @@
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 
-#include "agent/snapshot/faults.h"
 #include "agent/runtime/libc.h"
 #include "agent/runtime/libunwind_guards.h"
+#include "agent/snapshot/faults.h"
 
 static const struct image *unwound_image;
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "agent/runtime/nt_win32.h"
 #include "agent/process/threads_win32.h"
+#include "agent/runtime/nt_win32.h"
 
 /* Not RtlLookupFunctionEntry(), whose lock a suspended thread may hold. */
 static RUNTIME_FUNCTION *find_function(const struct image_module *module, uint64_t pc)

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "agent/snapshot/channel.h"
-#include "common/heap/index.h"
 #include "agent/track/profiler.h"
+#include "common/heap/index.h"
 #include "protocol/coverage.h"
 
 enum {

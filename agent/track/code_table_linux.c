@@ -7,9 +7,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "agent/track/imports.h"
 #include "common/heap/dynamic.h"
 #include "common/heap/image.h"
-#include "agent/track/imports.h"
 #include "common/os/proc.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "agent/runtime/lock.h"
 #include "agent/process/stop_world_win32.h"
+#include "agent/runtime/lock.h"
 
 enum {
     CAPACITY = 4096,

@@ -4,8 +4,8 @@
  */
 #include "agent/track/hooks.h"
 
-#include "agent/runtime/guest.h"
 #include "agent/process/stop_world_win32.h"
+#include "agent/runtime/guest.h"
 #include "agent/track/code_table_win32.h"
 #include "agent/track/imports_win32.h"
 #include "agent/track/sampler.h"

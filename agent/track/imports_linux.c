@@ -7,10 +7,10 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "common/heap/dynamic.h"
 #include "agent/runtime/libunwind_guards.h"
 #include "agent/track/relocation.h"
 #include "common/array.h"
+#include "common/heap/dynamic.h"
 #include "common/os/system.h"
 
 enum {

@@ -1,8 +1,8 @@
 #include "agent/track/live_set.h"
 
 #include "agent/runtime/mapper.h"
-#include "common/heap/peek.h"
 #include "common/array.h"
+#include "common/heap/peek.h"
 #include "common/os/system.h"
 
 enum {

@@ -3,9 +3,9 @@
  */
 #pragma once
 
-#include "common/heap/peek.h"
 #include "agent/track/map_set.h"
 #include "agent/track/stack_table.h"
+#include "common/heap/peek.h"
 
 enum {
     SAMPLER_TICK_MS = 10

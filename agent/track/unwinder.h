@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "common/heap/peek.h"
 #include "agent/track/stack_table.h"
+#include "common/heap/peek.h"
 
 /* With `by_frame_pointers`, the unwind tables are not followed. */
 bool unwinder_open(bool by_frame_pointers);

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "agent/runtime/libunwind_guards.h"
 #include "agent/runtime/memory.h"
 #include "agent/track/latch.h"
 #include "agent/track/side_stack.h"
 #include "common/array.h"
 #include "common/os/cpu.h"
-#include "agent/runtime/libunwind_guards.h"
 
 enum {
     PROBE_BYTES = 4096, /* the smallest page */

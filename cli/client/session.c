@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "cli/client/channel.h"
+#include "cli/client/worker.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "cli/client/worker.h"
 
 enum {
     MAX_ANCESTORS = 256

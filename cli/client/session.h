@@ -17,7 +17,8 @@ struct session {
     bool may_attach;
     bool has_failed;        /* a command, which ends the script for this process */
     struct skipped skipped; /* the same in all sessions of a target */
-    struct source_target *local; /* if not NULL, it is read in place of an agent; the session owns it */
+    struct source_target
+        *local; /* if not NULL, it is read in place of an agent; the session owns it */
     pid_t worker;
     struct client client;
     json_t *hello; /* NULL while not connected */

@@ -47,10 +47,12 @@ static bool list_threads(struct question *question, json_t *result, struct error
 static bool describe_malloc(struct question *question, json_t *result, struct error *err)
 {
     if (json_get_flag(question->params, "raw")) {
-        return error_set(err, ERROR_UNSUPPORTED, "only an agent can ask for the allocator's report");
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "only an agent can ask for the allocator's report");
     }
-    return allocator_active()->read_stats != NULL ? results_malloc_info(question->params, result, err)
-                                                  : allocators_explain_no_walk(err);
+    return allocator_active()->read_stats != NULL
+               ? results_malloc_info(question->params, result, err)
+               : allocators_explain_no_walk(err);
 }
 
 static bool list_maps(struct question *question, json_t *result, struct error *err)
@@ -102,14 +104,10 @@ static const struct answer {
     bool (*give)(struct question *question, json_t *result, struct error *err);
     enum reliance reliance;
 } answers[] = {
-    {"heap_dump", dump_heap, NEEDS_BLOCKS},
-    {"heap_histogram", count_types, NEEDS_BLOCKS},
-    {"leaks", find_leaks, NEEDS_BLOCKS},
-    {"malloc_info", describe_malloc, NEEDS_FREE_LISTS},
-    {"maps", list_maps, PREFERS_FREE_LISTS},
-    {"native_stats", sum_up, PREFERS_FREE_LISTS},
-    {"sample", take_sample, NEEDS_KERNEL},
-    {"threads", list_threads, NEEDS_THREADS},
+    {"heap_dump", dump_heap, NEEDS_BLOCKS},   {"heap_histogram", count_types, NEEDS_BLOCKS},
+    {"leaks", find_leaks, NEEDS_BLOCKS},      {"malloc_info", describe_malloc, NEEDS_FREE_LISTS},
+    {"maps", list_maps, PREFERS_FREE_LISTS},  {"native_stats", sum_up, PREFERS_FREE_LISTS},
+    {"sample", take_sample, NEEDS_KERNEL},    {"threads", list_threads, NEEDS_THREADS},
     {"trim", predict_trim, NEEDS_FREE_LISTS},
 };
 

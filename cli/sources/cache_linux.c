@@ -85,9 +85,8 @@ static void fill(uint64_t page)
     size_t slot = page % CACHE_SLOTS;
     uint64_t address = page * CACHE_PAGE_BYTES;
     const struct mapping *mapping = maps_find(&cache.source->maps, address);
-    cache.pages_ahead = page - cache.next_page <= 1
-                            ? min_u64(2 * cache.pages_ahead + 1, MOST_PAGES_AHEAD)
-                            : 1;
+    cache.pages_ahead =
+        page - cache.next_page <= 1 ? min_u64(2 * cache.pages_ahead + 1, MOST_PAGES_AHEAD) : 1;
     size_t asked = min_u64(cache.pages_ahead, CACHE_SLOTS - slot);
     size_t bytes = 0;
     if (address >= EXPOSED_START) {
@@ -95,8 +94,9 @@ static void fill(uint64_t page)
         bytes = read_exposed(address, cache_pages[slot]);
     } else if (mapping != NULL) {
         asked = min_u64(asked, max_u64((mapping->end - address) / CACHE_PAGE_BYTES, 1));
-        bytes = cache.source->read(cache.source, address, &cache_pages[0][0] + slot * CACHE_PAGE_BYTES,
-                                   asked * CACHE_PAGE_BYTES);
+        bytes =
+            cache.source->read(cache.source, address, &cache_pages[0][0] + slot * CACHE_PAGE_BYTES,
+                               asked * CACHE_PAGE_BYTES);
     }
     size_t got = bytes / CACHE_PAGE_BYTES;
     for (size_t i = 0; i < asked; i++) {
@@ -123,7 +123,8 @@ static size_t slot_of(uint64_t address)
 
 static const unsigned char *bytes_at(uint64_t address)
 {
-    bool is_new = cache_tags[address / CACHE_PAGE_BYTES % CACHE_SLOTS] != address / CACHE_PAGE_BYTES + 1;
+    bool is_new =
+        cache_tags[address / CACHE_PAGE_BYTES % CACHE_SLOTS] != address / CACHE_PAGE_BYTES + 1;
     size_t slot = slot_of(address);
     if (is_new && cache.is_missing[slot] && maps_find(&cache.source->maps, address) != NULL) {
         cache.missed_pages++;
@@ -222,8 +223,8 @@ void pages_load_window(struct pages *pages, uint64_t address, uint64_t end)
 {
     uint64_t page = system_page_size();
     uint64_t start = align_down(address, page);
-    size_t count = pages->looks_ahead ? PAGES_WINDOW
-                                      : min_u64((end - 1 - start) / page + 1, PAGES_WINDOW);
+    size_t count =
+        pages->looks_ahead ? PAGES_WINDOW : min_u64((end - 1 - start) / page + 1, PAGES_WINDOW);
     pages->window = (struct range){start, start + count * page};
     if (start >= EXPOSED_START) {
         memset(pages->present, 1, count);

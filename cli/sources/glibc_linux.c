@@ -55,7 +55,8 @@ bool glibc_adopt(const struct image *image, const struct image_module *module)
             segment->p_filesz > home.data.end - home.data.start &&
             maps_cover(&image->maps, start, segment->p_filesz)) {
             home.data = (struct range){start, start + segment->p_filesz};
-        } else if (segment->p_type == PT_TLS && range_holds(module->range, image->program_headers)) {
+        } else if (segment->p_type == PT_TLS &&
+                   range_holds(module->range, image->program_headers)) {
             tls = tls_of_program(segment->p_memsz, max_u64(segment->p_align, 1));
         }
     }

@@ -46,7 +46,8 @@ static inline uint64_t shadow_count_bits(uint64_t bits)
 {
     bits -= bits >> 1 & UINT64_C(0x5555555555555555);
     bits = (bits & UINT64_C(0x3333333333333333)) + (bits >> 2 & UINT64_C(0x3333333333333333));
-    return ((bits + (bits >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f)) * UINT64_C(0x0101010101010101) >> 56;
+    return ((bits + (bits >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f)) * UINT64_C(0x0101010101010101) >>
+           56;
 }
 
 static inline uint64_t shadow_word(const struct shadow_group *group, uint64_t address)
@@ -56,7 +57,8 @@ static inline uint64_t shadow_word(const struct shadow_group *group, uint64_t ad
         return 0;
     }
     uint64_t word = 0;
-    memcpy(&word, group->values + shadow_count_bits(group->pointers & (mask - 1)) * SHADOW_VALUE_BYTES,
+    memcpy(&word,
+           group->values + shadow_count_bits(group->pointers & (mask - 1)) * SHADOW_VALUE_BYTES,
            sizeof word);
     return word << 16 >> 16;
 }

@@ -9,7 +9,8 @@ struct source {
     /* Returns how many bytes from `address` on could be had; it need not write the others. A page
      * that was never written to can be had, as zeros, and reading it costs the process nothing. */
     size_t (*read)(struct source *self, uint64_t address, void *out, size_t size);
-    /* For each of `count` pages from `start` on: 0 if it is known to hold nothing, or is missing. */
+    /* For each of `count` pages from `start` on: 0 if it is known to hold nothing, or is missing.
+     */
     void (*find_filled)(struct source *self, uint64_t start, size_t count, unsigned char *filled);
     void (*close)(struct source *self);
 

@@ -171,7 +171,8 @@ static void serve(struct source_target *target)
     struct request request;
     enum rpc_code code = RPC_FAILED;
     struct error err;
-    while (read_line(&line) && wire_parse_request(line.data, line.size - 1, &request, &code, &err)) {
+    while (read_line(&line) &&
+           wire_parse_request(line.data, line.size - 1, &request, &code, &err)) {
         call.id = request.id;
         if (strcmp(request.method, "hello") == 0) {
             greet(target);

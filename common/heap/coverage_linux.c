@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "common/heap/progress.h"
 #include "common/heap/modules.h"
+#include "common/heap/progress.h"
 #include "common/os/residency.h"
 #include "common/os/subject.h"
 #include "common/text.h"

@@ -51,7 +51,8 @@ static bool search(const struct image *image, struct pages *pages, struct range 
     while (pages_next_run(pages, &rest, 1, &run)) {
         for (uint64_t at = run.start + offset % tls_block_alignment; at < run.end;
              at += tls_block_alignment) {
-            if (peek_word(at) == at && dead_threads_find_stack(image, at - offset, &thread->stack)) {
+            if (peek_word(at) == at &&
+                dead_threads_find_stack(image, at - offset, &thread->stack)) {
                 thread->pointer = at - offset;
                 return true;
             }
@@ -112,10 +113,11 @@ static void follow_rings(const struct image *image, struct pages *pages, dead_th
 }
 
 void dead_threads_each(const struct image *image,
-                void (*visit)(void *context, const struct dead_thread *thread), void *context)
+                       void (*visit)(void *context, const struct dead_thread *thread),
+                       void *context)
 {
-    uint64_t top_bytes =
-        align_up(tls_extent(0, image->threads->tls_bytes + TLS_SURPLUS_BYTES).end, system_page_size());
+    uint64_t top_bytes = align_up(tls_extent(0, image->threads->tls_bytes + TLS_SURPLUS_BYTES).end,
+                                  system_page_size());
     struct pages pages;
     pages_open(&pages, true);
     follow_rings(image, &pages, visit, context);

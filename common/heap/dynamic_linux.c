@@ -52,7 +52,8 @@ static void read_entries(struct dynamic *tables, uint64_t address)
 
 struct dynamic dynamic_read(const struct dl_phdr_info *module)
 {
-    struct dynamic tables = {.module = module, .bias = module->dlpi_addr, .extent = dynamic_extent(module)};
+    struct dynamic tables = {
+        .module = module, .bias = module->dlpi_addr, .extent = dynamic_extent(module)};
     for (size_t i = 0; i < module->dlpi_phnum; i++) {
         if (module->dlpi_phdr[i].p_type == PT_DYNAMIC) {
             read_entries(&tables, tables.bias + module->dlpi_phdr[i].p_vaddr);

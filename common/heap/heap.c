@@ -1,6 +1,5 @@
 #include "common/heap/heap.h"
 
-
 #include "common/heap/dead_threads.h"
 #include "common/heap/tls.h"
 

@@ -5,8 +5,8 @@
 #include "common/heap/index.h"
 #include "common/heap/leftovers.h"
 #include "common/heap/links.h"
-#include "common/heap/roots.h"
 #include "common/heap/pages.h"
+#include "common/heap/roots.h"
 
 /* Pages are asked about before they are read, in any range longer than this. */
 #define HEAP_DENSE_BYTES (128 * KIB)
@@ -21,8 +21,8 @@ struct heap {
     struct image *image;
     struct block_index index;
     struct walk_totals totals;
-    bool is_complete; /* if not, the blocks are the profiler's */
-    const char *sampling; /* then "tracked" or "sampled" */
+    bool is_complete;      /* if not, the blocks are the profiler's */
+    const char *sampling;  /* then "tracked" or "sampled" */
     double listed_percent; /* and their share of the bytes in use; negative if unknown */
     struct coverage coverage;
     uint64_t interval_bytes; /* the profiler's, or FIGURE_UNKNOWN if it does not run */

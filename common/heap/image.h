@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "common/heap/threads.h"
 #include "common/heap/catalog.h"
+#include "common/heap/threads.h"
 #include "common/os/maps.h"
 
 struct image_module {
@@ -31,9 +31,9 @@ struct image {
     struct maps maps;
     ARRAY(struct image_module) modules; /* by address */
     const struct host_threads *threads;
-    uint64_t program_headers; /* AT_PHDR */
-    range_list agent_memory;  /* merged, and of the same moment as `maps` */
-    address_list agent_threads; /* their pointers */
+    uint64_t program_headers;      /* AT_PHDR */
+    range_list agent_memory;       /* merged, and of the same moment as `maps` */
+    address_list agent_threads;    /* their pointers */
     const struct origins *origins; /* NULL unless the profiler's record can be read */
     /* Resident anonymous memory of the host that the image lacks, such as MADV_DONTFORK. */
     uint64_t missing_anonymous_bytes;
@@ -42,8 +42,8 @@ struct image {
     struct buffer notes; /* a line for each way in which what was read is partial */
 };
 
-/* Fills in `maps`, `modules` and `agent_memory`. It takes no lock of the loader's, which a thread that the
- * snapshot lacks may hold. */
+/* Fills in `maps`, `modules` and `agent_memory`. It takes no lock of the loader's, which a thread
+ * that the snapshot lacks may hold. */
 bool image_read(struct image *image, const struct host_threads *threads, struct error *err);
 const struct image_module *image_find_module(const struct image *image, uint64_t address);
 /* From a module whose range, bias and headers are filled in. */

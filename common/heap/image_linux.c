@@ -44,7 +44,8 @@ static void read_build_id(struct image_module *module, const ElfW(Phdr) * segmen
         uint64_t bytes = align_up(name + note.n_namesz, unit);
         at = align_up(bytes + note.n_descsz, unit);
         if (at <= end && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
-            note.n_descsz <= HEAP_BUILD_ID_DIGITS / 2 && memcmp(peek_view(name, 4), "GNU", 4) == 0) {
+            note.n_descsz <= HEAP_BUILD_ID_DIGITS / 2 &&
+            memcmp(peek_view(name, 4), "GNU", 4) == 0) {
             const uint8_t *id = peek_view(bytes, note.n_descsz);
             for (size_t i = 0; i < note.n_descsz; i++) {
                 snprintf(module->build_id + 2 * i, 3, "%02x", id[i]);
@@ -72,10 +73,11 @@ static bool read_module(const struct maps *maps, const struct mapping *first,
         file.e_phoff + file.e_phnum * sizeof(ElfW(Phdr)) > first->end - first->start) {
         return false;
     }
-    *module = (struct image_module){.range.start = first->start,
-                                    .path = first->path,
-                                    .headers = peek_keep(first->start + file.e_phoff, file.e_phnum * sizeof(ElfW(Phdr))),
-                                    .header_count = file.e_phnum};
+    *module = (struct image_module){
+        .range.start = first->start,
+        .path = first->path,
+        .headers = peek_keep(first->start + file.e_phoff, file.e_phnum * sizeof(ElfW(Phdr))),
+        .header_count = file.e_phnum};
     if (module->headers == NULL) {
         return false;
     }

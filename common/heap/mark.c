@@ -1,8 +1,8 @@
 /* Finds what the roots reach, then picks the leaders among the rest, in bounded memory. */
 #include <string.h>
 
-#include "common/heap/progress.h"
 #include "common/heap/heap.h"
+#include "common/heap/progress.h"
 
 enum {
     STACK_RANGES = 1 << 15,

@@ -152,7 +152,7 @@ const struct image_module *modules_of_link_map(const struct image *image, uint64
 }
 
 const struct image_module *modules_first_to_define(const struct image *image,
-                                                  const struct loader *loader, const char *symbol)
+                                                   const struct loader *loader, const char *symbol)
 {
     for (size_t i = 0; i < loader->link_maps.count; i++) {
         const struct image_module *module = modules_of_link_map(image, loader->link_maps.items[i]);

@@ -1,4 +1,5 @@
-/* The inspected process's memory map, cut where its owners change, with what is resident in each part.
+/* The inspected process's memory map, cut where its owners change, with what is resident in each
+ * part.
  */
 #pragma once
 
@@ -28,7 +29,7 @@ struct regions {
     struct maps maps;
     struct host_threads threads;
     struct heap_survey survey;
-    bool lacks_rss; /* as a core file does */
+    bool lacks_rss;  /* as a core file does */
     bool has_survey; /* without one, the heap is among the anonymous regions */
     struct error survey_failure;
 };

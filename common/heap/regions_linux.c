@@ -13,8 +13,8 @@ enum {
 /* Owners of parts of anonymous mappings, which the kernel merges when they adjoin. */
 typedef ARRAY(struct region) claim_list;
 
-static bool find_stack(const struct peek_pipe *pipe, const struct host_threads *threads, const struct host_thread *thread,
-                       struct range *stack)
+static bool find_stack(const struct peek_pipe *pipe, const struct host_threads *threads,
+                       const struct host_thread *thread, struct range *stack)
 {
     uint64_t block[THREAD_BLOCK_BYTES / sizeof(uint64_t)];
     size_t bytes = 0;
@@ -34,7 +34,8 @@ static bool claim_stacks(const struct regions *regions, claim_list *claims, stru
     bool ok = true;
     for (size_t i = 0; ok && i < regions->threads.list.count; i++) {
         struct region claim = {.kind = REGION_STACK, .thread = &regions->threads.list.items[i]};
-        ok = claim.thread->is_agent || !find_stack(&pipe, &regions->threads, claim.thread, &claim.range) ||
+        ok = claim.thread->is_agent ||
+             !find_stack(&pipe, &regions->threads, claim.thread, &claim.range) ||
              ARRAY_PUSH(claims, claim) || error_no_memory(err);
     }
     peek_pipe_close(&pipe);

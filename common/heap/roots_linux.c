@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/heap/contexts.h"
-#include "common/heap/modules.h"
 #include "common/heap/dead_threads.h"
+#include "common/heap/modules.h"
 #include "common/text.h"
 
 /* The kind of a range that is no root. */
@@ -156,8 +156,9 @@ static bool is_host_thread(const struct host_thread *thread)
 static bool add_register_range(const struct host_thread *thread, const void *start, const void *end,
                                root_list *roots)
 {
-    return ARRAY_PUSH(roots, (struct root_range){
-                                 peek_expose(start, (size_t)((const char *)end - (const char *)start)), ROOT_REGISTERS, thread, NULL});
+    return ARRAY_PUSH(roots, (struct root_range){peek_expose(start, (size_t)((const char *)end -
+                                                                             (const char *)start)),
+                                                 ROOT_REGISTERS, thread, NULL});
 }
 
 /* Of a thread that was not stopped, the kernel still tells a few. */

@@ -1,8 +1,8 @@
 /* The host's threads: who they are, and their registers while they are held still. */
 #pragma once
 
-#include "common/heap/tls.h"
 #include "common/array.h"
+#include "common/heap/tls.h"
 #include SYSTEM_TYPES
 
 enum position {
@@ -51,4 +51,5 @@ bool threads_has_ended(const struct host_threads *threads, uint64_t pointer);
 
 /* The memory that glibc gave a thread for its stack, TLS and control block, from a copy of that
  * block. False for the main thread. */
-bool threads_find_stack(const struct host_threads *threads, uint64_t pointer, const uint64_t *block, size_t words, struct range *stack);
+bool threads_find_stack(const struct host_threads *threads, uint64_t pointer, const uint64_t *block,
+                        size_t words, struct range *stack);

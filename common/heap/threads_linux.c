@@ -19,7 +19,8 @@ bool threads_has_ended(const struct host_threads *threads, uint64_t pointer)
     return true;
 }
 
-bool threads_find_stack(const struct host_threads *threads, uint64_t pointer, const uint64_t *block, size_t words, struct range *stack)
+bool threads_find_stack(const struct host_threads *threads, uint64_t pointer, const uint64_t *block,
+                        size_t words, struct range *stack)
 {
     /* The fields' offsets differ between versions, but no other pair of neighbours describes
      * memory that ends just above the block and its TLS. */

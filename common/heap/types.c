@@ -116,7 +116,8 @@ uint32_t types_with_origin(struct type_table *types, uint64_t address)
     uint64_t *known = id_map_slot(&types->by_site, (uint64_t)plain << 32 | site);
     if (known != NULL && *known == 0) {
         struct heap_type type = {.name = types->list.items[plain].name};
-        *known = types->image->origins->add_frames(types->image, site, &type) && ARRAY_PUSH(&types->list, type)
+        *known = types->image->origins->add_frames(types->image, site, &type) &&
+                         ARRAY_PUSH(&types->list, type)
                      ? types->list.count
                      : 0;
     }

@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/os/subject.h"
 #include "common/os/proc.h"
+#include "common/os/subject.h"
 #include "common/os/system.h"
 #include "common/units.h"
 

@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "protocol/results/results.h"
-#include "protocol/results/dump.h"
 #include "common/hprof/writer.h"
 #include "protocol/capture.h"
+#include "protocol/results/dump.h"
+#include "protocol/results/results.h"
 
 struct counted_sink {
     struct sink inner;
@@ -38,7 +38,8 @@ static bool write_hprof(struct heap *heap, bool with_contents, struct sink sink,
     return ok;
 }
 
-bool results_heap_dump(struct image *image, const json_t *params, struct sink file, json_t *result, struct error *err)
+bool results_heap_dump(struct image *image, const json_t *params, struct sink file, json_t *result,
+                       struct error *err)
 {
     struct heap heap;
     if (!heap_load(&heap, image, err) || !heap_mark(&heap, err)) {

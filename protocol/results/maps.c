@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "protocol/results/results.h"
 #include "common/heap/regions.h"
+#include "protocol/results/results.h"
 
 static void put_name(json_t *item, const struct region *region)
 {

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "protocol/results/results.h"
 #include "common/heap/regions.h"
 #include "common/os/usage.h"
+#include "protocol/results/results.h"
 
 struct residence {
     uint64_t parts[REGION_KINDS];
@@ -93,7 +93,8 @@ static void put_counted_heaps(json_t *result, const struct regions *regions)
     }
 }
 
-static void put_figures(json_t *result, const struct usage *usage, uint64_t limit_bytes, const struct regions *regions)
+static void put_figures(json_t *result, const struct usage *usage, uint64_t limit_bytes,
+                        const struct regions *regions)
 {
     struct residence sums = add_up(regions);
     json_put_figure(result, "rss_bytes", sums.rss_bytes);

@@ -1,5 +1,6 @@
 /* The results of the commands that only read a process. The agent gives them for its host, and the
- * CLI for a core file or a process without an agent. `params` has been checked, and has its defaults.
+ * CLI for a core file or a process without an agent. `params` has been checked, and has its
+ * defaults.
  */
 #pragma once
 

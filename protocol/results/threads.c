@@ -1,6 +1,6 @@
-#include "protocol/results/results.h"
 #include "common/heap/progress.h"
 #include "common/heap/stacks.h"
+#include "protocol/results/results.h"
 
 static const char *state_name(char letter)
 {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "agent/allocators/glibc/live.h"
-#include "common/heap/index.h"
 #include "common/heap/dead_threads.h"
+#include "common/heap/index.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -77,7 +77,8 @@ static void hide_other_mappings(void)
 
 /* Takes the place of the real one, whose search leaves the heap and would end in ASan's memory. */
 void dead_threads_each(const struct image *image,
-                void (*visit)(void *context, const struct dead_thread *thread), void *context)
+                       void (*visit)(void *context, const struct dead_thread *thread),
+                       void *context)
 {
     (void)image;
     (void)visit;

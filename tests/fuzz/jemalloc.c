@@ -5,10 +5,10 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "agent/allocators/jemalloc/control.h"
 #include "common/allocators/jemalloc/walk.h"
 #include "common/heap/index.h"
 #include "tests/fuzz/support/fuzz.h"
-#include "agent/allocators/jemalloc/control.h"
 
 enum {
     BLOCKS = 96,

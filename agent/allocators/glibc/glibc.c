@@ -7,8 +7,8 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 
-#include "common/allocators/glibc/scan.h"
 #include "agent/allocators/glibc/live.h"
+#include "common/allocators/glibc/scan.h"
 
 #pragma weak malloc_info
 #pragma weak malloc_trim

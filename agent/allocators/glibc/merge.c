@@ -4,8 +4,8 @@
  */
 #include <stdatomic.h>
 
-#include "common/allocators/glibc/bins.h"
 #include "agent/allocators/glibc/live.h"
+#include "common/allocators/glibc/bins.h"
 
 enum {
     /* A large bin links the first chunk of each size to those of the next sizes. */

@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "agent/allocators/glibc/live.h"
 #include "common/allocators/glibc/bins.h"
 #include "common/os/system.h"
-#include "agent/allocators/glibc/live.h"
 
 /* Aligned, so that no huge page is split that could go as a whole. */
 #define PIECE_BYTES (2 * MIB)

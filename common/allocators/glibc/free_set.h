@@ -1,8 +1,8 @@
 /* The addresses that an arena's free chunks cover: a bit for each 16 bytes near any of them. */
 #pragma once
 
-#include "common/heap/peek.h"
 #include "common/array.h"
+#include "common/heap/peek.h"
 #include "common/id_map.h"
 
 /* Starts zeroed. */

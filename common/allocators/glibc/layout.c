@@ -159,10 +159,11 @@ const struct glibc_layout *glibc_layout(struct error *err)
     if (found.parameters.start != 0 || (find_main_arena(&found) && find_parameters(&found))) {
         return &found;
     }
-    error_set(
-        err, ERROR_UNSUPPORTED,
-        "the heap of glibc%s%s has a layout that hpcmd does not know, or its first chunk is damaged",
-        found.home.version != NULL ? " " : "", found.home.version != NULL ? found.home.version : "");
+    error_set(err, ERROR_UNSUPPORTED,
+              "the heap of glibc%s%s has a layout that hpcmd does not know, or its first chunk is "
+              "damaged",
+              found.home.version != NULL ? " " : "",
+              found.home.version != NULL ? found.home.version : "");
     error_hint(err, "try a newer hpcmd; native_stats shows the kernel's figures");
     return NULL;
 }

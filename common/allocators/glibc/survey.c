@@ -2,8 +2,8 @@
  * fast chunks with their free neighbours, so what counts is each run of adjoining free chunks.
  */
 #include "common/allocators/glibc/scan.h"
-#include "common/os/residency.h"
 #include "common/os/proc.h"
+#include "common/os/residency.h"
 #include "common/os/subject.h"
 
 struct surveyor {
@@ -73,7 +73,10 @@ static bool count_runs(struct surveyor *surveyor, const struct glibc_scan *scan,
     if (!residency_is_sure(&surveyor->residency, survey->reclaimable_bytes + survey->top_bytes +
                                                      survey->pinned_bytes + survey->locked_bytes)) {
         survey->reclaimable_bytes = survey->pinned_bytes = FIGURE_UNKNOWN;
-        survey->note = subject_get().folder == NULL ? "a core file does not tell which pages were resident" : "the process may not ask the kernel which of its free pages are resident";
+        survey->note =
+            subject_get().folder == NULL
+                ? "a core file does not tell which pages were resident"
+                : "the process may not ask the kernel which of its free pages are resident";
     }
     residency_close(&surveyor->residency);
     return ok;

@@ -38,8 +38,7 @@ static bool runs_its_code(const struct walk *walk, uint64_t pc)
     const struct image_module *module = image_find_module(walk->image, pc);
     return module == NULL || module == walk->module || strstr(module->path, "libc.so") != NULL ||
            strstr(module->path, "libc-") != NULL || strstr(module->path, "libpthread") != NULL ||
-           strstr(module->path, "ld-") != NULL ||
-           strcmp(module->path, "[vdso]") == 0 ||
+           strstr(module->path, "ld-") != NULL || strcmp(module->path, "[vdso]") == 0 ||
            range_holds(module->range, subject_get().agent_code);
 }
 

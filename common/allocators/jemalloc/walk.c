@@ -130,10 +130,11 @@ static struct sums add_up(const struct walk *walk)
         sums.unsettled_bytes += extent->is_unsettled ? bytes_of(extent) : 0;
         sums.active_bytes += extent->use != EXTENT_FREE ? bytes_of(extent) : 0;
         if (extent->use == EXTENT_LARGE) {
-            sums.allocated_bytes += walk->facts->class[max_u64(extent->class, walk->facts->small_classes)].size;
+            sums.allocated_bytes +=
+                walk->facts->class[max_u64(extent->class, walk->facts->small_classes)].size;
         }
-        for (uint64_t group = 0;
-             extent->use == EXTENT_SLAB && group * 64 < walk->facts->class[extent->class].slab_blocks;
+        for (uint64_t group = 0; extent->use == EXTENT_SLAB &&
+                                 group * 64 < walk->facts->class[extent->class].slab_blocks;
              group++) {
             sums.allocated_bytes +=
                 (uint64_t)__builtin_popcountll(extent_used_bits(walk, extent, group)) *
@@ -158,7 +159,8 @@ static bool check_totals(const struct walk *walk, struct sums sums, struct error
     uint64_t active = 0;
     for (size_t i = 0; i < walk->facts->counters.count; i++) {
         uint64_t counter = walk->facts->counters.items[i];
-        active += metadata_holds(walk, counter, WORD) ? peek_word(counter) * walk->facts->page_bytes : 0;
+        active +=
+            metadata_holds(walk, counter, WORD) ? peek_word(counter) * walk->facts->page_bytes : 0;
     }
     /* An arena may be newer than our list, and pages may be on their way in or out. */
     uint64_t slack = sums.unsettled_bytes + active / 8 + (walk->busy_threads + 1) * 4 * MIB;
@@ -166,7 +168,8 @@ static bool check_totals(const struct walk *walk, struct sums sums, struct error
         return false;
     }
     struct walk_totals own;
-    if (walk->busy_threads > 0 || walk->facts->ask_totals == NULL || !walk->facts->ask_totals(&own)) {
+    if (walk->busy_threads > 0 || walk->facts->ask_totals == NULL ||
+        !walk->facts->ask_totals(&own)) {
         return true;
     }
     /* With split bins, jemalloc itself miscounts the large ones. */
@@ -197,8 +200,9 @@ static void report(struct walk *walk, const struct heap_visitor *visitor)
     }
 }
 
-bool jemalloc_walk(const struct facts *facts, struct image *image, const struct heap_visitor *visitor,
-                   struct walk_totals *totals, struct error *err)
+bool jemalloc_walk(const struct facts *facts, struct image *image,
+                   const struct heap_visitor *visitor, struct walk_totals *totals,
+                   struct error *err)
 {
     struct walk walk = {.facts = facts, .image = image};
     bool ok = find_arenas(&walk, err) && extents_find(&walk, err);

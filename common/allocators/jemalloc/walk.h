@@ -86,8 +86,9 @@ struct walk {
     ((walk)->out_of_memory = (walk)->out_of_memory || !ARRAY_PUSH(&(walk)->list, __VA_ARGS__))
 
 /* walk.c */
-bool jemalloc_walk(const struct facts *facts, struct image *image, const struct heap_visitor *visitor,
-                   struct walk_totals *totals, struct error *err);
+bool jemalloc_walk(const struct facts *facts, struct image *image,
+                   const struct heap_visitor *visitor, struct walk_totals *totals,
+                   struct error *err);
 bool walk_can_read(const struct walk *walk, uint64_t address, uint64_t size);
 /* Makes roots of the words in this range. */
 void walk_hold_words(struct walk *walk, struct range words);
