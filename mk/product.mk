@@ -5,7 +5,7 @@ sources_in = $(call for_target,$(sort $(shell find $(1) -name '*.c')))
 SHARED_SOURCES := $(call sources_in,common protocol)
 AGENT_SOURCES := $(call sources_in,agent) $(SHARED_SOURCES)
 # Only on Linux does the CLI read a heap itself.
-ENGINE_SOURCES := $(filter-out %/catalog.c %/names.c, \
+ENGINE_SOURCES := $(filter-out %/catalog.c %/census.c %/names.c, \
     $(filter common/allocators/% common/heap/% protocol/results/% common/os/residency% \
         common/os/usage%,$(SHARED_SOURCES)))
 BASIC_SOURCES := $(filter-out $(ENGINE_SOURCES),$(SHARED_SOURCES))

@@ -1,36 +1,13 @@
-/* Counts blocks by type and size, for heap_histogram and leaks. The agent and `analyze` share it,
- * so a dump and its process give the same answer.
- */
+/* A census as the result of heap_histogram or leaks. */
 #pragma once
 
-#include "common/heap/catalog.h"
-#include "common/id_map.h"
+#include "common/heap/census.h"
 #include "protocol/json.h"
 
 /* Beyond this, a list keeps its largest entries and says how much it left out. */
 enum {
-    CENSUS_MAX_ENTRIES = 5000,
-    CENSUS_EXAMPLES = 3
+    CENSUS_MAX_ENTRIES = 5000
 };
-
-struct census_group {
-    uint64_t size;
-    uint32_t type;
-    uint64_t blocks[REACH_LEAKED_INDIRECTLY + 1];
-    uint64_t examples[CENSUS_EXAMPLES]; /* addresses of leaked blocks, direct ones first */
-};
-
-/* Starts zeroed. */
-struct census {
-    ARRAY(struct census_group) groups;
-    struct id_map by_key;
-    size_t recent;
-    bool failed;
-};
-
-/* Does not read the block's pointers. */
-void census_add(struct census *census, const struct heap_block *block);
-void census_free(struct census *census);
 
 /* `types` is indexed by the blocks' type. With `mangled`, a C++ type's entry is marked so. */
 struct census_names {

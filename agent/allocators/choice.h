@@ -3,9 +3,12 @@
 
 #include "common/allocators/allocator.h"
 
-extern const struct allocator allocator_jemalloc;
-extern const struct allocator allocator_jemalloc_je;
-extern const struct allocator allocator_jemalloc_rjem;
+enum {
+    JEMALLOC_PREFIXES = 3
+};
+
+/* The copy of jemalloc whose functions have this one of the usual prefixes. */
+const struct allocator *allocator_jemalloc(size_t prefix);
 extern const struct allocator allocator_tcmalloc;
 extern const struct allocator allocator_mimalloc;
 

@@ -14,11 +14,12 @@ static const void *malloc_base;
 
 static const struct allocator allocator_unknown = {.name = malloc_module};
 
-static const struct allocator *const known[] = {&allocator_jemalloc,      &allocator_jemalloc_je,
-                                                &allocator_jemalloc_rjem, &allocator_tcmalloc,
-                                                &allocator_mimalloc,      &allocator_libc};
+enum {
+    KNOWN_ALLOCATORS = JEMALLOC_PREFIXES + 3
+};
+
 static const struct allocator *active = &allocator_unknown;
-static const struct allocator *others[COUNT_OF(known)];
+static const struct allocator *others[KNOWN_ALLOCATORS];
 static size_t other_count;
 
 bool allocator_exports_with_malloc(const char *function)
@@ -29,6 +30,9 @@ bool allocator_exports_with_malloc(const char *function)
 
 void allocator_prepare(void)
 {
+    const struct allocator *const known[KNOWN_ALLOCATORS] = {
+        allocator_jemalloc(0), allocator_jemalloc(1), allocator_jemalloc(2),
+        &allocator_tcmalloc,   &allocator_mimalloc,   &allocator_libc};
     Dl_info module;
     if (exporter_find("malloc", &module)) {
         malloc_base = module.dli_fbase;
@@ -39,9 +43,9 @@ void allocator_prepare(void)
         if (is_open && known[i]->prepare != NULL) {
             known[i]->prepare();
         }
-        if (is_open && known[i]->is_active()) {
+        if (is_open && known[i]->is_active(known[i])) {
             active = known[i];
-        } else if (known[i]->is_loaded != NULL && known[i]->is_loaded()) {
+        } else if (known[i]->is_loaded != NULL && known[i]->is_loaded(known[i])) {
             others[other_count++] = known[i];
         }
     }

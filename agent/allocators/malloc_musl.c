@@ -1,8 +1,9 @@
 /* musl's malloc has no figures, no trim and no way to list its blocks. */
 #include "agent/allocators/choice.h"
 
-static bool musl_is_active(void)
+static bool musl_is_active(const struct allocator *self)
 {
+    (void)self;
     return allocator_exports_with_malloc("__libc_start_main");
 }
 

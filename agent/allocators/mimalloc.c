@@ -13,19 +13,21 @@ extern void mi_process_info(size_t *elapsed_ms, size_t *user_ms, size_t *system_
                             size_t *peak_rss, size_t *committed, size_t *peak_committed,
                             size_t *faults) __attribute__((weak));
 
-static bool mimalloc_is_loaded(void)
+static bool mimalloc_is_loaded(const struct allocator *self)
 {
+    (void)self;
     return mi_version != NULL && mi_thread_init != NULL && mi_collect != NULL &&
            mi_stats_print_out != NULL && mi_process_info != NULL;
 }
 
-static bool mimalloc_is_active(void)
+static bool mimalloc_is_active(const struct allocator *self)
 {
-    return mimalloc_is_loaded() && allocator_exports_with_malloc("mi_version");
+    return mimalloc_is_loaded(self) && allocator_exports_with_malloc("mi_version");
 }
 
-static const char *mimalloc_version(void)
+static const char *mimalloc_version(const struct allocator *self)
 {
+    (void)self;
     static char text[40];
     int number = mi_version();
     /* The patch level has one digit, or two; from five digits on, so has the minor version. */
@@ -42,8 +44,10 @@ static uint64_t if_sound(size_t bytes)
     return bytes <= PTRDIFF_MAX ? bytes : FIGURE_UNKNOWN;
 }
 
-static bool mimalloc_read_stats(struct heap_stats *stats, struct error *err)
+static bool mimalloc_read_stats(const struct allocator *self, struct heap_stats *stats,
+                                struct error *err)
 {
+    (void)self;
     (void)err;
     size_t committed = 0;
     size_t peak = 0;
@@ -60,14 +64,17 @@ static void append_text(const char *text, void *out)
     buffer_printf(out, "%s", text);
 }
 
-static bool mimalloc_write_report(struct buffer *out, struct error *err)
+static bool mimalloc_write_report(const struct allocator *self, struct buffer *out,
+                                  struct error *err)
 {
+    (void)self;
     mi_stats_print_out(append_text, out);
     return !out->failed || error_no_memory(err);
 }
 
-static bool mimalloc_trim(struct error *err)
+static bool mimalloc_trim(const struct allocator *self, struct error *err)
 {
+    (void)self;
     (void)err;
     /* mi_collect() does nothing on a thread without a heap. Ours stays empty, and mimalloc's
      * destructor takes it back; after mi_thread_done() that would count the thread out twice. */

@@ -16,19 +16,21 @@ enum {
     REPORT_BYTES = 128 * 1024 /* a line for each size class and each length of span */
 };
 
-static bool tcmalloc_is_loaded(void)
+static bool tcmalloc_is_loaded(const struct allocator *self)
 {
+    (void)self;
     return tc_version != NULL && MallocExtension_GetNumericProperty != NULL &&
            MallocExtension_GetStats != NULL && MallocExtension_ReleaseToSystem != NULL;
 }
 
-static bool tcmalloc_is_active(void)
+static bool tcmalloc_is_active(const struct allocator *self)
 {
-    return tcmalloc_is_loaded() && allocator_exports_with_malloc("tc_version");
+    return tcmalloc_is_loaded(self) && allocator_exports_with_malloc("tc_version");
 }
 
-static const char *tcmalloc_version(void)
+static const char *tcmalloc_version(const struct allocator *self)
 {
+    (void)self;
     const char *text = tc_version(NULL, NULL, NULL); /* "gperftools 2.10" */
     const char *space = strrchr(text, ' ');
     return space != NULL ? space + 1 : text;
@@ -57,8 +59,10 @@ static const char *tcmalloc_trim_note(void)
                : NULL;
 }
 
-static bool tcmalloc_read_stats(struct heap_stats *stats, struct error *err)
+static bool tcmalloc_read_stats(const struct allocator *self, struct heap_stats *stats,
+                                struct error *err)
 {
+    (void)self;
     uint64_t pages = 0;
     uint64_t central = 0;
     uint64_t transfer = 0;
@@ -86,8 +90,10 @@ static bool tcmalloc_read_stats(struct heap_stats *stats, struct error *err)
     return true;
 }
 
-static bool tcmalloc_write_report(struct buffer *out, struct error *err)
+static bool tcmalloc_write_report(const struct allocator *self, struct buffer *out,
+                                  struct error *err)
 {
+    (void)self;
     char *text = buffer_reserve(out, REPORT_BYTES);
     if (text == NULL) {
         return error_no_memory(err);
@@ -100,8 +106,9 @@ static bool tcmalloc_write_report(struct buffer *out, struct error *err)
 
 /* It releases under the page heap's lock, and always a whole span. What it released beyond one
  * request counts toward the next, so there can be more requests than slices. */
-static bool tcmalloc_trim(struct error *err)
+static bool tcmalloc_trim(const struct allocator *self, struct error *err)
 {
+    (void)self;
     uint64_t left = 0;
     if (!get("tcmalloc.pageheap_free_bytes", &left, err)) {
         return false;

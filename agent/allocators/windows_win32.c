@@ -7,13 +7,15 @@ enum {
     HEAP_OPTIMIZE_RESOURCES = 3 /* a HEAP_INFORMATION_CLASS since Windows 8.1 */
 };
 
-static bool is_active(void)
+static bool is_active(const struct allocator *self)
 {
+    (void)self;
     return true;
 }
 
-static bool read_stats(struct heap_stats *stats, struct error *err)
+static bool read_stats(const struct allocator *self, struct heap_stats *stats, struct error *err)
 {
+    (void)self;
     struct heaps heaps = {.stats = stats};
     double pause_ms = 0;
     bool ok = stop_world_run(heaps_read, &heaps, STOP_WORLD_LIMIT_MS, &pause_ms, err);
@@ -71,8 +73,9 @@ static bool compact_all(void *context, struct error *err)
     return true;
 }
 
-static bool trim(struct error *err)
+static bool trim(const struct allocator *self, struct error *err)
 {
+    (void)self;
     return stop_world_run(compact_all, NULL, STOP_WORLD_LIMIT_MS, NULL, err);
 }
 

@@ -1,5 +1,6 @@
 #include "agent/dispatch/handler.h"
 #include "agent/dispatch/sites.h"
+#include "agent/history/profile_event.h"
 #include "agent/runtime/settings.h"
 #include "agent/track/profiler.h"
 
@@ -17,4 +18,5 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     return true;
 }
 
-const struct handler handler_profile_start = {.run = run};
+const struct handler handler_profile_start = {
+    .run = run, .journal = {.phase = "hook", .record = profile_event_begin}};

@@ -1,4 +1,5 @@
 #include "agent/dispatch/handler.h"
+#include "agent/history/profile_event.h"
 #include "agent/track/profiler.h"
 
 static bool run(const json_t *params, json_t *result, struct error *err)
@@ -10,4 +11,5 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     return profiler_stop(err);
 }
 
-const struct handler handler_profile_stop = {.run = run};
+const struct handler handler_profile_stop = {
+    .run = run, .journal = {.phase = "unhook", .record = profile_event_end}};

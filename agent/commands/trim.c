@@ -1,4 +1,5 @@
 #include "agent/dispatch/handler.h"
+#include "agent/history/history.h"
 #include "agent/history/reading.h"
 #include "common/allocators/allocator.h"
 #include "common/os/system.h"
@@ -8,7 +9,7 @@ static bool trim_one(const struct allocator *allocator, json_t *result, struct e
     if (allocator->trim_note != NULL && allocator->trim_note() != NULL) {
         json_put_note(result, "%s", allocator->trim_note());
     }
-    return allocator->trim != NULL ? allocator->trim(err)
+    return allocator->trim != NULL ? allocator->trim(allocator, err)
                                    : allocator_unsupported(allocator, "trim", err);
 }
 
@@ -58,4 +59,16 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     return true;
 }
 
-const struct handler handler_trim = {.run = run};
+/* A job counts its own trims. */
+static void count(const struct event *event, const json_t *result)
+{
+    if (event->source == SOURCE_COMMAND) {
+        history.counters.trims++;
+        history.counters.trim_released_bytes +=
+            (uint64_t)json_integer_value(json_object_get(result, "released_bytes"));
+        history.counters.trim_ns += event->end_ns - (uint64_t)event->start_ns;
+    }
+}
+
+const struct handler handler_trim = {
+    .run = run, .journal = {.phase = "release", .passive_flag = "dry_run", .record = count}};

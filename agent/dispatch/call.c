@@ -135,7 +135,8 @@ static bool start_snapshot(struct call *call, struct error *err)
 static bool run_handler(struct call *call, const char *name, struct error *err)
 {
     bool takes_snapshot = call->handler->run == NULL;
-    journal_begin(&call->journal, name, call->params, takes_snapshot, call->origin);
+    journal_begin(&call->journal, name, &call->handler->journal, call->params, takes_snapshot,
+                  call->origin);
     uint64_t failures = memory_failures();
     bool ok = false;
     if (takes_snapshot) {

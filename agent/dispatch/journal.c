@@ -9,23 +9,10 @@
 #include "common/array.h"
 #include "common/os/system.h"
 
-/* Besides these, every command that takes a snapshot is an event. */
-static const struct {
-    const char *command;
-    const char *phase;
-} quick_commands[] = {{"trim", "release"},
-                      {"profile_start", "hook"},
-                      {"profile_dump", "add_up"},
-                      {"profile_stop", "unhook"}};
-
 /* The members of a result that its event repeats. */
 static const char *const outcomes[] = {"released_bytes", "blocks",     "bytes",
                                        "file_bytes",     "pause_ms",   "leaked_bytes",
                                        "interval_bytes", "live_bytes", "allocated_bytes"};
-
-/* From profile_start to profile_stop. */
-static struct event profile;
-static uint64_t profile_generation;
 
 static void put_figure(struct event *event, const char *name, const char *when, uint64_t figure)
 {
@@ -46,15 +33,13 @@ static void measure(struct event *event, const char *when, bool may_ask_allocato
     put_figure(event, "heap_free", when, heap.free_bytes);
 }
 
-void journal_begin(struct journal *journal, const char *command, const json_t *params,
-                   bool takes_snapshot, struct call_origin origin)
+void journal_begin(struct journal *journal, const char *command, const struct journal_spec *spec,
+                   const json_t *params, bool takes_snapshot, struct call_origin origin)
 {
-    journal->work = takes_snapshot ? "prepare" : NULL;
-    for (size_t i = 0; i < COUNT_OF(quick_commands); i++) {
-        if (strcmp(command, quick_commands[i].command) == 0 && !json_get_flag(params, "dry_run")) {
-            journal->work = quick_commands[i].phase;
-        }
-    }
+    bool is_passive = spec->passive_flag != NULL && json_get_flag(params, spec->passive_flag);
+    const char *phase = is_passive ? NULL : spec->phase;
+    journal->spec = spec;
+    journal->work = takes_snapshot ? "prepare" : phase;
     journal->event = journal->work != NULL ? memory_alloc(sizeof *journal->event) : NULL;
     if (journal->event == NULL) {
         return;
@@ -65,8 +50,7 @@ void journal_begin(struct journal *journal, const char *command, const json_t *p
     if (origin.phase != NULL) {
         event_end_phase(journal->event, origin.phase, now_ns);
     }
-    /* `threads` is what one runs on a process that is stuck in malloc. */
-    measure(journal->event, "before", strcmp(command, "threads") != 0);
+    measure(journal->event, "before", !spec->spares_allocator);
     event_end_phase(journal->event, "measure_before", clock_now_ns());
 }
 
@@ -78,46 +62,6 @@ void journal_end_phase(struct journal *journal, uint64_t end_ns, const char *nex
     }
 }
 
-static void count(const struct event *event, const json_t *result)
-{
-    struct counters *counters = &history.counters;
-    if (strcmp(event->name, "trim") == 0 && event->source == SOURCE_COMMAND) {
-        counters->trims++;
-        counters->trim_released_bytes +=
-            (uint64_t)json_integer_value(json_object_get(result, "released_bytes"));
-        counters->trim_ns += event->end_ns - (uint64_t)event->start_ns;
-    }
-    counters->heap_dumps += strcmp(event->name, "heap_dump") == 0 ? 1 : 0;
-    counters->snapshot_pause_ns +=
-        (uint64_t)(json_number_value(json_object_get(result, "pause_ms")) * 1e6);
-}
-
-static void copy_values(struct event *to, const struct event *from, const char *part_of_name)
-{
-    for (size_t i = 0; i < from->value_count; i++) {
-        if (strstr(from->values[i].name, part_of_name) != NULL) {
-            event_put(to, from->values[i].name, from->values[i].number);
-        }
-    }
-}
-
-static void follow_profile(const struct event *event)
-{
-    if (strcmp(event->name, "profile_start") == 0) {
-        event_begin(&profile, "profile", event->source, (uint64_t)event->start_ns);
-        copy_values(&profile, event, "_before_");
-        copy_values(&profile, event, "interval_bytes");
-        event_end_phase(&profile, "hook", event->end_ns);
-        profile_generation = history.generation;
-    } else if (strcmp(event->name, "profile_stop") == 0 && profile.phase_count == 1 &&
-               profile_generation == history.generation) {
-        event_end_phase(&profile, "record", (uint64_t)event->start_ns);
-        event_end_phase(&profile, "unhook", event->end_ns);
-        copy_values(&profile, event, "_after_");
-        events_add(&profile);
-    }
-}
-
 void journal_finish(struct journal *journal, const json_t *result, enum error_code code)
 {
     struct event *event = journal->event;
@@ -125,7 +69,7 @@ void journal_finish(struct journal *journal, const json_t *result, enum error_co
         return;
     }
     event_end_phase(event, journal->work, clock_now_ns());
-    measure(event, "after", result != NULL && strcmp(event->name, "threads") != 0);
+    measure(event, "after", result != NULL && !journal->spec->spares_allocator);
     event_end_phase(event, "measure_after", clock_now_ns());
     for (size_t i = 0; i < COUNT_OF(outcomes); i++) {
         if (json_is_number(json_object_get(result, outcomes[i]))) {
@@ -134,9 +78,10 @@ void journal_finish(struct journal *journal, const json_t *result, enum error_co
     }
     event->error = result == NULL ? error_code_name(code) : NULL;
     events_add(event);
-    if (result != NULL) {
-        count(event, result);
-        follow_profile(event);
+    history.counters.snapshot_pause_ns +=
+        (uint64_t)(json_number_value(json_object_get(result, "pause_ms")) * 1e6);
+    if (result != NULL && journal->spec->record != NULL) {
+        journal->spec->record(event, result);
     }
     memory_free(event);
     journal->event = NULL;

@@ -1,4 +1,4 @@
-/* Where clients connect, and who is let in. One file a platform answers. */
+/* Where clients connect, and who is let in. Each platform has a file that defines this. */
 #pragma once
 
 #include <uv.h>

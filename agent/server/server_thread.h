@@ -1,5 +1,5 @@
 /* What the server's thread needs of the system: to stand apart from the host, to be woken, and to
- * say that it has started. One file a platform answers.
+ * say that it has started. Each platform has a file that defines this.
  */
 #pragma once
 

@@ -13,7 +13,7 @@ bool heap_prepare(struct error *err)
 {
     const struct allocator *allocator = allocator_active();
     if (allocator->prepare_walk != NULL) {
-        allocator->prepare_walk();
+        allocator->prepare_walk(allocator);
     }
     if (allocator->walk == NULL && !tracked_exists(err)) {
         return false;

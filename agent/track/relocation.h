@@ -1,4 +1,4 @@
-/* One file an architecture answers. */
+/* The relocations that fill an import slot. Each architecture has a file that defines them. */
 #pragma once
 
 #include <stdbool.h>

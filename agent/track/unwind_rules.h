@@ -57,8 +57,8 @@ uint64_t unwind_decoy(void);
 /* For the two below: whether the unwind tables cover the pc that they were given. */
 bool unwind_has_entry(uint64_t pc);
 
-/* One file an architecture answers these. The first two run on one thread at a time, and on
- * a stack of ours. */
+/* Each architecture has a file that defines these. The first two run on one thread at a time, and
+ * on a stack of ours. */
 union rule unwind_derive_rule(struct position at);
 bool unwind_step_by_tables(struct position *at, struct range *readable);
 /* Where the function that makecontext() has prepared will return to. */

@@ -33,8 +33,9 @@ static void read_version(const struct image *image, const struct image_module *m
     version[length > 0 && version[length - 1] == '.' ? length - 1 : length] = '\0';
 }
 
-static const char *get_version(void)
+static const char *get_version(const struct allocator *self)
 {
+    (void)self;
     return version[0] != '\0' ? version : NULL;
 }
 
@@ -46,7 +47,8 @@ static bool is_program_break(uint64_t address)
 bool glibc_adopt(const struct image *image, const struct image_module *module)
 {
     read_version(image, module);
-    struct glibc_home home = {.version = get_version(), .is_program_break = is_program_break};
+    struct glibc_home home = {.version = get_version(&allocator_glibc),
+                              .is_program_break = is_program_break};
     struct range tls = modules_static_tls(module);
     for (size_t i = 0; i < module->header_count; i++) {
         const ElfW(Phdr) *segment = &module->headers[i];

@@ -19,7 +19,7 @@ bool allocator_read_stats(const struct allocator *allocator, struct heap_stats *
                                  .reclaimable_bytes = FIGURE_UNKNOWN,
                                  .pinned_bytes = FIGURE_UNKNOWN};
     return allocator->read_stats != NULL
-               ? allocator->read_stats(stats, err)
+               ? allocator->read_stats(allocator, stats, err)
                : allocator_unsupported(allocator, "read the statistics of", err);
 }
 

@@ -1,5 +1,6 @@
 /* An allocator is a table of functions. Commands ask what it can do, never which one it is.
  *
+ * A process may have several copies of an allocator, so what calls into one is given `self`.
  * One thread at a time calls in. Nothing here may call the host's malloc(), but `prepare`.
  */
 #pragma once
@@ -122,17 +123,17 @@ struct walk_totals {
 struct allocator {
     const char *name;
     /* True if this allocator serves the host's malloc(); being loaded is not enough. */
-    bool (*is_active)(void);
+    bool (*is_active)(const struct allocator *self);
     /* Optional from here on: given NULL, the command answers ERROR_UNSUPPORTED. */
     /* True if the program can call it by name, whoever serves malloc(). */
-    bool (*is_loaded)(void);
+    bool (*is_loaded)(const struct allocator *self);
     /* Once, on a thread of the host, before the agent's starts. */
     void (*prepare)(void);
-    const char *(*version)(void);
-    bool (*read_stats)(struct heap_stats *stats, struct error *err);
+    const char *(*version)(const struct allocator *self);
+    bool (*read_stats)(const struct allocator *self, struct heap_stats *stats, struct error *err);
     /* The allocator's own report. */
-    bool (*write_report)(struct buffer *out, struct error *err);
-    bool (*trim)(struct error *err);
+    bool (*write_report)(const struct allocator *self, struct buffer *out, struct error *err);
+    bool (*trim)(const struct allocator *self, struct error *err);
     const char *(*trim_note)(void); /* what a trim does not reach, or NULL */
     /* For an allocator whose figures take long on a fragmented heap. It goes on until it is done or
      * the deadline has passed. Call `end_scan` whatever the result. */
@@ -146,7 +147,7 @@ struct allocator {
     bool (*thaw)(void);
     /* In the host, just before a snapshot, for an allocator that cannot be frozen. Should its walk
      * fail with ERROR_UNSUPPORTED, the message says why, and the profiler's record serves. */
-    void (*prepare_walk)(void);
+    void (*prepare_walk)(const struct allocator *self);
     /* In a snapshot. Without it, the profiler's record serves. */
     bool (*walk)(struct image *image, const struct heap_visitor *visitor,
                  struct walk_totals *totals, struct error *err);

@@ -10,7 +10,7 @@ enum {
     TLS_SURPLUS_BYTES = 16384  /* that glibc sets aside for later modules, at most */
 };
 
-/* One file an architecture defines these. */
+/* Each architecture has a file that defines these. */
 extern const uint64_t tls_block_alignment;
 
 /* The pointer of the thread that has this in its thread register. */

@@ -1,4 +1,5 @@
-/* The registers of a thread that ptrace has stopped. One file an architecture answers. */
+/* The registers of a thread that ptrace has stopped. Each architecture has a file that defines
+ * this. */
 #pragma once
 
 #include <stdbool.h>

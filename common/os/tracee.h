@@ -43,7 +43,7 @@ bool tracee_settle(pid_t tid, const struct blocked_call *seen, bool will_borrow,
                    struct tracee_stop *stop, struct cpu_registers *registers);
 void tracee_detach(pid_t tid, int signal);
 
-/* For tracee_settle(); one file an architecture answers. Reads the registers as they are at the end
+/* For tracee_settle(); each architecture defines it. Reads the registers as they are at the end
  * of the interrupted call, before the kernel decides whether to run it again. */
 bool tracee_read_interrupted(pid_t tid, const struct blocked_call *seen, bool will_borrow,
                              struct tracee_stop *stop, struct cpu_registers *registers);

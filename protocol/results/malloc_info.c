@@ -58,7 +58,7 @@ static bool put_report(const struct allocator *allocator, json_t *part, struct e
         return allocator_unsupported(allocator, "get a report from", err);
     }
     struct buffer report = {0};
-    bool ok = allocator->write_report(&report, err);
+    bool ok = allocator->write_report(allocator, &report, err);
     if (ok) {
         /* jemalloc's repeats its options, which may be any bytes. */
         json_t *text = json_stringn(buffer_text(&report), report.size);

@@ -7,8 +7,8 @@ static void put_name(json_t *result, const struct allocator *allocator)
 {
     json_t *object = json_put_object(result, "allocator");
     json_put_text(object, "name", allocator->name);
-    if (allocator->version != NULL && allocator->version() != NULL) {
-        json_put_text(object, "version", allocator->version());
+    if (allocator->version != NULL && allocator->version(allocator) != NULL) {
+        json_put_text(object, "version", allocator->version(allocator));
     }
 }
 

@@ -38,28 +38,35 @@ static void glibc_prepare(void)
     }
 }
 
-static bool glibc_is_active(void)
+static bool glibc_is_active(const struct allocator *self)
 {
+    (void)self;
     /* A tracer's malloc() hands on to glibc's, and then the stream came from an arena. */
     struct error ignored;
     return glibc_layout(&ignored) != NULL || glibc_holds_code((uintptr_t)malloc);
 }
 
+static const char *glibc_version(const struct allocator *self)
+{
+    (void)self;
+    return gnu_get_libc_version();
+}
+
 /* Goes before a call into glibc. A layout that we do not know cannot be checked. */
-static bool check_heap(struct error *err)
+static bool check_heap(const struct allocator *self, struct error *err)
 {
     struct heap_stats stats = {0};
-    bool sound = glibc_read_stats(&stats, err) || err->code == ERROR_UNSUPPORTED;
+    bool sound = glibc_read_stats(self, &stats, err) || err->code == ERROR_UNSUPPORTED;
     ARRAY_FREE(&stats.arenas);
     return sound;
 }
 
-static bool glibc_write_report(struct buffer *out, struct error *err)
+static bool glibc_write_report(const struct allocator *self, struct buffer *out, struct error *err)
 {
     if (malloc_info == NULL || report_stream == NULL) {
         return error_set(err, ERROR_UNSUPPORTED, "malloc_info() is not available in this process");
     }
-    if (!check_heap(err)) {
+    if (!check_heap(self, err)) {
         return false;
     }
     report = out;
@@ -68,8 +75,9 @@ static bool glibc_write_report(struct buffer *out, struct error *err)
     return status == 0 || error_set(err, ERROR_FAILED, "malloc_info() failed");
 }
 
-static bool glibc_trim(struct error *err)
+static bool glibc_trim(const struct allocator *self, struct error *err)
 {
+    (void)self;
     const struct glibc_layout *layout = glibc_layout(err);
     if (layout != NULL) {
         return glibc_trim_in_slices(layout, err);
@@ -116,7 +124,7 @@ const struct allocator allocator_libc = {
     .name = "glibc",
     .is_active = glibc_is_active,
     .prepare = glibc_prepare,
-    .version = gnu_get_libc_version,
+    .version = glibc_version,
     .read_stats = glibc_read_stats,
     .write_report = glibc_write_report,
     .trim = glibc_trim,

@@ -5,6 +5,17 @@
 #include "agent/allocators/jemalloc/control.h"
 #include "common/os/proc.h"
 
+struct copy {
+    struct allocator allocator;
+    struct jemalloc jemalloc;
+    const char *control_name;
+};
+
+static const struct jemalloc *copy_of(const struct allocator *allocator)
+{
+    return &((const struct copy *)allocator)->jemalloc;
+}
+
 static bool is_in_same_file(uint64_t one, uint64_t other)
 {
     struct maps maps = {0};
@@ -89,8 +100,9 @@ enum {
     REFRESH_TRIES = 4
 };
 
-static bool read_stats(const struct jemalloc *copy, struct heap_stats *stats, struct error *err)
+static bool read_stats(const struct allocator *self, struct heap_stats *stats, struct error *err)
 {
+    const struct jemalloc *copy = copy_of(self);
     /* jemalloc counts the pages first, so in a host that grows meanwhile the blocks can outweigh
      * them. */
     uint64_t allocated = 1;
@@ -133,8 +145,9 @@ static void append_text(void *out, const char *text)
     buffer_printf(out, "%s", text);
 }
 
-static bool write_report(const struct jemalloc *copy, struct buffer *out, struct error *err)
+static bool write_report(const struct allocator *self, struct buffer *out, struct error *err)
 {
+    const struct jemalloc *copy = copy_of(self);
     if (copy->print == NULL) {
         return error_set(err, ERROR_UNSUPPORTED, "jemalloc's malloc_stats_print() is not exported");
     }
@@ -146,8 +159,9 @@ static bool write_report(const struct jemalloc *copy, struct buffer *out, struct
     return !out->failed || error_no_memory(err);
 }
 
-static bool purge(const struct jemalloc *copy, struct error *err)
+static bool purge(const struct allocator *self, struct error *err)
 {
+    const struct jemalloc *copy = copy_of(self);
     if (!control_refresh(copy, err)) {
         return false;
     }
@@ -162,56 +176,53 @@ static bool purge(const struct jemalloc *copy, struct error *err)
     return true;
 }
 
-static const char *version(const struct jemalloc *copy)
+static const char *version(const struct allocator *self)
 {
+    const struct jemalloc *copy = copy_of(self);
     control_enter(copy);
     uint64_t text = GET_POINTER(copy, "version");
     return text != FIGURE_UNKNOWN ? peek_pointer(text) : "";
 }
 
-#define DEFINE_COPY(table, prefix)                                                                 \
-    extern control_fn table##_control __asm__(prefix "mallctl") __attribute__((weak));             \
-    extern print_fn table##_print __asm__(prefix "malloc_stats_print") __attribute__((weak));      \
-    static uint64_t table##_hooks;                                                                 \
-    static const struct jemalloc table##_copy = {table##_control, table##_print, &table##_hooks};  \
-    static bool table##_is_loaded(void)                                                            \
-    {                                                                                              \
-        return table##_control != NULL;                                                            \
-    }                                                                                              \
-    static bool table##_is_active(void)                                                            \
-    {                                                                                              \
-        return table##_is_loaded() && allocator_exports_with_malloc(prefix "mallctl");             \
-    }                                                                                              \
-    static const char *table##_version(void)                                                       \
-    {                                                                                              \
-        return version(&table##_copy);                                                             \
-    }                                                                                              \
-    static bool table##_read_stats(struct heap_stats *stats, struct error *err)                    \
-    {                                                                                              \
-        return read_stats(&table##_copy, stats, err);                                              \
-    }                                                                                              \
-    static bool table##_write_report(struct buffer *out, struct error *err)                        \
-    {                                                                                              \
-        return write_report(&table##_copy, out, err);                                              \
-    }                                                                                              \
-    static bool table##_trim(struct error *err)                                                    \
-    {                                                                                              \
-        return purge(&table##_copy, err);                                                          \
-    }                                                                                              \
-    static void table##_prepare_walk(void)                                                         \
-    {                                                                                              \
-        jemalloc_prepare_walk(&table##_copy);                                                      \
-    }                                                                                              \
-    const struct allocator table = {.name = "jemalloc",                                            \
-                                    .is_active = table##_is_active,                                \
-                                    .is_loaded = table##_is_loaded,                                \
-                                    .version = table##_version,                                    \
-                                    .read_stats = table##_read_stats,                              \
-                                    .write_report = table##_write_report,                          \
-                                    .trim = table##_trim,                                          \
-                                    .prepare_walk = table##_prepare_walk,                          \
-                                    .walk = jemalloc_walk_prepared}
+static bool is_loaded(const struct allocator *self)
+{
+    return copy_of(self)->control != NULL;
+}
 
-DEFINE_COPY(allocator_jemalloc, "");
-DEFINE_COPY(allocator_jemalloc_je, "je_");
-DEFINE_COPY(allocator_jemalloc_rjem, "_rjem_");
+static bool is_active(const struct allocator *self)
+{
+    return is_loaded(self) &&
+           allocator_exports_with_malloc(((const struct copy *)self)->control_name);
+}
+
+static void prepare_walk(const struct allocator *self)
+{
+    jemalloc_prepare_walk(copy_of(self));
+}
+
+extern control_fn mallctl __attribute__((weak));
+extern control_fn je_mallctl __attribute__((weak));
+extern control_fn rust_mallctl __asm__("_rjem_mallctl") __attribute__((weak));
+extern print_fn malloc_stats_print __attribute__((weak));
+extern print_fn je_malloc_stats_print __attribute__((weak));
+extern print_fn rust_malloc_stats_print __asm__("_rjem_malloc_stats_print") __attribute__((weak));
+
+const struct allocator *allocator_jemalloc(size_t prefix)
+{
+    static uint64_t hooks[JEMALLOC_PREFIXES];
+    static struct copy copies[JEMALLOC_PREFIXES] = {
+        {.jemalloc = {mallctl, malloc_stats_print, &hooks[0]}, "mallctl"},
+        {.jemalloc = {je_mallctl, je_malloc_stats_print, &hooks[1]}, "je_mallctl"},
+        {.jemalloc = {rust_mallctl, rust_malloc_stats_print, &hooks[2]}, "_rjem_mallctl"},
+    };
+    copies[prefix].allocator = (struct allocator){.name = "jemalloc",
+                                                  .is_active = is_active,
+                                                  .is_loaded = is_loaded,
+                                                  .version = version,
+                                                  .read_stats = read_stats,
+                                                  .write_report = write_report,
+                                                  .trim = purge,
+                                                  .prepare_walk = prepare_walk,
+                                                  .walk = jemalloc_walk_prepared};
+    return &copies[prefix].allocator;
+}

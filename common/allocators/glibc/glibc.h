@@ -125,7 +125,7 @@ bool arena_damaged(const struct arena *arena, uint64_t address, const char *what
 /* scan.c */
 bool glibc_scan(struct heap_scan *handle, uint64_t deadline_ns, struct error *err);
 void glibc_end_scan(struct heap_scan *handle);
-bool glibc_read_stats(struct heap_stats *stats, struct error *err);
+bool glibc_read_stats(const struct allocator *self, struct heap_stats *stats, struct error *err);
 
 /* mapped.c: glibc keeps no list of the blocks that have a mapping each, only their totals. */
 struct mapped_block {

@@ -289,8 +289,9 @@ bool glibc_scan(struct heap_scan *handle, uint64_t deadline_ns, struct error *er
     return true;
 }
 
-bool glibc_read_stats(struct heap_stats *stats, struct error *err)
+bool glibc_read_stats(const struct allocator *self, struct heap_stats *stats, struct error *err)
 {
+    (void)self;
     struct heap_scan handle = {0};
     bool ok = glibc_scan(&handle, UINT64_MAX, err);
     if (ok) {
