@@ -14,6 +14,7 @@ struct unwinding {
         ucontext_t whole;
         unw_context_t start; /* which is the same or shorter */
     } context;
+    bool has_all_registers;
     struct stack *stack;
 };
 
@@ -31,12 +32,40 @@ static int iterate_modules(module_visitor *visit, void *context)
     return result;
 }
 
+/* libunwind numbers these registers as DWARF does. */
+static void read_registers(const struct unwinding *unwinding, unw_cursor_t *cursor,
+                           struct stack_frame *frame)
+{
+    struct range first = peek_expose(&unwinding->context, sizeof unwinding->context);
+    frame->registers.sp = frame->sp;
+    for (uint32_t left = cpu_preserved_registers; left != 0; left &= left - 1) {
+        int number = __builtin_ctz(left);
+        unw_save_loc_t place;
+        unw_word_t value = 0;
+        /* Of a thread that was not stopped, we know only what a callee has saved on the stack. */
+        if (unw_get_save_loc(cursor, number, &place) == 0 && place.type == UNW_SLT_MEMORY &&
+            (unwinding->has_all_registers || !range_holds(first, place.u.addr)) &&
+            unw_get_reg(cursor, number, &value) == 0) {
+            registers_add(&frame->registers, (unsigned)number, value);
+        }
+    }
+}
+
+/* Without tables, libunwind guesses the caller, and on x86-64 makes up a function of one byte. */
+static bool has_tables(const unw_cursor_t *cursor)
+{
+    unw_cursor_t copy = *cursor; /* the search changes it */
+    unw_proc_info_t function;
+    return unw_get_proc_info(&copy, &function) == 0 && function.end_ip - function.start_ip > 1;
+}
+
 static void unwind(void *context)
 {
     struct unwinding *unwinding = context;
     struct stack *stack = unwinding->stack;
     unw_cursor_t cursor;
     bool interrupted = true; /* the pc is that of the next instruction, not a return address */
+    bool is_certain = true;
     int status =
         unw_init_local2(&cursor, &unwinding->context.start, UNW_INIT_SIGNAL_FRAME) == 0 ? 1 : -1;
     for (; status > 0 && stack->depth < STACK_MAX_FRAMES; status = unw_step(&cursor)) {
@@ -53,8 +82,13 @@ static void unwind(void *context)
         }
         bool is_flagged = unw_is_signal_frame(&cursor) > 0;
         interrupted = interrupted || is_flagged;
-        stack->frames[stack->depth++] = (struct stack_frame){pc - (interrupted ? 0 : 1), sp};
+        struct stack_frame *frame = &stack->frames[stack->depth++];
+        *frame = (struct stack_frame){.pc = pc - (interrupted ? 0 : 1), .sp = sp};
         interrupted = is_flagged && cpu_signal_return_is_flagged;
+        if (is_certain) {
+            read_registers(unwinding, &cursor, frame);
+            is_certain = interrupted || has_tables(&cursor);
+        }
     }
     /* libunwind also stops, as if at the end, in code that has no unwind tables. */
     stack->complete = status == 0 && libc_has_unwind_tables() &&
@@ -72,7 +106,8 @@ void stacks_unwind(const struct image *image, const struct host_thread *thread, 
     libunwind_use_modules(iterate_modules);
     /* The cache has a lock, which a fault in mid-step would leave held. */
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_NONE);
-    struct unwinding unwinding = {.stack = stack};
+    struct unwinding unwinding = {.has_all_registers = thread->position == POSITION_EXACT,
+                                  .stack = stack};
     cpu_to_context(&thread->registers, &unwinding.context.whole);
     faults_attempt(unwind, &unwinding);
     /* A link register that was not read is 0, which passes for the end. */

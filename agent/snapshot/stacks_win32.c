@@ -47,6 +47,21 @@ static bool step(const struct image *image, CONTEXT *context, uint64_t origin, b
     return true;
 }
 
+static struct frame_registers registers_of(const CONTEXT *context)
+{
+    const struct {
+        unsigned number;
+        uint64_t value;
+    } preserved[] = {{3, context->Rbx},  {4, context->Rsi},  {5, context->Rdi},
+                     {6, context->Rbp},  {12, context->R12}, {13, context->R13},
+                     {14, context->R14}, {15, context->R15}};
+    struct frame_registers registers = {.sp = context->Rsp};
+    for (size_t i = 0; i < COUNT_OF(preserved); i++) {
+        registers_add(&registers, preserved[i].number, preserved[i].value);
+    }
+    return registers;
+}
+
 void stacks_unwind(const struct image *image, const struct host_thread *thread, struct stack *stack)
 {
     struct range committed = threads_stack(thread).committed;
@@ -60,7 +75,8 @@ void stacks_unwind(const struct image *image, const struct host_thread *thread, 
            !stack->complete) {
         uint64_t sp = context.Rsp;
         bool is_innermost = stack->depth == 0;
-        stack->frames[stack->depth++] = (struct stack_frame){context.Rip - !is_innermost, sp};
+        stack->frames[stack->depth++] =
+            (struct stack_frame){context.Rip - !is_innermost, sp, registers_of(&context)};
         if (!range_holds(committed, sp) || !step(image, &context, origin, is_innermost) ||
             context.Rsp <= sp) {
             return;

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "common/heap/image.h"
+#include "common/heap/registers.h"
 
 enum {
     STACK_MAX_FRAMES = 512
 };
 
 struct stack_frame {
-    uint64_t pc; /* inside the instruction that is running or calling */
-    uint64_t sp;
+    uint64_t pc;                      /* inside the instruction that is running or calling */
+    uint64_t sp;                      /* may be a guess, above code without unwind tables */
+    struct frame_registers registers; /* never a guess */
 };
 
 struct stack {
