@@ -8,29 +8,35 @@
  * right. Suurballe and Tarjan split a tree in the same way to find pairs of disjoint paths.
  *
  * roots.c leaves the first labels: the holder that reached each block first. Most heaps are nearly
- * done with that. What lies below the first tops is shared, and gets a breadth-first tree; rounds
- * of cutting and labelling follow. No edge skips a level of such a tree, so an edge from a top that
- * does not lead to its child leaves its piece. That settles a doubly linked list in one round.
- * Some shapes still need a round for every few blocks. After a linear amount of work, the whole
- * dominator tree gives the answer instead.
+ * done with that. What lies below the first tops is shared, and gets a tree of its own. Each round
+ * then labels the pieces that were cut off in the last, and looks at the edges out of them and into
+ * them. The tree is breadth-first and so shallow, and few blocks are labelled often. Some shapes
+ * still have one long piece cut again and again; after a linear amount of work, the whole dominator
+ * tree gives the answer instead.
  */
 #include "cli/graph/queue.h"
 #include "cli/memory/huge_pages.h"
 
 enum {
     /* The rounds may read the graph this many times over, which takes about as long as the tree. */
-    MOST_PASSES = 12,
-    /* If one block in so many is to be read, it is faster to read all in the order of memory. */
-    SWEPT_SHARE = 8,
-    LABEL_LEAD = 16,
+    MOST_PASSES = 5
+};
+
+/* An edge within a piece that is not one of the tree's. */
+struct side_edge {
+    uint32_t from;
+    uint32_t next; /* the next one into the same block, plus one */
 };
 
 struct splitter {
     struct graph *graph;
-    uint32_t *parents;   /* of each shared block; a top is its own */
-    struct queue shared; /* the shared blocks, parents first; the tops drop out as they are found */
-    struct queue found;  /* the tops whose edges are still to be looked at */
+    uint32_t *parents;    /* of each shared block; a top is its own */
+    uint32_t *first_side; /* the first side edge into each shared block, plus one */
+    ARRAY(struct side_edge) side_edges;
+    struct queue found;  /* the tops whose pieces are still to be labelled */
+    struct queue pieces; /* the blocks that are labelled in this round */
     uint64_t work;
+    bool failed;
 };
 
 static void add_top(struct splitter *splitter, uint32_t block)
@@ -68,88 +74,115 @@ static void cut_everywhere(struct splitter *splitter)
     }
 }
 
-static void cut_among_shared(struct splitter *splitter)
+static void begin_round(struct splitter *splitter)
 {
-    const struct graph *graph = splitter->graph;
-    if (splitter->shared.nodes.count > graph_blocks(graph) / SWEPT_SHARE) {
-        cut_everywhere(splitter);
-        splitter->work += graph_blocks(graph) + graph->edges.count;
+    ARRAY_FREE(&splitter->pieces.nodes);
+    splitter->failed |= splitter->pieces.failed;
+    splitter->pieces = splitter->found;
+    splitter->pieces.keeps_all = true;
+    splitter->found = (struct queue){0};
+    for (size_t i = 0; i < splitter->pieces.nodes.count; i++) {
+        uint32_t top = splitter->pieces.nodes.items[i];
+        splitter->graph->tops[top] = top;
+    }
+}
+
+static void add_side_edge(struct splitter *splitter, uint32_t from, uint32_t to)
+{
+    uint32_t last = splitter->first_side[to];
+    /* A pool of objects points to another pool many times. */
+    if (last != 0 && splitter->side_edges.items[last - 1].from == from) {
         return;
     }
-    for (splitter->shared.next = 0; queue_length(&splitter->shared) > 0;) {
-        uint32_t block = queue_take(&splitter->shared, graph, graph->tops);
-        const uint32_t *first = &graph->first_edge.items[block];
-        cut_at_edges(splitter, block, graph->tops[block], first[1]);
-        splitter->work += 1 + first[1] - first[0];
+    if (ARRAY_PUSH(&splitter->side_edges, (struct side_edge){from, last})) {
+        splitter->first_side[to] = (uint32_t)splitter->side_edges.count;
+    } else {
+        splitter->failed = true;
+    }
+}
+
+static inline void grow_along(struct splitter *splitter, uint32_t block, uint32_t target)
+{
+    uint32_t *tops = splitter->graph->tops;
+    if (tops[target] >= graph_blocks(splitter->graph)) {
+        tops[target] = tops[block];
+        splitter->parents[target] = block;
+        queue_push(&splitter->pieces, target);
+        return;
+    }
+    if (tops[target] != tops[block]) {
+        add_top(splitter, target);
+    } else if (splitter->parents[target] != target && splitter->parents[target] != block) {
+        add_side_edge(splitter, block, target);
     }
 }
 
 /* Grows the tree of shared blocks from the first tops. */
 static void grow_tree(struct splitter *splitter)
 {
-    struct graph *graph = splitter->graph;
-    struct queue *queue = &splitter->shared;
-    *queue = splitter->found;
-    splitter->found = (struct queue){0};
-    queue->keeps_all = true;
-    for (size_t i = 0; i < queue->nodes.count; i++) {
-        graph->tops[queue->nodes.items[i]] = queue->nodes.items[i];
-    }
-    while (queue_length(queue) > 0) {
-        uint32_t block = queue_take(queue, graph, graph->tops);
+    const struct graph *graph = splitter->graph;
+    begin_round(splitter);
+    splitter->pieces.keeps_all = false;
+    while (queue_length(&splitter->pieces) > 0) {
+        uint32_t block = queue_take(&splitter->pieces, graph, graph->tops);
         const uint32_t *first = &graph->first_edge.items[block];
         for (uint32_t edge = first[0], end = first[1]; edge < end; edge++) {
             uint32_t target = edge_follow(graph, edge, end, graph->tops);
-            if ((target & EDGE_BORROWED) == 0 && graph->tops[target] >= graph_blocks(graph)) {
-                graph->tops[target] = graph->tops[block];
-                splitter->parents[target] = block;
-                queue_push(queue, target);
+            if ((target & EDGE_BORROWED) == 0) {
+                grow_along(splitter, block, target);
             }
         }
     }
 }
 
-static void cut_below_new_tops(struct splitter *splitter)
+static void label_pieces(struct splitter *splitter)
 {
     const struct graph *graph = splitter->graph;
-    while (queue_length(&splitter->found) > 0) {
-        uint32_t top = queue_take(&splitter->found, graph, splitter->parents);
-        const uint32_t *first = &graph->first_edge.items[top];
+    while (queue_length(&splitter->pieces) > 0) {
+        uint32_t block = queue_take(&splitter->pieces, graph, splitter->parents);
+        const uint32_t *first = &graph->first_edge.items[block];
         for (uint32_t edge = first[0], end = first[1]; edge < end; edge++) {
             uint32_t target = edge_follow(graph, edge, end, splitter->parents);
-            if ((target & EDGE_BORROWED) == 0 && splitter->parents[target] != top) {
-                add_top(splitter, target);
+            /* A block may point to its child more than once. */
+            if ((target & EDGE_BORROWED) == 0 && splitter->parents[target] == block &&
+                graph->tops[target] != graph->tops[block]) {
+                graph->tops[target] = graph->tops[block];
+                queue_push(&splitter->pieces, target);
             }
         }
+        splitter->work += 1 + first[1] - first[0];
     }
 }
 
-static void relabel(struct splitter *splitter)
+static void cut_at_side_edges(struct splitter *splitter, uint32_t block)
 {
-    uint32_t *tops = splitter->graph->tops;
-    const uint32_t *parents = splitter->parents;
-    uint32_t *blocks = splitter->shared.nodes.items;
-    size_t count = splitter->shared.nodes.count;
-    const size_t lead = LABEL_LEAD;
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i + 2 * lead < count) {
-            __builtin_prefetch(&parents[blocks[i + 2 * lead]]);
-            __builtin_prefetch(&tops[blocks[i + 2 * lead]]);
-            __builtin_prefetch(&tops[parents[blocks[i + lead]]]);
+    const uint32_t *tops = splitter->graph->tops;
+    for (uint32_t side = splitter->first_side[block];
+         side != 0 && splitter->parents[block] != block; splitter->work++) {
+        const struct side_edge *edge = &splitter->side_edges.items[side - 1];
+        if (tops[edge->from] != tops[block]) {
+            add_top(splitter, block);
         }
-        uint32_t block = blocks[i];
-        bool is_top = parents[block] == block;
-        tops[block] = is_top ? block : tops[parents[block]];
-        blocks[kept] = block;
-        kept += is_top ? 0 : 1;
+        side = edge->next;
     }
-    splitter->shared.nodes.count = kept;
+}
+
+static void cut_around_pieces(struct splitter *splitter)
+{
+    const struct graph *graph = splitter->graph;
+    struct queue *pieces = &splitter->pieces;
+    for (pieces->next = 0; queue_length(pieces) > 0;) {
+        uint32_t block = queue_take(pieces, graph, graph->tops);
+        cut_at_edges(splitter, block, graph->tops[block], graph->first_edge.items[block + 1]);
+    }
+    for (size_t i = 0; i < pieces->nodes.count; i++) {
+        cut_at_side_edges(splitter, pieces->nodes.items[i]);
+    }
 }
 
 static bool has_failed(const struct splitter *splitter)
 {
-    return splitter->shared.failed || splitter->found.failed;
+    return splitter->failed || splitter->pieces.failed || splitter->found.failed;
 }
 
 /* Returns whether the labels have settled. */
@@ -167,9 +200,9 @@ static bool split(struct splitter *splitter)
     uint64_t most_work = MOST_PASSES * (graph_blocks(graph) + (uint64_t)graph->edges.count);
     while (queue_length(&splitter->found) > 0 && splitter->work < most_work &&
            !has_failed(splitter)) {
-        cut_below_new_tops(splitter);
-        relabel(splitter);
-        cut_among_shared(splitter);
+        begin_round(splitter);
+        label_pieces(splitter);
+        cut_around_pieces(splitter);
     }
     return queue_length(&splitter->found) == 0;
 }
@@ -197,14 +230,18 @@ bool tops_compute(struct graph *graph)
     if (graph->has_tops) {
         return true;
     }
-    /* Only the parents of shared blocks are touched, and so take memory. */
-    struct splitter splitter = {
-        .graph = graph,
-        .parents = huge_pages_alloc((size_t)graph_blocks(graph) + 1, sizeof(uint32_t))};
-    bool has_settled = splitter.parents != NULL && split(&splitter);
-    bool ok = splitter.parents != NULL && !has_failed(&splitter);
+    /* Only the entries of shared blocks are touched, and so take memory. */
+    size_t room = (size_t)graph_blocks(graph) + 1;
+    struct splitter splitter = {.graph = graph,
+                                .parents = huge_pages_alloc(room, sizeof(uint32_t)),
+                                .first_side = huge_pages_alloc(room, sizeof(uint32_t))};
+    splitter.failed = splitter.parents == NULL || splitter.first_side == NULL;
+    bool has_settled = !splitter.failed && split(&splitter);
+    bool ok = !has_failed(&splitter);
     memory_free(splitter.parents);
-    ARRAY_FREE(&splitter.shared.nodes);
+    memory_free(splitter.first_side);
+    ARRAY_FREE(&splitter.side_edges);
+    ARRAY_FREE(&splitter.pieces.nodes);
     ARRAY_FREE(&splitter.found.nodes);
     graph->has_tops = ok && (has_settled || read_off_tree(graph));
     return graph->has_tops;

@@ -143,12 +143,24 @@ static struct made_heap doubly_linked_list(size_t length, size_t stride)
 START_TEST(a_list_that_is_shared_from_both_ends_needs_no_tree)
 {
     ck_assert(check_tops(graph_of(doubly_linked_list(100000, 1)), 0));
+    ck_assert(check_tops(graph_of(doubly_linked_list(100000, 3)), 0));
 }
 END_TEST
 
-START_TEST(a_shape_that_would_take_a_round_for_each_block_gets_the_tree)
+/* Each node points to the next, and through a block of its own to the one after that. */
+START_TEST(a_shape_that_would_take_quadratic_time_gets_the_tree)
 {
-    ck_assert(!check_tops(graph_of(doubly_linked_list(100000, 3)), 0));
+    const size_t count = 200000;
+    struct made_heap heap = equal_blocks(count);
+    for (size_t i = 0; i + 4 < count; i += 2) {
+        link_to(&heap, i, i + 2);
+        link_to(&heap, i, i + 1);
+        link_to(&heap, i + 1, i + 4);
+    }
+    made_global(&heap, "first", address_of(&heap, 0));
+    made_global(&heap, "second", address_of(&heap, 2));
+    made_global(&heap, "third", address_of(&heap, 0));
+    ck_assert(!check_tops(graph_of(heap), 0));
 }
 END_TEST
 
@@ -289,7 +301,7 @@ int main(void)
 {
     return RUN_TESTS(each_top_is_the_highest_dominator_below_the_source,
                      a_list_that_is_shared_from_both_ends_needs_no_tree,
-                     a_shape_that_would_take_a_round_for_each_block_gets_the_tree,
+                     a_shape_that_would_take_quadratic_time_gets_the_tree,
                      the_sharers_are_holders_that_lead_there,
                      an_address_finds_its_block_however_the_blocks_are_scattered,
                      packed_numbers_survive_each_widening);
