@@ -5,6 +5,7 @@
 
 #include "cli/render/console.h"
 #include "cli/render/table.h"
+#include "cli/sources/core_commands.h"
 #include "common/text.h"
 
 enum {
@@ -17,11 +18,11 @@ static const char usage[] =
     "       hpcmd TARGET COMMAND [FILE] [OPTIONS]  run a command\n"
     "       hpcmd TARGET -f FILE                   run a file of commands\n"
     "       hpcmd run [OPTIONS] -- PROGRAM ...     start a program with the agent\n"
-    "       hpcmd analyze FILE [BASE]              read a heap dump, or compare two\n"
+    "       hpcmd analyze FILE [BASE]              read a dump or core, or compare two\n"
     "       hpcmd help [COMMAND], --version\n"
     "\n"
-    "TARGET is a pid, part of a command line, a socket's path, or 0 for every\n"
-    "listening agent.\n";
+    "TARGET is a pid, part of a command line, a socket's path, a core file, or 0\n"
+    "for every listening agent.\n";
 
 static void append_options(struct buffer *out, const char *heading,
                            const struct option_spec *option)
@@ -81,7 +82,9 @@ static json_t *list_commands(const struct session *session)
 {
     json_t *list = json_array();
     for (const struct command_spec *command = command_table; command->name != NULL; command++) {
-        json_array_append_new(list, describe(command));
+        if (session == NULL || session->core == NULL || core_commands_include(command->name)) {
+            json_array_append_new(list, describe(command));
+        }
     }
     const json_t *offered = session != NULL ? json_object_get(session->hello, "commands") : NULL;
     for (size_t i = 0; i < json_array_size(offered); i++) {

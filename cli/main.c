@@ -9,6 +9,8 @@
 #include "cli/render/console.h"
 #include "cli/render/skipped.h"
 #include "cli/run.h"
+#include "cli/sources/core_commands.h"
+#include "cli/symbols/places.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -120,6 +122,9 @@ static enum exit_status run_commands(struct run *run)
         error_set(&run->err, ERROR_USAGE, "the target comes before the command");
         error_hint(&run->err, "for example: %s", command_find(word_at(run, 0))->example);
     }
+    for (size_t i = 0; ok && sessions.items[0].core != NULL && i < script.steps.count; i++) {
+        ok = core_commands_check(&script.steps.items[i], &run->err);
+    }
     if (ok) {
         skipped_tell(&sessions);
     }
@@ -182,6 +187,8 @@ int main(int count, char **arguments)
         run.common = json_object();
         bool ok = arguments_take_common(&run.words, run.common, &run.err);
         run.as_json = json_get_flag(run.common, "json");
+        places_set(json_string_value(json_object_get(run.common, "exe")),
+                   json_string_value(json_object_get(run.common, "sysroot")));
         status = ok ? dispatch(&run) : conclude(&run, false);
     }
     if (run.err.message[0] != '\0') {

@@ -51,8 +51,8 @@ $(FUZZED)/%/fuzzer: $(FUZZED)/obj/tests/fuzz/%.o $(FUZZED)/obj/cli/memory/guard.
 	$(Q)$(link_fuzzer)
 
 $(FUZZED)/seeds: tests/fuzz/seeds.py tests/fuzz/reply.commands $(BUILD)/hpcmd \
-    $(BUILD)/tests/hosts/few_blocks
-	$(Q)rm -rf $@ && /usr/bin/python3 -B $< $(abspath $(wordlist 3,4,$^) $@)
+    $(addprefix $(BUILD)/tests/hosts/,few_blocks doomed doomed_static)
+	$(Q)rm -rf $@ && /usr/bin/python3 -B $< $(abspath $(wordlist 3,6,$^) $@)
 
 .PRECIOUS: $(FUZZED)/obj/%.o $(FUZZED)/%/fuzzer
 

@@ -26,7 +26,7 @@ dist: release-parts
 	$(Q)$(call stage,dist,/usr/local)
 	$(Q)cp $(BUILD)/musl/hpcmd $(BUILD)/dist/usr/local/bin
 	$(Q)mk/release/finish-tree $(BUILD)/dist/usr/local $(SOURCES) libiberty-dev libc6-dev \
-	    libdw-dev libjansson-dev zlib1g-dev liblzma-dev libbz2-dev
+	    libdw-dev libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev
 	$(Q)tar -czf $(DIST) -C $(BUILD)/dist/usr --sort=name --owner=0 --group=0 --numeric-owner \
 	    --transform 's|^local|$(notdir $(DIST:.tar.gz=))|' local
 	@echo "  PACK    $(DIST)"

@@ -351,7 +351,7 @@ const struct command_spec program_commands[] = {
     {
         .name = "analyze",
         .operands = " FILE [BASE]",
-        .summary = "Show the types, leaks and holders of a saved heap dump.",
+        .summary = "Show the types, leaks and holders of a saved heap dump or a core file.",
         .details = "The file may be gzipped. With BASE, an earlier dump, it shows what has grown. "
                    "FILE may also be a folder that the option dump_at wrote, one of the files in "
                    "it, or dump_dir itself for the newest.",
@@ -382,6 +382,10 @@ const struct option_spec common_options[] = {
              "snapshot in spite of the memory limit or of locked memory."},
     {.name = "overwrite", .type = OPTION_BOOL,
      .help = "Replace FILE if it exists."},
+    {.name = "exe", .type = OPTION_TEXT, .placeholder = "FILE",
+     .help = "The program of a core file or a dump, if it is no longer where it was."},
+    {.name = "sysroot", .type = OPTION_TEXT, .placeholder = "DIR",
+     .help = "Look for the program, its libraries and their debug files under this folder first."},
     {0},
 };
 

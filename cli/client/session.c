@@ -5,6 +5,8 @@
 
 #include "cli/client/channel.h"
 #include "cli/client/worker.h"
+#include "cli/render/console.h"
+#include "cli/sources/core.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -136,6 +138,36 @@ static bool select_by_name(const char *name, size_t keep_open, session_list *ses
     return error_hint(err, "give a pid, or start the program with: hpcmd run -- PROGRAM");
 }
 
+bool sessions_add_core(const char *path, session_list *sessions, struct error *err)
+{
+    struct session session = new_session();
+    if (!ARRAY_RESERVE(sessions, sessions->count + 1)) {
+        return error_no_memory(err);
+    }
+    session.core = path;
+    session.local = core_open(path, err);
+    return session.local != NULL && ARRAY_PUSH(sessions, session);
+}
+
+/* A file that happens to be in the working directory must not take a name from its processes. */
+static bool select_by_word(const char *word, size_t keep_open, session_list *sessions,
+                           struct error *err)
+{
+    enum core_likeness likeness = core_recognize(word);
+    if (likeness == CORE_CERTAIN && strchr(word, '/') != NULL) {
+        return sessions_add_core(word, sessions, err);
+    }
+    if (select_by_name(word, keep_open, sessions, err)) {
+        if (likeness == CORE_CERTAIN) {
+            console_notice("'%s' matches running processes; for the core file, write ./%s", word,
+                           word);
+        }
+        return true;
+    }
+    return likeness != CORE_UNLIKE && likeness != CORE_PROGRAM && sessions->count == 0 &&
+           sessions_add_core(word, sessions, err);
+}
+
 static bool select_by_path(const char *path, struct session *session, struct error *err)
 {
     session->path = path;
@@ -174,7 +206,7 @@ bool sessions_select_open(const char *target, size_t keep_open, session_list *se
             return false;
         }
     } else if (!endpoint_is_path(target)) {
-        return select_by_name(target, keep_open, sessions, err);
+        return select_by_word(target, keep_open, sessions, err);
     } else if (!select_by_path(target, &session, err)) {
         return false;
     }

@@ -14,6 +14,7 @@ struct source_target;
 struct session {
     struct process process; /* pid 0 behind a socket's path in a pid namespace that we do not see */
     const char *path;       /* NULL unless the target was a socket's path */
+    const char *core;       /* NULL unless the target is this core file */
     bool may_attach;
     bool has_failed;        /* a command, which ends the script for this process */
     struct skipped skipped; /* the same in all sessions of a target */
@@ -26,12 +27,15 @@ struct session {
 
 typedef ARRAY(struct session) session_list;
 
-/* `target` is a pid, a socket's path, part of a command line, or 0. Fails if it selects nothing. */
+/* `target` is a pid, a socket's path, a core file, part of a command line, or 0. Fails if it
+ * selects nothing. */
 bool sessions_select(const char *target, session_list *sessions, struct error *err);
 /* Finding an agent by name takes a connection. This keeps the first few and sends "hello"
  * on them, so that those agents work while the search goes on. */
 bool sessions_select_open(const char *target, size_t keep_open, session_list *sessions,
                           struct error *err);
+/* Adds a session for the core file, whose `path` must last. */
+bool sessions_add_core(const char *path, session_list *sessions, struct error *err);
 /* All whose agent listens, by pid; client.endpoint.address is set, but none stays connected. */
 bool sessions_find_listening(session_list *sessions, struct error *err);
 void sessions_free(session_list *sessions);

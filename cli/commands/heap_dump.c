@@ -30,6 +30,9 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
                   label_bytes(result, "file_bytes").text, label_count(result, "blocks").text,
                   label_bytes(result, "bytes").text, json_get_text(result, "coverage"));
     census_render_unexamined(result, out);
+    if (json_object_get(result, "core") != NULL) {
+        return;
+    }
     buffer_printf(out, "The process paused for %s; the dump took %s\n",
                   label_time(result, "pause_ms").text, label_time(result, "duration_ms").text);
 }

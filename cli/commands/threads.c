@@ -25,9 +25,14 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
     size_t i = 0;
     json_t *thread = NULL;
     json_array_foreach (json_object_get(result, "threads"), i, thread) {
-        buffer_printf(
-            out, "%s\"%s\" tid %lld, %s\n", i > 0 ? "\n" : "", json_get_text(thread, "name"),
-            json_integer_value(json_object_get(thread, "tid")), json_get_text(thread, "state"));
+        long long tid = json_integer_value(json_object_get(thread, "tid"));
+        buffer_printf(out, "%s", i > 0 ? "\n" : "");
+        if (json_object_get(thread, "state") != NULL) {
+            buffer_printf(out, "\"%s\" tid %lld, %s\n", json_get_text(thread, "name"), tid,
+                          json_get_text(thread, "state"));
+        } else {
+            buffer_printf(out, "tid %lld\n", tid);
+        }
         size_t depth = 0;
         json_t *frame = NULL;
         json_array_foreach (json_object_get(thread, "frames"), depth, frame) {

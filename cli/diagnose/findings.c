@@ -6,6 +6,7 @@
 
 #include "cli/render/census.h"
 #include "cli/render/table.h"
+#include "cli/symbols/places.h"
 #include "common/array.h"
 
 #define LEAST_BYTES (8 * MIB)
@@ -25,7 +26,8 @@ struct verdict {
     const json_t *blocks;
     uint64_t rss_bytes;
     uint64_t notable_bytes;
-    pid_t pid;
+    const char *target; /* as the user would write it */
+    bool is_core;
 };
 
 static uint64_t known(const json_t *object, const char *key)
@@ -79,6 +81,11 @@ static void advise(json_t *finding, const char *format, ...)
     va_end(arguments);
 }
 
+static const char *if_running(const struct verdict *verdict, const char *text)
+{
+    return verdict->is_core ? "" : text;
+}
+
 static void find_leak(const struct verdict *verdict)
 {
     const json_t *leaks = json_object_get(verdict->blocks, "leaks");
@@ -88,7 +95,8 @@ static void find_leak(const struct verdict *verdict)
         json_t *finding = add(
             verdict, "leak", known(leaks, "leaked_bytes"), "nothing leads to %s, above all %.200s",
             blocks_text(leaks, "leaked_blocks").text, json_get_text(largest, "name"));
-        advise(finding, "hpcmd %d leaks; after profile_start, with their stacks", verdict->pid);
+        advise(finding, "hpcmd %s leaks%s", verdict->target,
+               if_running(verdict, "; after profile_start, with their stacks"));
     }
 }
 
@@ -107,13 +115,14 @@ static void add_holder(const struct verdict *verdict, const json_t *holder)
     }
     /* A block's size counts whether or not its pages were ever written. */
     uint64_t bytes = known(holder, "retained_bytes");
-    json_t *finding =
-        add(verdict, "holder", bytes, "%s %s, above all %.200s%s", subject,
-            blocks_text(holder, "retained_blocks").text,
-            json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"),
-            bytes / 2 > verdict->rss_bytes ? "; most of it is not resident" : "");
+    json_t *finding = add(
+        verdict, "holder", bytes, "%s %s, above all %.200s%s", subject,
+        blocks_text(holder, "retained_blocks").text,
+        json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"),
+        bytes / 2 > verdict->rss_bytes ? if_running(verdict, "; most of it is not resident") : "");
     json_put_text(finding, "name", name);
-    advise(finding, "hpcmd %d holders; profile shows who adds to it", verdict->pid);
+    advise(finding, "hpcmd %s holders%s", verdict->target,
+           if_running(verdict, "; profile shows who adds to it"));
 }
 
 static void find_holders(const struct verdict *verdict)
@@ -151,8 +160,8 @@ static void find_largest_types(const struct verdict *verdict)
                           "live blocks whose holders are not known; the heap is above all %s",
                           buffer_text(&list));
     json_object_set_new(finding, "types", largest);
-    advise(finding, "hpcmd %d holders, run outside the process's cgroup, shows who keeps them",
-           verdict->pid);
+    advise(finding, "hpcmd %s holders, run outside the process's cgroup, shows who keeps them",
+           verdict->target);
     buffer_free(&list);
 }
 
@@ -172,9 +181,9 @@ static void find_fragmentation(const struct verdict *verdict)
                   "free, but pinned by live blocks on the same pages");
     json_object_set(finding, "survivors", survivors);
     advise(finding,
-           "no trim releases it: allocate these apart from short-lived blocks; hpcmd %d holders "
+           "no trim releases it: allocate these apart from short-lived blocks; hpcmd %s holders "
            "shows who keeps them",
-           verdict->pid);
+           verdict->target);
 }
 
 /* With many arenas, what a trim gives back there soon returns, and the cause is their number. No
@@ -197,7 +206,7 @@ static void find_free_pages(const struct verdict *verdict)
     }
     if (reclaimable >= verdict->notable_bytes) {
         advise(add(verdict, "reclaimable", reclaimable, "the allocator keeps whole free pages"),
-               "hpcmd %d trim gives them back", verdict->pid);
+               "hpcmd %s trim gives them back", verdict->target);
     }
 }
 
@@ -216,7 +225,7 @@ static void find_hugetlb(const struct verdict *verdict)
     if (bytes >= verdict->notable_bytes) {
         advise(add(verdict, "hugetlb", bytes,
                    "huge pages from the kernel's pool, which RSS does not count"),
-               "hpcmd %d maps shows each region", verdict->pid);
+               "hpcmd %s maps shows each region", verdict->target);
     }
 }
 
@@ -244,15 +253,15 @@ static uint64_t find_in_counted_heap(const struct verdict *verdict, const json_t
         advise(add(verdict, "reclaimable", reclaimable,
                    "%.60s keeps whole free pages, by its own count%s", name,
                    residency_remark(verdict, reclaimable)),
-               "hpcmd %d trim gives them back", verdict->pid);
+               "hpcmd %s trim gives them back", verdict->target);
     }
     uint64_t pinned = notable_count(verdict, heap, "heap_pinned_bytes");
     if (pinned > 0) {
         advise(add(verdict, "fragmentation", pinned,
                    "free among live blocks, by %.60s's own count%s", name,
                    residency_remark(verdict, pinned)),
-               "a trim cannot release it; hpcmd %d malloc_info --raw shows the size classes",
-               verdict->pid);
+               "a trim cannot release it; hpcmd %s malloc_info --raw shows the size classes",
+               verdict->target);
     }
     return reclaimable + pinned;
 }
@@ -277,7 +286,8 @@ static void add_outside(const struct verdict *verdict, uint64_t bytes, const cha
 {
     if (bytes >= verdict->notable_bytes) {
         advise(add(verdict, "outside_heap", bytes, "%s", summary),
-               "hpcmd %d maps shows each region, and profile who maps more", verdict->pid);
+               "hpcmd %s maps shows each region%s", verdict->target,
+               if_running(verdict, ", and profile who maps more"));
     }
 }
 
@@ -290,7 +300,7 @@ static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes
     uint64_t bytes = 0;
     if (tells_heap_apart(verdict->stats)) {
         bytes = part(verdict, "resident", "anonymous_bytes");
-    } else if (unlisted.size > 0) {
+    } else if (unlisted.size > 0 || verdict->is_core) {
         bytes = known(verdict->stats, "unexamined_bytes");
     }
     bytes = bytes > counted_bytes ? bytes - counted_bytes : 0;
@@ -300,10 +310,20 @@ static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes
         advise(add(verdict, "outside_heap", bytes,
                    "the heap of %.400s, whose blocks were not examined, and other mappings",
                    buffer_text(&unlisted)),
-               "hpcmd %d malloc_info shows what the allocator counts, and maps each region",
-               verdict->pid);
+               "hpcmd %s malloc_info shows what the allocator counts, and maps each region",
+               verdict->target);
     }
     buffer_free(&unlisted);
+}
+
+static void find_free_in_core(const struct verdict *verdict)
+{
+    uint64_t bytes = known(verdict->stats, "heap_free_bytes");
+    if (verdict->is_core && bytes >= verdict->notable_bytes) {
+        advise(add(verdict, "free", bytes,
+                   "free in malloc's heap; a core does not tell how much of it was resident"),
+               "hpcmd %s malloc_info shows it by arena and size", verdict->target);
+    }
 }
 
 static bool has_seen_all(const struct verdict *verdict)
@@ -323,20 +343,49 @@ static bool has_seen_all(const struct verdict *verdict)
            known(stats, "heap_in_use_bytes") + verdict->notable_bytes;
 }
 
+static void append_word(struct buffer *out, const char *lead, const char *word)
+{
+    if (word != NULL) {
+        bool is_plain = strpbrk(word, " \t\"\\$`&|;<>()*?[]{}!#~") == NULL;
+        buffer_printf(out, is_plain ? "%s%.300s" : "%s'%.300s'", lead, word);
+    }
+}
+
+/* A core has no RSS, so the shares are of the memory that it does tell of. */
+static uint64_t size_of_process(const json_t *stats)
+{
+    if (json_object_get(stats, "core") == NULL) {
+        return known(stats, "rss_bytes");
+    }
+    return known(stats, "heap_in_use_bytes") + known(stats, "heap_free_bytes") +
+           known(stats, "unexamined_bytes");
+}
+
 bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
 {
-    uint64_t rss_bytes = known(stats, "rss_bytes");
+    uint64_t rss_bytes = size_of_process(stats);
+    const char *core = json_string_value(json_object_get(stats, "core"));
+    struct buffer target = {0};
+    if (core != NULL) {
+        append_word(&target, "", core);
+        append_word(&target, " --exe ", places_get()->program);
+        append_word(&target, " --sysroot ", places_get()->sysroot);
+    } else {
+        buffer_printf(&target, "%d", pid);
+    }
     struct verdict verdict = {json_put_array(stats, "findings"),
                               stats,
                               blocks,
                               rss_bytes,
                               max_u64(LEAST_BYTES, rss_bytes / SHARE_DIVISOR),
-                              pid};
+                              buffer_text(&target),
+                              core != NULL};
     find_leak(&verdict);
     find_holders(&verdict);
     find_largest_types(&verdict);
     find_fragmentation(&verdict);
     find_free_pages(&verdict);
+    find_free_in_core(&verdict);
     find_locked(&verdict);
     find_hugetlb(&verdict);
     find_anonymous(&verdict, find_in_counted_heaps(&verdict));
@@ -349,7 +398,11 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
                 ? add(&verdict, "healthy", 0, "nothing stands out; only %s has leaked",
                       label_bytes(leaks, "leaked_bytes").text)
                 : add(&verdict, "healthy", 0, "nothing has leaked, and nothing stands out");
-        advise(finding, "if it grows: hpcmd %d native_stats --baseline, later --diff", pid);
+        advise(finding,
+               core != NULL ? "to see what has grown: hpcmd analyze %s EARLIER_CORE"
+                            : "if it grows: hpcmd %s native_stats --baseline, later --diff",
+               verdict.target);
     }
+    buffer_free(&target);
     return verdict.findings != NULL && json_sort_down(verdict.findings, "bytes");
 }

@@ -187,6 +187,9 @@ static bool give(struct source_target *target, const struct answer *answer,
     if (source != NULL) {
         bool ok = read_source(source, target->live_pid, answer, question, result, err);
         source->close(source);
+        if (!ok && target->explain != NULL) {
+            target->explain(target, err);
+        }
         return ok;
     }
     if (target->live_pid == 0 ||

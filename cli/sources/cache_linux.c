@@ -6,7 +6,7 @@
 #include "common/os/system.h"
 
 /* No process has memory here, so words of our own get these addresses. */
-#define EXPOSED_START (UINT64_C(1) << 62)
+#define EXPOSED_START (UINT64_C(1) << 56)
 
 enum {
     MOST_PAGES_AHEAD = 64,

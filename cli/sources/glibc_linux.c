@@ -1,6 +1,7 @@
 #include "cli/sources/glibc.h"
 
 #include "common/allocators/glibc/glibc.h"
+#include "common/text.h"
 
 #define LIBRARY_SYMBOL "gnu_get_libc_version"
 /* libc.so prints this when it is run. A static program does not have it. */
@@ -16,6 +17,13 @@ const struct image_module *glibc_find_library(const struct image *image,
     for (size_t i = 0; found == NULL && i < image->modules.count; i++) {
         found = modules_defines(&image->modules.items[i], LIBRARY_SYMBOL) ? &image->modules.items[i]
                                                                           : NULL;
+    }
+    /* A core whose libc.so is not at hand has its data, but not its symbols. */
+    for (size_t i = 0; found == NULL && i < image->modules.count; i++) {
+        const char *name = text_base_name(image->modules.items[i].path);
+        if (text_starts_with(name, "libc.so.6") || text_starts_with(name, "libc-2.")) {
+            found = &image->modules.items[i];
+        }
     }
     return found;
 }
@@ -61,6 +69,10 @@ bool glibc_adopt(const struct image *image, const struct image_module *module)
                    range_holds(module->range, image->program_headers)) {
             tls = tls_of_program(segment->p_memsz, max_u64(segment->p_align, 1));
         }
+    }
+    /* Without its relocations, libc's thread-local data may be anywhere in that of all modules. */
+    if (tls.start == tls.end && !modules_defines(module, LIBRARY_SYMBOL)) {
+        tls = tls_of_program(min_u64(image->threads->tls_bytes, MIB), sizeof(uint64_t));
     }
     home.tls = (struct range){tls.start - tls_block_of(0), tls.end - tls_block_of(0)};
     for (size_t i = 0; i < image->maps.list.count; i++) {

@@ -37,6 +37,8 @@ struct source_target {
                            struct error *err);
     /* Optional. In the same process, after `close`: adds what the command did to the target. */
     void (*conclude)(struct source_target *self, void *json_result);
+    /* Optional. Likewise: may reword why the engine failed on the source. */
+    void (*explain)(struct source_target *self, struct error *err);
     void (*free)(struct source_target *self);
     pid_t live_pid; /* whose figures /proc has, or 0 */
     pid_t pid;      /* to show */

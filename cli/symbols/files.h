@@ -7,7 +7,13 @@
 
 /* Each returns a descriptor of a regular file with the module's build id, or -1. `pid` may be 0. */
 int files_open_module(pid_t pid, const struct heap_module *module);
+/* The same, but never a separate debug file, which lacks the code and the constants. */
+int files_open_loadable(pid_t pid, const struct heap_module *module);
 /* `link` is the name that the module gives its debug file, or NULL. */
 int files_open_debug(pid_t pid, const struct heap_module *module, const char *link);
+/* The ELF file that --exe or --sysroot gives for a module's path, whatever its build id; or -1. */
+int files_open_given(const char *path);
+/* Whether `fd`, which may be -1, is the file of --exe. */
+bool files_is_given_program(int fd);
 /* Whether the file has the CRC-32 that a debug link gives. */
 bool files_has_checksum(int fd, uint32_t checksum);

@@ -13,10 +13,14 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "cli/attach/library.h"
+#include "cli/symbols/places.h"
+#include "common/array.h"
 #include "common/text.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
+/* With no id `wanted`, any ELF file will do. */
 static bool has_build_id(int fd, const char *wanted)
 {
     elf_version(EV_CURRENT);
@@ -29,7 +33,7 @@ static bool has_build_id(int fd, const char *wanted)
         snprintf(digits + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
     }
     elf_end(elf);
-    return size >= 0 && strcmp(digits, wanted) == 0;
+    return size >= 0 && (wanted == NULL || strcmp(digits, wanted) == 0);
 }
 
 /* Opening a device or a named pipe could act on it or block, so the kind is checked first. */
@@ -80,19 +84,90 @@ static int open_mapped(pid_t pid, const struct heap_module *module)
     return fd;
 }
 
-int files_open_module(pid_t pid, const struct heap_module *module)
+/* The kernel adds this to the path of a file that was deleted or replaced. */
+static int length_without_mark(const char *path)
+{
+    static const char mark[] = " (deleted)";
+    size_t length = strnlen(path, PATH_MAX);
+    size_t kept = length > strlen(mark) ? length - strlen(mark) : length;
+    return (int)(strcmp(path + kept, mark) == 0 ? kept : length);
+}
+
+/* The user vouches for these, so they serve for a module without a build id too. */
+static int open_given(const struct heap_module *module)
+{
+    const struct places *places = places_get();
+    bool verifiable = module->build_id != NULL && module->build_id[0] != '\0';
+    bool is_program =
+        places->recorded_program != NULL && strcmp(places->recorded_program, module->path) == 0;
+    int fd = places->program != NULL && (verifiable || is_program)
+                 ? open_checked(module, "%s", places->program)
+                 : -1;
+    if (fd >= 0 || places->sysroot == NULL || module->path[0] != '/') {
+        return fd;
+    }
+    return open_checked(module, "%s%.*s", places->sysroot, length_without_mark(module->path),
+                        module->path);
+}
+
+int files_open_given(const char *path)
+{
+    return open_given(&(struct heap_module){.path = (char *)path});
+}
+
+bool files_is_given_program(int fd)
+{
+    struct stat opened;
+    struct stat given;
+    return fstat(fd, &opened) == 0 && stat(places_get()->program, &given) == 0 &&
+           opened.st_dev == given.st_dev && opened.st_ino == given.st_ino;
+}
+
+/* Distributions keep a link to each file under its build id. An agent that was attached has no
+ * path, and is most likely our own. */
+static int open_by_build_id(const struct heap_module *module)
+{
+    static const char *const folders[] = {DEBUG_FOLDER, "/usr/lib"};
+    const char *roots[] = {places_get()->sysroot, ""};
+    const char *id = module->build_id;
+    int fd = -1;
+    for (size_t root = roots[0] != NULL ? 0 : 1; root < COUNT_OF(roots); root++) {
+        for (size_t i = 0; fd < 0 && strlen(id) > 2 && i < COUNT_OF(folders); i++) {
+            fd =
+                open_checked(module, "%s%s/.build-id/%.2s/%s", roots[root], folders[i], id, id + 2);
+        }
+    }
+    char agent[PATH_MAX];
+    struct error ignored;
+    if (fd < 0 && strstr(module->path, "hpcmd") != NULL &&
+        library_find(FAMILY_GLIBC, agent, &ignored)) {
+        fd = open_checked(module, "%s", agent);
+    }
+    return fd;
+}
+
+int files_open_loadable(pid_t pid, const struct heap_module *module)
 {
     /* Without a build id, nothing would show that a file of that name is another. */
     bool verifiable = module->build_id[0] != '\0';
-    int fd = -1;
-    if (pid != 0 && module->path[0] == '/') {
+    int fd = open_given(module);
+    if (fd < 0 && pid != 0 && module->path[0] == '/') {
         fd = verifiable ? open_checked(module, "/proc/%d/root%s", pid, module->path) : -1;
         fd = fd >= 0 ? fd : open_mapped(pid, module);
         fd = fd >= 0 || !verifiable ? fd : open_checked(module, "/proc/%d/exe", pid);
         fd =
             fd >= 0 || verifiable ? fd : open_checked(module, "/proc/%d/root%s", pid, module->path);
     }
-    fd = fd >= 0 || !verifiable ? fd : open_checked(module, "%s", module->path);
+    if (fd >= 0 || !verifiable) {
+        return fd;
+    }
+    fd = open_checked(module, "%.*s", length_without_mark(module->path), module->path);
+    return fd >= 0 ? fd : open_by_build_id(module);
+}
+
+int files_open_module(pid_t pid, const struct heap_module *module)
+{
+    int fd = files_open_loadable(pid, module);
     return fd >= 0 ? fd : files_open_debug(pid, module, NULL);
 }
 
@@ -117,7 +192,9 @@ int files_open_debug(pid_t pid, const struct heap_module *module, const char *li
 {
     char root[32];
     snprintf(root, sizeof root, "/proc/%d/root", pid);
-    int fd = pid != 0 ? open_debug_under(root, module, link) : -1;
+    const char *sysroot = places_get()->sysroot;
+    int fd = sysroot != NULL ? open_debug_under(sysroot, module, link) : -1;
+    fd = fd < 0 && pid != 0 ? open_debug_under(root, module, link) : fd;
     return fd >= 0 || (pid != 0 && module->build_id[0] == '\0')
                ? fd
                : open_debug_under("", module, link);

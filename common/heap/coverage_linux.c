@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/heap/modules.h"
+#include "common/heap/pages.h"
 #include "common/heap/progress.h"
 #include "common/os/residency.h"
 #include "common/os/subject.h"
@@ -37,6 +38,37 @@ static uint64_t count_anonymous(struct residency *residency, const struct maps *
                 residency, (struct range){range.start, min_u64(range.end, mapping->end)});
         }
     }
+    return bytes;
+}
+
+static bool holds_anything(struct range range)
+{
+    for (uint64_t at = range.start; at < range.end; at += HEAP_WORD_BYTES) {
+        if (peek_word(at) != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A core does not tell which pages were resident, but one that is not all zeros was, or in swap. */
+static uint64_t count_written(const struct image *image, const root_list *roots)
+{
+    struct pages pages;
+    pages_open(&pages, true);
+    uint64_t bytes = 0;
+    for (const struct root_range *root = roots->items; root < roots->items + roots->count; root++) {
+        struct range rest = root->range;
+        struct range page;
+        while ((root->kind == ROOT_MAPPING || root->kind == ROOT_GLOBAL) &&
+               pages_next_run(&pages, &rest, 1, &page)) {
+            const struct mapping *mapping = maps_find(&image->maps, page.start);
+            if (mapping != NULL && mapping_is_anonymous(mapping) && holds_anything(page)) {
+                bytes += page.end - page.start;
+            }
+        }
+    }
+    pages_close(&pages);
     return bytes;
 }
 
@@ -116,7 +148,8 @@ static void examine(struct coverage *coverage, const struct image *image,
 void coverage_find(struct coverage *coverage, const struct image *image, const root_list *roots,
                    const range_list *tracked, uint64_t listed_bytes)
 {
-    coverage->unexamined_bytes = count_unexamined(image, roots, tracked);
+    coverage->unexamined_bytes =
+        subject_is_core() ? count_written(image, roots) : count_unexamined(image, roots, tracked);
     bool is_much = coverage->unexamined_bytes == FIGURE_UNKNOWN ||
                    coverage->unexamined_bytes >= max_u64(MUCH_BYTES, listed_bytes / 10);
     struct loader loader;

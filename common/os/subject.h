@@ -17,6 +17,10 @@ struct subject {
 };
 
 struct subject subject_get(void);
+static inline bool subject_is_core(void)
+{
+    return subject_get().folder == NULL;
+}
 /* As maps_read(). Without a folder, the figures of "smaps" are 0. */
 bool subject_read_maps(struct maps *maps, const char *file, struct error *err);
 /* Replaces `list` with what the agent has mapped for itself. False if there is no memory. */

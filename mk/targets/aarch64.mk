@@ -11,7 +11,7 @@ CLANG_TARGET := --target=$(TRIPLE)
 # The CLI's and the tests' libraries. After the compiler's own folders, which have libc.
 LIBRARIES := $(abspath $(BUILD)/libraries)
 LIBRARY_PACKAGES := check libdw-dev libdw1 libelf-dev libelf1 libiberty-dev libjansson-dev \
-    libjansson4 libsubunit-dev libsubunit0 zlib1g zlib1g-dev
+    libjansson4 libsubunit-dev libsubunit0 libzstd-dev libzstd1 zlib1g zlib1g-dev
 TARGET_CFLAGS := -idirafter $(LIBRARIES)/usr/include -idirafter $(LIBRARIES)/usr/include/$(TRIPLE)
 override LDFLAGS += -L$(LIBRARIES)/usr/lib/$(TRIPLE) -Wl,--allow-shlib-undefined
 
@@ -27,7 +27,7 @@ EMULATED_CPU ?= max,pauth-impdef=on
 KERNEL_4k := this linux-image-cloud-arm64
 KERNEL_16k := trixie linux-image-arm64-16k
 GUEST_PACKAGES_short := base-passwd binutils busybox coreutils dash grep gzip libc-bin libdw1 \
-    libjansson4 libsubunit0 mawk mount sed strace util-linux
+    libjansson4 libsubunit0 libzstd1 mawk mount sed strace util-linux
 GUEST_PACKAGES_long := $(GUEST_PACKAGES_short) bash bsdutils diffutils findutils gcc jq libc6-dev \
     libjemalloc-dev libmimalloc2.0 libtcmalloc-minimal4 libxml2-utils memcached perl-base procps \
     python3 redis-server socat sqlite3

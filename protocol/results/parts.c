@@ -47,7 +47,9 @@ static json_t *push_heap(json_t *list, struct heap_name name)
 void results_put_coverage(json_t *result, const struct heap *heap)
 {
     const struct coverage *coverage = &heap->coverage;
-    const char *if_walked = coverage->unlisted_count > 0 ? "partial" : "complete";
+    bool is_partial = coverage->unlisted_count > 0 ||
+                      strstr(buffer_text(&heap->image->notes), COVERAGE_NOTE "partial: ") != NULL;
+    const char *if_walked = is_partial ? "partial" : "complete";
     json_put_text(result, "coverage", heap->is_complete ? if_walked : heap->sampling);
     if (!heap->is_complete && heap->listed_percent >= 0) {
         json_put_real(result, "coverage_percent", heap->listed_percent);

@@ -24,8 +24,11 @@ static bool put_thread(json_t *item, const struct image *image, const struct hos
     struct stack stack;
     stacks_unwind(image, thread, &stack);
     json_put_figure(item, "tid", (uint64_t)thread->proc_tid);
-    json_put_text(item, "name", thread->name);
-    json_put_text(item, "state", state_name(thread->state));
+    /* A core file has neither. */
+    if (thread->state != '\0') {
+        json_put_text(item, "name", thread->name);
+        json_put_text(item, "state", state_name(thread->state));
+    }
     json_put_flag(item, "complete", stack.complete);
     json_t *frames = json_put_array(item, "frames");
     for (size_t i = 0; i < stack.depth; i++) {

@@ -1,8 +1,9 @@
-"""Usage: seeds.py HPCMD HOST FOLDER
+"""Usage: seeds.py HPCMD HOST CORED_HOST STATIC_HOST FOLDER
 
 Fills FOLDER/TARGET/ with sound inputs for each fuzz target, taken from a real agent and CLI.
 """
 
+import gzip
 import json
 import re
 import socket
@@ -43,7 +44,16 @@ def record_exchange(hpcmd: str, work: Path, words: list[str]) -> tuple[bytes, by
     return bytes(requests).partition(b"\n")[2], bytes(replies).partition(b"\n")[2]
 
 
-def main(hpcmd: str, host: str, folder: Path) -> None:
+def take_core(command: list[str], path: Path) -> bytes:
+    """Small stacks keep it small. gcore works whatever the kernel's core_pattern is."""
+    with subprocess.Popen(["prlimit", "--stack=131072", *command], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None and process.stdout.readline()
+        subprocess.run(["gcore", "-o", path, str(process.pid)], check=True, capture_output=True)
+    return Path(f"{path}.{process.pid}").rename(path).read_bytes()
+
+
+def main(hpcmd: str, host: str, cored_host: str, static_host: str, folder: Path) -> None:
     def save(target: str, name: str, data: bytes) -> None:
         (folder / target).mkdir(parents=True, exist_ok=True)
         # Reading libc's symbols would take most of the time, so build ids and paths are spoilt.
@@ -70,7 +80,14 @@ def main(hpcmd: str, host: str, folder: Path) -> None:
     save("script", "all", "\n".join(["# all", "", 'heap_dump "a b" \\"', *commands]).encode())
     save("heap", "edit", bytes(44))
     save("jemalloc", "edit", bytes(44))
+    for number, words in enumerate([[cored_host], [static_host], [hpcmd, "run", "--", host]]):
+        core = take_core(words, folder / f"sample-{number}.core")
+        for request in range(8):
+            save("core", f"{number}-{request}", bytes([number, request]) + bytes(range(16)))
+        if words == [static_host]:
+            save("core", "gzip", gzip.compress(core))
+            save("core", "zstd", subprocess.check_output(["zstd"], input=core))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], sys.argv[3], sys.argv[4], Path(sys.argv[5]))

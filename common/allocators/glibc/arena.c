@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "common/allocators/glibc/glibc.h"
+#include "common/os/subject.h"
 
 enum {
     ARENA_NOT_CONTIGUOUS = 2
@@ -12,10 +13,33 @@ enum {
     HEAP_WRITABLE_OFFSET = 24
 };
 
+bool arena_missing(uint64_t address, struct error *err)
+{
+    return error_set(err, ERROR_UNSUPPORTED,
+                     "the core file lacks a part of the heap at 0x%" PRIx64
+                     "; the program may have marked it MADV_DONTDUMP",
+                     address);
+}
+
+bool arena_was_changing(const struct arena *arena)
+{
+    /* Its first member is its lock. */
+    return subject_is_core() && peek_int(arena->address) != 0;
+}
+
 bool arena_damaged(const struct arena *arena, uint64_t address, const char *what, struct error *err)
 {
+    if (subject_is_core() && !peek_is_readable(address)) {
+        return arena_missing(address, err);
+    }
     error_set(err, ERROR_CORRUPT_HEAP, "the heap is damaged at 0x%" PRIx64 " in arena %zu: %s",
               address, arena->number, what);
+    if (arena->address != 0 && arena_was_changing(arena)) {
+        return error_hint(err,
+                          "a thread was inside malloc or free in this arena; threads shows it. "
+                          "If it aborted there, the program wrote outside a block or into a "
+                          "freed one; if not, its change was only half done");
+    }
     return error_hint(err, "the program wrote outside a block or into a freed one; run it under "
                            "valgrind or AddressSanitizer");
 }

@@ -118,7 +118,10 @@ bool arena_holds(const struct arena *arena, uint64_t chunk, uint64_t size);
 /* For a snapshot: it takes no lock. */
 bool arena_each(bool (*visit)(const struct arena *arena, void *context, struct error *err),
                 void *context, struct error *err);
-/* Always fails. */
+/* True only in a core file, which may have been written while a thread held the lock. */
+bool arena_was_changing(const struct arena *arena);
+/* These always fail. The first is for a core file. */
+bool arena_missing(uint64_t address, struct error *err);
 bool arena_damaged(const struct arena *arena, uint64_t address, const char *what,
                    struct error *err);
 

@@ -4,6 +4,7 @@
 
 #include "common/allocators/glibc/bins.h"
 #include "common/heap/pages.h"
+#include "common/os/subject.h"
 #include "common/os/system.h"
 
 /* A segment that the arena has outgrown ends in chunks that are only a header. */
@@ -113,6 +114,9 @@ static bool visit_segment(struct walk *walk, const struct arena *arena,
 {
     struct range owned = {segment->range.start, segment->writable_end};
     if (!maps_cover(&walk->image->maps, owned.start, segment->range.end - owned.start)) {
+        if (subject_is_core()) {
+            return arena_missing(owned.start, err);
+        }
         return error_set(
             err, ERROR_UNSUPPORTED,
             "a part of the heap at 0x%" PRIx64
@@ -260,7 +264,17 @@ static bool withdraw_fast_bins(const struct arena *arena, void *context, struct 
             walk->totals->in_use_bytes -= chunk.size;
         }
     }
-    return status == BIN_END;
+    if (!arena_was_changing(arena)) {
+        return status == BIN_END;
+    }
+    /* The chunks lead from end to end, so a list that is half changed costs little. */
+    image_note(walk->image,
+               "a thread was inside malloc or free in arena %zu, so the block that it was at may "
+               "show as leaked or as free%s%s",
+               arena->number,
+               status != BIN_END ? ", and freed blocks as leaked; unless that explains it, " : "",
+               status != BIN_END ? err->message : "");
+    return true;
 }
 
 static bool walk_mapped(struct walk *walk, const struct glibc_layout *layout, struct error *err)
@@ -276,11 +290,13 @@ static bool walk_mapped(struct walk *walk, const struct glibc_layout *layout, st
                                   block->size);
     }
     if (!mapped_is_complete(layout, &found)) {
-        image_note(
-            walk->image,
-            "glibc counts %" PRIu64 " mapped blocks of %s, and the %zu that were found differ from "
-            "that; one may have been changing, or be marked MADV_DONTFORK",
-            glibc_mapped_blocks(layout), units_bytes(glibc_mapped_bytes(layout)).text, found.count);
+        image_note(walk->image,
+                   "%sglibc counts %" PRIu64
+                   " mapped blocks of %s, and the %zu that were found differ from "
+                   "that; one may have been changing, or be marked %s",
+                   subject_is_core() ? COVERAGE_NOTE "partial: " : "", glibc_mapped_blocks(layout),
+                   units_bytes(glibc_mapped_bytes(layout)).text, found.count,
+                   subject_is_core() ? "MADV_DONTDUMP" : "MADV_DONTFORK");
     }
     walk->totals->in_use_bytes += mapped_total_bytes(layout, &found);
     ARRAY_FREE(&found);

@@ -1,0 +1,2 @@
+/* build: -static -s */
+#include "tests/hosts/doomed.c" /* NOLINT(bugprone-suspicious-include) */
