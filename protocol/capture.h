@@ -9,7 +9,8 @@
 #include "common/sink.h"
 
 enum {
-    CAPTURE_VERSION = 1,
+    CAPTURE_FIRST_VERSION = 1, /* for whoever asks for no other */
+    CAPTURE_VERSION = 2,
     CAPTURE_PACKET_BYTES = 256 * 1024,
     CAPTURE_MAX_TEXT_BYTES = 4096,
     CAPTURE_CONTENT_BYTES = 16 * 1024,
@@ -21,18 +22,22 @@ enum capture_tag {
     CAPTURE_TYPE = 'T',
     CAPTURE_THREAD = 'H',
     CAPTURE_FRAME = 'F',
+    CAPTURE_REGISTERS = 'G', /* since version 2 */
     CAPTURE_ROOT = 'R',
     CAPTURE_NOTE = 'N',
     CAPTURE_SUMMARY = 'S',
     CAPTURE_BLOCK = 'B',
     CAPTURE_POINTER = 'P',
+    CAPTURE_INTERIOR_POINTER = 'I', /* since version 2 */
     CAPTURE_CONTENTS = 'C',
     CAPTURE_END = 'E',
 };
 
-/* After a failure everything is dropped, and capture_end() reports it. */
+/* After a failure everything is dropped, and capture_end() reports it. So is what the version has
+ * no place for, but in silence. */
 struct capture_writer {
     struct sink sink;
+    uint64_t version;
     uint8_t *packet;
     uint8_t *at;
     uint64_t block_end;
@@ -44,20 +49,23 @@ struct capture_writer {
 
 /* First the modules by address, the types, each thread with its frames, and each root with its
  * pointers; then the summary, each block with its pointers and contents, and the end. */
-bool capture_begin(struct capture_writer *writer, struct sink sink, struct error *err);
+bool capture_begin(struct capture_writer *writer, uint64_t version, struct sink sink,
+                   struct error *err);
 void capture_module(struct capture_writer *writer, uint64_t start, uint64_t end, uint64_t bias,
                     const char *path, const char *build_id);
 void capture_type(struct capture_writer *writer, const struct heap_type *type);
 void capture_thread(struct capture_writer *writer, uint64_t tid, const char *name);
 void capture_frame(struct capture_writer *writer, uint64_t pc);
+/* Of the thread's last frame. */
+void capture_registers(struct capture_writer *writer, const struct frame_registers *registers);
 void capture_root(struct capture_writer *writer, const struct heap_root *root, const char *name);
 /* Anywhere before the summary. */
 void capture_note(struct capture_writer *writer, const char *text, size_t length);
 /* Reads the catalog's totals, bounds and flags. */
 void capture_summary(struct capture_writer *writer, const struct heap_catalog *totals);
-/* Does not read the block's pointers. */
+/* With its pointers. More of them may follow. */
 void capture_block(struct capture_writer *writer, const struct heap_block *block);
-void capture_pointer(struct capture_writer *writer, uint64_t offset, uint64_t target);
+void capture_pointer(struct capture_writer *writer, struct heap_pointer pointer);
 void capture_contents(struct capture_writer *writer, const void *data, uint64_t size);
 bool capture_end(struct capture_writer *writer, struct error *err);
 

@@ -4,6 +4,7 @@
 #include "common/buffer.h"
 #include "common/text.h"
 #include "protocol/capture.h"
+#include "protocol/leb128.h"
 
 /* No address space is larger, and sums of numbers below it cannot overflow. */
 #define ADDRESS_LIMIT (UINT64_C(1) << 57)
@@ -21,6 +22,7 @@ struct capture_reader {
     struct heap_catalog catalog;
     struct buffer input;
     enum stage stage;
+    uint64_t version;
     const uint8_t *at;
     const uint8_t *end;
     bool malformed;
@@ -32,25 +34,28 @@ struct capture_reader {
     uint64_t blocks;
 };
 
-static inline uint64_t get_number(struct capture_reader *reader)
+/* receive() has left room behind the input for reading ahead. */
+__attribute__((always_inline)) static inline uint64_t get_number(struct capture_reader *reader)
 {
     uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64 && reader->at < reader->end; shift += 7) {
-        uint8_t byte = *reader->at++;
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80) {
-            return number;
-        }
+    const uint8_t *next = leb128_get(reader->at, &number);
+    if (next == NULL || next > reader->end) {
+        reader->malformed = true;
+        return 0;
     }
-    reader->malformed = true;
-    return 0;
+    reader->at = next;
+    return number;
 }
 
-static inline uint64_t get_below(struct capture_reader *reader, uint64_t limit)
+__attribute__((always_inline)) static inline uint64_t get_below(struct capture_reader *reader,
+                                                                uint64_t limit)
 {
     uint64_t number = get_number(reader);
-    reader->malformed |= number >= limit;
-    return number < limit ? number : 0;
+    if (number >= limit) {
+        reader->malformed = true;
+        return 0;
+    }
+    return number;
 }
 
 static const char *get_bytes(struct capture_reader *reader, uint64_t *size)
@@ -127,6 +132,25 @@ static bool read_frame(struct capture_reader *reader)
     return ARRAY_PUSH(frames, frame);
 }
 
+static bool read_registers(struct capture_reader *reader)
+{
+    struct frame_registers registers = {.sp = get_number(reader)};
+    registers.known = (uint32_t)get_below(reader, UINT64_C(1) << REGISTERS_NUMBERS);
+    reader->malformed |= reader->version == CAPTURE_FIRST_VERSION ||
+                         registers_count(registers.known) > REGISTERS_MAX_KNOWN ||
+                         reader->catalog.threads.count == 0;
+    if (reader->malformed) {
+        return true;
+    }
+    for (unsigned i = 0; i < registers_count(registers.known); i++) {
+        registers.values[i] = get_number(reader);
+    }
+    /* No frame has them twice, and none after a frame that has none. */
+    struct heap_thread *thread = &LAST(reader->catalog.threads);
+    reader->malformed |= thread->registers.count + 1 != thread->frames.count;
+    return ARRAY_PUSH(&thread->registers, registers);
+}
+
 static bool read_root(struct capture_reader *reader)
 {
     struct heap_catalog *catalog = &reader->catalog;
@@ -141,21 +165,26 @@ static bool read_root(struct capture_reader *reader)
            get_text(reader, get_length(reader), &LAST(catalog->roots).name);
 }
 
-static inline struct heap_pointer get_pointer(struct capture_reader *reader, uint64_t holder_size)
+__attribute__((always_inline)) static inline struct heap_pointer
+get_pointer(struct capture_reader *reader, uint8_t tag, uint64_t holder_size)
 {
     struct heap_pointer pointer = {.offset = reader->offset +
                                              get_below(reader, ADDRESS_LIMIT) * HEAP_WORD_BYTES};
     uint64_t step = get_number(reader);
     pointer.target = reader->target + (step >> 1 ^ -(step & 1));
+    if (tag == CAPTURE_INTERIOR_POINTER) {
+        pointer.inside = get_below(reader, ADDRESS_LIMIT);
+        reader->malformed |= reader->version == CAPTURE_FIRST_VERSION;
+    }
     reader->malformed |= pointer.offset >= holder_size;
     reader->offset = pointer.offset + HEAP_WORD_BYTES;
     reader->target = pointer.target;
     return pointer;
 }
 
-static bool read_root_pointer(struct capture_reader *reader)
+static bool read_root_pointer(struct capture_reader *reader, uint8_t tag)
 {
-    struct heap_pointer pointer = get_pointer(reader, ADDRESS_LIMIT);
+    struct heap_pointer pointer = get_pointer(reader, tag, ADDRESS_LIMIT);
     reader->malformed |= reader->catalog.roots.count == 0;
     if (reader->malformed) {
         return true;
@@ -195,10 +224,13 @@ static bool read_catalog_record(struct capture_reader *reader, uint8_t tag, stru
         return read_thread(reader) || error_no_memory(err);
     case CAPTURE_FRAME:
         return read_frame(reader) || error_no_memory(err);
+    case CAPTURE_REGISTERS:
+        return read_registers(reader) || error_no_memory(err);
     case CAPTURE_ROOT:
         return read_root(reader) || error_no_memory(err);
     case CAPTURE_POINTER:
-        return read_root_pointer(reader) || error_no_memory(err);
+    case CAPTURE_INTERIOR_POINTER:
+        return read_root_pointer(reader, tag) || error_no_memory(err);
     case CAPTURE_NOTE:
         return read_note(reader) || error_no_memory(err);
     case CAPTURE_SUMMARY:
@@ -249,9 +281,9 @@ static bool read_contents(struct capture_reader *reader, struct error *err)
 
 static bool read_block_record(struct capture_reader *reader, uint8_t tag, struct error *err)
 {
-    if (tag == CAPTURE_POINTER) {
+    if (tag == CAPTURE_POINTER || tag == CAPTURE_INTERIOR_POINTER) {
         struct heap_pointer pointer =
-            get_pointer(reader, reader->block_pending ? reader->block.size : 0);
+            get_pointer(reader, tag, reader->block_pending ? reader->block.size : 0);
         return ARRAY_PUSH(&reader->pointers, pointer) || error_no_memory(err);
     }
     if (!deliver_block(reader, err)) {
@@ -273,24 +305,31 @@ static bool read_start(struct capture_reader *reader, uint8_t tag, struct error 
 {
     reader->malformed |= tag != CAPTURE_START || reader->stage != STAGE_START;
     reader->stage = STAGE_CATALOG;
-    uint64_t version = get_number(reader);
-    if (reader->malformed || version == CAPTURE_VERSION) {
+    reader->version = get_number(reader);
+    reader->catalog.has_offsets = reader->version != CAPTURE_FIRST_VERSION;
+    if (reader->malformed ||
+        (reader->version >= CAPTURE_FIRST_VERSION && reader->version <= CAPTURE_VERSION)) {
         return true;
     }
     error_set(err, ERROR_PROTOCOL,
               "the agent captures heaps in format %" PRIu64 ", which this hpcmd cannot read",
-              version);
+              reader->version);
     return error_hint(err, "use the hpcmd that came with the agent, or a newer one");
+}
+
+static bool read_record(struct capture_reader *reader, uint8_t tag, struct error *err)
+{
+    if (reader->stage == STAGE_BLOCKS) {
+        return read_block_record(reader, tag, err);
+    }
+    return reader->stage == STAGE_CATALOG ? read_catalog_record(reader, tag, err)
+                                          : read_start(reader, tag, err);
 }
 
 static bool read_packet(struct capture_reader *reader, struct error *err)
 {
     while (reader->at < reader->end && !reader->malformed) {
-        uint8_t tag = *reader->at++;
-        bool ok = reader->stage == STAGE_BLOCKS    ? read_block_record(reader, tag, err)
-                  : reader->stage == STAGE_CATALOG ? read_catalog_record(reader, tag, err)
-                                                   : read_start(reader, tag, err);
-        if (!ok) {
+        if (!read_record(reader, *reader->at++, err)) {
             return false;
         }
     }
@@ -301,9 +340,11 @@ static bool receive(void *context, const void *data, size_t size, struct error *
 {
     struct capture_reader *reader = context;
     buffer_append(&reader->input, data, size);
-    if (reader->input.failed) {
+    char *spare = buffer_reserve(&reader->input, LEB128_MAX_BYTES);
+    if (spare == NULL || reader->input.failed) {
         return error_no_memory(err);
     }
+    memset(spare, 0, LEB128_MAX_BYTES);
     size_t done = 0;
     uint32_t length = 0;
     while (!reader->malformed && reader->input.size - done >= sizeof length) {

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "protocol/capture.h"
+#include "protocol/leb128.h"
 
 enum {
     LENGTH_BYTES = 4,
@@ -17,20 +18,24 @@ static void flush(struct capture_writer *writer)
     writer->at = writer->packet + LENGTH_BYTES;
 }
 
-static inline void put_record(struct capture_writer *writer, enum capture_tag tag,
-                              const uint64_t *numbers, size_t count)
+/* Returns `at`, or the start of a new packet if the longest record would not fit there. */
+static inline uint8_t *make_room(struct capture_writer *writer, uint8_t *at)
 {
-    if (writer->at - writer->packet > CAPTURE_PACKET_BYTES - LONGEST_RECORD_BYTES) {
-        flush(writer);
+    if (at - writer->packet <= CAPTURE_PACKET_BYTES - LONGEST_RECORD_BYTES) {
+        return at;
     }
-    uint8_t *at = writer->at;
+    writer->at = at;
+    flush(writer);
+    return writer->at;
+}
+
+static void put_record(struct capture_writer *writer, enum capture_tag tag, const uint64_t *numbers,
+                       size_t count)
+{
+    uint8_t *at = make_room(writer, writer->at);
     *at++ = (uint8_t)tag;
     for (size_t i = 0; i < count; i++) {
-        uint64_t number = numbers[i];
-        for (; number >= 0x80; number >>= 7) {
-            *at++ = (uint8_t)(number | 0x80);
-        }
-        *at++ = (uint8_t)number;
+        at = leb128_put(at, numbers[i]);
     }
     writer->at = at;
 }
@@ -50,14 +55,16 @@ static size_t length_of(const char *text)
     return strnlen(text, CAPTURE_MAX_TEXT_BYTES);
 }
 
-bool capture_begin(struct capture_writer *writer, struct sink sink, struct error *err)
+bool capture_begin(struct capture_writer *writer, uint64_t version, struct sink sink,
+                   struct error *err)
 {
-    *writer = (struct capture_writer){.sink = sink, .packet = memory_alloc(CAPTURE_PACKET_BYTES)};
+    *writer = (struct capture_writer){
+        .sink = sink, .version = version, .packet = memory_alloc(CAPTURE_PACKET_BYTES)};
     if (writer->packet == NULL) {
         return error_no_memory(err);
     }
     writer->at = writer->packet + LENGTH_BYTES;
-    RECORD(writer, CAPTURE_START, CAPTURE_VERSION);
+    RECORD(writer, CAPTURE_START, version);
     return true;
 }
 
@@ -89,6 +96,17 @@ void capture_frame(struct capture_writer *writer, uint64_t pc)
     RECORD(writer, CAPTURE_FRAME, pc);
 }
 
+void capture_registers(struct capture_writer *writer, const struct frame_registers *registers)
+{
+    if (writer->version == CAPTURE_FIRST_VERSION) {
+        return;
+    }
+    RECORD(writer, CAPTURE_REGISTERS, registers->sp, registers->known);
+    for (unsigned i = 0; i < registers_count(registers->known); i++) {
+        writer->at = leb128_put(writer->at, registers->values[i]);
+    }
+}
+
 void capture_root(struct capture_writer *writer, const struct heap_root *root, const char *name)
 {
     RECORD(writer, CAPTURE_ROOT, root->kind, root->thread, root->frame, root->start,
@@ -110,22 +128,46 @@ void capture_summary(struct capture_writer *writer, const struct heap_catalog *t
            totals->has_contents);
 }
 
+static inline void put_pointers(struct capture_writer *writer, uint8_t *at,
+                                const struct heap_pointer *pointers, size_t count)
+{
+    uint64_t offset = writer->offset;
+    uint64_t target = writer->target;
+    for (size_t i = 0; i < count; i++) {
+        struct heap_pointer pointer = pointers[i];
+        bool is_interior = pointer.inside != 0 && writer->version != CAPTURE_FIRST_VERSION;
+        uint64_t step = pointer.target - target;
+        at = make_room(writer, at);
+        *at++ = is_interior ? CAPTURE_INTERIOR_POINTER : CAPTURE_POINTER;
+        at = leb128_put(at, (pointer.offset - offset) / HEAP_WORD_BYTES);
+        at = leb128_put(at, step << 1 ^ -(step >> 63));
+        if (is_interior) {
+            at = leb128_put(at, pointer.inside);
+        }
+        offset = pointer.offset + HEAP_WORD_BYTES;
+        target = pointer.target;
+    }
+    writer->at = at;
+    writer->offset = offset;
+    writer->target = target;
+}
+
 void capture_block(struct capture_writer *writer, const struct heap_block *block)
 {
-    RECORD(writer, CAPTURE_BLOCK, block->address - writer->block_end, block->size / HEAP_WORD_BYTES,
-           (uint64_t)block->type << 2 | block->reach);
+    uint8_t *at = make_room(writer, writer->at);
+    *at++ = CAPTURE_BLOCK;
+    at = leb128_put(at, block->address - writer->block_end);
+    at = leb128_put(at, block->size / HEAP_WORD_BYTES);
+    at = leb128_put(at, (uint64_t)block->type << 2 | block->reach);
     writer->block_end = block->address + block->size;
     writer->offset = 0;
     writer->target = block->address;
+    put_pointers(writer, at, block->pointers, block->pointer_count);
 }
 
-void capture_pointer(struct capture_writer *writer, uint64_t offset, uint64_t target)
+void capture_pointer(struct capture_writer *writer, struct heap_pointer pointer)
 {
-    uint64_t step = target - writer->target;
-    RECORD(writer, CAPTURE_POINTER, (offset - writer->offset) / HEAP_WORD_BYTES,
-           step << 1 ^ -(step >> 63));
-    writer->offset = offset + HEAP_WORD_BYTES;
-    writer->target = target;
+    put_pointers(writer, writer->at, &pointer, 1);
 }
 
 void capture_contents(struct capture_writer *writer, const void *data, uint64_t size)

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "common/text.h"
+#include "protocol/capture.h"
 
 #define OPTIONS(...)                                                                               \
     (const struct option_spec[])                                                                   \
@@ -186,7 +187,11 @@ const struct command_spec command_table[] = {
             FORCE_OPTION,
             {.name = "format", .type = OPTION_TEXT, .choices = WORDS("hprof", "capture"),
              .placeholder = "hprof|capture", .fallback = "hprof",
-             .help = "What to write: HPROF, or the agent's compact stream without symbol names."}),
+             .help = "What to write: HPROF, or the agent's compact stream without symbol names."},
+            {.name = "capture_version", .type = OPTION_COUNT, .min = CAPTURE_FIRST_VERSION,
+             .max = CAPTURE_VERSION,
+             .help = "The version of that stream. Without this option a file has version 1, which "
+                     "every hpcmd reads; 2 adds pointers' offsets and frames' registers."}),
         .example = "hpcmd 4242 heap_dump out.hprof",
     },
     {

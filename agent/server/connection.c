@@ -9,6 +9,7 @@
 #include "agent/runtime/settings.h"
 #include "agent/server/eviction.h"
 #include "common/version.h"
+#include "protocol/capture.h"
 #include "protocol/wire.h"
 
 enum {
@@ -235,9 +236,9 @@ static void say_hello(struct connection *connection)
     struct error err;
     error_no_memory(&err);
     reply(connection,
-          json_pack("{s:i,s:s,s:i,s:o,s:o}", "protocol", WIRE_VERSION, "version", HPCMD_VERSION,
+          json_pack("{s:i,s:s,s:i,s:o,s:o,s:i}", "protocol", WIRE_VERSION, "version", HPCMD_VERSION,
                     "pid", (int)uv_os_getpid(), "address", json_text(listener_address()),
-                    "commands", call_list_commands()),
+                    "commands", call_list_commands(), "capture_version", CAPTURE_VERSION),
           &err);
 }
 

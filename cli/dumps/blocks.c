@@ -74,7 +74,7 @@ static void add_words(struct dump_reader *reader, const uint8_t *words, size_t c
         uint64_t target = input_decode(words + i * HPROF_ID_BYTES, HPROF_ID_BYTES);
         if (target != 0) {
             assembly->pointers.items[assembly->pointers.count++] =
-                (struct heap_pointer){offset + i * HEAP_WORD_BYTES, target};
+                (struct heap_pointer){offset + i * HEAP_WORD_BYTES, target, 0};
         }
     }
 }

@@ -236,7 +236,7 @@ static void expect_array(struct dump_reader *reader, uint64_t id)
 
 static void add_pointer(struct dump_reader *reader, struct heap_root *root, uint64_t offset)
 {
-    struct heap_pointer pointer = {offset, input_number(&reader->input, HPROF_ID_BYTES)};
+    struct heap_pointer pointer = {offset, input_number(&reader->input, HPROF_ID_BYTES), 0};
     if (ARRAY_PUSH(&reader->catalog.pointers, pointer)) {
         root->pointer_count++;
     } else {

@@ -12,6 +12,7 @@
 #include "common/heap/progress.h"
 #include "common/os/system.h"
 #include "common/version.h"
+#include "protocol/capture.h"
 
 enum {
     PROGRESS_INTERVAL_MS = 100,
@@ -147,6 +148,7 @@ static void greet(const struct source_target *target)
     json_t *hello = json_object();
     json_put_text(hello, "version", HPCMD_VERSION);
     json_put_figure(hello, "pid", (uint64_t)target->pid);
+    json_put_figure(hello, "capture_version", CAPTURE_VERSION);
     json_object_set_new(hello, "commands", answers_list(target));
     send_message(wire_result(call.id, hello));
 }

@@ -5,6 +5,7 @@
 
 #include "common/array.h"
 #include "common/error.h"
+#include "common/heap/registers.h"
 #include "common/units.h"
 
 enum {
@@ -40,6 +41,7 @@ struct heap_thread {
     uint64_t tid;
     char *name;
     frame_list frames;
+    ARRAY(struct frame_registers) registers; /* of the first so many frames */
 };
 
 enum root_kind {
@@ -55,6 +57,9 @@ enum root_kind {
 struct heap_pointer {
     uint64_t offset; /* from the start of the root or block that holds it */
     uint64_t target; /* the address of the block */
+    /* How far into the block it points, if the catalog `has_offsets`; else 0. A damaged capture may
+     * give more than the block's size. */
+    uint64_t inside;
 };
 
 struct heap_root {
@@ -79,6 +84,7 @@ struct heap_catalog {
     uint64_t lowest; /* no block starts below this, or ends above `highest` */
     uint64_t highest;
     bool has_contents;
+    bool has_offsets; /* see struct heap_pointer */
 };
 
 enum reach {

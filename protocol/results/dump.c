@@ -23,6 +23,7 @@ struct dump {
     bool is_profiled;
     size_t next_partial;
     struct stack stack;
+    struct heap_pointer pointers[HEAP_SPAN_BYTES / HEAP_WORD_BYTES];
 };
 
 /* Only a block of type 0 can keep its contents if it is large. */
@@ -80,14 +81,16 @@ static void send_root(struct dump *dump, struct heap_root root, struct range res
     while (next_root_stretch(dump->heap, &rest, &part, &stretch)) {
         for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
             struct block_ref target;
-            if (!index_find(&dump->heap->index, peek_word(at), &target)) {
+            uint64_t word = peek_word(at);
+            if (!index_find(&dump->heap->index, word, &target)) {
                 continue;
             }
             if (!announced) {
                 capture_root(&dump->writer, &root, name != NULL ? name : "");
             }
             announced = true;
-            capture_pointer(&dump->writer, at - root.start, target.address);
+            capture_pointer(&dump->writer, (struct heap_pointer){at - root.start, target.address,
+                                                                 word - target.address});
         }
     }
 }
@@ -114,6 +117,35 @@ static int compare_by_thread(const void *left, const void *right)
     return order != 0 ? order : compare_u64(first->range.start, second->range.start);
 }
 
+/* A register that holds no address may hold a secret, as a block's contents may. */
+static void send_registers(struct dump *dump, const struct frame_registers *all)
+{
+    struct frame_registers sent = {.sp = all->sp};
+    for (unsigned number = 0; number < REGISTERS_NUMBERS; number++) {
+        uint64_t value = 0;
+        if (registers_get(all, number, &value) &&
+            (dump->with_contents || maps_find(&dump->heap->image->maps, value) != NULL)) {
+            registers_add(&sent, number, value);
+        }
+    }
+    capture_registers(&dump->writer, &sent);
+}
+
+static void send_thread(struct dump *dump, const struct host_thread *thread)
+{
+    stacks_unwind(dump->heap->image, thread, &dump->stack);
+    capture_thread(&dump->writer, (uint64_t)thread->tid, thread->name);
+    bool has_registers = true;
+    for (size_t i = 0; i < dump->stack.depth; i++) {
+        const struct stack_frame *frame = &dump->stack.frames[i];
+        capture_frame(&dump->writer, frame->pc);
+        has_registers = has_registers && frame->registers.sp != 0;
+        if (has_registers) {
+            send_registers(dump, &frame->registers);
+        }
+    }
+}
+
 static void send_threads_and_roots(struct dump *dump)
 {
     root_list *roots = &dump->heap->roots;
@@ -125,11 +157,7 @@ static void send_threads_and_roots(struct dump *dump)
         if (range->thread != thread) {
             thread = range->thread;
             threads++;
-            stacks_unwind(dump->heap->image, thread, &dump->stack);
-            capture_thread(&dump->writer, (uint64_t)thread->tid, thread->name);
-            for (size_t i = 0; i < dump->stack.depth; i++) {
-                capture_frame(&dump->writer, dump->stack.frames[i].pc);
-            }
+            send_thread(dump, thread);
         }
         struct heap_root root = {.kind = range->kind, .thread = thread != NULL ? threads - 1 : 0};
         if (range->kind == ROOT_FRAME) {
@@ -141,30 +169,46 @@ static void send_threads_and_roots(struct dump *dump)
     }
 }
 
-static void send_exact_pointers(struct dump *dump, struct heap_block *block)
+/* The words that may be pointers are gathered without a branch, which would be mispredicted. */
+static void send_with_exact_pointers(struct dump *dump, struct heap_block *block)
 {
-    for (uint64_t offset = 0; offset < block->size; offset += HEAP_WORD_BYTES) {
-        uint64_t word = peek_word(block->address + offset);
-        if (index_region_of(&dump->heap->index, word) != NULL) {
-            capture_pointer(&dump->writer, offset, word);
-            block->pointer_count++;
+    struct block_index *index = &dump->heap->index;
+    struct range bounds = index->bounds;
+    const uint64_t *words = peek_view(block->address, block->size);
+    uint8_t places[HEAP_SPAN_BYTES / HEAP_WORD_BYTES];
+    size_t candidates = 0;
+    for (size_t i = 0; i < block->size / HEAP_WORD_BYTES; i++) {
+        places[candidates] = (uint8_t)i;
+        candidates += words[i] - bounds.start < bounds.end - bounds.start ? 1 : 0;
+    }
+    block->pointers = dump->pointers;
+    for (size_t i = 0; i < candidates; i++) {
+        uint64_t word = words[places[i]];
+        if (index_region_of(index, word) != NULL) {
+            dump->pointers[block->pointer_count++] =
+                (struct heap_pointer){(uint64_t)places[i] * HEAP_WORD_BYTES, word, 0};
         }
     }
+    capture_block(&dump->writer, block);
 }
 
-static void send_any_pointers(struct dump *dump, struct block_ref ref, struct range rest,
-                              struct heap_block *block)
+static void send_with_any_pointers(struct dump *dump, struct block_ref ref, struct range rest,
+                                   struct heap_block *block)
 {
     struct heap *heap = dump->heap;
     struct range stretch;
+    capture_block(&dump->writer, block);
     while (heap_next_stretch(heap, &rest, &stretch)) {
         for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
             struct block_ref target;
+            uint64_t word = peek_word(at);
             /* An edge from a lost block would distort what the live ones retain. */
-            if (index_find(&heap->index, peek_word(at), &target) &&
+            if (index_find(&heap->index, word, &target) &&
                 (block->reach == REACH_LIVE ? !heap_is_stale_link(heap, ref, at, target)
                                             : !heap_is_live(heap, target))) {
-                capture_pointer(&dump->writer, at - block->address, target.address);
+                capture_pointer(&dump->writer,
+                                (struct heap_pointer){at - block->address, target.address,
+                                                      word - target.address});
                 block->pointer_count++;
             }
         }
@@ -178,15 +222,14 @@ static void send_block(struct dump *dump, struct block_ref ref)
                                .size = index_size(&heap->index, ref),
                                .reach = heap_reach(heap, ref)};
     block.type = type_of(dump, block.address, block.size);
-    capture_block(&dump->writer, &block);
     if (dump->next_partial < heap->partial.count &&
         heap->partial.items[dump->next_partial].address == block.address) {
-        send_any_pointers(dump, ref, heap->partial.items[dump->next_partial++].words, &block);
+        send_with_any_pointers(dump, ref, heap->partial.items[dump->next_partial++].words, &block);
     } else if (heap_points_exactly(heap, ref, block.size)) {
-        send_exact_pointers(dump, &block);
+        send_with_exact_pointers(dump, &block);
     } else {
-        send_any_pointers(dump, ref, (struct range){block.address, block.address + block.size},
-                          &block);
+        send_with_any_pointers(dump, ref, (struct range){block.address, block.address + block.size},
+                               &block);
     }
     if (dump->with_contents && heap_block_has_contents(&block)) {
         for (uint64_t done = 0; done < block.size; done += PEEK_VIEW_BYTES) {
@@ -257,12 +300,13 @@ static void send_notes(struct dump *dump)
     send_figure(dump, "interval_bytes", dump->heap->interval_bytes);
 }
 
-bool dump_capture(struct heap *heap, bool with_contents, struct sink sink, struct error *err)
+bool dump_capture(struct heap *heap, uint64_t version, bool with_contents, struct sink sink,
+                  struct error *err)
 {
     struct dump dump = {.heap = heap,
                         .with_contents = with_contents,
                         .is_profiled = heap->interval_bytes != FIGURE_UNKNOWN};
-    if (!capture_begin(&dump.writer, sink, err)) {
+    if (!capture_begin(&dump.writer, version, sink, err)) {
         return false;
     }
     for (size_t i = 0; i < heap->image->modules.count; i++) {

@@ -30,12 +30,23 @@ static bool write_hprof(struct heap *heap, bool with_contents, struct sink sink,
     struct hprof_writer *writer = hprof_writer_new(sink);
     struct capture_reader *reader =
         capture_reader_new(hprof_writer_consumer(writer), (struct namer){0});
-    bool ok = writer != NULL && reader != NULL
-                  ? dump_capture(heap, with_contents, capture_reader_sink(reader), err)
-                  : error_no_memory(err);
+    bool ok = writer != NULL && reader != NULL ? dump_capture(heap, CAPTURE_VERSION, with_contents,
+                                                              capture_reader_sink(reader), err)
+                                               : error_no_memory(err);
     capture_reader_free(reader);
     hprof_writer_free(writer);
     return ok;
+}
+
+static bool write_file(struct heap *heap, const json_t *params, struct sink sink, struct error *err)
+{
+    bool with_contents = json_get_flag(params, "contents");
+    if (strcmp(json_get_text(params, "format"), "hprof") == 0) {
+        return write_hprof(heap, with_contents, sink, err);
+    }
+    uint64_t version = json_get_figure(params, "capture_version");
+    return dump_capture(heap, version != FIGURE_UNKNOWN ? version : CAPTURE_FIRST_VERSION,
+                        with_contents, sink, err);
 }
 
 bool results_heap_dump(struct image *image, const json_t *params, struct sink file, json_t *result,
@@ -46,10 +57,7 @@ bool results_heap_dump(struct image *image, const json_t *params, struct sink fi
         return false;
     }
     struct counted_sink counted = {.inner = file};
-    struct sink sink = {count_write, count_skip, &counted};
-    bool as_hprof = strcmp(json_get_text(params, "format"), "hprof") == 0;
-    if (!(as_hprof ? write_hprof : dump_capture)(&heap, json_get_flag(params, "contents"), sink,
-                                                 err)) {
+    if (!write_file(&heap, params, (struct sink){count_write, count_skip, &counted}, err)) {
         return false;
     }
     json_put_figure(result, "blocks", heap.index.blocks);

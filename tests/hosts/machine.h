@@ -15,5 +15,7 @@
  *   machine_pc()               of a signal handler's context
  *   machine_is_behind_call()   whether a system call has just returned there
  *   machine_float_mode()       and machine_set_float_mode()
+ *   MACHINE_PRESERVED          the callee-saved registers: a bit for each DWARF number
+ *   MACHINE_KNOWN_FRAMES       see pointing.c
  *   MACHINE_ODD_FRAMES         see stacking.c
  */

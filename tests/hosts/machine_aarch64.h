@@ -25,6 +25,18 @@ enum {
     ".cfi_offset x19, -16; .cfi_offset x30, -8; mov x19, sp; .cfi_def_cfa_register x19\n"          \
     "bl malloc; ldp x19, x30, [sp], 16; .cfi_def_cfa sp, 0; ret; .cfi_endproc\n"
 
+#define MACHINE_PRESERVED 0x3ff80000U
+#define MACHINE_KNOWN_FRAMES                                                                       \
+    ".text\n"                                                                                      \
+    "call_with_registers: .cfi_startproc; sub sp, sp, 96; .cfi_def_cfa_offset 96\n"                \
+    ".irp n,19,20,21,22,23,24,25,26,27,28,29,30\n"                                                 \
+    "str x\\n, [sp, (\\n-19)*8]; .cfi_rel_offset x\\n, (\\n-19)*8; ldr x\\n, [x0, \\n*8]; .endr\n" \
+    "mov x1, sp; str x1, [x0, 33*8]; ldr x1, [x0, 32*8]; blr x1\n"                                 \
+    ".irp n,19,20,21,22,23,24,25,26,27,28,29,30; ldr x\\n, [sp, (\\n-19)*8]; .endr\n"              \
+    "add sp, sp, 96; ret; .cfi_endproc\n"                                                          \
+    "call_without_table: stp x29, x30, [sp, -80]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 80\n"  \
+    "ret\n"
+
 static inline void machine_clear_registers(void)
 {
     __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"

@@ -24,6 +24,19 @@ enum {
     "mov %rsp, %rbx; .cfi_def_cfa_register rbx; call malloc@PLT\n"                                 \
     "pop %rbx; .cfi_def_cfa rsp, 8; ret; .cfi_endproc\n"
 
+#define MACHINE_PRESERVED 0xf048U
+#define MACHINE_KNOWN_FRAMES                                                                       \
+    ".text\n"                                                                                      \
+    "call_with_registers: .cfi_startproc\n"                                                        \
+    ".irp r,rbx,rbp,r12,r13,r14,r15,rax\n"                                                         \
+    "push %\\r; .cfi_adjust_cfa_offset 8; .cfi_rel_offset \\r, 0; .endr\n"                         \
+    "mov 3*8(%rdi), %rbx; mov 6*8(%rdi), %rbp; .irp n,12,13,14,15; mov \\n*8(%rdi), %r\\n; "       \
+    ".endr\n"                                                                                      \
+    "mov %rsp, 33*8(%rdi); call *32*8(%rdi)\n"                                                     \
+    ".irp r,rax,r15,r14,r13,r12,rbp,rbx; pop %\\r; .cfi_adjust_cfa_offset -8; .endr\n"             \
+    "ret; .cfi_endproc\n"                                                                          \
+    "call_without_table: push %rbp; mov %rsp, %rbp; sub $64, %rsp; call *%rdi; leave; ret\n"
+
 static inline void machine_clear_registers(void)
 {
     __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; pxor %%xmm\\n,%%xmm\\n; .endr;"

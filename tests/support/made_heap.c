@@ -42,7 +42,7 @@ uint64_t made_block(struct made_heap *heap, uint64_t size, uint32_t type, enum r
 
 void made_pointer(struct made_heap *heap, size_t block, uint64_t offset, uint64_t target)
 {
-    must(ARRAY_PUSH(&heap->pointers, (struct heap_pointer){offset, target}));
+    must(ARRAY_PUSH(&heap->pointers, (struct heap_pointer){offset, target, 0}));
     heap->blocks.items[block].pointer_count++;
 }
 
@@ -52,7 +52,7 @@ void made_global(struct made_heap *heap, const char *name, uint64_t target)
                              .first_pointer = heap->catalog.pointers.count,
                              .pointer_count = 1};
     must(ARRAY_PUSH(&heap->catalog.roots, root));
-    must(ARRAY_PUSH(&heap->catalog.pointers, (struct heap_pointer){0, target}));
+    must(ARRAY_PUSH(&heap->catalog.pointers, (struct heap_pointer){0, target, 0}));
 }
 
 /* The first two words make a forest, so that all is live; the others point anywhere, or nearby. */
