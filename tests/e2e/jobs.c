@@ -123,18 +123,31 @@ START_TEST(samples_are_the_kernels_and_glibcs_figures_and_keep_a_brief_peak)
     assert_near(figure(sample, "rss_bytes"), kernel_figure(host.pid, "status", "VmRSS"), MIB);
 }
 
+/* The last sample is not the job's: it is taken for the answer. */
+static size_t first_with_heap(const json_t *timeline)
+{
+    const json_t *column = json_object_get(json_object_get(timeline, "samples"), "heap_free_bytes");
+    for (size_t i = 0; i + 1 < json_array_size(column); i++) {
+        if (json_is_integer(json_array_get(column, i))) {
+            return i;
+        }
+    }
+    return SIZE_MAX;
+}
+
 START_TEST(a_slow_allocator_is_left_alone_while_the_kernel_is_still_asked)
 {
     struct host host = host_start(LEAKER(""));
     host_ask(&host, "crumbs 48");
     host_ask(&host, "thin");
     ask(host.pid, "set timeline=100ms");
-    await_samples(host.pid, 6);
-    /* Walking 1.5 million free chunks takes over 3 ms, which pays for a second. */
+    eventually(first_with_heap(ask(host.pid, "timeline")) != SIZE_MAX);
+    /* Walking 1.5 million free chunks takes over 3 ms, which pays for three seconds. */
+    size_t first = first_with_heap(ask(host.pid, "timeline"));
+    await_samples(host.pid, first + 4);
     const json_t *timeline = ask(host.pid, "timeline");
-    ck_assert(json_is_integer(json_array_get(jobs_column(timeline, "heap_free_bytes"), 0)));
-    ck_assert(json_is_null(json_array_get(jobs_column(timeline, "heap_free_bytes"), 1)));
-    ck_assert(json_is_integer(json_array_get(jobs_column(timeline, "rss_bytes"), 1)));
+    ck_assert(json_is_null(json_array_get(jobs_column(timeline, "heap_free_bytes"), first + 1)));
+    ck_assert(json_is_integer(json_array_get(jobs_column(timeline, "rss_bytes"), first + 1)));
     eventually(figure(ask(host.pid, "sample"), "heap_age_ms") > 0);
 }
 
