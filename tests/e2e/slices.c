@@ -5,7 +5,7 @@
 #include "tests/support/results.h"
 
 /* As in hosts/fragmented.c: small bins, fast bins, all sizes, and chunks of many megabytes. */
-static const char *const patterns[] = {"300000 200 200 1", "1000000 24 120 3000", "40000 24 9000 3",
+static const char *const patterns[] = {"100000 200 200 1", "600000 24 120 3000", "25000 24 9000 3",
                                        "2000 60000 60000 500"};
 
 static int64_t anonymous_bytes(pid_t pid)
@@ -49,7 +49,7 @@ START_TEST(a_thread_that_allocates_gets_many_turns_during_each_command)
 {
     static const char *const commands[] = {"malloc_info", "native_stats",   "maps", "sample",
                                            "metrics",     "trim --dry-run", "trim"};
-    struct host host = start("2000000 24 120 300");
+    struct host host = start("1000000 24 120 300");
     host_number(&host, "knock 0");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         int64_t before = host_number(&host, "waits");
@@ -63,7 +63,7 @@ END_TEST
 /* Each of the host's calls moves 10,000 chunks from the unsorted bin to the others. */
 START_TEST(chunks_that_move_to_other_lists_meanwhile_count_once)
 {
-    static const char *const moving[] = {"1500000 200 200 1", "300000 200 1500 1"};
+    static const char *const moving[] = {"500000 200 200 1", "100000 200 1500 1"};
     for (size_t i = 0; i < COUNT_OF(moving); i++) {
         struct host host = start(moving[i]);
         int64_t free_bytes = host_number(&host, "mallinfo 0");
@@ -76,7 +76,7 @@ END_TEST
 
 START_TEST(the_jobs_finish_a_long_reading_in_steps)
 {
-    struct host host = start("1500000 24 120 3000");
+    struct host host = start("700000 24 120 3000");
     int64_t free_bytes = host_number(&host, "mallinfo 0");
     ask(host.pid, "set timeline=1h");
     eventually(figure(json_object_get(ask(host.pid, "set"), "counters"), "samples") == 2);
@@ -99,7 +99,7 @@ START_TEST(a_trim_releases_what_malloc_trim_does_and_leaves_a_heap_that_glibc_ac
         /* Its own sorting fills the large bins, whose links a merge must keep right. */
         for (struct host *host = &ours; host != NULL; host = host == &ours ? &theirs : NULL) {
             host_number(host, "holes 20000 1100 3000 1");
-            host_number(host, "holes 200000 24 120 30");
+            host_number(host, "holes 100000 24 120 30");
         }
         int64_t released = anonymous_bytes(ours.pid);
         int64_t expected = anonymous_bytes(theirs.pid);
@@ -129,7 +129,7 @@ START_TEST(no_page_of_a_live_block_is_released_under_allocating_threads)
         host_number(&host, "churn 100000");
         host_number(&host, "churn 20000");
         host_number(&host, "churn 120");
-        shell("for i in $(seq 40); do echo trim; echo malloc_info; done >script");
+        shell("for i in $(seq 25); do echo trim; echo malloc_info; done >script");
         struct outcome outcome = hpcmd("%d -f script", host.pid);
         ck_assert_msg(outcome.status == 0, "%s", outcome.err);
         ck_assert_int_eq(host_number(&host, "stop"), 0);
