@@ -15,19 +15,13 @@ static void prepare(void)
     ck_assert_int_eq(shell("cp " AGENT " libhpcmd.so").status, 0);
 }
 
-/* The one block that a program is known to lose, if `bytes` is not 0. */
-struct loss {
-    int64_t bytes;
-    bool may_be_hidden;
-};
-
-static void check_leaks(pid_t pid, struct loss loss)
+/* `lost_bytes` is the one block that a program is known to lose, if it is not 0. */
+static void check_leaks(pid_t pid, int64_t lost_bytes)
 {
     json_t *result = ask(pid, "leaks");
-    int64_t blocks = figure(result, "leaked_blocks");
-    bool is_exact =
-        blocks == (loss.bytes > 0 ? 1 : 0) && figure(result, "leaked_bytes") == loss.bytes;
-    ck_assert_msg(is_exact || (loss.may_be_hidden && blocks == 0), "%s", shown(result));
+    ck_assert_msg(figure(result, "leaked_blocks") == (lost_bytes > 0 ? 1 : 0) &&
+                      figure(result, "leaked_bytes") == lost_bytes,
+                  "%s", shown(result));
     ck_assert_int_gt(figure(result, "blocks"), 20);
     result = ask(pid, "diagnose");
     ck_assert_int_gt(json_array_size(json_object_get(result, "findings")), 0);
@@ -39,16 +33,16 @@ static void check_interpreter(const char *command)
     prepare();
     for (size_t i = 0; i < 2; i++) {
         struct host host = host_start("%s%s", environments[i], command);
-        check_leaks(host.pid, (struct loss){0});
+        check_leaks(host.pid, 0);
         ck_assert_int_eq(host_finish(&host), 0);
     }
 }
 
 /* `probe` succeeds once the server serves. */
-static void check_server(struct host server, const char *probe, struct loss loss)
+static void check_server(struct host server, const char *probe, int64_t lost_bytes)
 {
     eventually(shell("%s", probe).status == 0);
-    check_leaks(server.pid, loss);
+    check_leaks(server.pid, lost_bytes);
     ck_assert_int_eq(shell("%s", probe).status, 0);
     kill(server.pid, SIGTERM);
     ck_assert_int_eq(host_finish(&server), 0);
@@ -76,8 +70,7 @@ START_TEST(nginx_has_no_leak)
           "server { listen unix:$PWD/socket; return 200; } }\" >nginx.conf");
     for (size_t i = 0; i < 2; i++) {
         check_server(host_spawn("%s/usr/sbin/nginx -e stderr -c $PWD/nginx.conf", environments[i]),
-                     "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | socat - UNIX:socket | grep 200",
-                     (struct loss){0});
+                     "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | socat - UNIX:socket | grep 200", 0);
         shell("rm -f socket");
     }
 }
@@ -88,8 +81,7 @@ START_TEST(memcached_has_no_leak)
     prepare();
     for (size_t i = 0; i < 2; i++) {
         check_server(host_spawn("%smemcached -u nobody -s $PWD/socket", environments[i]),
-                     "printf 'set a 0 0 1\\r\\nx\\r\\n' | socat - UNIX:socket | grep STORED",
-                     (struct loss){0});
+                     "printf 'set a 0 0 1\\r\\nx\\r\\n' | socat - UNIX:socket | grep STORED", 0);
     }
 }
 END_TEST
@@ -100,8 +92,9 @@ START_TEST(postgresql_loses_only_its_copy_of_environ)
 {
     prepare();
     setenv("PGDATA", "data", 1);
-    /* A small copy would lie in a reused chunk, whose old address is still about. */
-    for (int i = 0; i < 30; i++) {
+    /* A copy that fits into a freed chunk is hidden by that chunk's old address, which PostgreSQL
+     * keeps in an unused part of one of its own pools. */
+    for (int i = 0; i < 1000; i++) {
         setenv(text("FILLER_%d", i), "1", 1);
     }
     struct outcome made = shell(POSTGRES "initdb --no-sync", "");
@@ -110,11 +103,10 @@ START_TEST(postgresql_loses_only_its_copy_of_environ)
         int64_t variables =
             atol(shell("exec env %senv -0 | tr -cd '\\0' | wc -c", environments[i]).out);
         /* With the closing NULL. glibc's usable sizes are odd numbers of words. */
-        /* A stale word in a chunk that the attach reuses can still point to it. */
-        struct loss loss = {((variables + 1) | 1) * 8, .may_be_hidden = i == 0};
+        int64_t lost_bytes = ((variables + 1) | 1) * 8;
         check_server(
             host_spawn(POSTGRES "postgres -F -k $PWD -c listen_addresses= 2>log", environments[i]),
-            "/usr/lib/postgresql/*/bin/pg_isready -h $PWD", loss);
+            "/usr/lib/postgresql/*/bin/pg_isready -h $PWD", lost_bytes);
     }
 }
 END_TEST
