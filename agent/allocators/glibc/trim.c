@@ -103,7 +103,9 @@ static void lower_break(struct trimmer *trimmer)
     uint64_t spare = size > CHUNK_MIN_BYTES ? size - CHUNK_MIN_BYTES - 1 : 0;
     uint64_t piece = align_down(min_u64(min_u64(spare, trimmer->break_bytes_left), PIECE_BYTES),
                                 system_page_size());
-    if (piece == 0 || (uintptr_t)sbrk(0) != end || (intptr_t)sbrk(-(intptr_t)piece) == -1) {
+    /* When the kernel refuses to lower the break, sbrk() reports no error. */
+    if (piece == 0 || (uintptr_t)sbrk(0) != end || (intptr_t)sbrk(-(intptr_t)piece) == -1 ||
+        (uintptr_t)sbrk(0) == end) {
         trimmer->phase = PHASE_DONE;
         return;
     }
@@ -178,7 +180,8 @@ bool glibc_trim_in_slices(const struct glibc_layout *layout, struct error *err)
     bool has_swap = false;
     bool ok = arena_list_all(layout, &arenas, err) && glibc_read_flags(&smaps, &has_swap, err);
     for (size_t i = 0; ok && i < arenas.count; i++) {
-        struct trimmer trimmer = {.arena = {layout, arenas.items[i], i}, .smaps = &smaps};
+        struct trimmer trimmer = {
+            .arena = {.layout = layout, .address = arenas.items[i], .number = i}, .smaps = &smaps};
         ok = trim_arena(&trimmer, err);
         ARRAY_FREE(&trimmer.arena.heaps);
     }
