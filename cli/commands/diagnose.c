@@ -35,8 +35,16 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     copy_notes(stats, dump);
     copy_notes(stats, blocks);
     ok = ok && (json_object_get(blocks, "holders") != NULL || answer_put_types(graph, blocks, err));
-    static const char *const carried[] = {"coverage", "coverage_percent", "unexamined_bytes",
-                                          "heaps",    "unlisted_heaps",   "pause_ms"};
+    static const char *const carried[] = {"coverage",
+                                          "coverage_percent",
+                                          "unexamined_bytes",
+                                          "heaps",
+                                          "unlisted_heaps",
+                                          "pause_ms",
+                                          "huge_pages_split_bytes",
+                                          "huge_pages_lost_bytes",
+                                          "locked_bytes",
+                                          "locked_unrestored_bytes"};
     for (size_t i = 0; i < COUNT_OF(carried); i++) {
         json_object_set(stats, carried[i], json_object_get(dump, carried[i]));
     }

@@ -162,6 +162,8 @@ START_TEST(a_locked_process_takes_no_page_fault_after_a_forced_snapshot)
         ck_assert_int_eq(host_number(&host, "touch 4"), 0);
         ck_assert_int_ge(figure(result, "locked_bytes"), 16 * MIB);
         ck_assert_int_lt(figure(result, "locked_unrestored_bytes"), MIB);
+        ck_assert_int_lt(figure(ask(host.pid, "holders --force"), "locked_unrestored_bytes"), MIB);
+        ck_assert_int_lt(figure(ask(host.pid, "diagnose --force"), "locked_unrestored_bytes"), MIB);
     }
 }
 END_TEST
