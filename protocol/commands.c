@@ -40,7 +40,7 @@
 #define FORCE_OPTION \
     {.name = "force", .type = OPTION_BOOL, \
      .help = "Take the snapshot even if the memory limit leaves too little room for it, or the " \
-             "process has locked its memory."}
+             "process has locked its memory or has hugetlb pages that may not be copied."}
 
 #define BASELINE_OPTIONS \
     {.name = "baseline", .type = OPTION_BOOL, .help = "Keep this result in the agent."}, \

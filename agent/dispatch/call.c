@@ -9,6 +9,7 @@
 #include "agent/runtime/lock.h"
 #include "agent/runtime/memory.h"
 #include "agent/snapshot/faults.h"
+#include "agent/snapshot/hugetlb.h"
 #include "agent/snapshot/load.h"
 #include "agent/snapshot/restore.h"
 #include "common/os/system.h"
@@ -93,6 +94,14 @@ static bool work_in_snapshot(struct image *image, void *context, struct error *e
     json_t *result = json_object();
     if (!call->handler->run_in_snapshot(image, call->params, result, err)) {
         return false;
+    }
+    uint64_t lost_bytes = hugetlb_lost_bytes();
+    if (lost_bytes > 0) {
+        image_note(
+            image,
+            "the process wrote to %s of hugetlb pages while none was free for a copy, so the "
+            "snapshot lost them; a block that only they hold appears leaked",
+            units_bytes(lost_bytes).text);
     }
     if (faults_blanked_pages() > 0) {
         image_note(image, "%" PRIu64 " pages could not be read and count as empty",

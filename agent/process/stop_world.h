@@ -3,13 +3,15 @@
 
 #include "common/heap/threads.h"
 
-/* Before the pause, on the calling thread: learns what the threads are doing. If any runs,
- * this takes 10 to 50 ms. */
-void stop_world_watch(struct host_threads *threads);
+/* Before the pause, on the calling thread: learns what the threads are doing. If any runs and may
+ * be traced, this takes 10 ms, or up to a second while one waits for a processor. */
+void stop_world_watch(struct host_threads *threads, bool may_trace);
 /* A process cannot trace itself, so these run in a task that shares only its memory. A thread
  * that cannot be stopped, or that a stop would disturb, runs on; its `position` tells. Should the
  * task die, the kernel lets the threads go. */
 void stop_world_begin(struct host_threads *threads, bool may_trace);
+/* True if a thread runs on only by chance, so that another try would probably stop it. */
+bool stop_world_has_missed(const struct host_threads *threads);
 void stop_world_end(struct host_threads *threads);
 /* The write by which an attach brought us in says nothing about the habits of its thread. */
 void stop_world_discount_write(pid_t tid, uint64_t bytes);

@@ -115,14 +115,14 @@ static bool watch_runners(struct host_threads *threads)
     return goes_on;
 }
 
-void stop_world_watch(struct host_threads *threads)
+void stop_world_watch(struct host_threads *threads, bool may_trace)
 {
     add_watches(threads);
     bool goes_on = false;
     for (size_t i = 0; i < threads->watches.count; i++) {
         struct host_thread *thread = &threads->list.items[i];
         struct tracee_watch *watch = &threads->watches.items[i];
-        if (is_wanted(thread) && look(thread, watch) == ACTIVITY_RUNNING) {
+        if (is_wanted(thread) && look(thread, watch) == ACTIVITY_RUNNING && may_trace) {
             tracee_watch_begin(watch);
             goes_on = true;
         }
@@ -258,6 +258,21 @@ void stop_world_begin(struct host_threads *threads, bool may_trace)
             break;
         }
     }
+}
+
+bool stop_world_has_missed(const struct host_threads *threads)
+{
+    bool can_trace = false;
+    bool has_missed = threads->list.count > threads->watches.count;
+    for (size_t i = 0; i < threads->watches.count; i++) {
+        const struct host_thread *thread = &threads->list.items[i];
+        const struct tracee_watch *watch = &threads->watches.items[i];
+        bool is_unjudged = is_wanted(thread) && watch->start_ns == 0 && !watch->is_settled;
+        can_trace = can_trace || thread->seized;
+        has_missed = has_missed ||
+                     (thread->position == POSITION_UNKNOWN && (is_unjudged || is_awaited(thread)));
+    }
+    return can_trace && has_missed;
 }
 
 static void release_stopped(struct host_threads *threads, bool runners)

@@ -17,6 +17,7 @@
 #include "agent/runtime/memory.h"
 #include "agent/runtime/sandbox.h"
 #include "agent/snapshot/faults.h"
+#include "agent/snapshot/hugetlb.h"
 #include "agent/snapshot/restore.h"
 #include "agent/snapshot/shared_memory.h"
 #include "agent/snapshot/wiped.h"
@@ -43,6 +44,8 @@ struct launch {
     struct shared_memory shared;
     unsigned copy_limit_s;
     bool may_trace;
+    bool may_retry; /* if a running thread was missed by chance */
+    bool has_missed;
     pid_t host;
     char *stacks; /* the helper's, and above it the child's */
     int pipe[2];
@@ -73,9 +76,9 @@ static void note_gaps(struct image *image, const struct launch *launch, uint64_t
     }
     if (unread > 0) {
         image_note(image,
-                   "the registers of %zu thread%s were not read (ptrace is not allowed, or a stop "
-                   "could have changed the result of a call); a block that only they hold appears "
-                   "leaked",
+                   "the registers of %zu thread%s were not read (ptrace is not allowed, a stop "
+                   "could have changed the result of a call, or the thread was stuck, or not "
+                   "reached in time); a block that only they hold appears leaked",
                    unread, unread == 1 ? "" : "s");
     }
     if (all_held && launch->mapped_bytes != FIGURE_UNKNOWN && launch->mapped_bytes > mapped_bytes) {
@@ -112,6 +115,7 @@ static int child_main(void *context)
         close(fd);
     }
     faults_survive();
+    hugetlb_remember(&launch->smaps);
     channel_open(launch->pipe[1]);
 
     struct image image = {.missing_anonymous_bytes = count_unforked_bytes(&launch->smaps),
@@ -140,6 +144,11 @@ static int helper_main(void *context)
     alarm(WATCHDOG_S);
 
     stop_world_begin(&launch->threads, launch->may_trace);
+    launch->has_missed = launch->may_retry && stop_world_has_missed(&launch->threads);
+    if (launch->has_missed) {
+        stop_world_end(&launch->threads);
+        return 0;
+    }
     alarm(launch->copy_limit_s);
     wiped_copy(&launch->wiped);
     launch->mapped_bytes = read_status("VmSize");
@@ -168,6 +177,7 @@ static bool run_helper(struct launch *launch, struct error *err)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     memory_lock();
     launch->child = -1;
+    launch->has_missed = false;
     launch->clone_errno = ETIMEDOUT;
     pid_t helper = clone(helper_main, launch->stacks + STACK_BYTES,
                          CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_VFORK | CLONE_UNTRACED, launch);
@@ -178,6 +188,9 @@ static bool run_helper(struct launch *launch, struct error *err)
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = cause;
+    if (launch->has_missed) {
+        return true;
+    }
     if (launch->child < 0 && cause == ETIMEDOUT) {
         error_set(err, ERROR_BUSY,
                   "the snapshot was given up, because the kernel had not copied the process after "
@@ -219,9 +232,7 @@ static bool attempt(struct snapshot *snapshot, struct launch *launch,
         return false;
     }
     record_caller(launch, &context);
-    if (launch->may_trace) {
-        stop_world_watch(&launch->threads);
-    }
+    stop_world_watch(&launch->threads, launch->may_trace);
     if (pipe2(launch->pipe, O_CLOEXEC) != 0) {
         return error_errno(err, ERROR_FAILED, "cannot make a pipe for the snapshot");
     }
@@ -234,11 +245,11 @@ static bool attempt(struct snapshot *snapshot, struct launch *launch,
         ok = run_helper(launch, err);
         *torn = allocator != NULL && !allocator->thaw();
     }
-    snapshot->pause_ms = clock_ms_since(start_ns);
+    snapshot->pause_ms += clock_ms_since(start_ns);
     close(launch->pipe[1]);
-    if (!ok) {
+    if (!ok || launch->has_missed) {
         close(launch->pipe[0]);
-        return false;
+        return ok;
     }
     snapshot->pid = launch->child;
     snapshot->fd = launch->pipe[0];
@@ -333,7 +344,7 @@ static bool prepare(struct launch *launch, bool force, struct error *err)
         return false;
     }
     launch->copy_limit_s = choose_copy_limit_s(clock_ms_since(start_ns));
-    return (force || admit_locked(launch, err)) &&
+    return (force || (admit_locked(launch, err) && hugetlb_admit(&launch->smaps, err))) &&
            shared_memory_gather(&launch->shared, &launch->smaps, err) &&
            wiped_prepare(&launch->wiped, &launch->smaps, err) && restore_plan(&launch->smaps, err);
 }
@@ -351,9 +362,10 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
                             .host = getpid()};
     bool ok = prepare(&launch, force, err);
     bool torn = true;
-    for (int i = 0; ok && torn; i++) {
+    for (int i = 0; ok && (torn || launch.has_missed); i++) {
+        launch.may_retry = i == 0;
         ok = attempt(snapshot, &launch, allocator, &torn, err);
-        if (ok && torn) {
+        if (ok && torn && !launch.has_missed) {
             snapshot_end(snapshot, err);
             ok = i + 1 < ATTEMPTS ||
                  error_set(err, ERROR_BUSY,

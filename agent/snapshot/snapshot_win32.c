@@ -9,6 +9,7 @@
 #include "agent/runtime/guard_win32.h"
 #include "agent/runtime/memory.h"
 #include "agent/snapshot/faults.h"
+#include "agent/snapshot/hugetlb.h"
 #include "agent/snapshot/restore.h"
 #include "agent/snapshot/unforked.h"
 #include "common/os/limit.h"
@@ -206,6 +207,11 @@ void restore_forget(void)
 
 /* The host's own pages cannot be replaced, so one that cannot be read fails the command. */
 uint64_t faults_blanked_pages(void)
+{
+    return 0;
+}
+
+uint64_t hugetlb_lost_bytes(void)
 {
     return 0;
 }

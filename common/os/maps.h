@@ -27,6 +27,7 @@ struct mapping {
     uint64_t hugetlb_bytes; /* resident, yet no part of `rss_bytes` */
     bool is_hugetlb;
     bool is_locked;
+    bool is_unreserved;    /* MAP_NORESERVE */
     bool is_unforked;      /* MADV_DONTFORK */
     bool is_wiped_on_fork; /* MADV_WIPEONFORK */
 };

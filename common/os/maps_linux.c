@@ -26,6 +26,7 @@ static void parse_flags(struct mapping *mapping, const char *flags)
 {
     mapping->is_hugetlb = strstr(flags, " ht") != NULL;
     mapping->is_locked = strstr(flags, " lo") != NULL;
+    mapping->is_unreserved = strstr(flags, " nr") != NULL;
     mapping->is_unforked = strstr(flags, " dc") != NULL;
     mapping->is_wiped_on_fork = strstr(flags, " wf") != NULL;
 }

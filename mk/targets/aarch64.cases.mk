@@ -1,9 +1,10 @@
 # Which tests run in the emulator.
 
 # With SHORT=1: these cases, and the files and hosts that they need.
-SHORT_TESTS := $(addprefix e2e/,attach attach_aarch64 heap_dump leaks profile_hooks stops)
-SHORT_HOSTS := allocating calling graph hideouts signed_aarch64 tls_plugin waiter watchful \
-    woken_aarch64
+SHORT_TESTS := $(addprefix e2e/,attach attach_aarch64 heap_dump leaks profile_hooks stops) \
+    emulator/pages
+SHORT_HOSTS := allocating calling graph hideouts huge_writer mixed signed_aarch64 tls_plugin \
+    waiter watchful woken_aarch64
 SHORT_CASES := \
     a_sleep_goes_on_and_does_not_start_over \
     an_attach_writes_through_the_file_of_the_thread_that_it_traces \
@@ -13,7 +14,11 @@ SHORT_CASES := \
     stacks_are_whole_with_signed_return_addresses \
     a_known_graph_has_exact_counts_retained_sizes_and_roots \
     no_hidden_block_is_a_leak_until_it_is_forgotten \
-    a_call_that_fails_changes_no_figure_and_errno_is_the_allocators
+    a_call_that_fails_changes_no_figure_and_errno_is_the_allocators \
+    free_pages_in_swap_count_for_a_trim_and_pointers_in_swap_are_followed \
+    a_heap_on_hugetlb_pages_has_true_figures \
+    a_process_that_a_full_pool_of_huge_pages_would_kill_gets_no_snapshot \
+    huge_pages_that_their_owner_takes_from_the_snapshot_are_reported
 
 # Files and cases that never do. The guest has no browser:
 NOT_EMULATED := e2e/heap_page e2e/profile_page e2e/timeline_page

@@ -8,7 +8,7 @@ $(GENERATED): | $(LIBRARIES)/fetched
 
 EMULATED_TESTS := $(or $(EMULATED_TESTS),$(if $(SHORT),$(SHORT_TESTS), \
     $(filter-out $(NOT_EMULATED),$(patsubst tests/%.c,%, \
-        $(call for_target,$(wildcard tests/unit/*.c tests/e2e/*.c))))))
+        $(call for_target,$(wildcard tests/unit/*.c tests/e2e/*.c tests/emulator/*.c))))))
 CASES ?= $(if $(SHORT),$(SHORT_CASES))
 EMULATED_PROGRAMS := $(EMULATED_TESTS:%=$(BUILD)/tests/%) \
     $(if $(SHORT),$(SHORT_HOSTS:%=$(BUILD)/tests/hosts/%),$(TEST_HOSTS))

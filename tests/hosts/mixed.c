@@ -167,6 +167,18 @@ static void page_out(void)
     }
 }
 
+/* The only pointers to these blocks go to swap, in the heap and outside it. */
+static void page_out_live(void)
+{
+    size_t page = (size_t)getpagesize();
+    char *block = kept[kept_count++] = fresh((1 << 20) + page);
+    void **areas[] = {(void **)(block + (-(uintptr_t)block & (page - 1))), map_roots(MAP_PRIVATE)};
+    for (size_t i = 0; i < 2; i++) {
+        fill_roots(areas[i]);
+        madvise((void *)areas[i], 1 << 20, PAGE_OUT);
+    }
+}
+
 /* A worker that shares every page, and ends with our input. */
 static void forked(void)
 {
@@ -190,10 +202,19 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*set_up)(void);
-    } conditions[] = {{NULL, written},         {"only_read", only_read}, {"huge_zero", huge_zero},
-                      {"threaded", threaded},  {"wiped", wiped},         {"shared", shared},
-                      {"leaky", leaky},        {"lock_some", lock_some}, {"lock_all", lock_all},
-                      {"page_out", page_out},  {NULL, free_doomed},      {"forked", forked},
+    } conditions[] = {{NULL, written},
+                      {"only_read", only_read},
+                      {"huge_zero", huge_zero},
+                      {"threaded", threaded},
+                      {"wiped", wiped},
+                      {"shared", shared},
+                      {"leaky", leaky},
+                      {"lock_some", lock_some},
+                      {"lock_all", lock_all},
+                      {"page_out", page_out},
+                      {"page_out_live", page_out_live},
+                      {NULL, free_doomed},
+                      {"forked", forked},
                       {"drop_root", drop_root}};
     seed = (unsigned)strtoul(words[1], NULL, 10);
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
