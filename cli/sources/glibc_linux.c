@@ -14,18 +14,15 @@ const struct image_module *glibc_find_library(const struct image *image,
                                               const struct loader *loader)
 {
     const struct image_module *found = modules_first_to_define(image, loader, LIBRARY_SYMBOL);
-    for (size_t i = 0; found == NULL && i < image->modules.count; i++) {
-        found = modules_defines(&image->modules.items[i], LIBRARY_SYMBOL) ? &image->modules.items[i]
-                                                                          : NULL;
+    if (found != NULL) {
+        return found;
     }
-    /* A core whose libc.so is not at hand has its data, but not its symbols. */
-    for (size_t i = 0; found == NULL && i < image->modules.count; i++) {
-        const char *name = text_base_name(image->modules.items[i].path);
-        if (text_starts_with(name, "libc.so.6") || text_starts_with(name, "libc-2.")) {
-            found = &image->modules.items[i];
+    for (size_t i = 0; i < image->modules.count; i++) {
+        if (modules_defines(&image->modules.items[i], LIBRARY_SYMBOL)) {
+            return &image->modules.items[i];
         }
     }
-    return found;
+    return NULL;
 }
 
 static void read_version(const struct image *image, const struct image_module *module)

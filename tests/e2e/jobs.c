@@ -144,7 +144,7 @@ START_TEST(a_slow_allocator_is_left_alone_while_the_kernel_is_still_asked)
     eventually(first_with_heap(ask(host.pid, "timeline")) != SIZE_MAX);
     /* Walking 1.5 million free chunks takes over 3 ms, which pays for three seconds. */
     size_t first = first_with_heap(ask(host.pid, "timeline"));
-    await_samples(host.pid, first + 4);
+    await_samples(host.pid, (int64_t)first + 4);
     const json_t *timeline = ask(host.pid, "timeline");
     ck_assert(json_is_null(json_array_get(jobs_column(timeline, "heap_free_bytes"), first + 1)));
     ck_assert(json_is_integer(json_array_get(jobs_column(timeline, "rss_bytes"), first + 1)));

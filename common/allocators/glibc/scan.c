@@ -23,11 +23,16 @@ static struct glibc_scan *open_scan(struct heap_scan *handle, struct error *err)
         return NULL;
     }
     struct glibc_scan *scan = handle->state = memory_alloc(sizeof *scan);
+    if (scan == NULL) {
+        error_no_memory(err);
+        return NULL;
+    }
     arena_list arenas = {0};
-    bool ok = (scan != NULL || error_no_memory(err)) && arena_list_all(layout, &arenas, err);
+    bool ok = arena_list_all(layout, &arenas, err);
     for (size_t i = 0; ok && i < arenas.count; i++) {
-        ok = ARRAY_PUSH(&scan->arenas,
-                        (struct scanned_arena){.arena = {layout, arenas.items[i], i}}) ||
+        ok = ARRAY_PUSH(&scan->arenas, (struct scanned_arena){.arena = {.layout = layout,
+                                                                        .address = arenas.items[i],
+                                                                        .number = i}}) ||
              error_no_memory(err);
     }
     ARRAY_FREE(&arenas);
