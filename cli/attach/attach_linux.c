@@ -103,7 +103,7 @@ static bool attach(const struct process *process, bool force, uint64_t deadline_
     struct process seen = *process;
     for (int looks = 1; *loaded; looks++) {
         struct target target;
-        bool ok = target_open(&target, &seen, err) && load_agent(&target, force, deadline_ns, err);
+        bool ok = target_open(&target, &seen, err) && target_check_loadable(&target, err) && load_agent(&target, force, deadline_ns, err);
         bool looks_again =
             !ok && (follow_live_thread(&seen) || target.is_starting) && looks < MAX_LOOKS;
         target_close(&target);
@@ -170,7 +170,7 @@ bool attach_is_candidate(const struct process *process, const char **allocator)
     if (!process_check_running(process, &ignored)) {
         return false;
     }
-    bool ok = target_open(&target, process, &ignored);
+    bool ok = target_open(&target, process, &ignored) && target_check_loadable(&target, &ignored);
     *allocator = ok ? guess_allocator(&target) : NULL;
     target_close(&target);
     return ok;

@@ -46,3 +46,19 @@ struct cpu_registers frame_call(const struct thread_state *state, uint64_t frame
                                 uint64_t signal_return, uint64_t function,
                                 const uint64_t arguments[6]);
 bool frame_restore_vectors(pid_t tid, struct thread_state *state);
+
+/* The rest makes system calls in a process without any function or code of ours; see deputy.h. */
+
+/* Code that makes the system call which the registers name, and returns. NULL if there is none, or
+ * if this architecture's frames are too large for a deputy. */
+const char *frame_find_system_call(const char *code, size_t size);
+/* Of the instruction with which that code begins. */
+extern const uint64_t frame_system_call_bytes;
+/* Changes `registers` so that they make a call at `code` and then go through the frame at `frame`.
+ */
+void frame_set_system_call(struct cpu_registers *registers, uint64_t code, uint64_t frame,
+                           long number, const uint64_t arguments[6]);
+/* Appends the smallest frame that sets `registers` and blocks all signals. */
+void frame_append_bare(const struct cpu_registers *registers, uint64_t signal_return,
+                       struct buffer *bytes);
+extern const uint64_t frame_bare_bytes;

@@ -202,3 +202,29 @@ bool frame_restore_vectors(pid_t tid, struct thread_state *state)
                           state->vector_bytes - simd_bytes)
                : transfer(PTRACE_SETREGSET, tid, NT_PRFPREG, state->vectors, simd_bytes);
 }
+
+/* A frame takes more than a page here, so no padding in a program can hold one. No system call is
+ * found, and the rest is then never used. */
+const uint64_t frame_system_call_bytes = INSTRUCTION_BYTES;
+const uint64_t frame_bare_bytes = sizeof(struct signal_frame);
+
+const char *frame_find_system_call(const char *code, size_t size)
+{
+    (void)code, (void)size;
+    return NULL;
+}
+
+void frame_set_system_call(struct cpu_registers *registers, uint64_t code, uint64_t frame,
+                           long number, const uint64_t arguments[6])
+{
+    cpu_set_position(registers, code, frame);
+    cpu_set_arguments(registers, arguments);
+    registers->general.regs[CALL_NUMBER_REGISTER] = (uint64_t)number;
+}
+
+void frame_append_bare(const struct cpu_registers *registers, uint64_t signal_return,
+                       struct buffer *bytes)
+{
+    (void)registers, (void)signal_return;
+    bytes->failed = true;
+}

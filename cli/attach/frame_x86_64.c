@@ -25,6 +25,9 @@ enum {
     INVALID_STACK_FLAGS = 0xff,
 };
 
+/* The kernel's __USER_CS and __USER_DS. */
+#define USER_SEGMENTS (0x33 | (greg_t)0x2b << 48)
+
 struct signal_frame {
     uint64_t return_address;
     ucontext_t context;
@@ -38,7 +41,9 @@ const char *frame_find_signal_return(const char *code, size_t size)
     /* mov $SYS_rt_sigreturn, %rax; syscall */
     static const char pattern[] = {0x48, (char)0xc7, (char)0xc0, SYS_rt_sigreturn, 0, 0,
                                    0,    0x0f,       0x05};
-    return memmem(code, size, pattern, sizeof pattern);
+    static const char shorter[] = {(char)MOVE_TO_EAX, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05};
+    const char *found = memmem(code, size, pattern, sizeof pattern);
+    return found != NULL ? found : memmem(code, size, shorter, sizeof shorter);
 }
 
 void frame_read_arguments(const struct cpu_registers *registers, uint64_t arguments[6])
@@ -209,4 +214,36 @@ bool frame_restore_vectors(pid_t tid, struct thread_state *state)
     return ptrace(PTRACE_SETREGSET, tid,
                   (long)(state->vector_bytes > FEATURES_OFFSET ? NT_X86_XSTATE : NT_PRFPREG),
                   &area) == 0;
+}
+
+const uint64_t frame_system_call_bytes = SYSCALL_BYTES;
+/* The kernel's signal mask is one word, and ends its context. */
+const uint64_t frame_bare_bytes =
+    offsetof(struct signal_frame, context.uc_sigmask) + sizeof(uint64_t);
+
+const char *frame_find_system_call(const char *code, size_t size)
+{
+    /* syscall; ret */
+    static const char pattern[] = {0x0f, 0x05, (char)0xc3};
+    return memmem(code, size, pattern, sizeof pattern);
+}
+
+void frame_set_system_call(struct cpu_registers *registers, uint64_t code, uint64_t frame,
+                           long number, const uint64_t arguments[6])
+{
+    cpu_set_position(registers, code, frame);
+    cpu_set_arguments(registers, arguments);
+    registers->general.rax = (uint64_t)number;
+    registers->general.orig_rax = UINT64_MAX;
+}
+
+void frame_append_bare(const struct cpu_registers *registers, uint64_t signal_return,
+                       struct buffer *bytes)
+{
+    /* Without a pointer to vector registers, sigreturn resets them. */
+    struct signal_frame frame = {signal_return, {.uc_stack.ss_flags = INVALID_STACK_FLAGS}};
+    cpu_to_context(registers, &frame.context);
+    frame.context.uc_mcontext.gregs[REG_CSGSFS] = USER_SEGMENTS;
+    memset(&frame.context.uc_sigmask, 0xff, sizeof(uint64_t));
+    buffer_append(bytes, &frame, frame_bare_bytes);
 }

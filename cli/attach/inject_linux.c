@@ -246,3 +246,75 @@ bool inject_agent(struct target *target, pid_t tid, struct thread_state *state,
     }
     return ok;
 }
+
+static bool will_restart(long result)
+{
+    return result <= -KERNEL_ERESTARTSYS && result >= -KERNEL_ERESTART_RESTARTBLOCK;
+}
+
+enum stop_kind inject_system_call(const struct target *target, pid_t tid,
+                                  struct injected_call *call)
+{
+    struct cpu_registers registers;
+    if (!cpu_get(tid, &registers)) {
+        return STOP_GONE;
+    }
+    frame_set_system_call(&registers, target->system_call, call->frame, call->number,
+                          call->arguments);
+    if (!cpu_set(tid, &registers)) {
+        return STOP_GONE;
+    }
+    bool is_inside = false;
+    for (int signal = 0;;) {
+        ptrace(PTRACE_SYSCALL, tid, NULL, (long)signal);
+        struct tracee_stop stop = tracee_wait(tid, call->deadline_ns);
+        if (stop.kind == STOP_GONE || stop.kind == STOP_TIMEOUT) {
+            return stop.kind;
+        }
+        /* Within a call, the only stop is the event of a clone. */
+        signal = is_inside ? 0 : stop.signal;
+        unsigned long started = 0;
+        if (is_inside && stop.kind == STOP_SIGNAL &&
+            ptrace(PTRACE_GETEVENTMSG, tid, NULL, &started) == 0) {
+            call->started = (pid_t)started;
+        }
+        if (stop.kind != STOP_SYSCALL) {
+            continue;
+        }
+        is_inside = !is_inside;
+        if (!is_inside && !cpu_get(tid, &registers)) {
+            return STOP_GONE;
+        }
+        call->result = frame_result(&registers);
+        if (!is_inside && !will_restart(call->result)) {
+            return STOP_SYSCALL;
+        }
+    }
+}
+
+bool inject_in_borrowed(struct target *target, pid_t tid, struct thread_state *state,
+                        struct injected_call *call, struct error *err)
+{
+    struct injection injection = {.target = target, .tid = tid, .state = state};
+    if (!write_frame(&injection, cpu_sp(&state->registers) - cpu_red_zone_bytes, &injection.frame,
+                     err)) {
+        return false;
+    }
+    /* First the way to the frame, which alone would undo the mask, and only then the call: a new
+     * thread inherits the mask, and has no stack for a handler. */
+    struct cpu_registers registers =
+        frame_call(state, injection.frame, target->signal_return,
+                   target->system_call + frame_system_call_bytes, call->arguments);
+    uint64_t mask = UINT64_MAX;
+    call->frame = injection.frame;
+    if (ptrace(PTRACE_SETOPTIONS, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE)) !=
+            0 ||
+        !cpu_set(tid, &registers) || ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) != 0 ||
+        inject_system_call(target, tid, call) != STOP_SYSCALL) {
+        return error_set(err, ERROR_UNREACHABLE,
+                         "process %d ended, ran another program or was stuck as its snapshot began",
+                         target->process.pid);
+    }
+    restore(&injection);
+    return true;
+}

@@ -1,7 +1,5 @@
 #include "cli/attach/libc.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <stdio.h>
 #include <string.h>
@@ -52,20 +50,8 @@ enum libc_family libc_family_of(const struct target *target)
 /* A process that has only just started may not have mapped libc yet. */
 static bool open_memory(struct target *target, struct error *err)
 {
-    char path[96];
-    snprintf(path, sizeof path, "%s/mem", target->folder);
     for (int i = 0; i < STARTUP_POLLS; i++) {
-        if (target->memory >= 0) {
-            close(target->memory);
-        }
-        target->memory = open(path, O_RDWR | O_CLOEXEC);
-        if (target->memory < 0 && (errno == EACCES || errno == EPERM)) {
-            return target_explain_denial(&target->process, err);
-        }
-        if (target->memory < 0 || !process_is_alive(&target->process)) {
-            return error_set(err, ERROR_UNREACHABLE, "process %d has ended", target->process.pid);
-        }
-        if (!maps_read(&target->maps, target->folder, "maps", err)) {
+        if (!target_open_memory(target, err)) {
             return false;
         }
         if (libc_find(target) != NULL) {
@@ -110,24 +96,11 @@ static uint64_t copy_libc(const struct target *target, struct buffer *image)
     return first->start;
 }
 
-static uint64_t search_signal_return(const struct target *target, const struct mapping *code)
-{
-    struct buffer copy = {0};
-    uint64_t size = code != NULL ? min_u64(code->end - code->start, MAX_LIBC_BYTES) : 0;
-    char *room = size > 0 ? buffer_reserve(&copy, size) : NULL;
-    const char *found = room != NULL && target_read(target, code->start, room, size)
-                            ? frame_find_signal_return(room, size)
-                            : NULL;
-    uint64_t address = found != NULL ? code->start + (uint64_t)(found - room) : 0;
-    buffer_free(&copy);
-    return address;
-}
-
 /* It is the kernel's on aarch64, and libc's on x86-64. */
 static uint64_t find_signal_return(const struct target *target)
 {
-    uint64_t address = search_signal_return(target, target_find_file(target, "[vdso]"));
-    return address != 0 ? address : search_signal_return(target, libc_find(target));
+    uint64_t address = target_search_code(target, target_find_file(target, "[vdso]"), frame_find_signal_return);
+    return address != 0 ? address : target_search_code(target, libc_find(target), frame_find_signal_return);
 }
 
 static bool read_symbols(struct target *target, const char *const *names, uint64_t *addresses,

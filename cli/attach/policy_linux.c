@@ -14,6 +14,7 @@
 #include "common/units.h"
 
 #define FORCE_HINT "--force attaches all the same, and may kill the process"
+#define SNAPSHOT_FORCE_HINT "--force takes one all the same, and may kill the process"
 
 bool policy_check_limits(const struct target *target, size_t library_bytes, struct error *err)
 {
@@ -34,8 +35,10 @@ bool policy_check_limits(const struct target *target, size_t library_bytes, stru
     return true;
 }
 
+typedef void filter_judge(const struct sock_filter *filter, size_t length, void *verdict);
+
 /* It takes CAP_SYS_ADMIN, and a reader that has no filter itself. */
-static bool read_filters(pid_t tid, struct seccomp_verdict *verdict)
+static bool read_filters(pid_t tid, filter_judge *judge, void *verdict)
 {
     static struct sock_filter filter[BPF_MAXINSNS];
     for (long index = 0;; index++) {
@@ -43,8 +46,13 @@ static bool read_filters(pid_t tid, struct seccomp_verdict *verdict)
         if (length < 0) {
             return index > 0 && errno == ENOENT;
         }
-        seccomp_judge(filter, (size_t)length, verdict);
+        judge(filter, (size_t)length, verdict);
     }
+}
+
+static void judge_for_agent(const struct sock_filter *filter, size_t length, void *verdict)
+{
+    seccomp_judge(filter, length, verdict);
 }
 
 static bool is_same_file(const struct target *target, const char *name)
@@ -91,7 +99,7 @@ static bool check_seccomp(const struct target *target, pid_t tid, const char *st
                   pid);
         return error_hint(err, "pmap -x shows its memory");
     }
-    bool is_known = read_filters(tid, &verdict);
+    bool is_known = read_filters(tid, judge_for_agent, &verdict);
     if (!is_known && shares_our_filters(target, proc_number(status, "Seccomp_filters"))) {
         verdict.deadly = seccomp_probe();
         is_known = true;
@@ -121,19 +129,92 @@ static bool check_seccomp(const struct target *target, pid_t tid, const char *st
     return error_hint(err, "root outside a container can read it; " FORCE_HINT);
 }
 
+/* Reads the thread's status file, too. */
+static bool check_shadow_stack(const struct target *target, pid_t tid, struct buffer *status,
+                               struct error *err)
+{
+    if (!proc_read(status, "/proc/%d/task/%d/status", target->process.pid, tid)) {
+        return error_errno(err, ERROR_UNREACHABLE, "cannot read the status of thread %d", tid);
+    }
+    if (frame_has_shadow_stack(tid, status->data)) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d has a shadow stack, which forbids the calls that an attach makes",
+                  target->process.pid);
+        return error_hint(err, "start the program with: hpcmd run -- PROGRAM");
+    }
+    return true;
+}
+
 bool policy_check_thread(const struct target *target, pid_t tid, bool force, int32_t *deadly_calls,
                          struct error *err)
 {
     struct buffer status = {0};
-    bool ok = proc_read(&status, "/proc/%d/task/%d/status", target->process.pid, tid) ||
-              error_errno(err, ERROR_UNREACHABLE, "cannot read the status of thread %d", tid);
-    if (ok && frame_has_shadow_stack(tid, status.data)) {
-        error_set(err, ERROR_UNSUPPORTED,
-                  "process %d has a shadow stack, which forbids the calls that an attach makes",
-                  target->process.pid);
-        ok = error_hint(err, "start the program with: hpcmd run -- PROGRAM");
+    bool ok = check_shadow_stack(target, tid, &status, err) &&
+              check_seccomp(target, tid, status.data, force, deadly_calls, err);
+    buffer_free(&status);
+    return ok;
+}
+
+struct plan_verdict {
+    const struct planned_call *calls;
+    size_t count;
+    const char *harmful; /* the name of a call, or NULL */
+};
+
+static void judge_plan(const struct sock_filter *filter, size_t length, void *context)
+{
+    struct plan_verdict *verdict = context;
+    for (size_t i = 0; verdict->harmful == NULL && i < verdict->count; i++) {
+        if (seccomp_may_harm(filter, length, &verdict->calls[i].call, verdict->calls[i].must_run)) {
+            verdict->harmful = verdict->calls[i].call.name;
+        }
     }
-    ok = ok && check_seccomp(target, tid, status.data, force, deadly_calls, err);
+}
+
+static bool check_plan(const struct target *target, pid_t tid, const char *status, bool force,
+                       struct plan_verdict verdict, bool (*try_on_ourselves)(void),
+                       struct error *err)
+{
+    pid_t pid = target->process.pid;
+    uint64_t mode = proc_number(status, "Seccomp");
+    if (mode == SECCOMP_MODE_STRICT) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d is in seccomp's strict mode, where a snapshot would kill it", pid);
+        return error_hint(err, "maps and native_stats show the kernel's figures");
+    }
+    if (mode == SECCOMP_MODE_DISABLED || mode == FIGURE_UNKNOWN || force) {
+        return true;
+    }
+    bool is_known = read_filters(tid, judge_plan, &verdict);
+    if (!is_known && shares_our_filters(target, proc_number(status, "Seccomp_filters"))) {
+        verdict.harmful = try_on_ourselves() ? NULL : "clone";
+        is_known = true;
+    }
+    if (!is_known) {
+        error_set(err, ERROR_PERMISSION,
+                  "process %d has a seccomp filter that might kill it on a snapshot's system "
+                  "calls, and we may not read it",
+                  pid);
+        return error_hint(err, "root outside a container can read it; " SNAPSHOT_FORCE_HINT);
+    }
+    if (verdict.harmful != NULL) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "process %d has a seccomp filter that forbids a snapshot's system calls, such as "
+                  "%s",
+                  pid, verdict.harmful);
+        return error_hint(err, SNAPSHOT_FORCE_HINT);
+    }
+    return true;
+}
+
+bool policy_check_calls(const struct target *target, pid_t tid, bool force,
+                        const struct planned_call *calls, size_t count,
+                        bool (*try_on_ourselves)(void), struct error *err)
+{
+    struct buffer status = {0};
+    bool ok = check_shadow_stack(target, tid, &status, err) &&
+              check_plan(target, tid, status.data, force, (struct plan_verdict){calls, count, NULL},
+                         try_on_ourselves, err);
     buffer_free(&status);
     return ok;
 }

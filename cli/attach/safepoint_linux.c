@@ -202,6 +202,9 @@ static uint64_t find_stack_end(const struct target *target, const struct cpu_reg
     }
     bool is_guarded =
         stack > target->maps.list.items && stack[-1].end == stack->start && !stack[-1].readable;
+    /* In a static program, what looks like a guarded stack may be Go's heap, with its small stacks
+     * and its thread pointers. */
+    is_guarded = is_guarded && !target->runs_no_function;
     return (is_guarded && sp - stack->start >= STACK_ROOM_BYTES) ||
                    has_room_by_control_block(target, sp, pointer)
                ? pointer
@@ -217,6 +220,9 @@ static bool is_safe(struct target *target, pid_t tid, const struct thread_state 
     frame_read_arguments(registers, arguments);
     if (code == NULL || stack_end == 0) {
         return false;
+    }
+    if (target->runs_no_function) {
+        return !is_in_restartable_sequence(target, tid, cpu_pc(registers));
     }
     bool waits = frame_is_in_wait(registers) &&
                  is_safe_wait(target, cpu_syscall(registers), arguments) && !is_loader(code);
@@ -301,7 +307,7 @@ static bool may_stop(const struct target *target, const struct search *search,
         return watch->habit == HABIT_SAFE || is_forced;
     }
     return (watch->activity == ACTIVITY_SAFE_WAIT || (is_forced && !waits_for_all(call))) &&
-           is_safe_wait(target, call->number, call->arguments) &&
+           (target->runs_no_function || is_safe_wait(target, call->number, call->arguments)) &&
            call->sp != id_map_get(&target->refused_waits, (uint64_t)call->tid);
 }
 

@@ -33,6 +33,10 @@ struct target {
     struct stub_parts parts;
     uint64_t functions[LIBC_FUNCTIONS];
     uint64_t signal_return; /* code in libc that makes the sigreturn call */
+    uint64_t system_call;   /* see frame_find_system_call(); only for a deputy */
+    /* The borrowed thread will make one system call and run no function, so it may hold any lock.
+     */
+    bool runs_no_function;
     bool is_starting;       /* it failed for this reason, and a fresh look may succeed */
     /* For safepoint_linux.c: by mapping, whether its code is safe; by thread, the stack pointer at
      * which it was found waiting and unsafe. */
@@ -40,8 +44,17 @@ struct target {
     struct id_map refused_waits;
 };
 
-/* Refuses a process that cannot take the agent. Call target_close() whatever the result. */
+/* Reads the map of a process that is built for this machine. Call target_close() whatever the
+ * result. */
 bool target_open(struct target *target, const struct process *process, struct error *err);
+/* Refuses one that cannot take the agent. */
+bool target_check_loadable(const struct target *target, struct error *err);
+bool target_open_memory(struct target *target, struct error *err);
+/* Where `find` finds something in a mapping of code, which may be NULL; else 0. */
+uint64_t target_search_code(const struct target *target, const struct mapping *code,
+                            const char *(*find)(const char *code, size_t size));
+/* An entry of its auxiliary vector, or 0. */
+uint64_t target_read_auxiliary(const struct target *target, uint64_t type);
 /* Fails once the process has run another program. */
 bool target_check_same_program(struct target *target, struct error *err);
 /* Call for the thread that we have stopped, before target_write(). */

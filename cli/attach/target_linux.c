@@ -86,7 +86,7 @@ bool target_explain_denial(const struct process *process, struct error *err)
         "run hpcmd as root with CAP_SYS_PTRACE (docker: --cap-add SYS_PTRACE), or " PRELOAD_HINT);
 }
 
-static bool check_program(const struct target *target, struct error *err)
+static struct elf_kind read_kind(const struct target *target)
 {
     char path[96];
     snprintf(path, sizeof path, "%s/exe", target->folder);
@@ -96,17 +96,26 @@ static bool check_program(const struct target *target, struct error *err)
     if (fd >= 0) {
         close(fd);
     }
-    pid_t pid = target->process.pid;
-    if (!kind.is_native) {
+    return kind;
+}
+
+static bool check_machine(const struct target *target, struct error *err)
+{
+    if (!read_kind(target).is_native) {
         error_set(err, ERROR_UNSUPPORTED,
-                  "process %d is a 32-bit program or one for another machine", pid);
+                  "process %d is a 32-bit program or one for another machine", target->process.pid);
         return error_hint(err, "hpcmd works on 64-bit programs; pmap -x shows this one's memory");
     }
+    return true;
+}
+
+static bool check_loader(const struct target *target, struct error *err)
+{
     /* A program that was started as "ld.so PROGRAM" names no loader either. */
-    if (!kind.has_loader && libc_find(target) == NULL) {
+    if (!read_kind(target).has_loader && libc_find(target) == NULL) {
         error_set(err, ERROR_UNSUPPORTED,
-                  "process %d is statically linked, so it cannot load the agent", pid);
-        return error_hint(err, "link it dynamically; pmap -x shows its memory");
+                  "process %d is statically linked, so it cannot load the agent", target->process.pid);
+        return error_hint(err, "link it dynamically");
     }
     return true;
 }
@@ -148,8 +157,60 @@ bool target_open(struct target *target, const struct process *process, struct er
                    : error_errno(err, ERROR_UNREACHABLE, "cannot read %s", path);
     }
     close(fd);
-    return maps_read(&target->maps, target->folder, "maps", err) && check_program(target, err) &&
-           check_root(target, err);
+    return maps_read(&target->maps, target->folder, "maps", err) && check_machine(target, err);
+}
+
+bool target_check_loadable(const struct target *target, struct error *err)
+{
+    return check_loader(target, err) && check_root(target, err);
+}
+
+bool target_open_memory(struct target *target, struct error *err)
+{
+    char path[96];
+    snprintf(path, sizeof path, "%s/mem", target->folder);
+    if (target->memory >= 0) {
+        close(target->memory);
+    }
+    target->memory = open(path, O_RDWR | O_CLOEXEC);
+    if (target->memory < 0 && (errno == EACCES || errno == EPERM)) {
+        return target_explain_denial(&target->process, err);
+    }
+    if (target->memory < 0 || !process_is_alive(&target->process)) {
+        return error_set(err, ERROR_UNREACHABLE, "process %d has ended", target->process.pid);
+    }
+    return maps_read(&target->maps, target->folder, "maps", err);
+}
+
+uint64_t target_search_code(const struct target *target, const struct mapping *code,
+                            const char *(*find)(const char *code, size_t size))
+{
+    enum {
+        PIECE_BYTES = 256 * 1024,
+        OVERLAP_BYTES = 64
+    };
+    char *piece = code != NULL ? memory_alloc(PIECE_BYTES) : NULL;
+    uint64_t address = 0;
+    for (uint64_t at = code != NULL ? code->start : 0;
+         piece != NULL && address == 0 && at < code->end; at += PIECE_BYTES - OVERLAP_BYTES) {
+        size_t size = min_u64(code->end - at, PIECE_BYTES);
+        const char *found = target_read(target, at, piece, size) ? find(piece, size) : NULL;
+        address = found != NULL ? at + (uint64_t)(found - piece) : 0;
+    }
+    memory_free(piece);
+    return address;
+}
+
+uint64_t target_read_auxiliary(const struct target *target, uint64_t type)
+{
+    struct buffer vector = {0};
+    uint64_t entry[2] = {0};
+    proc_read(&vector, "%s/auxv", target->folder);
+    for (size_t at = 0; entry[0] != type && at + sizeof entry <= vector.size; at += sizeof entry) {
+        memcpy(entry, vector.data + at, sizeof entry);
+    }
+    buffer_free(&vector);
+    return entry[0] == type ? entry[1] : 0;
 }
 
 bool target_check_same_program(struct target *target, struct error *err)

@@ -43,6 +43,10 @@ struct known_call {
     long arguments[4];
 };
 
+/* Whether a filter could kill on this one call; with `must_run`, also whether it could fail it. */
+bool seccomp_may_harm(const struct sock_filter *filter, size_t length,
+                      const struct known_call *call, bool must_run);
+
 extern const uint32_t seccomp_architecture;
 /* Count up from 0 until this gives NULL. */
 const struct known_call *seccomp_call(size_t index);

@@ -53,17 +53,18 @@ static bool is_taken(const struct sock_filter *jump, uint32_t value)
     }
 }
 
-static bool is_deadly(const struct sock_filter *result)
+static bool is_harmful(const struct sock_filter *result, bool must_run)
 {
     uint32_t action = result->k & SECCOMP_RET_ACTION_FULL;
-    return BPF_RVAL(result->code) != BPF_K ||
-           (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG &&
-            action != SECCOMP_RET_ERRNO && action != SECCOMP_RET_TRACE &&
-            action != SECCOMP_RET_USER_NOTIF);
+    bool runs = action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
+    bool may_fail = action == SECCOMP_RET_ERRNO || action == SECCOMP_RET_TRACE ||
+                    action == SECCOMP_RET_USER_NOTIF;
+    return BPF_RVAL(result->code) != BPF_K || !(runs || (may_fail && !must_run));
 }
 
 /* Where a jump depends on something unknown, both ways are followed. In doubt, it may kill. */
-static bool may_kill(const struct sock_filter *filter, size_t length, const struct known_call *call)
+bool seccomp_may_harm(const struct sock_filter *filter, size_t length,
+ const struct known_call *call, bool must_run)
 {
     struct path paths[MAX_FORKS] = {{0}};
     size_t count = 1;
@@ -74,7 +75,7 @@ static bool may_kill(const struct sock_filter *filter, size_t length, const stru
         }
         const struct sock_filter *step = &filter[path->next++];
         if (BPF_CLASS(step->code) == BPF_RET) {
-            if (is_deadly(step)) {
+            if (is_harmful(step, must_run)) {
                 return true;
             }
             count--;
@@ -101,7 +102,7 @@ void seccomp_judge(const struct sock_filter *filter, size_t length, struct secco
 {
     const struct known_call *call = NULL;
     for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
-        if (may_kill(filter, length, call)) {
+        if (seccomp_may_harm(filter, length, call, false)) {
             verdict->deadly |= call->use;
             verdict->call = verdict->call == NULL && (call->use & (USE_AGENT | USE_LOADING)) != 0
                                 ? call->name
