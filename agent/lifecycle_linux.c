@@ -11,7 +11,6 @@
 
 #include "agent/allocators/choice.h"
 #include "agent/dispatch/call.h"
-#include "agent/process/stop_world.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/memory.h"
 #include "agent/runtime/sandbox.h"
@@ -19,6 +18,7 @@
 #include "agent/server/listener.h"
 #include "agent/server/server.h"
 #include "agent/startup.h"
+#include "common/os/stop_world.h"
 #include "common/text.h"
 #include "common/version.h"
 

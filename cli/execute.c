@@ -2,19 +2,15 @@
 
 #include <string.h>
 
-#include "cli/attach/attach.h"
 #include "cli/commands/view.h"
 #include "cli/files/streams.h"
 #include "cli/fleet/fleet.h"
 #include "cli/help.h"
+#include "cli/reach.h"
 #include "cli/render/console.h"
 #include "cli/render/skipped.h"
 #include "common/os/system.h"
 #include "common/version.h"
-
-enum {
-    ATTACH_ATTEMPTS = 3
-};
 
 enum exit_status execute_status_of(const struct error *err)
 {
@@ -35,38 +31,6 @@ uint64_t execute_deadline(const json_t *common)
 static FILE *result_stream(const struct invocation *step)
 {
     return step->file != NULL && strcmp(step->file, "-") == 0 ? stderr : stdout;
-}
-
-static bool reach(struct session *session, const struct invocation *step, bool *absent,
-                  struct error *err)
-{
-    uint64_t deadline_ns = execute_deadline(step->common);
-    if (session_connect(session, deadline_ns, absent, err)) {
-        return true;
-    }
-    /* Only an application that links the agent has commands of its own. */
-    if (*absent && step->spec == NULL) {
-        return help_unknown_command(step->name, NULL, err);
-    }
-    if (!*absent || !session->may_attach || json_get_flag(step->common, "no_attach") ||
-        view_find(step->name)->never_attaches) {
-        return false;
-    }
-    /* The process may run another program, or be detached, before we have connected. */
-    for (int attempt = 0; attempt < ATTACH_ATTEMPTS && *absent; attempt++) {
-        bool loaded = false;
-        if (!attach_agent(&session->process, json_get_flag(step->common, "force"), deadline_ns,
-                          &loaded, err)) {
-            return false;
-        }
-        if (loaded) {
-            console_notice("attached to process %d", session->process.pid);
-        }
-        if (session_connect(session, deadline_ns, absent, err)) {
-            return true;
-        }
-    }
-    return *absent && error_hint(err, "the agent left again each time; try again");
 }
 
 static bool check_offered(const struct session *session, const struct invocation *step,
@@ -135,12 +99,20 @@ static bool print_result(const struct task *task, const struct invocation *step,
     return console_text(result_stream(step), &text, err);
 }
 
+static enum exit_status status_of_unreached(const struct invocation *step, const struct error *err)
+{
+    if (json_get_flag(step->common, "outside") && err->code == ERROR_UNSUPPORTED) {
+        return EXIT_COMMAND_FAILED;
+    }
+    return err->code == ERROR_UNKNOWN_COMMAND ? EXIT_WRONG_USAGE : EXIT_UNREACHABLE;
+}
+
 static enum exit_status perform(struct session *session, const struct invocation *step,
                                 struct output *output, struct error *err)
 {
     const struct view *view = view_find(step->name);
     bool absent = false;
-    if (!reach(session, step, &absent, err)) {
+    if (!reach_process(session, step, &absent, err)) {
         if (absent && view->never_attaches) {
             json_t *nothing = json_object();
             bool printed =
@@ -148,7 +120,7 @@ static enum exit_status perform(struct session *session, const struct invocation
             json_decref(nothing);
             return printed ? EXIT_DONE : EXIT_COMMAND_FAILED;
         }
-        return err->code == ERROR_UNKNOWN_COMMAND ? EXIT_WRONG_USAGE : EXIT_UNREACHABLE;
+        return status_of_unreached(step, err);
     }
     if (!check_offered(session, step, view, err)) {
         return execute_status_of(err);
@@ -223,25 +195,16 @@ static bool is_joint(const struct invocation *step)
     return view_find(step->name)->run_jointly != NULL;
 }
 
-/* Whatever else is wrong with the process, the command itself shows. */
-static bool attach_if_absent(struct session *session, const struct invocation *step,
-                             struct error *err)
-{
-    bool absent = false;
-    if (session->may_attach) {
-        session_dial(session, 0, &absent, err);
-        session_disconnect(session);
-    }
-    return !absent || reach(session, step, &absent, err);
-}
-
 static enum exit_status run_jointly(session_list *sessions, const struct invocation *step)
 {
     struct error err;
-    if (sessions->count == 1 && !attach_if_absent(&sessions->items[0], step, &err)) {
-        report(step, session_pid(&sessions->items[0]), &err);
-        if (step->file == NULL) {
-            return EXIT_UNREACHABLE;
+    for (size_t i = 0; i < sessions->count; i++) {
+        if (reach_prepare(&sessions->items[i], step, sessions->count == 1, &err)) {
+            continue;
+        }
+        report(step, session_pid(&sessions->items[i]), &err);
+        if (step->file == NULL || json_get_flag(step->common, "outside")) {
+            return status_of_unreached(step, &err);
         }
     }
     json_t *values = json_deep_copy(step->given);

@@ -76,16 +76,22 @@ bool list_candidates(bool as_json, struct error *err)
         }
     }
     ARRAY_SORT(&processes, compare_by_rss);
-    struct table table = {.alignment = "rrll"};
-    table_row(&table, "PID\tRSS\tAllocator\tCommand");
+    static const char *const names[] = {
+        [ACCESS_KERNEL] = "kernel", [ACCESS_OUTSIDE] = "outside", [ACCESS_ATTACH] = "attach"};
+    struct table table = {.alignment = "rrlll"};
+    table_row(&table, "PID\tRSS\tAllocator\tAccess\tCommand");
     for (size_t i = 0; ok && i < processes.count; i++) {
         const char *allocator = NULL;
-        if (attach_is_candidate(&processes.items[i], &allocator)) {
+        enum attach_access access = attach_find_access(&processes.items[i], &allocator);
+        if (access != ACCESS_NONE) {
             json_t *object = describe(&processes.items[i]);
-            json_put_text(object, "allocator", allocator);
-            table_row(&table, "%d\t%s\t%s\t%.200s", processes.items[i].pid,
-                      label_bytes(object, "rss_bytes").text, allocator,
-                      json_get_text(object, "command"));
+            if (allocator != NULL) {
+                json_put_text(object, "allocator", allocator);
+            }
+            json_put_text(object, "access", names[access]);
+            table_row(&table, "%d\t%s\t%s\t%s\t%.200s", processes.items[i].pid,
+                      label_bytes(object, "rss_bytes").text, allocator != NULL ? allocator : "-",
+                      names[access], json_get_text(object, "command"));
             ok = !as_json || console_json(stdout, object, err);
             json_decref(object);
         }

@@ -7,7 +7,8 @@ AGENT_SOURCES := $(call sources_in,agent) $(SHARED_SOURCES)
 # Only on Linux does the CLI read a heap itself.
 ENGINE_SOURCES := $(filter-out %/catalog.c %/census.c %/names.c, \
     $(filter common/allocators/% common/heap/% protocol/results/% common/os/residency% \
-        common/os/usage%,$(SHARED_SOURCES)))
+        common/os/usage% common/os/restore% common/os/stop_world% common/os/admission%, \
+        $(SHARED_SOURCES)))
 BASIC_SOURCES := $(filter-out $(ENGINE_SOURCES),$(SHARED_SOURCES))
 CLI_SOURCES := $(call sources_in,cli) $(BASIC_SOURCES) \
     $(if $(filter linux,$(PLATFORM)),$(ENGINE_SOURCES))
@@ -20,7 +21,7 @@ CLI_PEEK := -DPEEK_READER='"cli/sources/peek_cached.h"'
 AGENT_FLAGS = $(BASE_FLAGS) -isystem $(DEPS)/include -fPIC -fvisibility=hidden \
     -ffunction-sections -fdata-sections $(AGENT_PEEK)
 CLI_FLAGS = $(BASE_FLAGS) $(CLI_PEEK)
-CLI_LIBS ?= -ljansson -ldw -lelf -lz -lzstd -liberty -lm
+CLI_LIBS ?= -ljansson -ldw -lelf -lz -lzstd -liberty -lm -pthread
 
 # A command's handler is "const struct handler handler_NAME" and its view "const struct view
 # view_NAME". Listing them here means that a new command needs no entry in a second table.

@@ -160,7 +160,13 @@ const struct command_spec command_table[] = {
         .summary = "Show the memory map, with each region named.",
         .impact = IMPACT_LOW,
         .impact_note = SURVEY_IMPACT,
-        .example = "hpcmd 4242 maps",
+        .options = OPTIONS(
+            {.name = "top", .type = OPTION_COUNT, .min = 1, .local = true,
+             .help = "List only this many regions: the largest by RSS, unless --sort is given."},
+            {.name = "sort", .type = OPTION_TEXT, .local = true,
+             .choices = (const char *const[]){"address", "rss", "size", NULL},
+             .help = "Order the regions by address, or the largest first by RSS or by size."}),
+        .example = "hpcmd 4242 maps --top 10",
     },
     {
         .name = "threads",
@@ -381,6 +387,9 @@ const struct option_spec common_options[] = {
              "30 seconds in which the agent sent nothing."},
     {.name = "no_attach", .type = OPTION_BOOL,
      .help = "Fail if the process has no listening agent, rather than load one."},
+    {.name = "outside", .type = OPTION_BOOL,
+     .help = "Read the process from outside, and load nothing into it. This is the default where "
+             "the agent cannot be loaded."},
     {.name = "force", .type = OPTION_BOOL,
      .help = "Attach in spite of a seccomp filter that might kill the process, or of a "
              "system call that a stop could cut short, and take a "

@@ -11,9 +11,10 @@
 #include "agent/snapshot/faults.h"
 #include "agent/snapshot/hugetlb.h"
 #include "agent/snapshot/load.h"
-#include "agent/snapshot/restore.h"
+#include "common/os/restore.h"
 #include "common/os/system.h"
 #include "protocol/commands.h"
+#include "protocol/results/results.h"
 
 enum {
     ROOM_CHECK_MS = 25,
@@ -226,7 +227,7 @@ static void end_snapshot(struct call *call)
     struct error cause;
     bool ended = snapshot_end(&call->snapshot, &cause);
     call_lock();
-    restore_report(call->result);
+    results_put_restoration(call->result);
     snapshot_taken = false;
     call_unlock();
     if (call->result != NULL && !call->failed && call->handler->conclude != NULL) {

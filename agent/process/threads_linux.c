@@ -1,77 +1,16 @@
 #include "common/heap/threads.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "agent/runtime/guest.h"
+#include "agent/runtime/sandbox.h"
 #include "agent/runtime/tls_size.h"
-#include "common/id_map.h"
-#include "common/os/proc.h"
-#include "common/os/system.h"
 
-static uint64_t robust_list_of(pid_t tid)
+static bool is_guest(const struct host_thread *thread)
 {
-    uint64_t head = 0;
-    size_t size = 0;
-    return syscall(SYS_get_robust_list, tid, &head, &size) == 0 ? head : 0;
-}
-
-static uint64_t pointer_of(const struct host_threads *threads, pid_t tid)
-{
-    /* Each thread registers a list head that lies in its control block. This needs no ptrace. */
-    uint64_t head = threads->robust_offset < THREAD_BLOCK_BYTES ? robust_list_of(tid) : 0;
-    return head != 0 ? head - threads->robust_offset : 0;
-}
-
-static bool describe(const struct host_threads *threads, struct host_thread *thread,
-                     struct buffer *text)
-{
-    if (threads->renumbered &&
-        proc_read(text, "/proc/%d/task/%d/status", threads->proc_pid, thread->proc_tid)) {
-        thread->tid = proc_innermost_id(text->data, "NSpid", thread->proc_tid);
-    }
-    if (!proc_read(text, "/proc/%d/task/%d/stat", threads->proc_pid, thread->proc_tid)) {
-        return false;
-    }
-    const char *name = strchr(text->data, '(');
-    const char *name_end = strrchr(text->data, ')');
-    if (name == NULL || name_end == NULL) {
-        return false;
-    }
-    snprintf(thread->name, sizeof thread->name, "%.*s", (int)(name_end - name - 1), name + 1);
-    thread->state = proc_stat_field(text->data, 3)[0];
-    thread->is_agent = guest_owns(thread->tid);
-    thread->pointer = pointer_of(threads, thread->tid);
-    return thread->state != 'Z' && thread->state != 'X';
-}
-
-bool threads_refresh(struct host_threads *threads, struct error *err)
-{
-    pid_list tids = {0};
-    struct id_map known = {0};
-    struct buffer text = {0};
-    bool ok = proc_list(&tids, "/proc/%d/task", threads->proc_pid) ||
-              error_errno(err, ERROR_FAILED, "cannot list the threads");
-    for (size_t i = 0; ok && i < threads->list.count; i++) {
-        uint64_t *seen = id_map_slot(&known, (uint64_t)threads->list.items[i].proc_tid);
-        ok = seen != NULL ? (*seen = 1) != 0 : error_no_memory(err);
-    }
-    for (size_t i = 0; ok && i < tids.count; i++) {
-        struct host_thread thread = {.tid = tids.items[i], .proc_tid = tids.items[i]};
-        if (id_map_get(&known, (uint64_t)thread.proc_tid) == 0 &&
-            describe(threads, &thread, &text)) {
-            ok = ARRAY_PUSH(&threads->list, thread) || error_no_memory(err);
-        }
-    }
-    ok = ok && (!text.failed || error_no_memory(err));
-    ARRAY_FREE(&tids);
-    id_map_free(&known);
-    buffer_free(&text);
-    return ok;
+    return guest_owns(thread->tid);
 }
 
 bool threads_read(struct host_threads *threads, struct error *err)
@@ -83,9 +22,12 @@ bool threads_read(struct host_threads *threads, struct error *err)
     }
     threads->proc_pid = (pid_t)strtol(number, NULL, 10);
     threads->watches.count = 0;
+    threads->is_ours = is_guest;
+    threads->may_ask_descriptors = sandbox_allows(USE_DESCRIPTORS);
+    threads->may_copy_sockets = true;
     threads->tls_bytes = tls_module_bytes();
     threads->pid = getpid();
     threads->renumbered = threads->proc_pid != threads->pid;
-    threads->robust_offset = robust_list_of(0) - (uint64_t)pthread_self();
+    threads->robust_offset = threads_robust_list(0) - (uint64_t)pthread_self();
     return threads_refresh(threads, err);
 }

@@ -1,15 +1,8 @@
-/* Private hugetlb pages, which a snapshot shares with the host.
- *
- * The host's next write to one needs another page from the kernel's pool. If the pool or the cgroup
- * has none, the owner of the mapping's reservation takes the page away from the snapshot, and any
- * other process gets SIGBUS. See hugetlb_wp() in the kernel's mm/hugetlb.c.
- */
+/* Private hugetlb pages that the host takes away from a snapshot; see common/os/admission.h. */
 #pragma once
 
 #include "common/os/maps.h"
 
-/* In the host. Fails unless it is sure to own the reservations of all such pages. */
-bool hugetlb_admit(const struct maps *smaps, struct error *err);
 /* In the snapshot, with the host's smaps, which must stay. */
 void hugetlb_remember(const struct maps *smaps);
 /* In the snapshot: what the host has taken away so far. */

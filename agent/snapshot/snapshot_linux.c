@@ -12,27 +12,25 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/process/stop_world.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/memory.h"
 #include "agent/runtime/sandbox.h"
 #include "agent/snapshot/faults.h"
 #include "agent/snapshot/hugetlb.h"
-#include "agent/snapshot/restore.h"
 #include "agent/snapshot/shared_memory.h"
 #include "agent/snapshot/wiped.h"
+#include "common/os/admission.h"
 #include "common/os/limit.h"
 #include "common/os/proc.h"
+#include "common/os/restore.h"
+#include "common/os/stop_world.h"
 #include "common/os/system.h"
 
 enum {
     STACK_BYTES = 512 * 1024,
     PIPE_BYTES = 1024 * 1024,
     ATTEMPTS = 5,
-    WATCHDOG_S = 30,
-    LEAST_COPY_LIMIT_S = 2,
-    /* A few pages that are locked for the secrets in them do not make a process a locked one. */
-    MOST_LOCKED_BYTES = 1024 * 1024
+    WATCHDOG_S = 30
 };
 
 struct launch {
@@ -75,11 +73,7 @@ static void note_gaps(struct image *image, const struct launch *launch, uint64_t
                    (thread->is_gone || thread->is_agent || thread->position != POSITION_UNKNOWN);
     }
     if (unread > 0) {
-        image_note(image,
-                   "the registers of %zu thread%s were not read (ptrace is not allowed, a stop "
-                   "could have changed the result of a call, or the thread was stuck, or not "
-                   "reached in time); a block that only they hold appears leaked",
-                   unread, unread == 1 ? "" : "s");
+        image_note(image, STOP_WORLD_UNREAD_NOTE, unread, unread == 1 ? "" : "s");
     }
     if (all_held && launch->mapped_bytes != FIGURE_UNKNOWN && launch->mapped_bytes > mapped_bytes) {
         image_note(image,
@@ -192,12 +186,7 @@ static bool run_helper(struct launch *launch, struct error *err)
         return true;
     }
     if (launch->child < 0 && cause == ETIMEDOUT) {
-        error_set(err, ERROR_BUSY,
-                  "the snapshot was given up, because the kernel had not copied the process after "
-                  "%u s",
-                  launch->copy_limit_s);
-        return error_hint(err, "a thread may be waiting for a disk while it holds the memory map, "
-                               "or a userfaultfd may be waiting for the fork; try again later");
+        return admission_explain_slow_copy(launch->copy_limit_s, err);
     }
     if (launch->child < 0) {
         error_errno(err, ERROR_FAILED, "cannot take a snapshot");
@@ -256,30 +245,6 @@ static bool attempt(struct snapshot *snapshot, struct launch *launch,
     return true;
 }
 
-/* The child's page tables and index, and copies of the pages that the host writes meanwhile. */
-static bool admit(struct snapshot *snapshot, struct error *err)
-{
-    struct buffer status = {0};
-    if (!proc_read(&status, PROC_SELF "/status")) {
-        buffer_free(&status);
-        return error_errno(err, ERROR_FAILED, "cannot read " PROC_SELF "/status");
-    }
-    uint64_t anonymous =
-        min_u64(proc_number(status.data, "RssAnon"), proc_number(status.data, "VmRSS"));
-    uint64_t needed = proc_number(status.data, "VmPTE") + anonymous / 4 + 8 * MIB;
-    buffer_free(&status);
-    snapshot->least_room_bytes = min_u64(needed / 2, 128 * MIB);
-    struct memory_limit limit = limit_read();
-    if (limit.room_bytes >= needed) {
-        return true;
-    }
-    error_set(err, ERROR_NO_MEMORY,
-              "a snapshot needs about %s, and the memory limit leaves only %s",
-              units_bytes(needed).text, units_bytes(limit.room_bytes).text);
-    return error_hint(
-        err, "trim first, raise the limit, or accept the risk of an OOM kill with --force");
-}
-
 /* The helper would become the first process of a namespace that is meant for another. */
 static bool children_share_pid_namespace(struct error *err)
 {
@@ -301,35 +266,11 @@ static bool is_locked_at(const struct maps *smaps, uint64_t address)
     return mapping != NULL && mapping->is_locked;
 }
 
-/* A process locks its memory so that it never takes a page fault. */
-static bool admit_locked(const struct launch *launch, struct error *err)
+/* Only mlockall() locks libc's code, or a mapping that we have just made. */
+static bool locks_all(const struct launch *launch)
 {
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < launch->smaps.list.count; i++) {
-        const struct mapping *mapping = &launch->smaps.list.items[i];
-        bytes += restore_is_locked_and_copied(mapping) ? mapping->rss_bytes : 0;
-    }
-    /* Only mlockall() locks libc's code, or a mapping that we have just made. */
-    if (bytes <= MOST_LOCKED_BYTES && !is_locked_at(&launch->smaps, (uintptr_t)getppid) &&
-        !is_locked_at(&launch->smaps, (uintptr_t)launch->stacks)) {
-        return true;
-    }
-    error_set(err, ERROR_UNSUPPORTED,
-              "the process has locked its memory (%s), and a snapshot would make it take a page "
-              "fault for each page that it writes meanwhile",
-              units_bytes(bytes).text);
-    return error_hint(err, "if it can bear the pause and the faults, use --force");
-}
-
-/* Copying takes about 12 ms for each MiB of page tables, and this allows ten times that. Reading
- * smaps has walked the same tables, so its time tells of a slow or emulated machine. */
-static unsigned choose_copy_limit_s(double smaps_ms)
-{
-    uint64_t table_bytes = read_status("VmPTE");
-    if (table_bytes == FIGURE_UNKNOWN) {
-        return WATCHDOG_S;
-    }
-    return LEAST_COPY_LIMIT_S + (unsigned)max_u64(table_bytes / (8 * MIB), (uint64_t)smaps_ms / 50);
+    return is_locked_at(&launch->smaps, (uintptr_t)getppid) ||
+           is_locked_at(&launch->smaps, (uintptr_t)launch->stacks);
 }
 
 /* All that walks the host's page tables and can be done before the pause. */
@@ -343,8 +284,9 @@ static bool prepare(struct launch *launch, bool force, struct error *err)
     if (!maps_read(&launch->smaps, PROC_SELF, "smaps", err)) {
         return false;
     }
-    launch->copy_limit_s = choose_copy_limit_s(clock_ms_since(start_ns));
-    return (force || (admit_locked(launch, err) && hugetlb_admit(&launch->smaps, err))) &&
+    launch->copy_limit_s = admission_copy_limit_s(PROC_SELF, clock_ms_since(start_ns));
+    return (force || (admission_check_locked(&launch->smaps, locks_all(launch), err) &&
+                      admission_check_hugetlb("/proc/self", &launch->smaps, err))) &&
            shared_memory_gather(&launch->shared, &launch->smaps, err) &&
            wiped_prepare(&launch->wiped, &launch->smaps, err) && restore_plan(&launch->smaps, err);
 }
@@ -353,7 +295,9 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
                     snapshot_work *work, void *context, struct error *err)
 {
     *snapshot = (struct snapshot){0};
-    if ((!force && !admit(snapshot, err)) || !children_share_pid_namespace(err)) {
+    if ((!force &&
+         !admission_check(PROC_SELF, limit_read().room_bytes, &snapshot->least_room_bytes, err)) ||
+        !children_share_pid_namespace(err)) {
         return false;
     }
     struct launch launch = {.work = work,
@@ -383,14 +327,7 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
 bool snapshot_check_room(const struct snapshot *snapshot, struct error *err)
 {
     uint64_t room = snapshot->least_room_bytes > 0 ? limit_read().room_bytes : FIGURE_UNKNOWN;
-    if (room >= snapshot->least_room_bytes) {
-        return true;
-    }
-    error_set(err, ERROR_NO_MEMORY,
-              "the snapshot was given up, because the memory limit leaves only %s",
-              units_bytes(room).text);
-    return error_hint(err, "try when the process writes less, raise the limit, or accept the risk "
-                           "of an OOM kill with --force");
+    return admission_check_room(room, snapshot->least_room_bytes, err);
 }
 
 void snapshot_kill(const struct snapshot *snapshot)

@@ -10,9 +10,9 @@
 #include "agent/runtime/memory.h"
 #include "agent/snapshot/faults.h"
 #include "agent/snapshot/hugetlb.h"
-#include "agent/snapshot/restore.h"
 #include "agent/snapshot/unforked.h"
 #include "common/os/limit.h"
+#include "common/os/restore.h"
 #include "common/os/system.h"
 #include "common/os/usage.h"
 
@@ -192,9 +192,9 @@ bool restore_step(void)
     return false;
 }
 
-void restore_report(json_t *result)
+struct restoration restore_get_outcome(void)
 {
-    (void)result;
+    return (struct restoration){0};
 }
 
 void restore_abandon(void)

@@ -29,8 +29,7 @@ enum {
 };
 
 struct outcome {
-    bool ok;
-    bool loaded;
+    enum attach_result result;
     struct error err;
 };
 
@@ -67,20 +66,38 @@ static bool borrow_thread(struct target *target, const struct agent_file *agent,
     return ok;
 }
 
-static bool load_agent(struct target *target, bool force, uint64_t deadline_ns, struct error *err)
+static enum attach_result judge_refusal(const struct error *err)
+{
+    return err->code == ERROR_UNSUPPORTED ? ATTACH_IMPOSSIBLE : ATTACH_FAILED;
+}
+
+static enum attach_result load_file(struct target *target, struct agent_file *agent, bool force,
+                                    uint64_t deadline_ns, struct error *err)
+{
+    char path[PATH_MAX];
+    if (!target_check_loadable(target, err) || !libc_open(target, err)) {
+        return judge_refusal(err);
+    }
+    if (!library_find(target->family, path, err) || !elf_read_agent(path, agent, err) ||
+        !policy_check_limits(target, agent->image.size, err)) {
+        return ATTACH_FAILED;
+    }
+    if (!libc_read(target, agent->needed_version, err)) {
+        return judge_refusal(err);
+    }
+    if (!target->is_split) {
+        elf_do_without_parts(agent);
+    }
+    return borrow_thread(target, agent, force, deadline_ns, err) ? ATTACH_LOADED : ATTACH_FAILED;
+}
+
+static enum attach_result load_agent(struct target *target, bool force, uint64_t deadline_ns,
+                                     struct error *err)
 {
     struct agent_file agent = {0};
-    char path[PATH_MAX];
-    bool ok = libc_open(target, err) && library_find(target->family, path, err) &&
-              elf_read_agent(path, &agent, err) &&
-              policy_check_limits(target, agent.image.size, err) &&
-              libc_read(target, agent.needed_version, err);
-    if (ok && !target->is_split) {
-        elf_do_without_parts(&agent);
-    }
-    ok = ok && borrow_thread(target, &agent, force, deadline_ns, err);
+    enum attach_result result = load_file(target, &agent, force, deadline_ns, err);
     buffer_free(&agent.image);
-    return ok;
+    return result;
 }
 
 /* True if the thread through which we looked at the process has ended, and another goes on. */
@@ -95,41 +112,46 @@ static bool follow_live_thread(struct process *process)
 }
 
 /* A process that was started a moment ago may still be on its way through wrappers and exec. */
-static bool attach(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
-                   struct error *err)
+static enum attach_result attach(const struct process *process, bool force, uint64_t deadline_ns,
+                                 struct error *err)
 {
     wait_for_turn(process->pid);
-    *loaded = !endpoint_is_listening(process);
+    if (endpoint_is_listening(process)) {
+        return ATTACH_FOUND;
+    }
     struct process seen = *process;
-    for (int looks = 1; *loaded; looks++) {
+    for (int looks = 1;; looks++) {
         struct target target;
-        bool ok = target_open(&target, &seen, err) && target_check_loadable(&target, err) && load_agent(&target, force, deadline_ns, err);
-        bool looks_again =
-            !ok && (follow_live_thread(&seen) || target.is_starting) && looks < MAX_LOOKS;
+        enum attach_result result = target_open(&target, &seen, err)
+                                        ? load_agent(&target, force, deadline_ns, err)
+                                        : ATTACH_FAILED;
+        bool looks_again = result != ATTACH_LOADED &&
+                           (follow_live_thread(&seen) || target.is_starting) && looks < MAX_LOOKS;
         target_close(&target);
         if (!looks_again) {
-            return ok;
+            return result;
         }
         usleep(LOOK_AGAIN_US);
     }
-    return true;
 }
 
-bool attach_agent(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
-                  struct error *err)
+enum attach_result attach_agent(const struct process *process, bool force, uint64_t deadline_ns,
+                                struct error *err)
 {
     struct outcome *outcome =
         mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (outcome == MAP_FAILED) {
-        return error_no_memory(err);
+        error_no_memory(err);
+        return ATTACH_FAILED;
     }
+    outcome->result = ATTACH_FAILED;
     error_set(&outcome->err, ERROR_FAILED, "the attach was killed");
     /* In a session of its own, Ctrl-C and Ctrl-Z do not reach it, so the usual ways of ending
      * hpcmd let the attach finish. Its exit also lets go of a thread that never stopped. */
     pid_t child = fork();
     if (child == 0) {
         setsid();
-        outcome->ok = attach(process, force, deadline_ns, &outcome->loaded, &outcome->err);
+        outcome->result = attach(process, force, deadline_ns, &outcome->err);
         _exit(0);
     }
     if (child < 0) {
@@ -137,11 +159,10 @@ bool attach_agent(const struct process *process, bool force, uint64_t deadline_n
     }
     while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR) {
     }
-    bool ok = outcome->ok;
-    *loaded = outcome->loaded;
+    enum attach_result result = outcome->result;
     *err = outcome->err;
     munmap(outcome, sizeof *outcome);
-    return ok;
+    return result;
 }
 
 static const char *guess_allocator(const struct target *target)
@@ -163,15 +184,24 @@ static const char *guess_allocator(const struct target *target)
     return has_own ? "other" : libc_family_of(target) == FAMILY_MUSL ? "musl" : "glibc";
 }
 
-bool attach_is_candidate(const struct process *process, const char **allocator)
+enum attach_access attach_find_access(const struct process *process, const char **allocator)
 {
     struct target target;
     struct error ignored;
+    *allocator = NULL;
     if (!process_check_running(process, &ignored)) {
-        return false;
+        return ACCESS_NONE;
     }
-    bool ok = target_open(&target, process, &ignored) && target_check_loadable(&target, &ignored);
-    *allocator = ok ? guess_allocator(&target) : NULL;
+    enum attach_access access = ACCESS_KERNEL;
+    if (target_open(&target, process, &ignored)) {
+        bool is_loadable = target_check_loadable(&target, &ignored);
+        if (is_loadable || ignored.code == ERROR_UNSUPPORTED) {
+            access = is_loadable ? ACCESS_ATTACH : ACCESS_OUTSIDE;
+            /* A static program's files suggest nothing. */
+            *allocator =
+                is_loadable || libc_find(&target) != NULL ? guess_allocator(&target) : NULL;
+        }
+    }
     target_close(&target);
-    return ok;
+    return access;
 }

@@ -98,32 +98,34 @@ static void wait_for_start(HANDLE handle)
     }
 }
 
-bool attach_agent(const struct process *process, bool force, uint64_t deadline_ns, bool *loaded,
-                  struct error *err)
+enum attach_result attach_agent(const struct process *process, bool force, uint64_t deadline_ns,
+                                struct error *err)
 {
     (void)force;
     HANDLE handle = open_target(process, err);
     if (handle == NULL) {
-        return false;
+        return ATTACH_FAILED;
     }
     wait_for_start(handle);
-    *loaded = !endpoint_is_listening(process);
-    bool ok = !*loaded ||
-              remote_start_agent(handle, attach_idle_ms(),
-                                 deadline_ns != 0 ? deadline_ns : clock_after_ms(ATTACH_MS), err);
+    enum attach_result result = ATTACH_FOUND;
+    if (!endpoint_is_listening(process)) {
+        deadline_ns = deadline_ns != 0 ? deadline_ns : clock_after_ms(ATTACH_MS);
+        result = remote_start_agent(handle, attach_idle_ms(), deadline_ns, err) ? ATTACH_LOADED
+                                                                                : ATTACH_FAILED;
+    }
     CloseHandle(handle);
-    return ok;
+    return result;
 }
 
-bool attach_is_candidate(const struct process *process, const char **allocator)
+enum attach_access attach_find_access(const struct process *process, const char **allocator)
 {
     struct error ignored;
     HANDLE handle = open_target(process, &ignored);
     if (handle == NULL) {
-        return false;
+        return ACCESS_NONE;
     }
     bool ok = remote_find_module(handle, L"kernel32.dll") == GetModuleHandleW(L"kernel32.dll");
     *allocator = "windows";
     CloseHandle(handle);
-    return ok;
+    return ok ? ACCESS_ATTACH : ACCESS_NONE;
 }

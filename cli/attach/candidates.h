@@ -22,3 +22,5 @@ struct tracee_watch *candidates_look(struct candidates *candidates, pid_t tid);
 /* Fails with the reason if a thread was spared for the sake of its calls. */
 bool candidates_check_none_spared(const struct candidates *candidates, struct error *err);
 void candidates_free(struct candidates *candidates);
+/* For `may_copy_sockets` in struct descriptor_access. */
+bool candidates_share_network(pid_t pid, pid_t tid);

@@ -7,7 +7,7 @@
 #include "common/os/system.h"
 
 /* True if each line of ours that names a network controller is among theirs. */
-static bool shares_network_cgroups(pid_t pid, pid_t tid)
+bool candidates_share_network(pid_t pid, pid_t tid)
 {
     struct buffer ours = {0};
     struct buffer theirs = {0};
@@ -31,7 +31,7 @@ static struct candidate *find(struct candidates *candidates, pid_t tid)
     if (place != NULL && *place == 0) {
         pid_t pid = candidates->pid;
         struct candidate added = {
-            .watch = {.access = {pid, tid, true, shares_network_cgroups(pid, tid)},
+            .watch = {.access = {pid, tid, true, candidates_share_network(pid, tid)},
                       .call = {.pid = pid, .tid = tid}}};
         *place = ARRAY_PUSH(&candidates->list, added) ? candidates->list.count : 0;
     }

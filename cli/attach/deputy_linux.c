@@ -17,6 +17,7 @@
 #include "cli/attach/padding.h"
 #include "cli/attach/policy.h"
 #include "cli/attach/safepoint.h"
+#include "common/os/admission.h"
 #include "common/os/system.h"
 
 enum {
@@ -113,8 +114,9 @@ static bool write_frames(const struct deputy *deputy, struct error *err)
 static bool has_succeeded(long child, unsigned flags)
 {
     int status = -1;
-    return child > 0 && cpu_raw_syscall(SYS_wait4, (const long[6]){child, (long)&status, flags}) ==
-                            child && status == 0;
+    return child > 0 &&
+           cpu_raw_syscall(SYS_wait4, (const long[6]){child, (long)&status, flags}) == child &&
+           status == 0;
 }
 
 /* We run in a thread, so the first clone is known to work. */
@@ -203,12 +205,7 @@ bool deputy_clone(struct deputy *deputy, unsigned limit_s, struct error *err)
         deputy->tid != 0 ? inject_system_call(deputy->target, deputy->tid, &call) : STOP_GONE;
     deputy->copy = call.started;
     if (kind == STOP_TIMEOUT) {
-        error_set(err, ERROR_BUSY,
-                  "the snapshot was given up, because the kernel had not copied the process after "
-                  "%u s",
-                  limit_s);
-        return error_hint(err, "a thread may be waiting for a disk while it holds the memory map, "
-                               "or a userfaultfd may be waiting for the fork; try again later");
+        return admission_explain_slow_copy(limit_s, err);
     }
     if (kind != STOP_SYSCALL) {
         return explain_loss(deputy, err);

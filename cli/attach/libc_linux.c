@@ -65,7 +65,7 @@ static bool open_memory(struct target *target, struct error *err)
     return error_hint(err, "pmap -x shows its memory");
 }
 
-/* From the process's memory, since the file may have been replaced by an upgrade. */
+/* As the process has it, since the file may have been replaced by an upgrade. */
 static uint64_t copy_libc(const struct target *target, struct buffer *image)
 {
     const struct mapping *code = libc_find(target);
@@ -89,7 +89,11 @@ static uint64_t copy_libc(const struct target *target, struct buffer *image)
         }
         memset(room, 0, growth);
         buffer_commit(image, growth);
-        if (!target_read(target, mapping->start, image->data + mapping->offset, size)) {
+        /* What the loader has relocated lies just before the writable data. */
+        bool is_constant = !mapping->writable && mapping + 1 < end && !mapping[1].writable;
+        char *out = image->data + mapping->offset;
+        if (is_constant ? target_read_constant(target, mapping, mapping->start, out, size) != size
+                        : !target_read(target, mapping->start, out, size)) {
             return 0;
         }
     }
@@ -99,8 +103,10 @@ static uint64_t copy_libc(const struct target *target, struct buffer *image)
 /* It is the kernel's on aarch64, and libc's on x86-64. */
 static uint64_t find_signal_return(const struct target *target)
 {
-    uint64_t address = target_search_code(target, target_find_file(target, "[vdso]"), frame_find_signal_return);
-    return address != 0 ? address : target_search_code(target, libc_find(target), frame_find_signal_return);
+    uint64_t address =
+        target_search_code(target, target_find_file(target, "[vdso]"), frame_find_signal_return);
+    return address != 0 ? address
+                        : target_search_code(target, libc_find(target), frame_find_signal_return);
 }
 
 static bool read_symbols(struct target *target, const char *const *names, uint64_t *addresses,

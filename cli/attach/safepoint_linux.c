@@ -396,7 +396,8 @@ pid_t safepoint_find(struct target *target, bool force, uint64_t deadline_ns,
         ok = process_find(target->process.pid, &now, err) && process_check_running(&now, err) &&
              target_check_same_program(target, err) &&
              (round % 32 != 31 || maps_read(&target->maps, target->folder, "maps", err));
-        if (ok && clock_now_ns() >= deadline_ns) {
+        bool is_abandoned = target->is_abandoned != NULL && target->is_abandoned();
+        if (ok && (is_abandoned || clock_now_ns() >= deadline_ns)) {
             ok = give_up(&search, err);
         }
         proc_list(&search.tids, "/proc/%d/task", target->process.pid);

@@ -1,46 +1,13 @@
 #include "cli/attach/split.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/attach/elf.h"
 #include "common/text.h"
 
 #define PRELOAD_HINT "start the program with: hpcmd run -- PROGRAM"
-
-/* Under a chroot, the maps name a file as we see it, not as the process does. */
-static const char *inner_path(const struct target *target, const struct mapping *mapping)
-{
-    char link[96];
-    char root[PATH_MAX] = {0};
-    snprintf(link, sizeof link, "%s/root", target->folder);
-    ssize_t length = readlink(link, root, sizeof root - 1);
-    return length > 1 && text_starts_with(mapping->path, root) && mapping->path[length] == '/'
-               ? mapping->path + length
-               : mapping->path;
-}
-
-static int open_if_same(const char *path, const struct mapping *mapping)
-{
-    struct stat file;
-    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == mapping->inode
-               ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
-               : -1;
-}
-
-/* -1 if it has been replaced, or lies outside the process's root. */
-static int open_mapped_file(const struct target *target, const struct mapping *mapping)
-{
-    char path[PATH_MAX + 80];
-    snprintf(path, sizeof path, "%s/exe", target->folder);
-    int fd = open_if_same(path, mapping);
-    snprintf(path, sizeof path, "%s/root%s", target->folder, inner_path(target, mapping));
-    return fd >= 0 ? fd : open_if_same(path, mapping);
-}
 
 /* Without libpthread these do nothing, not even initialise a mutex, and pthread_self() may be 0.
  * Loading it would make them real in the middle of their use. */
@@ -53,7 +20,7 @@ static bool check_no_use_of_stand_ins(struct target *target, struct error *err)
         if (!mapping->executable || mapping->inode == 0) {
             continue;
         }
-        int fd = open_mapped_file(target, mapping);
+        int fd = target_open_file(target, mapping);
         bool may_use = fd < 0 || elf_may_import(fd, stand_ins, COUNT_OF(stand_ins));
         if (fd >= 0) {
             close(fd);
@@ -90,7 +57,7 @@ static bool find_part(const struct target *target, const struct mapping *libc, c
         snprintf(out, STUB_PATH_BYTES, "%s.so.%d", name, version);
         return true;
     }
-    int fd = open_mapped_file(target, libc);
+    int fd = target_open_file(target, libc);
     if (fd < 0) {
         error_set(err, ERROR_UNSUPPORTED,
                   "process %d has not loaded %s, and its C library has been replaced or is outside "
@@ -99,7 +66,7 @@ static bool find_part(const struct target *target, const struct mapping *libc, c
         return error_hint(err, "restart the program, or " PRELOAD_HINT);
     }
     close(fd);
-    const char *path = inner_path(target, libc);
+    const char *path = target_inner_path(target, libc);
     return snprintf(out, STUB_PATH_BYTES, "%.*s%s.so.%d", (int)(text_base_name(path) - path), path,
                     name, version) < STUB_PATH_BYTES ||
            error_set(err, ERROR_UNSUPPORTED, "the path of the C library of process %d is too long",

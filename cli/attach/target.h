@@ -37,7 +37,8 @@ struct target {
     /* The borrowed thread will make one system call and run no function, so it may hold any lock.
      */
     bool runs_no_function;
-    bool is_starting;       /* it failed for this reason, and a fresh look may succeed */
+    bool (*is_abandoned)(void); /* optional: nobody waits for the result any more */
+    bool is_starting;           /* it failed for this reason, and a fresh look may succeed */
     /* For safepoint_linux.c: by mapping, whether its code is safe; by thread, the stack pointer at
      * which it was found waiting and unsafe. */
     struct id_map verdicts;
@@ -63,6 +64,14 @@ void target_close(struct target *target);
 
 bool target_read(const struct target *target, uint64_t address, void *out, size_t size);
 bool target_write(const struct target *target, uint64_t address, const void *data, size_t size);
+/* Under a chroot, the maps name a file as we see it. This is how the process does. */
+const char *target_inner_path(const struct target *target, const struct mapping *mapping);
+/* -1 if the file has been replaced, or lies outside the process's root. */
+int target_open_file(const struct target *target, const struct mapping *mapping);
+/* Reads pages of one mapping that the process has not written to. It takes them from the file where
+ * it can, since they would otherwise join the process's RSS. Returns how many bytes it got. */
+size_t target_read_constant(const struct target *target, const struct mapping *mapping,
+                            uint64_t address, void *out, size_t size);
 /* The first mapping whose file's name starts so, or NULL. */
 const struct mapping *target_find_file(const struct target *target, const char *prefix);
 /* Whether the file of `mapping`, or the program itself for NULL, exports `symbol`. True in doubt.

@@ -13,6 +13,7 @@
 
 #include "cli/attach/elf.h"
 #include "cli/attach/libc.h"
+#include "common/os/system.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -38,6 +39,53 @@ const struct mapping *target_find_file(const struct target *target, const char *
         }
     }
     return NULL;
+}
+
+const char *target_inner_path(const struct target *target, const struct mapping *mapping)
+{
+    char link[96];
+    char root[PATH_MAX] = {0};
+    snprintf(link, sizeof link, "%s/root", target->folder);
+    ssize_t length = readlink(link, root, sizeof root - 1);
+    return length > 1 && text_starts_with(mapping->path, root) && mapping->path[length] == '/'
+               ? mapping->path + length
+               : mapping->path;
+}
+
+static int open_if_same(const char *path, const struct mapping *mapping)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == mapping->inode
+               ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+               : -1;
+}
+
+int target_open_file(const struct target *target, const struct mapping *mapping)
+{
+    char path[PATH_MAX + 80];
+    snprintf(path, sizeof path, "%s/exe", target->folder);
+    int fd = open_if_same(path, mapping);
+    snprintf(path, sizeof path, "%s/root%s", target->folder, target_inner_path(target, mapping));
+    return fd >= 0 ? fd : open_if_same(path, mapping);
+}
+
+size_t target_read_constant(const struct target *target, const struct mapping *mapping,
+                            uint64_t address, void *out, size_t size)
+{
+    int fd = mapping->inode != 0 ? target_open_file(target, mapping) : -1;
+    if (fd < 0) {
+        ssize_t got = pread(target->memory, out, size, (off_t)address);
+        return got > 0 ? (size_t)got : 0;
+    }
+    ssize_t got = pread(fd, out, size, (off_t)(mapping->offset + address - mapping->start));
+    close(fd);
+    if (got <= 0) {
+        return 0;
+    }
+    /* A mapping has zeros for the rest of the file's last page. */
+    size_t whole = min_u64(size, align_up(address + (size_t)got, system_page_size()) - address);
+    memset((char *)out + got, 0, whole - (size_t)got);
+    return whole;
 }
 
 bool target_may_export(const struct target *target, const struct mapping *mapping,
@@ -114,8 +162,10 @@ static bool check_loader(const struct target *target, struct error *err)
     /* A program that was started as "ld.so PROGRAM" names no loader either. */
     if (!read_kind(target).has_loader && libc_find(target) == NULL) {
         error_set(err, ERROR_UNSUPPORTED,
-                  "process %d is statically linked, so it cannot load the agent", target->process.pid);
-        return error_hint(err, "link it dynamically");
+                  "process %d is statically linked, so it cannot load the agent",
+                  target->process.pid);
+        return error_hint(err, "link it dynamically; diagnose, leaks and the other commands that "
+                               "only read work without an agent");
     }
     return true;
 }
@@ -193,9 +243,17 @@ uint64_t target_search_code(const struct target *target, const struct mapping *c
     uint64_t address = 0;
     for (uint64_t at = code != NULL ? code->start : 0;
          piece != NULL && address == 0 && at < code->end; at += PIECE_BYTES - OVERLAP_BYTES) {
-        size_t size = min_u64(code->end - at, PIECE_BYTES);
-        const char *found = target_read(target, at, piece, size) ? find(piece, size) : NULL;
-        address = found != NULL ? at + (uint64_t)(found - piece) : 0;
+        size_t size =
+            target_read_constant(target, code, at, piece, min_u64(code->end - at, PIECE_BYTES));
+        const char *found = find(piece, size);
+        if (found != NULL) {
+            /* A debugger's breakpoint or a patch may have changed what the file has. */
+            char present[OVERLAP_BYTES];
+            address = at + (uint64_t)(found - piece);
+            size = min_u64(code->end - address, sizeof present);
+            bool is_there = target_read(target, address, present, size);
+            address = is_there && find(present, size) == present ? address : 0;
+        }
     }
     memory_free(piece);
     return address;

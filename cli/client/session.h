@@ -19,7 +19,9 @@ struct session {
     bool has_failed;        /* a command, which ends the script for this process */
     struct skipped skipped; /* the same in all sessions of a target */
     struct source_target
-        *local; /* if not NULL, it is read in place of an agent; the session owns it */
+        *local;            /* if not NULL, it is read in place of an agent; the session owns it */
+    bool is_outside;       /* `local` is the process itself, for the present command */
+    bool knows_of_outside; /* the user has been told that it is read so */
     pid_t worker;
     struct client client;
     json_t *hello; /* NULL while not connected */

@@ -60,7 +60,7 @@ json_t *task_call(struct task *task, const char *method, const json_t *params,
     return result;
 }
 
-/* The agent gives a snapshot up when the room falls to about this; see its admit(). */
+/* The agent gives a snapshot up when the room falls to about this; see admission_check(). */
 static uint64_t room_for_snapshot(const struct task *task)
 {
     uint64_t rss_bytes = task->session->process.rss_bytes;

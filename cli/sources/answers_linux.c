@@ -66,6 +66,34 @@ static bool sum_up(struct question *question, json_t *result, struct error *err)
     return results_native_stats(read_limit().limit_bytes, result, err);
 }
 
+static bool can_see_map(void)
+{
+    struct maps maps = {0};
+    struct error ignored;
+    bool can_see = subject_read_maps(&maps, "maps", &ignored) && maps.list.count > 0;
+    maps_free(&maps);
+    return can_see;
+}
+
+/* What any user may know of a process. `err` says why there is no more. */
+static bool sum_up_status(json_t *result, struct error *err)
+{
+    struct usage usage;
+    if (err->code != ERROR_PERMISSION || !usage_read(&usage, err)) {
+        return false;
+    }
+    json_put_figure(result, "rss_bytes", usage.rss_bytes);
+    json_put_figure(result, "swap_bytes", usage.swap_bytes);
+    json_put_figure(result, "peak_rss_bytes", usage.peak_rss_bytes);
+    json_put_figure(result, "virtual_bytes", usage.virtual_bytes);
+    json_put_figure(result, "limit_bytes", read_limit().limit_bytes);
+    json_put_figure(result, "threads", usage.threads);
+    json_put_figure(result, "minor_faults", usage.minor_faults);
+    json_put_figure(result, "major_faults", usage.major_faults);
+    json_put_note(result, "RSS is not divided, since the memory map is hidden: %s", err->message);
+    return true;
+}
+
 static bool predict_trim(struct question *question, json_t *result, struct error *err)
 {
     (void)question;
@@ -186,6 +214,7 @@ static bool give(struct source_target *target, const struct answer *answer,
     }
     if (source != NULL) {
         bool ok = read_source(source, target->live_pid, answer, question, result, err);
+        ok = (source->check == NULL || source->check(source, err)) && ok;
         source->close(source);
         if (!ok && target->explain != NULL) {
             target->explain(target, err);
@@ -197,6 +226,9 @@ static bool give(struct source_target *target, const struct answer *answer,
         return false;
     }
     engine_open_kernel_only(target->live_pid, err);
+    if (answer->reliance != NEEDS_KERNEL && !can_see_map()) {
+        return answer->give == sum_up && sum_up_status(result, err);
+    }
     return answer->give(question, result, err);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "cli/client/process.h"
 #include "cli/sources/agent_traces.h"
 #include "cli/sources/allocators.h"
 #include "common/heap/heap.h"
@@ -11,7 +12,7 @@ static struct {
     const struct source *source; /* may be NULL */
     const struct image *image;
     pid_t live_pid;
-    char folder[32];
+    char folder[64];
     uint64_t agent_code;
 } engine;
 
@@ -20,13 +21,32 @@ struct subject subject_get(void)
     return (struct subject){.folder = engine.live_pid != 0 ? engine.folder : NULL,
                             .pid = engine.live_pid,
                             .may_move_pages = true,
-                            .agent_code = engine.agent_code};
+                            .agent_code = engine.agent_code,
+                            .added_threads =
+                                engine.source != NULL ? engine.source->added_threads : 0};
+}
+
+/* A mapping that is newer than the snapshot shares nothing with it. */
+static void undo_sharing(struct maps *smaps)
+{
+    const struct maps *earlier = engine.source != NULL ? engine.source->earlier_smaps : NULL;
+    for (size_t i = 0; earlier != NULL && i < smaps->list.count; i++) {
+        struct mapping *mapping = &smaps->list.items[i];
+        const struct mapping *before = maps_find(earlier, mapping->start);
+        if (before != NULL) {
+            uint64_t others_bytes =
+                before->rss_bytes - min_u64(before->pss_bytes, before->rss_bytes);
+            mapping->pss_bytes = mapping->rss_bytes - min_u64(others_bytes, mapping->rss_bytes);
+        }
+    }
 }
 
 bool subject_read_maps(struct maps *maps, const char *file, struct error *err)
 {
     if (engine.source == NULL || (engine.live_pid != 0 && strcmp(file, "smaps") == 0)) {
-        return maps_read(maps, engine.folder, file, err);
+        bool ok = maps_read(maps, engine.folder, file, err);
+        undo_sharing(maps);
+        return ok;
     }
     maps->list.count = 0;
     for (size_t i = 0; i < engine.source->maps.list.count; i++) {
@@ -83,11 +103,19 @@ bool heap_load(struct heap *heap, struct image *image, struct error *err)
 static void set_live_pid(pid_t live_pid)
 {
     engine.live_pid = live_pid;
-    snprintf(engine.folder, sizeof engine.folder, "/proc/%d", live_pid);
+    /* The main thread may have ended, and its folder is then empty. */
+    struct process process;
+    struct error ignored;
+    pid_t tid =
+        live_pid != 0 && process_find(live_pid, &process, &ignored) ? process.live_tid : live_pid;
+    snprintf(engine.folder, sizeof engine.folder, "/proc/%d/task/%d", live_pid, tid);
 }
 
 void engine_open_kernel_only(pid_t live_pid, const struct error *cause)
 {
+    engine.source = NULL;
+    engine.image = NULL;
+    engine.agent_code = 0;
     set_live_pid(live_pid);
     allocators_give_up(cause);
 }

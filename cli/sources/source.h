@@ -12,6 +12,8 @@ struct source {
     /* For each of `count` pages from `start` on: 0 if it is known to hold nothing, or is missing.
      */
     void (*find_filled)(struct source *self, uint64_t start, size_t count, unsigned char *filled);
+    /* Optional, after the reading: fails if the memory went away meanwhile. */
+    bool (*check)(struct source *self, struct error *err);
     void (*close)(struct source *self);
 
     /* What can be read, with the paths and the names "[heap]", "[stack]" and "[vdso]" of
@@ -22,6 +24,9 @@ struct source {
     uint64_t program_headers;         /* AT_PHDR */
     uint64_t missing_anonymous_bytes; /* resident in the process, and not here */
     double pause_ms;
+    /* A snapshot shows in the figures of /proc: it halves the PSS, and it may add threads. */
+    const struct maps *earlier_smaps; /* from before it, or NULL */
+    uint64_t added_threads;
     struct buffer notes; /* a line for each way in which it is partial */
 };
 

@@ -29,6 +29,7 @@ struct host_thread {
     bool seized;
     bool stopped;
     int signal;
+    uint64_t turns; /* on a processor, when it was let go for a moment */
 };
 
 struct host_threads {
@@ -37,6 +38,9 @@ struct host_threads {
     pid_t pid;
     pid_t proc_pid;
     bool renumbered;
+    bool (*is_ours)(const struct host_thread *thread); /* it sets `is_agent` */
+    bool may_ask_descriptors; /* these two are for struct descriptor_access */
+    bool may_copy_sockets;
     uint64_t robust_offset;
     uint64_t tls_bytes; /* of all modules, in each thread */
 };
@@ -45,6 +49,11 @@ struct host_threads {
 bool threads_read(struct host_threads *threads, struct error *err);
 /* Adds those that have started since. A task that shares the process's memory may call it. */
 bool threads_refresh(struct host_threads *threads, struct error *err);
+/* Linux only. Where a thread keeps its list of robust mutexes, or 0. */
+uint64_t threads_robust_list(pid_t tid);
+/* Linux only. Finds `robust_offset` from a thread whose pointer is known, and with it the others'.
+ */
+void threads_infer_pointers(struct host_threads *threads);
 void threads_free(struct host_threads *threads);
 /* True if no thread that runs can have this control block. */
 bool threads_has_ended(const struct host_threads *threads, uint64_t pointer);

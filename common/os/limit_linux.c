@@ -268,13 +268,18 @@ bool limit_spares_parent(void)
     return fd >= 0 && !limit_kills_whole_cgroup(PROC_SELF);
 }
 
+uint64_t limit_read_machine(void)
+{
+    struct buffer text = {0};
+    uint64_t room_bytes =
+        proc_read(&text, "/proc/meminfo") ? proc_number(text.data, "MemAvailable") : FIGURE_UNKNOWN;
+    buffer_free(&text);
+    return room_bytes;
+}
+
 struct memory_limit limit_read(void)
 {
     struct memory_limit least = limit_read_cgroup(PROC_SELF);
-    struct buffer text = {0};
-    if (proc_read(&text, "/proc/meminfo")) {
-        least.room_bytes = min_u64(least.room_bytes, proc_number(text.data, "MemAvailable"));
-    }
-    buffer_free(&text);
+    least.room_bytes = min_u64(least.room_bytes, limit_read_machine());
     return least;
 }

@@ -64,7 +64,7 @@ static bool is_harmful(const struct sock_filter *result, bool must_run)
 
 /* Where a jump depends on something unknown, both ways are followed. In doubt, it may kill. */
 bool seccomp_may_harm(const struct sock_filter *filter, size_t length,
- const struct known_call *call, bool must_run)
+                      const struct known_call *call, bool must_run)
 {
     struct path paths[MAX_FORKS] = {{0}};
     size_t count = 1;

@@ -13,7 +13,8 @@ struct subject {
     pid_t pid;          /* 0 for the calling process */
     bool may_move_pages;
     bool may_mincore;
-    uint64_t agent_code; /* an address in the agent's library, or 0 */
+    uint64_t agent_code;    /* an address in the agent's library, or 0 */
+    uint64_t added_threads; /* that /proc counts, and that are there only for this reading */
 };
 
 struct subject subject_get(void);

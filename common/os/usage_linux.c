@@ -42,6 +42,7 @@ bool usage_read(struct usage *usage, struct error *err)
         .virtual_bytes = proc_number(status.data, "VmSize"),
         .threads = proc_number(status.data, "Threads"),
     };
+    usage->threads -= usage->threads != FIGURE_UNKNOWN ? subject.added_threads : 0;
     read_faults(usage, subject, &status);
     buffer_free(&status);
     return ok;

@@ -22,6 +22,8 @@ SHORT_CASES := \
 
 # Files and cases that never do. The guest has no browser:
 NOT_EMULATED := e2e/heap_page e2e/profile_page e2e/timeline_page
+# A snapshot from outside needs x86-64:
+NOT_EMULATED += e2e/outside e2e/outside_safety
 # No JVM, Node.js, nginx, PostgreSQL or curl:
 NOT_EMULATED += e2e/attach_services blocks_that_only_v8s_unforked_heap_holds_are_no_leaks \
     nginx_has_no_leak postgresql_loses_only_its_copy_of_environ \

@@ -30,6 +30,8 @@ bool results_dry_run(json_t *result, struct error *err);
 void results_put_allocator(json_t *result);
 /* Adds an entry to `other_allocators` and returns it. */
 json_t *results_add_other_allocator(json_t *result, const struct allocator *allocator);
+/* Says what was put back after a snapshot, and what could not be. `result` may be NULL. */
+void results_put_restoration(json_t *result);
 /* Adds `modules`, for a result that has addresses of code in it. */
 void results_put_modules(json_t *result, const struct image *image);
 /* Adds `coverage`, the heaps, and what is known of the memory that is not listed. */

@@ -233,7 +233,10 @@ START_TEST(the_list_of_candidates_has_rss_and_allocator_and_touches_nothing)
     assert_near(figure(plain, "rss_bytes"), 1024 * atol(shell("tr -dc 0-9 <status").out), 262144);
     ck_assert_str_eq(json_get_text(parse(shell("grep '\"./idle other' list").out), "allocator"),
                      "jemalloc");
-    ck_assert_str_eq(shell("grep '\"./idle_static' list").out, "");
+    ck_assert_str_eq(json_get_text(plain, "access"), "attach");
+    const json_t *linked = parse(shell("grep '\"./idle_static' list").out);
+    ck_assert_str_eq(json_get_text(linked, "access"), "outside");
+    ck_assert_ptr_null(json_object_get(linked, "allocator"));
 }
 
 int main(void)

@@ -36,10 +36,11 @@ START_TEST(a_zombie_is_refused)
     attaching_is_refused(HPCMD, host.pid, "", "is a zombie", "its parent");
 }
 
-START_TEST(a_static_program_is_refused)
+START_TEST(a_static_program_is_refused_what_needs_an_agent)
 {
     struct host host = host_start(HOSTS "idle_static");
     attaching_is_refused(HPCMD, host.pid, "", "statically linked", "link it dynamically");
+    assert_contains(hpcmd("%d trim", host.pid).err, "diagnose, leaks");
     attaching_check_and_finish(&host);
 }
 
@@ -57,10 +58,9 @@ START_TEST(a_later_process_with_the_same_pid_is_left_alone)
     struct host host = host_start(HOSTS "idle");
     struct process earlier;
     struct error err;
-    bool loaded = false;
     ck_assert(process_find(host.pid, &earlier, &err));
     earlier.start_time--;
-    ck_assert(!attach_agent(&earlier, false, 0, &loaded, &err));
+    ck_assert_int_eq(attach_agent(&earlier, false, 0, &err), ATTACH_FAILED);
     assert_contains(err.message, "has ended");
     ck_assert_int_eq(attaching_agent_copies(host.pid), 0);
 }
@@ -165,7 +165,7 @@ int main(void)
 {
     return RUN_TESTS(
         a_stopped_process_stays_stopped, a_traced_process_names_its_tracer, a_zombie_is_refused,
-        a_static_program_is_refused, a_kernel_thread_is_refused,
+        a_static_program_is_refused_what_needs_an_agent, a_kernel_thread_is_refused,
         a_handler_is_a_safe_point_unless_it_interrupted_malloc,
         a_later_process_with_the_same_pid_is_left_alone, missing_rights_are_named,
         a_denial_under_yama_names_the_setting, a_libc_older_than_the_agent_needs_is_refused,

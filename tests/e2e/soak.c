@@ -121,9 +121,30 @@ START_TEST(commands_do_not_harm_a_busy_host_or_grow_a_quiet_one)
     check_and_finish(&quiet);
 }
 
+START_TEST(reading_from_outside_does_not_harm_a_busy_host_or_change_a_quiet_one)
+{
+    static const char *const commands[] = {"leaks", "malloc_info", "threads", "native_stats"};
+    struct host hosts[] = {host_start(HOSTS "watchful reading"),
+                           host_start(HOSTS "watchful allocating 0"),
+                           host_start(HOSTS "watchful allocating 2")};
+    const char *before = attaching_footprint(hosts[0].pid);
+    int reads = count_of("SOAK_ATTACHES", 24);
+    uint64_t start_ns = clock_now_ns();
+    for (int i = 0; i < reads; i++) {
+        ask(hosts[i % COUNT_OF(hosts)].pid, "%s --outside", commands[i % COUNT_OF(commands)]);
+    }
+    printf("  %d reads from outside in %.0f s\n", reads, clock_ms_since(start_ns) / 1000);
+    fflush(stdout);
+    ck_assert_str_eq(attaching_footprint(hosts[0].pid), before);
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        check_and_finish(&hosts[i]);
+    }
+}
+
 int main(void)
 {
     return RUN_TESTS(hosts_that_allocate_without_pause_survive_every_attach,
                      coming_and_going_does_not_grow_a_host,
-                     commands_do_not_harm_a_busy_host_or_grow_a_quiet_one);
+                     commands_do_not_harm_a_busy_host_or_grow_a_quiet_one,
+                     reading_from_outside_does_not_harm_a_busy_host_or_change_a_quiet_one);
 }

@@ -48,7 +48,7 @@ void attaching_is_refused(const char *cli, pid_t pid, const char *options, const
                           const char *remedy)
 {
     const char *before = attaching_footprint(pid);
-    struct outcome outcome = shell("%s %d malloc_info %s", cli, pid, options);
+    struct outcome outcome = shell("%s %d trim %s", cli, pid, options);
     assert_contains(outcome.err, cause);
     assert_contains(outcome.err, remedy);
     ck_assert_int_eq(outcome.status, 3);

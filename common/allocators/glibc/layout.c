@@ -149,6 +149,20 @@ static bool find_parameters(struct glibc_layout *layout)
     return false;
 }
 
+/* Until the first malloc(), the main arena's bins are zeros, and it is its own next arena. */
+static bool is_untouched(void)
+{
+    struct range data = found.home.data;
+    for (uint64_t next = data.start + NEXT_OFFSET; next + 8 <= data.end; next += 8) {
+        uint64_t top = next - NEXT_OFFSET;
+        if (top - peek_word(next) <= 96 && peek_word(top) == 0 &&
+            peek_word(top + LAST_BIN_OFFSET) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 const struct glibc_layout *glibc_layout(struct error *err)
 {
     /* While the main arena is empty, the form from before 2.24 passes for a later one. */
@@ -158,6 +172,12 @@ const struct glibc_layout *glibc_layout(struct error *err)
     }
     if (found.parameters.start != 0 || (find_main_arena(&found) && find_parameters(&found))) {
         return &found;
+    }
+    if (is_untouched()) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "the process has not called glibc's malloc, so it has no such heap");
+        error_hint(err, "maps and native_stats show the kernel's figures");
+        return NULL;
     }
     error_set(err, ERROR_UNSUPPORTED,
               "the heap of glibc%s%s has a layout that hpcmd does not know, or its first chunk is "

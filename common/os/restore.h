@@ -7,7 +7,13 @@
 #pragma once
 
 #include "common/os/maps.h"
-#include "protocol/json.h"
+
+struct restoration {
+    uint64_t split_bytes; /* of huge pages */
+    uint64_t lost_bytes;  /* of those, which stay split */
+    uint64_t locked_bytes;
+    uint64_t protected_bytes; /* of `locked_bytes` */
+};
 
 static inline bool restore_is_locked_and_copied(const struct mapping *mapping)
 {
@@ -19,8 +25,8 @@ static inline bool restore_is_locked_and_copied(const struct mapping *mapping)
 bool restore_plan(const struct maps *smaps, struct error *err);
 /* After the child has gone. Works for about a millisecond, and returns false when all is done. */
 bool restore_step(void);
-/* Says what the finished steps did and could not do. `result` may be NULL. */
-void restore_report(json_t *result);
+/* What the finished steps did and could not do. */
+struct restoration restore_get_outcome(void);
 void restore_abandon(void);
 /* In a forked child. */
 void restore_forget(void);

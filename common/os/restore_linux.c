@@ -4,15 +4,14 @@
  * the locked pages writable. Only resident pages that no other process shares are touched, so the
  * host does not grow.
  */
-#include "agent/snapshot/restore.h"
+#include "common/os/restore.h"
 
 #include <linux/futex.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/os/proc.h"
 #include "common/os/residency.h"
+#include "common/os/subject.h"
 #include "common/os/system.h"
 #include "common/units.h"
 
@@ -20,9 +19,10 @@
 #define LOCKED_BATCH_BYTES (256 * KIB)
 
 enum {
-    /* The headers of older systems lack these two. */
+    /* The headers of older systems lack these three. */
     ADVICE_POPULATE_WRITE = 23,
     ADVICE_COLLAPSE = 25,
+    NR_PROCESS_MADVISE = 440,
     MOST_PASSES = 8,
     STEP_NS = 1000000,
     FASTEST_COPY_NS = 30000
@@ -39,13 +39,6 @@ struct goal {
 
 typedef ARRAY(struct goal) goal_list;
 
-struct outcome {
-    uint64_t split_bytes;
-    uint64_t lost_bytes;
-    uint64_t locked_bytes;
-    uint64_t protected_bytes; /* of `locked_bytes` */
-};
-
 struct work {
     goal_list goals; /* by address */
     size_t next_goal;
@@ -54,11 +47,11 @@ struct work {
     struct maps smaps;
     struct residency residency;
     bool has_residency;
-    struct outcome outcome;
+    struct restoration outcome;
 };
 
 static struct work *work;
-static struct outcome finished;
+static struct restoration finished;
 
 static void close_residency(void)
 {
@@ -108,7 +101,7 @@ bool restore_plan(const struct maps *smaps, struct error *err)
         }
     }
     restore_abandon();
-    finished = (struct outcome){0};
+    finished = (struct restoration){0};
     if (goals.count == 0) {
         return ok || error_no_memory(err);
     }
@@ -148,7 +141,7 @@ static bool can_collapse(const struct goal *goal)
 static bool begin_pass(void)
 {
     struct error ignored;
-    if (!maps_read(&work->smaps, PROC_SELF, "smaps", &ignored)) {
+    if (!maps_read(&work->smaps, subject_get().folder, "smaps", &ignored)) {
         return false;
     }
     bool has_work = false;
@@ -194,6 +187,23 @@ static bool is_resident(struct range range)
            residency_is_sure(&work->residency, 0);
 }
 
+/* Another process takes only some advice, and only from one that has CAP_SYS_NICE. */
+static bool advise(struct range range, long advice)
+{
+    uint64_t vector[2] = {range.start, range.end - range.start};
+    pid_t pid = subject_get().pid;
+    if (pid == 0) {
+        return syscall(SYS_madvise, vector[0], vector[1], advice) == 0;
+    }
+    long process = syscall(SYS_pidfd_open, pid, 0);
+    if (process < 0) {
+        return false;
+    }
+    bool ok = syscall(NR_PROCESS_MADVISE, process, vector, 1L, advice, 0L) > 0;
+    close((int)process);
+    return ok;
+}
+
 static void collapse_next(struct goal *goal)
 {
     struct range range = {goal->next_huge, goal->next_huge + HUGE_PAGE_BYTES};
@@ -202,8 +212,7 @@ static void collapse_next(struct goal *goal)
         return;
     }
     uint64_t start_ns = clock_now_ns();
-    if (madvise(peek_pointer(range.start), HUGE_PAGE_BYTES, ADVICE_COLLAPSE) == 0 &&
-        clock_now_ns() - start_ns >= FASTEST_COPY_NS) {
+    if (advise(range, ADVICE_COLLAPSE) && clock_now_ns() - start_ns >= FASTEST_COPY_NS) {
         goal->lost_bytes -= min_u64(HUGE_PAGE_BYTES, goal->lost_bytes);
     }
 }
@@ -212,7 +221,10 @@ static void collapse_next(struct goal *goal)
  * atomically and with no signal if the page has gone. Unlike mlock(), that changes no flag. */
 static bool make_writable(struct range range)
 {
-    if (madvise(peek_pointer(range.start), range.end - range.start, ADVICE_POPULATE_WRITE) == 0) {
+    if (subject_get().pid != 0) {
+        return false;
+    }
+    if (advise(range, ADVICE_POPULATE_WRITE)) {
         return true;
     }
     uint32_t unwatched = 0;
@@ -284,36 +296,7 @@ bool restore_step(void)
     return work != NULL;
 }
 
-static void report_huge_pages(json_t *result)
+struct restoration restore_get_outcome(void)
 {
-    json_put_figure(result, "huge_pages_split_bytes", finished.split_bytes);
-    json_put_figure(result, "huge_pages_lost_bytes", finished.lost_bytes);
-    if (finished.lost_bytes > 0) {
-        json_put_note(result,
-                      "%s of the process's transparent huge pages were split during the snapshot "
-                      "and could not be put together again; khugepaged may do so in time",
-                      units_bytes(finished.lost_bytes).text);
-    }
-}
-
-static void report_locked_pages(json_t *result)
-{
-    json_put_figure(result, "locked_bytes", finished.locked_bytes);
-    json_put_figure(result, "locked_unrestored_bytes", finished.protected_bytes);
-    if (finished.protected_bytes > 0) {
-        json_put_note(result,
-                      "%s of the process's locked memory stays write-protected, so the next write "
-                      "to each of those pages takes a page fault",
-                      units_bytes(finished.protected_bytes).text);
-    }
-}
-
-void restore_report(json_t *result)
-{
-    if (result != NULL && finished.split_bytes > 0) {
-        report_huge_pages(result);
-    }
-    if (result != NULL && finished.locked_bytes > 0) {
-        report_locked_pages(result);
-    }
+    return finished;
 }

@@ -2,11 +2,12 @@
  * since they lose the least by it, but only for a part of the budget: it is the running ones that
  * would change the heap under the copy. A thread that is not stopped keeps what /proc shows of it.
  */
-#include "agent/process/stop_world.h"
+#include "common/os/stop_world.h"
 
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "agent/runtime/sandbox.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
 #include "common/os/tracee_watch.h"
@@ -20,6 +21,7 @@ enum {
     ALWAYS_REACHED = 128,
     UNINTERRUPTIBLE_MS = 3,
     LATE_STOP_MS = 100,
+    TURN_MS = 20,
     LONGEST_WATCH_MS = 1000,
     MAX_ROUNDS = 8,
     LOOKS = 8,
@@ -29,6 +31,7 @@ enum {
 struct hold {
     struct host_threads *threads;
     bool may_trace;
+    int patient_looks; /* for which a running thread is given time to reach a wait */
     uint64_t sleepers_deadline_ns;
     uint64_t deadline_ns;
     uint64_t runnable_deadline_ns;
@@ -56,7 +59,8 @@ static void add_watches(struct host_threads *threads)
     for (size_t i = threads->watches.count; i < threads->list.count; i++) {
         const struct host_thread *thread = &threads->list.items[i];
         struct tracee_watch watch = {
-            .access = {threads->pid, thread->tid, sandbox_allows(USE_DESCRIPTORS), true},
+            .access = {threads->pid, thread->tid, threads->may_ask_descriptors,
+                       threads->may_copy_sockets},
             .call = {.pid = threads->proc_pid, .tid = thread->proc_tid},
             .discounted_bytes = thread->tid == discounted_tid ? discounted_bytes : 0};
         if (!ARRAY_PUSH(&threads->watches, watch)) {
@@ -142,7 +146,7 @@ static bool interrupt(const struct hold *hold, size_t index, int looks)
 {
     struct host_thread *thread = &hold->threads->list.items[index];
     struct tracee_watch *watch = &hold->threads->watches.items[index];
-    bool is_patient = hold->may_trace && looks < LOOKS;
+    bool is_patient = hold->may_trace && looks < hold->patient_looks;
     bool may_be_running = hold->may_trace && !is_patient && tracee_watch_judge(watch) == HABIT_SAFE;
     enum activity activity = look(thread, watch);
     if (activity == ACTIVITY_UNINTERRUPTIBLE) {
@@ -241,11 +245,14 @@ static void collect_all(struct host_threads *threads, uint64_t deadline_ns)
     }
 }
 
-void stop_world_begin(struct host_threads *threads, bool may_trace)
+static void stop_all(struct host_threads *threads, bool may_trace, int patient_looks)
 {
-    tracee_prepare_waiting();
-    struct hold hold = {threads, may_trace, clock_after_ms(SLEEPERS_BUDGET_MS),
-                        clock_after_ms(BUDGET_MS), clock_after_ms(RUNNABLE_BUDGET_MS)};
+    struct hold hold = {threads,
+                        may_trace,
+                        patient_looks,
+                        clock_after_ms(SLEEPERS_BUDGET_MS),
+                        clock_after_ms(BUDGET_MS),
+                        clock_after_ms(RUNNABLE_BUDGET_MS)};
     size_t first = 0;
     /* A thread may start another until it has stopped. */
     for (int round = 0; round < MAX_ROUNDS && first < threads->list.count; round++) {
@@ -258,6 +265,67 @@ void stop_world_begin(struct host_threads *threads, bool may_trace)
             break;
         }
     }
+}
+
+void stop_world_begin(struct host_threads *threads, bool may_trace)
+{
+    tracee_prepare_waiting();
+    stop_all(threads, may_trace, LOOKS);
+}
+
+static void release(struct host_thread *thread)
+{
+    tracee_detach(thread->tid, thread->signal);
+    thread->seized = false;
+    thread->stopped = false;
+}
+
+static uint64_t read_turns(const struct tracee_watch *watch)
+{
+    struct buffer text = {0};
+    const char *last =
+        proc_read(&text, "/proc/%d/task/%d/schedstat", watch->call.pid, watch->call.tid)
+            ? strrchr(buffer_text(&text), ' ')
+            : NULL;
+    uint64_t turns = last != NULL ? strtoull(last, NULL, 10) : 0;
+    buffer_free(&text);
+    return turns;
+}
+
+/* A thread that has had no processor would stop where it was. */
+static void wait_for_turns(struct host_threads *threads)
+{
+    uint64_t deadline_ns = clock_after_ms(TURN_MS);
+    for (size_t i = 0; i < threads->watches.count; i++) {
+        struct host_thread *thread = &threads->list.items[i];
+        while (thread->turns != 0 && read_turns(&threads->watches.items[i]) == thread->turns &&
+               clock_now_ns() < deadline_ns) {
+            nap();
+        }
+        thread->turns = 0;
+    }
+    nap();
+}
+
+bool stop_world_again(struct host_threads *threads,
+                      bool (*is_misplaced)(const struct host_thread *thread, void *context),
+                      void *context)
+{
+    bool has_released = false;
+    for (size_t i = 0; i < threads->watches.count; i++) {
+        struct host_thread *thread = &threads->list.items[i];
+        if (thread->stopped && is_misplaced(thread, context)) {
+            thread->turns = read_turns(&threads->watches.items[i]);
+            release(thread);
+            thread->position = POSITION_UNKNOWN;
+            has_released = true;
+        }
+    }
+    if (has_released) {
+        wait_for_turns(threads);
+        stop_all(threads, true, 1);
+    }
+    return has_released;
 }
 
 bool stop_world_has_missed(const struct host_threads *threads)
@@ -280,9 +348,7 @@ static void release_stopped(struct host_threads *threads, bool runners)
     for (size_t i = 0; i < threads->watches.count; i++) {
         struct host_thread *thread = &threads->list.items[i];
         if (thread->stopped && (threads->watches.items[i].start_ns != 0) == runners) {
-            tracee_detach(thread->tid, thread->signal);
-            thread->seized = false;
-            thread->stopped = false;
+            release(thread);
         }
     }
 }

@@ -1,0 +1,2 @@
+/* build: -static -s */
+#include "tests/hosts/graph.c" /* NOLINT(bugprone-suspicious-include) */

@@ -1,0 +1,2 @@
+/* build: -static -s */
+#include "tests/hosts/six_threads.c" /* NOLINT(bugprone-suspicious-include) */
