@@ -159,6 +159,40 @@ static bool set_registers(Dwfl_Thread *thread, void *context)
     return dwfl_thread_state_registers(thread, 0, count, values);
 }
 
+/* Without one, libdw follows frame pointers, and stops as if at the end when it finds a zero. */
+static bool has_rule(Dwfl *session, uint64_t pc)
+{
+    Dwfl_Module *module = dwfl_addrmodule(session, pc);
+    Dwarf_Addr bias = 0;
+    Dwarf_CFI *tables = module != NULL ? dwfl_module_eh_cfi(module, &bias) : NULL;
+    Dwarf_Frame *rule = NULL;
+    bool found = tables != NULL && dwarf_cfi_addrframe(tables, pc - bias, &rule) == 0;
+    free(rule);
+    return found;
+}
+
+/* `callee` is NULL for the innermost frame. */
+static struct frame_registers read_registers(const struct unwinding *unwinding, Dwfl_Frame *frame,
+                                             const struct stack_frame *callee, uint64_t sp)
+{
+    if (callee != NULL &&
+        (callee->registers.sp == 0 || !has_rule(unwinding->session, callee->pc))) {
+        return (struct frame_registers){0};
+    }
+    struct frame_registers registers = {.sp = sp};
+    for (uint32_t left = cpu_preserved_registers; left != 0; left &= left - 1) {
+        unsigned number = (unsigned)__builtin_ctz(left);
+        Dwarf_Word value = 0;
+        /* libdw 0.188 loses rbx in the caller of a function that leaves it alone. */
+        if (dwfl_frame_reg(frame, number, &value) == 0 ||
+            (callee != NULL && !unwinding->missed_memory &&
+             registers_get(&callee->registers, number, &value))) {
+            registers_add(&registers, number, value);
+        }
+    }
+    return registers;
+}
+
 static int take_frame(Dwfl_Frame *frame, void *context)
 {
     struct unwinding *unwinding = context;
@@ -176,24 +210,13 @@ static int take_frame(Dwfl_Frame *frame, void *context)
         (!is_code(unwinding->image, pc) || (last->sp == sp && last->pc + 1 == pc))) {
         return DWARF_CB_ABORT;
     }
+    struct frame_registers registers = read_registers(unwinding, frame, last, sp);
     report_module_at(unwinding, pc);
     unwinding->missed_memory = false;
     dwfl_frame_pc(frame, &pc, &is_interrupted);
     stack->frames[stack->depth++] =
-        (struct stack_frame){.pc = pc - (is_interrupted ? 0 : 1), .sp = sp};
+        (struct stack_frame){.pc = pc - (is_interrupted ? 0 : 1), .sp = sp, .registers = registers};
     return DWARF_CB_OK;
-}
-
-/* libdw also stops, as if at the end, where it follows frame pointers and finds a zero. */
-static bool has_rule(Dwfl *session, uint64_t pc)
-{
-    Dwfl_Module *module = dwfl_addrmodule(session, pc);
-    Dwarf_Addr bias = 0;
-    Dwarf_CFI *tables = module != NULL ? dwfl_module_eh_cfi(module, &bias) : NULL;
-    Dwarf_Frame *rule = NULL;
-    bool found = tables != NULL && dwarf_cfi_addrframe(tables, pc - bias, &rule) == 0;
-    free(rule);
-    return found;
 }
 
 void stacks_unwind(const struct image *image, const struct host_thread *thread, struct stack *stack)

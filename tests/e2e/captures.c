@@ -5,7 +5,7 @@
 
 #include "common/os/proc.h"
 #include "protocol/capture.h"
-#include "tests/support/harness.h"
+#include "tests/support/cores.h"
 
 /* Of "pointing" on x86-64, with what that host said. Never replace it. */
 #define STORED SOURCE_DIR "/tests/data/capture2/"
@@ -168,14 +168,33 @@ START_TEST(a_thread_that_was_not_stopped_has_only_the_registers_that_it_saved)
     ck_assert_uint_eq(check_frame(&found, 1), found.truth.preserved);
 }
 
-START_TEST(no_frame_above_code_without_tables_has_registers)
+static void check_guessed(struct findings found)
 {
-    struct findings found = capture(HOSTS "pointing guessed", ASK_FOR_2);
     ck_assert_uint_eq(check_frame(&found, 0), found.truth.preserved);
     const struct heap_thread *thread = &found.catalog.threads.items[0];
     /* The inner frame's caller was called by the function without tables. */
     ck_assert_ptr_eq(&thread->registers.items[thread->registers.count - 1],
                      find_frame(&found, 0) + 2);
+}
+
+START_TEST(no_frame_above_code_without_tables_has_registers)
+{
+    check_guessed(capture(HOSTS "pointing guessed", ASK_FOR_2));
+}
+
+static struct findings capture_core(const char *command)
+{
+    struct host host = host_start("%s", command);
+    const char *said = text("%s", host_read(&host));
+    core_ask(core_by_gcore(host.pid), ASK_FOR_2);
+    return read_capture("heap.capture", said);
+}
+
+START_TEST(a_core_gives_the_same_offsets_and_registers)
+{
+    struct findings found = capture_core(HOSTS "pointing");
+    check_version_2(&found);
+    check_guessed(capture_core(HOSTS "pointing guessed"));
 }
 
 START_TEST(a_capture_has_version_1_unless_another_is_asked_for)
@@ -227,6 +246,7 @@ int main(void)
                      only_a_capture_with_contents_has_the_other_registers,
                      a_thread_that_was_not_stopped_has_only_the_registers_that_it_saved,
                      no_frame_above_code_without_tables_has_registers,
+                     a_core_gives_the_same_offsets_and_registers,
                      a_capture_has_version_1_unless_another_is_asked_for,
                      the_cli_asks_for_the_newest_version_that_both_know,
                      a_stored_capture_of_version_2_opens);
