@@ -1,51 +1,16 @@
-/* Finds what the roots reach, then picks the leaders among the rest, in bounded memory. */
-#include <string.h>
-
-#include "common/heap/heap.h"
-#include "common/heap/progress.h"
+/* Finds what the roots reach, then picks the leaders among the rest, in bounded memory.
+ *
+ * A block that is marked waits to be read in one of three ways. While few wait, they are on a
+ * stack. When that is full, they are bits of `postponed`, and are read by ascending address. When
+ * very many live ones wait, as in a heap of scattered pointers, sweep.c takes over.
+ */
+#include "common/heap/marker.h"
 
 enum {
     STACK_RANGES = 1 << 15,
-    /* So many ranges wait after they were prefetched, so that cache misses overlap. */
-    WINDOW = 16,
-    STEP_BYTES = 512,
-    CELLS_FOR_A_SWEEP = 64,
-    PROGRESS_BLOCKS = 1 << 16,
+    /* New blocks are postponed once more than one waits for so many cells. */
+    CELLS_TO_POSTPONE = 64,
 };
-
-struct marker {
-    struct heap *heap;
-    uint64_t *seen; /* NULL while the live are marked */
-    struct range *stack;
-    size_t depth;
-    /* Blocks that are marked but found no room on the stack: a bit for each granule. */
-    uint64_t *postponed;
-    uint64_t postponed_count;
-    size_t postponed_cell;
-    /* The last few, plus one, whose words of `postponed` are still on their way into the cache. */
-    uint64_t arriving[WINDOW];
-    uint64_t marked;
-    bool follows_links;
-};
-
-static inline bool take(struct marker *marker, struct block_ref block)
-{
-    struct index_cell *cell = &marker->heap->index.cells.items[block.bit / CELL_GRANULES];
-    uint64_t mask = index_mask(block.bit);
-    if ((cell->live & mask) != 0 ||
-        (marker->seen != NULL && (marker->seen[block.bit / CELL_GRANULES] & mask) != 0)) {
-        return false;
-    }
-    if (marker->seen != NULL) {
-        marker->seen[block.bit / CELL_GRANULES] |= mask;
-    } else {
-        cell->live |= mask;
-    }
-    if (++marker->marked % PROGRESS_BLOCKS == 0) {
-        progress_report(5, 40, marker->marked, marker->heap->index.blocks);
-    }
-    return true;
-}
 
 static inline void push_on_stack(struct marker *marker, struct block_ref block)
 {
@@ -67,83 +32,48 @@ static inline void swap_arriving(struct marker *marker, size_t slot, uint64_t bi
 static inline void push_block(struct marker *marker, struct block_ref block)
 {
     if (marker->depth < STACK_RANGES &&
-        marker->postponed_count <= marker->heap->index.cells.count / CELLS_FOR_A_SWEEP) {
+        marker->postponed_count <= marker->heap->index.cells.count / CELLS_TO_POSTPONE) {
         push_on_stack(marker, block);
     } else {
         __builtin_prefetch(&marker->postponed[block.bit / CELL_GRANULES], 1);
-        swap_arriving(marker, marker->postponed_count++ % WINDOW, block.bit + 1);
+        swap_arriving(marker, marker->postponed_count++ % MARKER_WINDOW, block.bit + 1);
     }
-}
-
-/* Pops at most a step's worth; the rest stays where it was. */
-static inline struct range pop_step(struct marker *marker)
-{
-    struct range *top = &marker->stack[marker->depth - 1];
-    if (top->end - top->start > HEAP_DENSE_BYTES && top->start % 4096 == 0) {
-        struct range rest = *top;
-        struct range page;
-        top->start = pages_next_run(&marker->heap->pages, &rest, 1, &page) ? page.start : top->end;
-    }
-    struct range step = {top->start, top->end - top->start <= STEP_BYTES
-                                         ? top->end
-                                         : align_down(top->start + STEP_BYTES, STEP_BYTES)};
-    top->start = step.end;
-    marker->depth -= top->start == top->end ? 1 : 0;
-    return step;
 }
 
 /* See heap_is_stale_link(). Until all else is marked, such a target is only noted. */
-static bool take_by_link(struct marker *marker, struct block_ref block, uint64_t source)
+bool marker_take_by_link(struct marker *marker, struct block_ref block, uint64_t source)
 {
     struct block_ref holder;
     struct block_index *index = &marker->heap->index;
     if (marker->seen != NULL || heap_is_live(marker->heap, block) ||
         !index_find(index, source, &holder) || !links_looks_stale(index, holder, source)) {
-        return take(marker, block);
+        return marker_take(marker, block);
     }
     marker->heap->held_by_links[block.bit / CELL_GRANULES] |= index_mask(block.bit);
-    return marker->follows_links && take(marker, block);
-}
-
-static inline void follow_word(struct marker *marker, uint64_t at)
-{
-    struct block_index *index = &marker->heap->index;
-    uint64_t word = peek_to_mark(at);
-    const struct index_region *region = index_region_of(index, word);
-    if (region == NULL) {
-        return;
-    }
-    struct block_ref block = {0};
-    bool found = index_find_in(index, region, word, &block);
-    bool is_exact = found && block.address == word;
-    if (!is_exact) {
-        marker->heap->inexact[heap_span_of(at) / 64] |= index_mask(heap_span_of(at));
-    }
-    if (found &&
-        (!is_exact && index_is_next_header(index, block, word) ? take_by_link(marker, block, at)
-                                                               : take(marker, block))) {
-        push_block(marker, block);
-    }
+    return marker->follows_links && marker_take(marker, block);
 }
 
 static void drain_stack(struct marker *marker)
 {
     struct block_index *index = &marker->heap->index;
-    struct range window[WINDOW];
+    struct range window[MARKER_WINDOW];
     size_t taken = 0;
     for (size_t done = 0; marker->depth > 0 || done < taken; done++) {
-        for (; marker->depth > 0 && taken - done < WINDOW; taken++) {
-            window[taken % WINDOW] = pop_step(marker);
-            peek_prefetch_to_mark(window[taken % WINDOW].start);
-            peek_prefetch_to_mark(window[taken % WINDOW].start + 64);
-            peek_prefetch_to_mark(window[taken % WINDOW].end - 1);
+        for (; marker->depth > 0 && taken - done < MARKER_WINDOW; taken++) {
+            window[taken % MARKER_WINDOW] = marker_pop_step(marker);
+            peek_prefetch_to_mark(window[taken % MARKER_WINDOW].start);
+            peek_prefetch_to_mark(window[taken % MARKER_WINDOW].start + 64);
+            peek_prefetch_to_mark(window[taken % MARKER_WINDOW].end - 1);
         }
-        if (done + WINDOW / 2 < taken) {
-            index_prefetch(index, window[(done + WINDOW / 2) % WINDOW]);
+        if (done + MARKER_WINDOW / 2 < taken) {
+            index_prefetch(index, window[(done + MARKER_WINDOW / 2) % MARKER_WINDOW]);
         }
-        struct range step = window[done % WINDOW];
+        struct range step = window[done % MARKER_WINDOW];
         for (uint64_t at = step.start; at < step.end; at += HEAP_WORD_BYTES) {
-            follow_word(marker, at);
+            struct block_ref block;
+            if (marker_take_target(marker, at, &block)) {
+                push_block(marker, block);
+            }
         }
     }
 }
@@ -153,8 +83,11 @@ static void drain(struct marker *marker)
     struct block_index *index = &marker->heap->index;
     drain_stack(marker);
     while (marker->postponed_count > 0) {
-        for (size_t slot = 0; slot < WINDOW; slot++) {
+        for (size_t slot = 0; slot < MARKER_WINDOW; slot++) {
             swap_arriving(marker, slot, 0);
+        }
+        if (marker->seen == NULL && !marker->follows_links) {
+            sweep_while_many_wait(marker);
         }
         while (marker->postponed_count > 0 && marker->depth < STACK_RANGES / 2) {
             uint64_t *word = &marker->postponed[marker->postponed_cell];
@@ -173,7 +106,7 @@ static void drain(struct marker *marker)
 
 static bool flood_from(struct marker *marker, struct block_ref block)
 {
-    if (!take(marker, block)) {
+    if (!marker_take(marker, block)) {
         return false;
     }
     push_block(marker, block);
@@ -188,7 +121,7 @@ static void mark_partial_blocks(struct marker *marker)
     for (size_t i = 0; i < partial->count; i++) {
         struct block_ref block;
         if (index_find(&marker->heap->index, partial->items[i].address, &block)) {
-            take(marker, block);
+            marker_take(marker, block);
         }
     }
     for (size_t i = 0; i < partial->count; i++) {
@@ -269,13 +202,15 @@ bool heap_mark(struct heap *heap, struct error *err)
     size_t bitmap_bytes = (heap->index.cells.count + 1) * sizeof(uint64_t);
     struct marker marker = {.heap = heap,
                             .stack = memory_alloc(STACK_RANGES * sizeof(struct range)),
-                            .postponed = memory_alloc(bitmap_bytes)};
+                            .postponed = memory_alloc(bitmap_bytes),
+                            .sweep = sweep_new()};
     uint64_t *seen = memory_alloc(bitmap_bytes);
     heap->leaders = memory_alloc(bitmap_bytes);
     heap->held_by_links = memory_alloc(bitmap_bytes);
     heap->inexact = memory_alloc(HEAP_SPANS / 8);
-    bool ok = marker.stack != NULL && marker.postponed != NULL && seen != NULL &&
-              heap->leaders != NULL && heap->held_by_links != NULL && heap->inexact != NULL;
+    bool ok = marker.stack != NULL && marker.postponed != NULL && marker.sweep != NULL &&
+              seen != NULL && heap->leaders != NULL && heap->held_by_links != NULL &&
+              heap->inexact != NULL;
     if (ok) {
         peek_expect_marking(&heap->index);
         mark_partial_blocks(&marker);
@@ -298,6 +233,7 @@ bool heap_mark(struct heap *heap, struct error *err)
     }
     memory_free(marker.stack);
     memory_free(marker.postponed);
+    memory_free(marker.sweep);
     memory_free(seen);
     return ok || error_no_memory(err);
 }

@@ -309,6 +309,64 @@ START_TEST(a_wide_and_a_deep_graph_are_marked_whole)
 }
 END_TEST
 
+/* Most point to a block's start. In some stretches of memory, a few point into or behind it. */
+static uint64_t scattered_pointer(size_t holder)
+{
+    size_t target = below(block_count);
+    uint64_t others[] = {some_word_of(target), blocks[target].start + 1, blocks[target].end};
+    return holder / 1000 % 2 == 0 && below(20) == 0 ? others[below(COUNT_OF(others))]
+                                                    : blocks[target].start;
+}
+
+/* Returns whether the block counts as exact, which it may only if it is. */
+static bool check_exactness(size_t block)
+{
+    struct block_ref ref;
+    if (!index_find(&heap.index, blocks[block].start, &ref) ||
+        !heap_points_exactly(&heap, ref, blocks[block].end - blocks[block].start)) {
+        return false;
+    }
+    for (uint64_t at = blocks[block].start; at < blocks[block].end; at += 8) {
+        size_t target = block_of(*word_at(at));
+        if (index_region_of(&heap.index, *word_at(at)) != NULL &&
+            (target == NONE || blocks[target].start != *word_at(at))) {
+            ck_abort_msg("block %zu counts as exact", block);
+        }
+    }
+    return true;
+}
+
+/* The first block leads to more than the marker's stack holds, so sweeps mark the rest. */
+START_TEST(scattered_pointers_are_marked_as_a_plain_search_does)
+{
+    for (unsigned round = 1; round <= 3; round++) {
+        begin(round);
+        add_lone_block(UINT64_C(8) * 60000);
+        add_region(MOST_BLOCKS / 2, 4, 8, 2);
+        add_region(300, 4, 8, 200);
+        add_lone_block(200000);
+        add_region(MOST_BLOCKS / 2 - 1000, 3, 0, 4);
+        for (uint64_t at = blocks[0].start; at < blocks[0].end; at += 8) {
+            *word_at(at) = blocks[below(block_count)].start;
+        }
+        for (size_t i = 1; i < block_count; i++) {
+            for (uint64_t left = 1 + (blocks[i].end - blocks[i].start) / 64; left > 0; left--) {
+                *word_at(some_word_of(i)) = scattered_pointer(i);
+            }
+        }
+        memory[0] = blocks[0].start;
+        mark_and_compare((struct range){BASE, BASE + 8});
+        size_t exact = 0;
+        size_t lost = 0;
+        for (size_t i = 0; i < block_count; i++) {
+            exact += check_exactness(i) ? 1 : 0;
+            lost += reach_of(i) != REACH_LIVE ? 1 : 0;
+        }
+        ck_assert(exact > block_count / 4 && lost > block_count / 20);
+    }
+}
+END_TEST
+
 START_TEST(the_gaps_between_ranges_are_all_that_none_holds)
 {
     seed = 1;
@@ -338,8 +396,10 @@ END_TEST
 
 int main(void)
 {
-    return RUN_TESTS(
-        the_index_knows_the_block_of_every_address, marking_finds_what_a_plain_search_finds,
-        a_lost_ring_has_one_leader_unless_a_lost_block_holds_it,
-        a_wide_and_a_deep_graph_are_marked_whole, the_gaps_between_ranges_are_all_that_none_holds);
+    return RUN_TESTS(the_index_knows_the_block_of_every_address,
+                     marking_finds_what_a_plain_search_finds,
+                     a_lost_ring_has_one_leader_unless_a_lost_block_holds_it,
+                     a_wide_and_a_deep_graph_are_marked_whole,
+                     scattered_pointers_are_marked_as_a_plain_search_does,
+                     the_gaps_between_ranges_are_all_that_none_holds);
 }
