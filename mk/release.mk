@@ -47,11 +47,12 @@ EARLIER_KEYS := $(patsubst %,$(CURDIR)/tests/data/keys-%.txt,0.1.0 $(EARLIER_VER
 EARLIER := $(abspath $(BUILD))/$(EARLIER_VERSION)
 .PHONY: test-earlier
 
-$(EARLIER)/build/hpcmd: | $(SOURCES)/libunwind
-	$(Q)mkdir -p $(EARLIER) && git archive $(EARLIER_COMMIT) | tar -x -C $(EARLIER)
+$(EARLIER)/build/hpcmd $(EARLIER)/build/libhpcmd.so &: | $(SOURCES)/libunwind
+	$(Q)mk/release/check-out $(EARLIER_COMMIT) $(EARLIER)
 	$(Q)$(EARLIER)/mk/install-packages build
-	$(Q)$(MAKE) --no-print-directory -C $(EARLIER) SOURCES=$(abspath $(SOURCES))
+	$(Q)$(MAKE) --no-print-directory -C $(EARLIER) SOURCES=$(abspath $(SOURCES)) \
+	    build/libhpcmd.so build/hpcmd
 
 test-earlier: all $(BUILD)/tests/e2e/compatibility $(BUILD)/tests/hosts/few_blocks \
-    $(EARLIER)/build/hpcmd
+    $(EARLIER)/build/hpcmd $(EARLIER)/build/libhpcmd.so
 	$(Q)$(BUILD)/tests/e2e/compatibility $(EARLIER)/build '$(EARLIER_KEYS)' </dev/null
