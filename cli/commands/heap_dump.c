@@ -1,13 +1,13 @@
 #include <string.h>
 
 #include "cli/commands/view.h"
+#include "cli/files/direct.h"
 #include "cli/render/census.h"
 #include "common/hprof/writer.h"
 
 /* The agent sends its compact capture, and the HPROF is written here, where the symbols are. */
-static json_t *run(struct task *task, struct error *err)
+static json_t *dump_to(struct task *task, struct sink sink, struct error *err)
 {
-    struct sink sink = output_sink(task->output);
     json_put_text(task->params, "format", "capture");
     if (strcmp(json_get_text(task->values, "format"), "capture") == 0) {
         return task_call(task, task->command, task->params, &sink, err);
@@ -20,6 +20,21 @@ static json_t *run(struct task *task, struct error *err)
     json_t *result =
         task_capture(task, task->command, task->params, hprof_writer_consumer(writer), err);
     hprof_writer_free(writer);
+    return result;
+}
+
+static json_t *run(struct task *task, struct error *err)
+{
+    struct direct *direct = direct_new(task->output);
+    if (direct == NULL) {
+        return dump_to(task, output_sink(task->output), err);
+    }
+    json_t *result = dump_to(task, direct_sink(direct), err);
+    if (result != NULL && !direct_finish(direct, err)) {
+        json_decref(result);
+        result = NULL;
+    }
+    direct_free(direct);
     return result;
 }
 

@@ -3,6 +3,7 @@
 
 enum {
     HEADER_WORDS = HPROF_ARRAY_HEADER_BYTES / HEAP_WORD_BYTES,
+    PAIR_BYTES = 2 * HPROF_ID_BYTES,
     TAIL_BYTES = HPROF_INSTANCE_HEADER_BYTES
 };
 
@@ -30,7 +31,11 @@ static void write_instance(struct hprof_writer *writer, const struct heap_block 
     uint64_t longs = writer->catalog->has_contents ? block->size : 0;
     hprof_begin_instance(&writer->stream, block->address, class_id, references + longs);
     uint8_t *fields = hprof_take(&writer->stream, references);
-    memset(fields, 0, references);
+    /* For so few bytes, the instruction that gcc makes of memset() takes longer than all the rest.
+     */
+    for (uint64_t at = 0; at < references; at += PAIR_BYTES) {
+        memset(fields + min_u64(at, references - PAIR_BYTES), 0, PAIR_BYTES);
+    }
     for (size_t i = 0; i < block->pointer_count; i++) {
         /* The first two words are fields of the superclass, which come last. */
         uint64_t offset = block->pointers[i].offset;

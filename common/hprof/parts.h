@@ -54,12 +54,20 @@ struct owed_contents {
     bool as_longs;
 };
 
+struct recent_class {
+    uint64_t id; /* 0 at first */
+    uint32_t type;
+    uint32_t trace;
+};
+
 struct hprof_writer {
     struct hprof_stream stream;
     const struct heap_catalog *catalog;
     uint64_t next_id;
     uint64_t next_string;
     ARRAY(uint64_t) type_classes; /* for each type, the id of its first class */
+    /* For each size in words, and last for all large blocks: the class of the last such block. */
+    struct recent_class recent_classes[HEAP_SMALL_BYTES / HEAP_WORD_BYTES + 2];
     ARRAY(uint64_t) root_holders; /* for each root, the id of its array, or 0 */
     ARRAY(uint64_t) leaks;
     uint64_t leak_array;

@@ -49,15 +49,20 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
 static bool on_block(void *context, const struct heap_block *block, struct error *err)
 {
     struct hprof_writer *writer = context;
-    uint64_t class_id = hprof_class_of(writer, block->type, block->size);
-    if (class_id == 0 || hprof_owes_contents(writer)) {
+    struct recent_class *class = &writer->recent_classes[min_u64(
+        block->size / HEAP_WORD_BYTES, COUNT_OF(writer->recent_classes) - 1)];
+    if (class->id == 0 || class->type != block->type) {
+        *class = (struct recent_class){hprof_class_of(writer, block->type, block->size),
+                                       block->type, hprof_trace_of(writer->catalog, block->type)};
+    }
+    if (class->id == 0 || hprof_owes_contents(writer)) {
         return inconsistent(err);
     }
     if (block->reach == REACH_LEAKED) {
         hprof_add_leak(writer, block->address);
     }
-    writer->stream.trace = hprof_trace_of(writer->catalog, block->type);
-    hprof_write_block(writer, block, class_id);
+    writer->stream.trace = class->trace;
+    hprof_write_block(writer, block, class->id);
     writer->stream.trace = HPROF_EMPTY_TRACE;
     return report(writer, err);
 }

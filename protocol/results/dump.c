@@ -11,6 +11,8 @@
 
 enum {
     PROGRESS_BLOCKS = 1 << 14,
+    /* A page ahead, so that its address is translated in time too. */
+    PREFETCH_BYTES = 4096,
     LOOKAHEAD_BLOCKS = 8,
     LOOKAHEAD_BYTES = 128,
 };
@@ -27,7 +29,7 @@ struct dump {
 };
 
 /* Only a block of type 0 can keep its contents if it is large. */
-static uint32_t type_of(struct dump *dump, uint64_t address, uint64_t size)
+static inline uint32_t type_of(struct dump *dump, uint64_t address, uint64_t size)
 {
     bool with_origin = dump->is_profiled && (!dump->with_contents || size <= HEAP_SMALL_BYTES);
     return with_origin ? types_with_origin(&dump->types, address)
@@ -43,7 +45,7 @@ static bool send_types(struct dump *dump, struct error *err)
     struct index_cursor cursor = {0};
     struct block_ref block;
     for (uint64_t done = 1; index_next(index, &cursor, &block); done++) {
-        peek_prefetch(block.address + 2048);
+        peek_prefetch(block.address + PREFETCH_BYTES);
         uint64_t size = index_size(index, block);
         uint32_t number = type_of(dump, block.address, size);
         struct heap_type *type = &dump->types.list.items[number];
@@ -239,15 +241,18 @@ static void send_block(struct dump *dump, struct block_ref ref)
     }
 }
 
-static inline void prefetch_next(const struct heap *heap, struct index_cursor *ahead)
+__attribute__((always_inline)) static inline void prefetch_next(const struct heap *heap,
+                                                                struct index_cursor *ahead)
 {
     struct block_ref block;
-    if (index_next(&heap->index, ahead, &block)) {
+    if (!index_next(&heap->index, ahead, &block)) {
+        return;
+    }
+    peek_prefetch(block.address + PREFETCH_BYTES);
+    peek_prefetch(block.address + PREFETCH_BYTES + 64);
+    if (!heap_points_exactly(heap, block, LOOKAHEAD_BYTES)) {
         uint64_t size = min_u64(index_size(&heap->index, block), LOOKAHEAD_BYTES);
-        peek_prefetch(block.address + 2048);
-        if (!heap_points_exactly(heap, block, size)) {
-            index_prefetch(&heap->index, (struct range){block.address, block.address + size});
-        }
+        index_prefetch(&heap->index, (struct range){block.address, block.address + size});
     }
 }
 

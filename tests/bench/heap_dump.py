@@ -1,13 +1,15 @@
-"""heap_dump beside gcore, on 10 million blocks in 1 GiB; many_blocks.c describes the heaps.
+"""heap_dump beside gcore and the last release, on 10 million blocks in 1 GiB.
 
-Times are medians. The stall is the longest gap that the host itself saw between two turns of a
-loop that sleeps for a millisecond and allocates, so it includes waiting for a core.
+many_blocks.c describes the heaps. Each release has a host of its own with its own agent. Times are
+medians. The stall is the longest gap that the host itself saw between two turns of a loop that
+sleeps for a millisecond and allocates, so it includes waiting for a core.
 
 Memory is sampled in a dump of its own, since reading smaps slows the walker. The walker's is the
 peak of the snapshot process's private pages and page tables.
 """
 
 import json
+import os
 import subprocess
 import time
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ from support.measure import HPCMD, PROGRAMS, Failure, Host, Row, mebibytes, star
 
 BLOCKS = 10_000_000
 ROUNDS = 3
+EARLIER = Path(os.environ["EARLIER_BUILD"]) / "hpcmd"
 DUMP = Path("heap.hprof")
 
 
@@ -28,8 +31,8 @@ class Cost(NamedTuple):
     whole_s: float
 
 
-def start_heap(shape: str, blocks: int) -> AbstractContextManager[Host]:
-    return started(HPCMD, "run", "--", PROGRAMS / "many_blocks", shape, blocks)
+def start_heap(shape: str, blocks: int, hpcmd: Path = HPCMD) -> AbstractContextManager[Host]:
+    return started(hpcmd, "run", "--", PROGRAMS / "many_blocks", shape, blocks)
 
 
 def watch(host: Host, *command: str | int | Path) -> tuple[Cost, str]:
@@ -38,8 +41,8 @@ def watch(host: Host, *command: str | int | Path) -> tuple[Cost, str]:
     return Cost(int(host.ask("stall")) / 1e9, elapsed), output
 
 
-def dump(host: Host, blocks: int) -> Cost:
-    cost, output = watch(host, HPCMD, host.pid, "heap_dump", DUMP, "--json")
+def dump(host: Host, blocks: int, hpcmd: Path = HPCMD) -> Cost:
+    cost, output = watch(host, hpcmd, host.pid, "heap_dump", DUMP, "--json")
     DUMP.unlink()
     if not blocks <= json.loads(output)["blocks"] < blocks + 100:
         raise Failure(f"the dump does not hold {blocks} blocks: {output}")
@@ -67,10 +70,10 @@ def snapshots_of(host: Host) -> Iterator[int]:
                 yield int(child)
 
 
-def peak_memory(host: Host) -> tuple[int, int]:
+def peak_memory(host: Host, hpcmd: Path = HPCMD) -> tuple[int, int]:
     """The bytes of the walker, and of the CLI."""
     walker = cli = 0
-    command = [str(HPCMD), str(host.pid), "heap_dump", str(DUMP)]
+    command = [str(hpcmd), str(host.pid), "heap_dump", str(DUMP)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(FileNotFoundError, ProcessLookupError):
@@ -107,6 +110,19 @@ def compare(shape: str) -> Iterator[Row]:
     yield Row(f"{name} CLI's memory", cli, "the heap", heap_bytes, None, mebibytes, True)
 
 
+def beside_earlier(shape: str) -> Iterator[Row]:
+    with start_heap(shape, BLOCKS) as host, start_heap(shape, BLOCKS, EARLIER) as other:
+        rounds = [(dump(host, BLOCKS), dump(other, BLOCKS, EARLIER)) for _ in range(2 * ROUNDS - 1)]
+        walkers = peak_memory(host)[0], peak_memory(other, EARLIER)[0]
+    ours, theirs = (medians(list(costs)) for costs in zip(*rounds))
+    name = f"heap_dump, {shape}:"
+    peer = "the last release"
+    yield Row(f"{name} whole dump", ours.whole_s, peer, theirs.whole_s, at_most=1 / 1.7)
+    yield Row(f"{name} longest stall", ours.stall_s, peer, theirs.stall_s)
+    yield Row(f"{name} walker's memory", walkers[0], peer, walkers[1], 1.05, mebibytes)
+
+
 def run() -> Iterator[Row]:
     for shape in ("list", "random", "leaked"):
         yield from compare(shape)
+    yield from beside_earlier("random")
