@@ -59,8 +59,9 @@ bool list_listening(bool as_json, struct error *err)
 
 static int compare_by_rss(const void *left, const void *right)
 {
-    return compare_u64(((const struct process *)right)->rss_bytes,
-                       ((const struct process *)left)->rss_bytes);
+    /* Adding 1 puts FIGURE_UNKNOWN last. */
+    return compare_u64(((const struct process *)right)->rss_bytes + 1,
+                       ((const struct process *)left)->rss_bytes + 1);
 }
 
 bool list_candidates(bool as_json, struct error *err)

@@ -143,7 +143,10 @@ static void finish(const struct round *round, struct member *member, json_t *res
             member->rest_until_ns = now_ns + REST_FACTOR * (now_ns - member->sent_ns);
         }
     }
-    copy(member->figures, "version", member->session->hello, "version");
+    /* From outside there is no agent to have a version. */
+    if (!member->session->is_outside) {
+        copy(member->figures, "version", member->session->hello, "version");
+    }
     json_decref(result);
     if (round->members->count > round->capacity) {
         session_disconnect(member->session);

@@ -266,6 +266,19 @@ START_TEST(without_the_right_to_trace_the_kernels_figures_remain)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(the_snapshot_does_not_show_in_the_kernels_figures)
+{
+    struct host host = host_start(HOSTS "special_pages");
+    host_ask(&host, "fill 32");
+    int64_t rss = kernel_figure(host.pid, "smaps_rollup", "Rss");
+    int64_t pss = kernel_figure(host.pid, "smaps_rollup", "Pss");
+    const json_t *result = ask(host.pid, "native_stats --outside");
+    assert_near(figure(result, "heap_in_use_bytes"), 32 << 20, 65536);
+    assert_near(figure(result, "rss_bytes"), rss, 262144);
+    assert_near(figure(result, "pss_bytes"), pss, 524288);
+    ck_assert_int_eq(figure(result, "threads"), 1);
+}
+
 START_TEST(a_poll_touches_nothing)
 {
     struct host host = host_start(HOSTS "idle_static");
@@ -275,6 +288,7 @@ START_TEST(a_poll_touches_nothing)
               host.pid);
     ck_assert_msg(outcome.status == 0, "%s", outcome.err);
     assert_contains(outcome.out, "hpcmd_rss_bytes");
+    ck_assert_ptr_null(strstr(outcome.out, "version=\"0"));
     ck_assert_str_eq(shell("grep ptrace calls").out, "");
 }
 
@@ -289,5 +303,6 @@ int main(void)
         a_lone_thread_is_not_copied_in_the_midst_of_malloc, nginx_gives_the_same_answers,
         postgres_gives_the_same_answers_and_sees_no_child, python_gives_the_same_answers,
         maps_lists_the_largest_regions_and_says_what_it_left_out,
-        without_the_right_to_trace_the_kernels_figures_remain, a_poll_touches_nothing);
+        without_the_right_to_trace_the_kernels_figures_remain,
+        the_snapshot_does_not_show_in_the_kernels_figures, a_poll_touches_nothing);
 }
