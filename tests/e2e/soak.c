@@ -124,7 +124,8 @@ START_TEST(commands_do_not_harm_a_busy_host_or_grow_a_quiet_one)
 START_TEST(reading_from_outside_does_not_harm_a_busy_host_or_change_a_quiet_one)
 {
     static const char *const commands[] = {"leaks", "malloc_info", "threads", "native_stats"};
-    struct host hosts[] = {host_start(HOSTS "watchful reading"),
+    /* That library allocates as it starts, which gives the quiet host a heap. */
+    struct host hosts[] = {host_start("LD_PRELOAD=libstdc++.so.6 " HOSTS "watchful reading"),
                            host_start(HOSTS "watchful allocating 0"),
                            host_start(HOSTS "watchful allocating 2")};
     const char *before = attaching_footprint(hosts[0].pid);
