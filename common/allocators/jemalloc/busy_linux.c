@@ -10,7 +10,8 @@ enum {
     /* How far up its stack a thread keeps an extent that it works on. A new large block waits there
      * while pages are purged. A slab is changed in a leaf function. */
     LARGE_REACH = 4096,
-    SLAB_REACH = 256
+    SLAB_REACH = 256,
+    CONDITION_BYTES = 48 /* of a pthread_cond_t */
 };
 
 static struct range general_registers(const struct host_thread *thread)
@@ -27,6 +28,26 @@ static bool waits_for_its_lock(const struct walk *walk, const struct host_thread
         if (metadata_holds(walk, peek_word(at), 1) ||
             (is_library && range_holds(walk->module->range, peek_word(at)))) {
             return true;
+        }
+    }
+    return false;
+}
+
+/* A core file has no names of threads. jemalloc's background_thread_info_t has the thread's
+ * pointer, and then the condition that it sleeps on. */
+static bool is_background_thread(const struct walk *walk, const struct host_thread *thread)
+{
+    if (strcmp(thread->name, "jemalloc_bg_thd") == 0) {
+        return true;
+    }
+    struct range words = general_registers(thread);
+    for (uint64_t at = words.start; thread->pointer != 0 && at < words.end; at += WORD) {
+        uint64_t waited_on = align_down(peek_word(at), WORD);
+        for (uint64_t back = WORD; back <= CONDITION_BYTES; back += WORD) {
+            if (metadata_holds(walk, waited_on - back, WORD) &&
+                peek_word(waited_on - back) == thread->pointer) {
+                return true;
+            }
         }
     }
     return false;
@@ -54,7 +75,7 @@ static bool is_busy(const struct walk *walk, const struct host_thread *thread)
     case -1:
         return runs_its_code(walk, cpu_pc(&thread->registers));
     case SYS_futex:
-        return strcmp(thread->name, "jemalloc_bg_thd") != 0 && waits_for_its_lock(walk, thread);
+        return !is_background_thread(walk, thread) && waits_for_its_lock(walk, thread);
     case SYS_brk:
     case SYS_clock_gettime:
     case SYS_getcpu:
@@ -63,6 +84,11 @@ static bool is_busy(const struct walk *walk, const struct host_thread *thread)
     case SYS_mprotect:
     case SYS_munmap:
     case SYS_sched_yield:
+    /* The thread that dumps core may have come from jemalloc, by abort() or a crash handler. */
+    case SYS_kill:
+    case SYS_rt_sigprocmask:
+    case SYS_tgkill:
+    case SYS_tkill:
         return true;
     default:
         return false;

@@ -12,10 +12,12 @@ enum {
     BIN_BYTES = 24,
     GAP_BYTES = 256,
     CACHE_REACH = 8192, /* between the parts of a cache, and of a thread's state */
-    LIST_REACH = 1024,  /* from the head of an arena's list up to its counter of pages */
     TIMERS_REACH = 512, /* in a thread's state, up to its first bin */
     TABLE_ENTRIES = 4094,
-    MAX_CACHES = 1 << 16
+    MOST_STACK_BYTES = 1 << 16,
+    MAX_CACHES = 1 << 16,
+    MAX_FINDINGS = 16 * MAX_CACHES, /* a cache is found in several ways */
+    MOST_CACHED_BYTES = 8 << 20     /* of a block, where the bins are one array */
 };
 
 struct cache {
@@ -49,7 +51,7 @@ static bool is_node(const struct walk *walk, uint64_t node)
         return false;
     }
     uint64_t bins = bin_of(walk, node, 0);
-    uint64_t last = bin_of(walk, node, walk->facts->cached_classes - 1);
+    uint64_t last = bin_of(walk, node, walk->cached_classes - 1);
     if (!is_near(last, node) || !walk_can_read(walk, bins - WORD, BIN_BYTES + WORD) ||
         !walk_can_read(walk, last, BIN_BYTES)) {
         return false;
@@ -66,7 +68,7 @@ static bool is_node(const struct walk *walk, uint64_t node)
 
 static bool add_if_node(const struct walk *walk, struct cache cache, struct caches *caches)
 {
-    bool found = is_node(walk, cache.node);
+    bool found = caches->list.count < MAX_FINDINGS && is_node(walk, cache.node);
     caches->failed = caches->failed || (found && !ARRAY_PUSH(&caches->list, cache));
     return found;
 }
@@ -81,7 +83,7 @@ static void find_in_range(const struct walk *walk, uint64_t start, uint64_t byte
 
 static void find_listed(const struct walk *walk, uint64_t counter, struct caches *caches)
 {
-    for (uint64_t at = counter; at > counter - LIST_REACH && metadata_holds(walk, at, WORD);
+    for (uint64_t at = counter; at > counter - CACHE_LIST_REACH && metadata_holds(walk, at, WORD);
          at -= WORD) {
         uint64_t node = peek_word(at);
         for (size_t i = 0; i < MAX_CACHES && add_if_node(walk, (struct cache){node, true}, caches);
@@ -138,6 +140,20 @@ static struct range read_bin(const struct walk *walk, uint64_t bin)
     return (struct range){head, head + (uint16_t)(peek_int(bin + 20) - head)};
 }
 
+/* Not where the bins are split. */
+static uint16_t low_bits_of_start(uint64_t bin)
+{
+    return (uint16_t)(peek_int(bin + 16) >> 16);
+}
+
+/* How many large bins there is room for depends on the release, and other data follows them. A
+ * true one's stack begins where the last one's ended. */
+static bool may_be_bin(const struct walk *walk, uint64_t bin, unsigned class, uint64_t floor)
+{
+    return walk->facts->cached_classes != 0 || walk->layout->has_split_bins ||
+           class < walk->facts->small_classes || low_bits_of_start(bin) == (uint16_t)floor;
+}
+
 /* A cache that is in no thread's TLS may be in any thread's hands. */
 static bool is_in_use(const struct walk *walk, uint64_t node)
 {
@@ -156,6 +172,10 @@ static bool take_blocks(struct walk *walk, const struct cache *cache, unsigned c
     uint64_t size = walk->facts->class[class].size;
     bool in_use = is_in_use(walk, cache->node);
     for (uint64_t at = slots.start; at < slots.end; at += WORD) {
+        /* Damaged bins may list one block without end. */
+        if (walk->cached_bytes > 2 * walk->active_bytes) {
+            return false;
+        }
         struct range block = extents_block_at(walk, peek_word(at));
         if (block.start == peek_word(at) && block.end - block.start == size) {
             walk_hold_words(walk, in_use ? block : (struct range){0});
@@ -169,24 +189,42 @@ static bool take_blocks(struct walk *walk, const struct cache *cache, unsigned c
     return true;
 }
 
+/* Since 5.3.1 they are among the metadata if that is in huge pages. */
+static struct range find_stacks(const struct walk *walk, uint64_t node)
+{
+    uint64_t bin = bin_of(walk, node, 0);
+    uint64_t end = read_bin(walk, bin).end;
+    uint64_t start = end - (uint16_t)(end - low_bits_of_start(bin));
+    if (!walk->layout->has_split_bins && metadata_holds(walk, start, end - start)) {
+        return (struct range){start,
+                              walk->metadata.items[ARRAY_RANK(&walk->metadata, start) - 1].end};
+    }
+    return extents_block_at(walk, end - 1);
+}
+
 static bool read_cache(struct walk *walk, const struct cache *cache)
 {
     bool in_use = is_in_use(walk, cache->node);
-    struct range stacks =
-        extents_block_at(walk, read_bin(walk, bin_of(walk, cache->node, 0)).end - 1);
+    struct range stacks = find_stacks(walk, cache->node);
     if (stacks.start == 0) {
         return in_use;
     }
     WALK_PUSH(walk, withdrawn, stacks.start);
     uint64_t floor = stacks.start;
-    for (unsigned class = 0; class < walk->facts->cached_classes; class ++) {
-        struct range slots = read_bin(walk, bin_of(walk, cache->node, class));
-        if (slots.start < floor || slots.start > slots.end || slots.end > stacks.end) {
+    for (unsigned class = 0; class < walk->cached_classes; class ++) {
+        uint64_t bin = bin_of(walk, cache->node, class);
+        struct range slots = read_bin(walk, bin);
+        bool is_placed = slots.start >= floor && slots.end <= stacks.end;
+        if (!is_placed && (slots.start == slots.end || !may_be_bin(walk, bin, class, floor))) {
+            continue; /* the class is not cached */
+        }
+        if (!is_placed || slots.start > slots.end) {
             return in_use;
         }
         /* A bin that is being filled looks empty until the last block has left its slab. */
         if (in_use && slots.start == slots.end && class < walk->facts->small_classes) {
-            walk_hold_words(walk, (struct range){floor, slots.end});
+            walk_hold_words(
+                walk, (struct range){max_u64(floor, slots.end - MOST_STACK_BYTES), slots.end});
         }
         if (!take_blocks(walk, cache, class, slots)) {
             return false;
@@ -207,13 +245,26 @@ static void hold_timers(struct walk *walk)
     }
 }
 
+/* A cache has room for more bins than it uses. */
+static unsigned count_bins(const struct walk *walk)
+{
+    unsigned bins = walk->facts->classes;
+    while (!walk->layout->has_split_bins && walk->facts->class[bins - 1].size > MOST_CACHED_BYTES) {
+        bins--;
+    }
+    return bins;
+}
+
 bool caches_read(struct walk *walk, struct error *err)
 {
+    walk->cached_classes =
+        walk->facts->cached_classes != 0 ? walk->facts->cached_classes : count_bins(walk);
     hold_timers(walk);
     struct caches caches = {0};
     find_all(walk, &caches);
     walk->out_of_memory = walk->out_of_memory || caches.failed;
-    bool known = caches.list.count > 0 || !walk->facts->has_caches;
+    bool known =
+        caches.list.count > 0 ? caches.list.count < MAX_FINDINGS : !walk->facts->has_caches;
     for (size_t i = 0; known && i < caches.list.count; i++) {
         struct cache *cache = &caches.list.items[i];
         if (i + 1 < caches.list.count && cache[1].node == cache->node) {

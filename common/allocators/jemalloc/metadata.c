@@ -2,12 +2,12 @@
  * size, the next block and a descriptor of its unused end. In the oldest, the list's head follows.
  */
 #include "common/allocators/jemalloc/walk.h"
+#include "common/heap/modules.h"
 #include "common/heap/pages.h"
 
 enum {
     BLOCK_NEXT = 8,
     BLOCK_DESCRIPTOR = 16,
-    BLOCK_ALIGNMENT = 2 << 20, /* a huge page */
     MAX_BLOCK_BYTES = 1 << 30,
     MAX_BLOCKS = 256, /* each is larger than the last */
     HEAD_REACH = 2048
@@ -15,7 +15,7 @@ enum {
 
 static bool is_block(const struct walk *walk, uint64_t block)
 {
-    if (block % BLOCK_ALIGNMENT != 0 || !walk_can_read(walk, block, HEAD_REACH)) {
+    if (block % METADATA_ALIGNMENT != 0 || !walk_can_read(walk, block, HEAD_REACH)) {
         return false;
     }
     uint64_t size = peek_word(block);
@@ -23,7 +23,7 @@ static bool is_block(const struct walk *walk, uint64_t block)
     uint64_t unused_bytes = peek_word(block + BLOCK_DESCRIPTOR + EXTENT_SIZE);
     /* A busy thread may have moved the start of the unused end, and not yet its size. */
     bool fits = unused_bytes < size && unused > block && unused - block <= size;
-    return fits && size % BLOCK_ALIGNMENT == 0 && walk_can_read(walk, block, size);
+    return fits && size % METADATA_ALIGNMENT == 0 && walk_can_read(walk, block, size);
 }
 
 /* 0 unless a list of blocks starts at `block`. */
@@ -36,6 +36,11 @@ static uint64_t oldest_from(const struct walk *walk, uint64_t block)
         block = peek_word(block + BLOCK_NEXT);
     }
     return 0;
+}
+
+bool metadata_starts_at(const struct walk *walk, uint64_t address)
+{
+    return is_block(walk, address) && peek_word(address + BLOCK_NEXT) == 0;
 }
 
 bool metadata_holds(const struct walk *walk, uint64_t address, uint64_t size)
@@ -75,9 +80,9 @@ bool metadata_add(struct walk *walk, uint64_t address)
     if (metadata_holds(walk, address, 1)) {
         return true;
     }
-    for (uint64_t block = align_down(address, BLOCK_ALIGNMENT);
+    for (uint64_t block = align_down(address, METADATA_ALIGNMENT);
          address - block < MAX_BLOCK_BYTES && walk_can_read(walk, block, 1);
-         block -= BLOCK_ALIGNMENT) {
+         block -= METADATA_ALIGNMENT) {
         if (is_block(walk, block) && address - block < peek_word(block)) {
             return add_arena(walk, block);
         }
@@ -85,24 +90,52 @@ bool metadata_add(struct walk *walk, uint64_t address)
     return false;
 }
 
-void metadata_each_global(const struct walk *walk, global_visitor *visit, void *context)
+static void visit_words(const struct walk *walk, struct range rest, global_visitor *visit,
+                        void *context)
 {
     /* Most of the tree's root, and of a program's large arrays, was never touched. */
     struct pages pages;
     pages_open(&pages, true);
-    for (size_t i = 0; i < walk->module->header_count; i++) {
-        const ElfW(Phdr) *segment = &walk->module->headers[i];
-        uint64_t start = walk->module->bias + segment->p_vaddr;
-        struct range rest = {start, start + segment->p_memsz};
-        struct range run;
-        while (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0 &&
-               pages_next_run(&pages, &rest, MIB, &run)) {
-            for (uint64_t at = align_up(run.start, WORD); at + WORD <= run.end; at += WORD) {
-                if (metadata_holds(walk, peek_word(at), WORD)) {
-                    visit(walk, at, context);
-                }
+    for (struct range run; pages_next_run(&pages, &rest, MIB, &run);) {
+        for (uint64_t at = align_up(run.start, WORD); at + WORD <= run.end; at += WORD) {
+            if (peek_word(at) != 0) {
+                visit(walk, at, context);
             }
         }
     }
     pages_close(&pages);
+}
+
+void metadata_each_word(const struct walk *walk, global_visitor *visit, void *context)
+{
+    const struct maps *maps = &walk->image->maps;
+    for (size_t i = 0; i < walk->module->header_count; i++) {
+        struct range data = modules_data(walk->module, i);
+        for (size_t j = 0; data.start < data.end && j < maps->list.count; j++) {
+            const struct mapping *mapping = &maps->list.items[j];
+            struct range part = {max_u64(data.start, mapping->start),
+                                 min_u64(data.end, mapping->end)};
+            if (part.start < part.end && mapping->readable) {
+                visit_words(walk, part, visit, context);
+            }
+        }
+    }
+}
+
+struct filter {
+    global_visitor *visit;
+    void *context;
+};
+
+static void visit_if_metadata(const struct walk *walk, uint64_t address, void *context)
+{
+    const struct filter *filter = context;
+    if (metadata_holds(walk, peek_word(address), WORD)) {
+        filter->visit(walk, address, filter->context);
+    }
+}
+
+void metadata_each_global(const struct walk *walk, global_visitor *visit, void *context)
+{
+    metadata_each_word(walk, visit_if_metadata, &(struct filter){visit, context});
 }

@@ -115,33 +115,13 @@ static size_t report_run(struct walk *walk, size_t first, const struct heap_visi
     return end;
 }
 
-struct sums {
-    uint64_t allocated_bytes;
-    uint64_t active_bytes;
-    uint64_t unsettled_bytes;
-};
-
-/* As jemalloc counts: a small block that has an extent to itself is of the least large class. */
-static struct sums add_up(const struct walk *walk)
+static uint64_t sum_allocated(const struct walk *walk)
 {
-    struct sums sums = {0};
+    uint64_t bytes = 0;
     for (size_t i = 0; i < walk->extents.count; i++) {
-        const struct extent *extent = &walk->extents.items[i];
-        sums.unsettled_bytes += extent->is_unsettled ? bytes_of(extent) : 0;
-        sums.active_bytes += extent->use != EXTENT_FREE ? bytes_of(extent) : 0;
-        if (extent->use == EXTENT_LARGE) {
-            sums.allocated_bytes +=
-                walk->facts->class[max_u64(extent->class, walk->facts->small_classes)].size;
-        }
-        for (uint64_t group = 0; extent->use == EXTENT_SLAB &&
-                                 group * 64 < walk->facts->class[extent->class].slab_blocks;
-             group++) {
-            sums.allocated_bytes +=
-                (uint64_t)__builtin_popcountll(extent_used_bits(walk, extent, group)) *
-                walk->facts->class[extent->class].size;
-        }
+        bytes += extent_counted_bytes(walk, &walk->extents.items[i]);
     }
-    return sums;
+    return bytes;
 }
 
 static bool agree(const char *what, uint64_t found, uint64_t counted, uint64_t slack,
@@ -153,9 +133,14 @@ static bool agree(const char *what, uint64_t found, uint64_t counted, uint64_t s
                      what, found);
 }
 
-/* Only with no thread inside jemalloc are its counters exact, and its locks free. */
-static bool check_totals(const struct walk *walk, struct sums sums, struct error *err)
+static bool check_active(struct walk *walk, struct error *err)
 {
+    uint64_t slack = 0;
+    for (size_t i = 0; i < walk->extents.count; i++) {
+        const struct extent *extent = &walk->extents.items[i];
+        slack += extent->is_unsettled ? bytes_of(extent) : 0;
+        walk->active_bytes += extent->use != EXTENT_FREE ? bytes_of(extent) : 0;
+    }
     uint64_t active = 0;
     for (size_t i = 0; i < walk->facts->counters.count; i++) {
         uint64_t counter = walk->facts->counters.items[i];
@@ -163,17 +148,22 @@ static bool check_totals(const struct walk *walk, struct sums sums, struct error
             metadata_holds(walk, counter, WORD) ? peek_word(counter) * walk->facts->page_bytes : 0;
     }
     /* An arena may be newer than our list, and pages may be on their way in or out. */
-    uint64_t slack = sums.unsettled_bytes + active / 8 + (walk->busy_threads + 1) * 4 * MIB;
-    if (!agree("active", sums.active_bytes, active, slack, err)) {
-        return false;
+    if (!walk->facts->is_of_same_moment || walk->busy_threads > 0) {
+        slack += active / 8 + (walk->busy_threads + 1) * 4 * MIB;
     }
+    return agree("active", walk->active_bytes, active, slack, err);
+}
+
+/* Only with no thread inside jemalloc are its counters exact, and its locks free. */
+static bool check_totals(const struct walk *walk, uint64_t allocated_bytes, struct error *err)
+{
     struct walk_totals own;
     if (walk->busy_threads > 0 || walk->facts->ask_totals == NULL ||
         !walk->facts->ask_totals(&own)) {
         return true;
     }
     /* With split bins, jemalloc itself miscounts the large ones. */
-    return agree("allocated", sums.allocated_bytes, own.in_use_bytes, 0, err) &&
+    return agree("allocated", allocated_bytes, own.in_use_bytes, 0, err) &&
            (walk->layout->has_split_bins ||
             agree("cached", walk->counted_cached_bytes, own.cached_bytes, 0, err));
 }
@@ -200,26 +190,37 @@ static void report(struct walk *walk, const struct heap_visitor *visitor)
     }
 }
 
+bool walk_open(struct walk *walk, struct error *err)
+{
+    bool ok = find_arenas(walk, err) && tree_find_extents(walk, err);
+    if (ok) {
+        busy_find(walk);
+    }
+    ok = ok && extents_decode(walk, err) && check_active(walk, err);
+    return walk->out_of_memory ? error_no_memory(err) : ok;
+}
+
+void walk_close(struct walk *walk)
+{
+    ARRAY_FREE(&walk->metadata);
+    ARRAY_FREE(&walk->extents);
+    ARRAY_FREE(&walk->threads);
+    ARRAY_FREE(&walk->held);
+    ARRAY_FREE(&walk->withdrawn);
+}
+
 bool jemalloc_walk(const struct facts *facts, struct image *image,
                    const struct heap_visitor *visitor, struct walk_totals *totals,
                    struct error *err)
 {
     struct walk walk = {.facts = facts, .image = image};
-    bool ok = find_arenas(&walk, err) && extents_find(&walk, err);
-    if (ok) {
-        busy_find(&walk);
-    }
-    ok = ok && extents_decode(&walk, err) && caches_read(&walk, err);
-    struct sums sums = ok ? add_up(&walk) : (struct sums){0};
-    ok = ok && check_totals(&walk, sums, err);
+    bool ok = walk_open(&walk, err) && caches_read(&walk, err);
+    uint64_t allocated_bytes = ok ? sum_allocated(&walk) : 0;
+    ok = ok && check_totals(&walk, allocated_bytes, err);
     if (ok) {
         report(&walk, visitor);
-        *totals = (struct walk_totals){sums.allocated_bytes, walk.cached_bytes};
+        *totals = (struct walk_totals){allocated_bytes, walk.cached_bytes};
     }
-    ARRAY_FREE(&walk.metadata);
-    ARRAY_FREE(&walk.extents);
-    ARRAY_FREE(&walk.threads);
-    ARRAY_FREE(&walk.held);
-    ARRAY_FREE(&walk.withdrawn);
+    walk_close(&walk);
     return walk.out_of_memory ? error_no_memory(err) : ok;
 }
