@@ -4,7 +4,7 @@
 #include "common/allocators/allocator.h"
 
 /* The image must last. */
-void allocators_identify(const struct image *image);
+void allocators_identify(struct image *image);
 /* For a process whose memory cannot be read. */
 void allocators_give_up(const struct error *cause);
 /* Always fails. */

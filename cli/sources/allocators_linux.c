@@ -1,13 +1,26 @@
 #include "cli/sources/allocators.h"
 
 #include "cli/sources/glibc.h"
+#include "cli/sources/jemalloc.h"
 #include "common/heap/coverage.h"
 #include "common/heap/modules.h"
 #include "common/text.h"
 
+/* With a prefix, jemalloc reads its settings from a variable such as _RJEM_MALLOC_CONF. */
+#define PREFIXED_SETTINGS "_MALLOC_CONF"
+
+enum {
+    MAX_OTHERS = 8,
+    /* The root of jemalloc's tree is a global of at least this size. */
+    LEAST_JEMALLOC_DATA_BYTES = 64 * 1024
+};
+
 static struct allocator unreadable;
 static struct error why_unreadable;
 static const struct allocator *active = &unreadable;
+static struct jemalloc_copy active_jemalloc;
+static struct jemalloc_copy others[MAX_OTHERS];
+static size_t other_count;
 
 const struct allocator *allocator_active(void)
 {
@@ -16,8 +29,7 @@ const struct allocator *allocator_active(void)
 
 const struct allocator *allocator_other(size_t index)
 {
-    (void)index;
-    return NULL;
+    return index < other_count ? &others[index].allocator : NULL;
 }
 
 bool allocators_explain_no_walk(struct error *err)
@@ -40,9 +52,85 @@ void allocators_give_up(const struct error *cause)
     why_unreadable = *cause;
     unreadable = (struct allocator){.name = "unknown", .survey = refuse_survey};
     active = &unreadable;
+    other_count = 0;
 }
 
-void allocators_identify(const struct image *image)
+static bool is_jemalloc(const char *name)
+{
+    return name != NULL && strcmp(name, "jemalloc") == 0;
+}
+
+/* The last such segment, or an empty range. */
+static struct range find_segment(const struct image_module *module, uint32_t type, uint32_t flags)
+{
+    struct range found = {0};
+    for (size_t i = 0; i < module->header_count; i++) {
+        const ElfW(Phdr) *segment = &module->headers[i];
+        uint64_t start = module->bias + segment->p_vaddr;
+        if (segment->p_type == type && (segment->p_flags & flags) == flags) {
+            found = (struct range){start, start + segment->p_memsz};
+        }
+    }
+    return found;
+}
+
+/* A core then has the module's data, but neither its symbols nor its messages. */
+static bool lacks_file(const struct image_module *module)
+{
+    struct range code = find_segment(module, PT_LOAD, PF_X);
+    return code.start < code.end && !peek_is_readable(code.end - 1);
+}
+
+/* libc calls malloc() through its table of addresses, which then points into that module. */
+static bool is_called_by(const struct image_module *libc, const struct image_module *module)
+{
+    struct range table = find_segment(libc, PT_GNU_RELRO, 0);
+    struct range code = find_segment(module, PT_LOAD, PF_X);
+    table.end = min_u64(table.end, table.start + MIB);
+    for (uint64_t at = align_up(table.start, WORD); at < table.end; at += WORD) {
+        if (peek_is_readable(at) && range_holds(code, peek_word(at))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The module without a file whose jemalloc serves malloc(), or NULL. */
+static const struct image_module *find_nameless_jemalloc(struct image *image,
+                                                         const struct image_module *libc)
+{
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        if (module == libc || !lacks_file(module)) {
+            continue;
+        }
+        bool may_serve = libc != NULL ? is_called_by(libc, module)
+                                      : range_holds(module->range, image->program_headers);
+        if (may_serve && jemalloc_adopt(&active_jemalloc, image, module, false)) {
+            return module;
+        }
+    }
+    return NULL;
+}
+
+/* A static program has no symbols that say who serves malloc(). If glibc's heap is there, it does.
+ * Another C library's heap cannot be seen, but is likely beside a jemalloc that has a prefix. */
+static void adopt_jemalloc(struct image *image, const struct image_module *module, bool is_static)
+{
+    if (is_static && glibc_adopt(image, module)) {
+        active = &allocator_glibc;
+        return;
+    }
+    if (is_static && modules_find_text(image, module, PREFIXED_SETTINGS) != 0) {
+        image_note(image,
+                   COVERAGE_NOTE "partial: this jemalloc has a prefix, and the blocks of the "
+                                 "C library's malloc are not listed");
+    }
+    jemalloc_adopt(&active_jemalloc, image, module, true);
+    active = &active_jemalloc.allocator;
+}
+
+static void find_active(struct image *image)
 {
     struct loader loader;
     modules_read_loader(image, &loader);
@@ -50,8 +138,15 @@ void allocators_identify(const struct image *image)
     const struct image_module *libc = glibc_find_library(image, &loader);
     const struct image_module *serving = modules_first_to_define(image, &loader, "malloc");
     ARRAY_FREE(&loader.link_maps);
+    bool is_static = serving == NULL && libc == NULL;
     serving = serving != NULL ? serving : libc != NULL ? libc : program;
     const char *name = serving != NULL ? coverage_identify(image, serving, serving != libc) : NULL;
+    const struct image_module *jemalloc =
+        is_jemalloc(name) ? serving : find_nameless_jemalloc(image, libc);
+    if (jemalloc != NULL) {
+        adopt_jemalloc(image, jemalloc, is_static);
+        return;
+    }
     struct error cause;
     /* A tracer's malloc() may come first, and hand on to glibc's. */
     if (name == NULL && serving != NULL &&
@@ -69,4 +164,37 @@ void allocators_identify(const struct image *image)
     error_hint(&cause, "maps and threads work with any allocator");
     allocators_give_up(&cause);
     unreadable.name = name != NULL ? name : unreadable.name;
+}
+
+static bool may_have_jemalloc(const struct image *image, const struct image_module *module)
+{
+    uint64_t data_bytes = 0;
+    for (size_t i = 0; i < module->header_count; i++) {
+        struct range data = modules_data(module, i);
+        data_bytes += data.end - data.start;
+    }
+    return data_bytes >= LEAST_JEMALLOC_DATA_BYTES &&
+           (lacks_file(module) || is_jemalloc(coverage_identify(image, module, true)));
+}
+
+void allocators_identify(struct image *image)
+{
+    other_count = 0;
+    find_active(image);
+    for (size_t i = 0; i < image->modules.count && other_count < MAX_OTHERS; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        bool is_active = active == &active_jemalloc.allocator && module == active_jemalloc.module;
+        if (is_active || !may_have_jemalloc(image, module) ||
+            !jemalloc_adopt(&others[other_count], image, module, false)) {
+            continue;
+        }
+        other_count++;
+        /* The search for unlisted heaps passes over a small one, and over a static program. */
+        if (active->walk != NULL) {
+            image_note(image,
+                       COVERAGE_NOTE "partial: jemalloc in %s has a heap of its own, whose blocks "
+                                     "are not listed",
+                       text_base_name(module->path));
+        }
+    }
 }
