@@ -30,7 +30,8 @@ NOT_EMULATED += e2e/attach_services blocks_that_only_v8s_unforked_heap_holds_are
     a_dump_of_node_has_the_bytes_in_use \
     a_dump_of_a_jvm_has_the_bytes_in_use foreign_files_are_named_for_what_they_are
 # No gdb:
-NOT_EMULATED += e2e/cores e2e/partial_cores a_core_gives_the_same_offsets_and_registers
+NOT_EMULATED += e2e/cores e2e/partial_cores e2e/jemalloc_sources \
+    a_core_gives_the_same_offsets_and_registers
 # No Valgrind or heaptrack:
 NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
     random_graphs_leak_what_valgrind_says totals_agree_with_heaptrack_on_sqlite
