@@ -10,6 +10,9 @@
 
 enum {
     LOCK_TIMEOUT_MS = 2000,
+    /* On a loaded machine, the holder of each arena may be waiting for a processor. */
+    PATIENCES_A_ROUND = 4,
+    ALL_LOCKS_TIMEOUT_MS = 6000,
     FIRST_PATIENCE_MS = 10, /* for one arena while others are held */
     MOST_PATIENCE_MS = 160
 };
@@ -69,27 +72,37 @@ static void unlock_first(const arena_list *arenas, size_t count)
     }
 }
 
+/* Returns how many it holds. */
+static size_t lock_in_turn(const arena_list *arenas, uint64_t patience_ms)
+{
+    uint64_t deadline_ns = clock_after_ms(PATIENCES_A_ROUND * patience_ms);
+    size_t turn = 0;
+    while (turn < arenas->count && lock_until(arenas->items[number_in_turn(arenas, turn)],
+                                              min_u64(clock_after_ms(patience_ms), deadline_ns))) {
+        turn++;
+    }
+    return turn;
+}
+
 bool arena_lock_all(const arena_list *arenas, struct error *err)
 {
-    uint64_t deadline_ns = clock_after_ms(LOCK_TIMEOUT_MS);
-    for (uint64_t patience_ms = FIRST_PATIENCE_MS;;
+    uint64_t deadline_ns = clock_after_ms(ALL_LOCKS_TIMEOUT_MS);
+    for (uint64_t patience_ms = FIRST_PATIENCE_MS; clock_now_ns() < deadline_ns;
          patience_ms = min_u64(patience_ms * 2, MOST_PATIENCE_MS)) {
-        uint64_t patience_ns = clock_after_ms(patience_ms);
-        size_t turn = 0;
-        while (turn < arenas->count &&
-               lock_until(arenas->items[number_in_turn(arenas, turn)], patience_ns)) {
-            turn++;
-        }
+        size_t turn = lock_in_turn(arenas, patience_ms);
         if (turn == arenas->count) {
             return true;
         }
         unlock_first(arenas, turn);
         size_t number = number_in_turn(arenas, turn);
-        if (clock_now_ns() > deadline_ns || !lock_until(arenas->items[number], deadline_ns)) {
+        if (!lock_until(arenas->items[number], clock_after_ms(LOCK_TIMEOUT_MS))) {
             return explain_stuck(number, err);
         }
         unlock(arenas->items[number]);
     }
+    error_set(err, ERROR_BUSY, "the arenas could not all be locked at once within %d ms",
+              ALL_LOCKS_TIMEOUT_MS);
+    return error_hint(err, "try again when the machine is less busy");
 }
 
 void arena_unlock_all(const arena_list *arenas)
