@@ -208,6 +208,22 @@ START_TEST(postgres_gives_the_same_answers_and_sees_no_child)
     ck_assert_str_eq(shell("grep -E 'PANIC|WARNING|terminated by' log").out, "");
 }
 
+/* Its timer resizes a few buffers, so two snapshots are not quite the same. */
+START_TEST(redis_on_jemalloc_gives_the_same_answers)
+{
+    struct service redis = service_start_redis();
+    ck_assert_int_eq(
+        shell("seq 5000 | sed 's/.*/set key& value&/' | redis-cli -s socket >/dev/null").status, 0);
+    const json_t *inside = ask(redis.pid, "holders");
+    const json_t *outside = ask(redis.pid, "holders --outside");
+    ck_assert_int_gt(figure(outside, "blocks"), 15000);
+    assert_near(figure(outside, "blocks"), figure(inside, "blocks"), 20);
+    assert_near(figure(outside, "held_bytes"), figure(inside, "held_bytes"), 131072);
+    assert_same(ask(redis.pid, "leaks --outside"), ask(redis.pid, "leaks"), "leaked_bytes");
+    ck_assert_int_eq(shell("%s", redis.request).status, 0);
+    service_stop(&redis);
+}
+
 START_TEST(python_gives_the_same_answers)
 {
     struct host host = host_start("/usr/bin/python3 -uc \"t = [bytes(600 + i) for i in range(5000)]"
@@ -301,8 +317,8 @@ int main(void)
         no_hideout_of_a_block_is_missed,
         threads_that_never_stop_allocating_show_no_leak_and_no_damage,
         a_lone_thread_is_not_copied_in_the_midst_of_malloc, nginx_gives_the_same_answers,
-        postgres_gives_the_same_answers_and_sees_no_child, python_gives_the_same_answers,
-        maps_lists_the_largest_regions_and_says_what_it_left_out,
+        postgres_gives_the_same_answers_and_sees_no_child, redis_on_jemalloc_gives_the_same_answers,
+        python_gives_the_same_answers, maps_lists_the_largest_regions_and_says_what_it_left_out,
         without_the_right_to_trace_the_kernels_figures_remain,
         the_snapshot_does_not_show_in_the_kernels_figures, a_poll_touches_nothing);
 }
