@@ -23,7 +23,8 @@ SHORT_CASES := \
 # Files and cases that never do. The guest has no browser:
 NOT_EMULATED := e2e/heap_page e2e/profile_page e2e/timeline_page
 # A snapshot from outside needs x86-64:
-NOT_EMULATED += e2e/outside e2e/outside_safety
+NOT_EMULATED += e2e/outside e2e/outside_safety a_process_without_proc_is_read_from_outside \
+    a_libc_too_old_for_the_agent_is_read_from_outside
 # No JVM, Node.js, nginx, PostgreSQL or curl:
 NOT_EMULATED += e2e/attach_services blocks_that_only_v8s_unforked_heap_holds_are_no_leaks \
     nginx_has_no_leak postgresql_loses_only_its_copy_of_environ \

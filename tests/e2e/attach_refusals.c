@@ -44,6 +44,17 @@ START_TEST(a_static_program_is_refused_what_needs_an_agent)
     attaching_check_and_finish(&host);
 }
 
+START_TEST(a_process_without_proc_is_read_from_outside)
+{
+    struct host host =
+        host_start("unshare -m sh -c 'umount -l /proc && exec \"$0\"' " HOSTS "idle");
+    attaching_is_refused(HPCMD, host.pid, "", "has no /proc", "mount it there");
+    struct outcome outcome = hpcmd("%d threads", host.pid);
+    ck_assert_int_eq(outcome.status, 0);
+    assert_contains(outcome.err, "reading it from outside");
+    attaching_check_and_finish(&host);
+}
+
 START_TEST(a_kernel_thread_is_refused)
 {
     struct process process = {.pid = 2, .state = 'S', .is_kernel_thread = true};
@@ -100,6 +111,17 @@ START_TEST(a_libc_older_than_the_agent_needs_is_refused)
     struct host host = host_start("./idle");
     attaching_is_refused("./hpcmd", host.pid, "", "too old: this agent needs glibc 2.99",
                          "build hpcmd against");
+    attaching_check_and_finish(&host);
+}
+
+START_TEST(a_libc_too_old_for_the_agent_is_read_from_outside)
+{
+    attaching_copy_programs("idle");
+    ck_assert_int_eq(shell("sed -i 's/GLIBC_2\\.17/GLIBC_2.99/' libhpcmd.so").status, 0);
+    struct host host = host_start("./idle");
+    struct outcome outcome = shell("./hpcmd %d threads", host.pid);
+    ck_assert_int_eq(outcome.status, 0);
+    assert_contains(outcome.err, "2.99; reading it from outside");
     attaching_check_and_finish(&host);
 }
 
@@ -165,10 +187,12 @@ int main(void)
 {
     return RUN_TESTS(
         a_stopped_process_stays_stopped, a_traced_process_names_its_tracer, a_zombie_is_refused,
-        a_static_program_is_refused_what_needs_an_agent, a_kernel_thread_is_refused,
+        a_static_program_is_refused_what_needs_an_agent,
+        a_process_without_proc_is_read_from_outside, a_kernel_thread_is_refused,
         a_handler_is_a_safe_point_unless_it_interrupted_malloc,
         a_later_process_with_the_same_pid_is_left_alone, missing_rights_are_named,
         a_denial_under_yama_names_the_setting, a_libc_older_than_the_agent_needs_is_refused,
+        a_libc_too_old_for_the_agent_is_read_from_outside,
         an_agent_that_was_cut_short_is_not_loaded, a_limit_on_file_size_does_not_kill_the_host,
         a_host_without_a_free_descriptor_gets_an_error,
         a_thread_that_waits_for_a_lock_is_no_safe_point,
