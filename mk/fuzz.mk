@@ -38,6 +38,8 @@ $(FUZZED)/agent.a: $(IN_PROCESS_OBJECTS) $(BASIC_SOURCES:%.c=$(FUZZED)/obj/%.o) 
 $(FUZZED)/all.a: $(FUZZ_OBJECTS) $(BUILD)/obj/cli/cli/attach/stub.o
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
+$(FUZZED)/core/fuzzer: private CLI_LIBS += -Wl,--defsym=counters_start=__start___sancov_cntrs \
+    -Wl,--defsym=counters_end=__stop___sancov_cntrs
 $(FUZZED)/jemalloc/fuzzer: private CLI_LIBS += -ljemalloc
 
 link_fuzzer = mkdir -p $(@D) && clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ \

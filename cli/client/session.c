@@ -1,5 +1,6 @@
 #include "cli/client/session.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -163,6 +164,10 @@ static bool select_by_word(const char *word, size_t keep_open, session_list *ses
                            word);
         }
         return true;
+    }
+    if (likeness == CORE_UNLIKE && strstr(word, "core") != NULL && strchr(word, '/') != NULL &&
+        access(word, R_OK) != 0) {
+        return error_hint(err, "as a core file it cannot be read: %s", strerror(errno));
     }
     return likeness != CORE_UNLIKE && likeness != CORE_PROGRAM && sessions->count == 0 &&
            sessions_add_core(word, sessions, err);

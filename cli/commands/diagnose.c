@@ -12,12 +12,25 @@ enum {
     INDENT = SIZE_COLUMNS + 2
 };
 
+static bool has_note(const json_t *stats, const json_t *note)
+{
+    const json_t *notes = json_object_get(stats, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        if (json_equal(json_array_get(notes, i), note)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void copy_notes(json_t *stats, const json_t *from)
 {
     size_t i = 0;
     json_t *note = NULL;
     json_array_foreach (json_object_get(from, "notes"), i, note) {
-        json_put_note(stats, "%s", json_is_string(note) ? json_string_value(note) : "");
+        if (json_is_string(note) && !has_note(stats, note)) {
+            json_put_note(stats, "%s", json_string_value(note));
+        }
     }
 }
 

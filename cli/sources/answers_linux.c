@@ -192,7 +192,8 @@ static bool read_source(struct source *source, pid_t live_pid, const struct answ
         !answer->give(question, result, err)) {
         return false;
     }
-    if (cache_missed_pages() > 0) {
+    /* A core knows what it lacks, and has said so. */
+    if (live_pid != 0 && cache_missed_pages() > 0) {
         image_note(&question->image, "some pages could not be read and count as empty");
     }
     results_put_notes(result, &question->image);

@@ -191,6 +191,22 @@ START_TEST(an_abort_inside_free_gives_an_answer_or_the_damage)
 }
 END_TEST
 
+/* Most of these cores have a chunk that is half split or merged. Each thread has its 40 slots, its
+ * table of TLS blocks, and at most one more block or the two halves of one. */
+START_TEST(cores_of_threads_that_are_busy_in_malloc_have_their_blocks)
+{
+    cores_allow();
+    for (int i = 0; i < 12; i++) {
+        struct host host = host_start(HOSTS "six_threads");
+        ck_assert_str_eq(host_ask(&host, "start"), "started");
+        usleep(30000);
+        const char *core = core_by_kernel(&host);
+        assert_near(figure(core_ask(core, "heap_histogram"), "blocks"), 252, 12);
+        unlink(core);
+    }
+}
+END_TEST
+
 START_TEST(cores_of_other_kinds_are_refused_by_name)
 {
     const char *core = plain_core(HOSTS "doomed");
@@ -211,6 +227,7 @@ START_TEST(cores_of_other_kinds_are_refused_by_name)
     assert_refused("./core.lz4", "maps", "unsupported", "lz4 -dc");
     assert_refused("./text.zst", "maps", "bad_file", "holds no core");
     assert_refused(patched("bad.zst", 3000, "damaged", 7), "maps", "bad_file", "cannot unpack");
+    assert_contains(hpcmd("./no.core maps").err, "No such file");
     assert_refused("analyze", HOSTS "doomed", "bad_file", "not a core");
 }
 END_TEST
@@ -257,6 +274,7 @@ int main(void)
                      files_are_found_by_exe_and_sysroot_and_never_a_wrong_one,
                      a_program_without_a_build_id_is_used_only_when_it_is_given,
                      an_abort_inside_free_gives_an_answer_or_the_damage,
+                     cores_of_threads_that_are_busy_in_malloc_have_their_blocks,
                      cores_of_other_kinds_are_refused_by_name,
                      a_core_may_have_more_segments_than_its_header_can_count);
 }

@@ -35,10 +35,9 @@ static struct sample {
     ARRAY(size_t) headers; /* the same, in ELF headers, program headers and notes */
 } samples[SAMPLES];
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names */
-extern volatile uint8_t __start___sancov_cntrs[];
-extern volatile uint8_t __stop___sancov_cntrs[];
-/* NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming) */
+/* The bounds of the coverage counters, from mk/fuzz.mk. Their own names would clash with clang's. */
+extern volatile uint8_t counters_start[];
+extern volatile uint8_t counters_end[];
 
 static void list_words(struct sample *sample, const Elf64_Phdr *segment)
 {
@@ -132,8 +131,9 @@ static void examine(const char *path, size_t choice)
 
 static void run(const uint8_t *data, size_t size)
 {
-    if (core_recognize(fuzz_file(data, size)) != CORE_UNLIKE || size < 2) {
-        examine(fuzz_file(data, size), size);
+    const char *path = fuzz_file(data, size);
+    if (size < 2 || core_recognize(path) != CORE_UNLIKE) {
+        examine(path, size);
         return;
     }
     struct sample *sample = &samples[data[0] % SAMPLES];
@@ -156,7 +156,7 @@ copy_counters(volatile uint8_t *to, const volatile uint8_t *from, size_t count)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static uint8_t *shared;
-    size_t counters = (uintptr_t)__stop___sancov_cntrs - (uintptr_t)__start___sancov_cntrs;
+    size_t counters = (uintptr_t)counters_end - (uintptr_t)counters_start;
     if (shared == NULL) {
         shared = mmap(NULL, counters, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         for (size_t i = 0; i < SAMPLES; i++) {
@@ -168,13 +168,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         alarm(MOST_SECONDS);
         signal(SIGALRM, SIG_DFL);
         run(data, size);
-        copy_counters(shared, __start___sancov_cntrs, counters);
+        copy_counters(shared, counters_start, counters);
         _exit(0);
     }
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
     CLAIM(child > 0 && status == 0);
-    copy_counters(__start___sancov_cntrs, shared, counters);
+    copy_counters(counters_start, shared, counters);
     return 0;
 }

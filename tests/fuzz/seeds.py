@@ -5,6 +5,7 @@ Fills FOLDER/TARGET/ with sound inputs for each fuzz target, taken from a real a
 
 import gzip
 import json
+import random
 import re
 import socket
 import subprocess
@@ -86,7 +87,7 @@ def main(hpcmd: str, host: str, cored_host: str, static_host: str, folder: Path)
     for number, words in enumerate([[cored_host], [static_host], [hpcmd, "run", "--", host]]):
         core = take_core(words, folder / f"sample-{number}.core")
         for request in range(8):
-            save("core", f"{number}-{request}", bytes([number, request]) + bytes(range(16)))
+            save("core", f"{number}-{request}", bytes([number, request]) + random.Random(request).randbytes(64))
         if words == [static_host]:
             save("core", "gzip", gzip.compress(core))
             save("core", "zstd", subprocess.check_output(["zstd"], input=core))

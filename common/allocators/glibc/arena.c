@@ -133,7 +133,7 @@ static bool read_secondary_heaps(struct arena *arena, struct error *err)
         total += max_u64(segment.range.end - heap, 1);
     }
     ARRAY_SORT(&arena->heaps, array_compare_keys);
-    return total == arena->system_bytes ||
+    return total == arena->system_bytes || (total > 0 && arena_was_changing(arena)) ||
            arena_damaged(arena, arena->address, "its heaps do not add up to its size", err);
 }
 

@@ -12,16 +12,20 @@ enum {
     FENCE_BYTES = CHUNK_HEADER_BYTES
 };
 
+#define MOST_SPLIT_BYTES GIB
+
 struct walk {
     struct image *image;
     const struct heap_visitor *visitor;
     struct walk_totals *totals;
     range_list owned;
+    size_t changing_arenas;
 };
 
 struct trail {
     uint64_t chunk;    /* where it stopped: the end of the segment, or the first bad chunk */
     uint64_t previous; /* the chunk before a bad one */
+    uint64_t torn;     /* the chunk that was stepped over, or 0 */
     uint64_t free_bytes;
     bool reached_top;
     bool is_guess; /* it may lead into memory of ours that has gone since the maps were read */
@@ -95,6 +99,53 @@ static bool follow(const struct arena *arena, struct trail *trail, uint64_t limi
     return false;
 }
 
+/* A free chunk that is being split still ends in its old size. Returns its end, or 0. */
+static uint64_t find_old_end(uint64_t chunk, uint64_t limit)
+{
+    uint64_t end = chunk + min_u64(limit - chunk, MOST_SPLIT_BYTES);
+    for (uint64_t at = chunk + CHUNK_MIN_BYTES; at + CHUNK_HEADER_BYTES <= end;
+         at += CHUNK_HEADER_BYTES) {
+        if (peek_word(at) == at - chunk && (chunk_head(at) & CHUNK_PREVIOUS_IN_USE) == 0) {
+            return at;
+        }
+    }
+    return 0;
+}
+
+/* As follow(), but in a core it steps over the one chunk that a thread was splitting or merging. */
+static bool follow_past_change(const struct arena *arena, struct trail *trail, uint64_t limit,
+                               const struct heap_visitor *visitor)
+{
+    if (follow(arena, trail, limit, visitor)) {
+        return true;
+    }
+    if (!arena_was_changing(arena)) {
+        return false;
+    }
+    /* Either the new top has no size yet, or the chunk before it has the old top's. */
+    uint64_t torn = trail->chunk;
+    if (range_holds((struct range){torn, limit}, arena->top) &&
+        (torn == arena->top || chunk_size(torn) == limit - torn)) {
+        *trail = (struct trail){.chunk = limit,
+                                .free_bytes = trail->free_bytes + (limit - torn),
+                                .reached_top = true,
+                                .torn = torn};
+        return true;
+    }
+    const uint64_t resumptions[] = {trail->previous != 0 ? find_old_end(trail->previous, limit) : 0,
+                                    torn};
+    for (size_t i = 0; i < COUNT_OF(resumptions); i++) {
+        struct trail trial = {.chunk = resumptions[i], .is_guess = trail->is_guess};
+        if (trial.chunk >= torn && follow(arena, &trial, limit, NULL)) {
+            trail->free_bytes += resumptions[i] - torn;
+            trail->chunk = resumptions[i];
+            trail->torn = torn;
+            return follow(arena, trail, limit, visitor);
+        }
+    }
+    return false;
+}
+
 static bool report_damage(const struct arena *arena, const struct trail *trail, struct error *err)
 {
     char what[160] = "the first chunk has a wrong size";
@@ -129,8 +180,13 @@ static bool visit_segment(struct walk *walk, const struct arena *arena,
     walk->visitor->region(walk->visitor->context, owned, segment->first_chunk + CHUNK_HEADER_BYTES,
                           CHUNK_SHIFT, CHUNK_SLACK_BYTES);
     *trail = (struct trail){.chunk = segment->first_chunk};
-    if (!follow(arena, trail, segment->range.end, walk->visitor)) {
+    if (!follow_past_change(arena, trail, segment->range.end, walk->visitor)) {
         return report_damage(arena, trail, err);
+    }
+    if (trail->torn != 0) {
+        image_note(walk->image,
+                   "the chunk at 0x%" PRIx64 " was half changed or damaged, and counts as free",
+                   trail->torn);
     }
     walk->totals->in_use_bytes -= trail->free_bytes;
     return true;
@@ -225,7 +281,7 @@ static bool walk_main(struct walk *walk, const struct arena *arena, struct error
         first.range.end = end_of_run(&walk->image->maps, base);
     }
     if (maps_cover(&walk->image->maps, base, first.range.end - base)) {
-        if (!follow(arena, &trail, first.range.end, NULL)) {
+        if (!follow_past_change(arena, &trail, first.range.end, NULL)) {
             return report_damage(arena, &trail, err);
         }
         first.range.end = first.writable_end = trail.chunk;
@@ -267,13 +323,11 @@ static bool withdraw_fast_bins(const struct arena *arena, void *context, struct 
     if (!arena_was_changing(arena)) {
         return status == BIN_END;
     }
-    /* The chunks lead from end to end, so a list that is half changed costs little. */
-    image_note(walk->image,
-               "a thread was inside malloc or free in arena %zu, so the block that it was at may "
-               "show as leaked or as free%s%s",
-               arena->number,
-               status != BIN_END ? ", and freed blocks as leaked; unless that explains it, " : "",
-               status != BIN_END ? err->message : "");
+    /* The fast bins come first, and the other lists are only checked. */
+    walk->changing_arenas++;
+    if (status != BIN_END) {
+        image_note(walk->image, "a list of free chunks was half changed, or else %s", err->message);
+    }
     return true;
 }
 
@@ -316,6 +370,12 @@ bool glibc_walk(struct image *image, const struct heap_visitor *visitor, struct 
             (struct range){layout->main_arena, layout->main_arena + layout->arena_bytes});
         visitor->bookkeeping(visitor->context, layout->parameters);
         totals->cached_bytes = cache_withdraw_all(layout, image, visitor);
+    }
+    if (walk.changing_arenas > 0) {
+        image_note(image,
+                   "threads were inside malloc or free in %zu of the arenas, so the blocks that "
+                   "they were at may show as leaked or as free",
+                   walk.changing_arenas);
     }
     ARRAY_FREE(&walk.owned);
     return ok;
