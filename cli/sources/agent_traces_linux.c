@@ -11,7 +11,8 @@ struct span {
 };
 
 enum {
-    SPAN_ALIGNMENT = 4096
+    SPAN_ALIGNMENT = 4096,
+    MOST_DATA_BYTES = 64 * 1024 * 1024
 };
 
 static bool read_span(const struct image *image, uint64_t address, struct span *span)
@@ -51,7 +52,8 @@ static bool add_rings(struct image *image, const struct image_module *module)
     bool ok = true;
     for (size_t i = 0; i < module->header_count; i++) {
         struct range data = modules_data(module, i);
-        data.end = maps_cover(&image->maps, data.start, data.end - data.start) ? data.end : 0;
+        uint64_t size = data.end - data.start;
+        data.end = size <= MOST_DATA_BYTES && maps_cover(&image->maps, data.start, size) ? data.end : 0;
         for (uint64_t at = data.start; ok && at < data.end; at += HEAP_WORD_BYTES) {
             ok = add_ring(image, peek_word(at));
         }

@@ -231,6 +231,9 @@ void pages_load_window(struct pages *pages, uint64_t address, uint64_t end)
         return;
     }
     cache.source->find_filled(cache.source, start, count, pages->present);
+    if (count == PAGES_WINDOW && cache.source->skip_empty != NULL) {
+        pages->window.end = cache.source->skip_empty(cache.source, pages->window.end);
+    }
     for (size_t i = 0; i < count; i++) {
         pages->present[i] = pages->present[i] != 0 ? 1 : 0;
     }

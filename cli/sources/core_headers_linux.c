@@ -17,7 +17,6 @@ enum {
 };
 
 #define MAX_NOTE_BYTES (512 * MIB)
-#define ADDRESS_LIMIT (UINT64_C(1) << 56)
 
 static bool damaged(const struct core *core, const char *what, struct error *err)
 {
@@ -70,7 +69,7 @@ static bool check_kind(const struct core *core, struct error *err)
 
 static bool is_plausible(uint64_t start, uint64_t end)
 {
-    return start < end && end <= ADDRESS_LIMIT && (start | end) % system_page_size() == 0;
+    return start < end && end <= CORE_ADDRESS_LIMIT && (start | end) % system_page_size() == 0;
 }
 
 static bool take_segment(struct core *core, const GElf_Phdr *segment, struct error *err)
@@ -86,11 +85,11 @@ static bool take_segment(struct core *core, const GElf_Phdr *segment, struct err
                                    .fd = -1,
                                    .has_header = true};
     /* The kernel's own page, [vsyscall], is up there. */
-    if (segment->p_vaddr >= ADDRESS_LIMIT) {
+    if (segment->p_vaddr >= CORE_ADDRESS_LIMIT) {
         return true;
     }
     if (!is_plausible(mapping.map.start, mapping.map.end) || segment->p_filesz > segment->p_memsz ||
-        segment->p_offset > ADDRESS_LIMIT) {
+        segment->p_offset > CORE_ADDRESS_LIMIT) {
         return damaged(core, "a segment has an impossible place or size", err);
     }
     if (segment->p_filesz > 0) {
@@ -157,7 +156,7 @@ static bool take_files(struct core *core, const char *data, size_t size, struct 
                                .offset = entry[2] * head[1],
                                .path = core->names + at};
         at += strlen(file.path) + 1;
-        if (is_plausible(file.start, file.end) && file.offset < ADDRESS_LIMIT) {
+        if (is_plausible(file.start, file.end) && file.offset < CORE_ADDRESS_LIMIT) {
             core->files.items[core->files.count++] = file;
         }
     }

@@ -86,7 +86,7 @@ static bool is_filled(struct core *core, const struct core_mapping *mapping, uin
 {
     uint64_t at = address - mapping->map.start;
     if (at >= mapping->stored_bytes) {
-        return mapping->fd >= 0 && at >= mapping->stated_bytes;
+        return at >= mapping->stated_bytes && at < mapping->file_bytes;
     }
     uint64_t offset = mapping->core_offset + at;
     return find_data(core, offset).start < offset + core->page_bytes;
@@ -103,6 +103,24 @@ static void find_filled(struct source *self, uint64_t start, size_t count, unsig
         }
         filled[i] = mapping != NULL && is_filled(core, mapping, address);
     }
+}
+
+static uint64_t skip_empty(struct source *self, uint64_t start)
+{
+    struct core *core = core_of(self);
+    const struct core_mapping *mapping = core_find_mapping(core, start);
+    if (mapping == NULL) {
+        size_t next = ARRAY_RANK(&core->mappings, start);
+        return next < core->mappings.count ? core->mappings.items[next].map.start
+                                           : max_u64(start, CORE_ADDRESS_LIMIT);
+    }
+    uint64_t at = start - mapping->map.start;
+    if (at >= mapping->stored_bytes) {
+        return at < mapping->file_bytes ? start : mapping->map.end;
+    }
+    uint64_t data = find_data(core, mapping->core_offset + at).start;
+    at = max_u64(data, mapping->core_offset + at) - mapping->core_offset;
+    return mapping->map.start + align_down(min_u64(at, mapping->stored_bytes), core->page_bytes);
 }
 
 /* The core serves the next command too. */
@@ -226,7 +244,7 @@ struct source_target *core_open(const char *path, struct error *err)
     core->target = (struct source_target){
         .open = open_source, .conclude = conclude, .explain = explain, .free = free_core};
     core->source =
-        (struct source){.read = read_memory, .find_filled = find_filled, .close = close_source};
+        (struct source){.read = read_memory, .find_filled = find_filled, .skip_empty = skip_empty, .close = close_source};
     if (!load(core, err)) {
         free_core(&core->target);
         return NULL;

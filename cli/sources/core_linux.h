@@ -5,6 +5,9 @@
 
 #include "cli/sources/source.h"
 
+/* No process has memory from here on. */
+#define CORE_ADDRESS_LIMIT (UINT64_C(1) << 56)
+
 /* One of the process's mappings. */
 struct core_mapping {
     struct mapping map;
@@ -13,6 +16,7 @@ struct core_mapping {
     uint64_t stored_bytes; /* of those, which are before the end of the core */
     uint64_t data_end;     /* of the module's writable segment that it is a part of, or 0 */
     int fd;                /* of a module's file, which has the rest; else -1 */
+    uint64_t file_bytes;   /* from its start on, which are before the end of that file */
     bool has_header;       /* if not, only NT_FILE tells of it, and not its protection */
     bool is_in_module;
     bool is_unwritten; /* what is not stored is zeros */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/sources/core_linux.h"
@@ -59,6 +60,9 @@ static bool locate(const struct core *core, struct module *module)
         const Elf64_Phdr *segment = &module->headers.items[i];
         if (segment->p_type != PT_LOAD) {
             continue;
+        }
+        if (segment->p_memsz >= CORE_ADDRESS_LIMIT || segment->p_vaddr >= CORE_ADDRESS_LIMIT) {
+            return false;
         }
         if (module->end == 0) {
             module->bias =
@@ -161,6 +165,8 @@ static void adopt_mappings(struct core *core, const struct module *module, int f
 {
     const struct core_mapping *end = core->mappings.items + core->mappings.count;
     uint64_t inode = module->first->map.inode;
+    struct stat file;
+    uint64_t size = fd >= 0 && fstat(fd, &file) == 0 ? (uint64_t)file.st_size : 0;
     for (struct core_mapping *mapping = module->first;
          mapping < end && mapping->map.start < module->end; mapping++) {
         const Elf64_Phdr *segment = segment_of(module, &mapping->map);
@@ -179,6 +185,7 @@ static void adopt_mappings(struct core *core, const struct module *module, int f
         mapping->is_in_module = true;
         mapping->map.shared = false;
         mapping->fd = fd;
+        mapping->file_bytes = size - min_u64(size, mapping->map.offset);
         if (!mapping->has_header) {
             mapping->map.readable = segment != NULL;
             mapping->map.writable = segment != NULL && (segment->p_flags & PF_W) != 0;

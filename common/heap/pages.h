@@ -13,7 +13,7 @@ struct pages {
     bool has_swap;
     bool by_mincore;
     int pagemap;
-    struct range window;
+    struct range window; /* what it has beyond the pages of `present` is empty */
     unsigned char present[PAGES_WINDOW];
 };
 

@@ -72,6 +72,15 @@ START_TEST(excluded_pages_inside_a_block_do_not_stop_the_walk)
 }
 END_TEST
 
+START_TEST(terabytes_that_were_never_written_are_passed_over)
+{
+    struct host host = start(HOSTS "doomed", "reserve");
+    json_t *leaks = core_ask(core_by_kernel(&host), "leaks --timeout 20");
+    ck_assert_int_eq(figure(leaks, "leaked_blocks"), 10);
+    assert_partial(leaks, "TiB");
+}
+END_TEST
+
 START_TEST(excluded_chunks_are_not_called_damage)
 {
     struct host host = start(HOSTS "doomed", "exclude_chunks");
@@ -267,6 +276,7 @@ int main(void)
 {
     return RUN_TESTS(leaks_that_excluded_memory_may_cause_are_not_passed_off_as_certain,
                      excluded_pages_inside_a_block_do_not_stop_the_walk,
+                     terabytes_that_were_never_written_are_passed_over,
                      excluded_chunks_are_not_called_damage,
                      a_core_without_private_memory_still_has_its_map,
                      a_core_without_the_modules_headers_needs_the_users_word,

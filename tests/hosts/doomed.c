@@ -58,6 +58,15 @@ static void exclude_pages(void *start, size_t size)
     madvise((char *)start + lead, (size - lead) / page * page, MADV_DONTDUMP);
 }
 
+/* As a sanitizer does for its shadow. */
+static void reserve_address_space(void)
+{
+    size_t size = (size_t)1 << 45;
+    char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    /* The gaps keep it from merging with a mapping that was written to. */
+    mprotect(start + PAGE_MULTIPLE, size - 2 * (size_t)PAGE_MULTIPLE, PROT_READ | PROT_WRITE);
+}
+
 /* The block is too large for the thread's cache, so glibc aborts with the arena locked. */
 static NOINLINE void free_twice(void)
 {
@@ -89,6 +98,8 @@ int main(void)
             exclude_pages(buffer, BUFFER_BYTES);
         } else if (strcmp(line, "exclude_chunks") == 0) {
             exclude_pages(kept[10], 80000);
+        } else if (strcmp(line, "reserve") == 0) {
+            reserve_address_space();
         } else if (strcmp(line, "free_twice") == 0) {
             free_twice();
         } else if (strcmp(line, "overflow") == 0) {
