@@ -1,16 +1,18 @@
 """leaks on a core file beside leaks through the agent, on 10 million blocks with random pointers.
 
-Times are medians, with the core in the page cache. Memory is the peak RSS of the largest of hpcmd's
+Times are medians, with the core in the page cache. Memory is the sum of the peak RSS of hpcmd's
 processes.
 """
 
 import json
-import os
 import subprocess
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+from heap_dump import kernel_bytes
 from support.measure import HPCMD, PROGRAMS, Failure, Row, Word, mebibytes, started, timed
 
 BLOCKS = 10_000_000
@@ -25,12 +27,23 @@ def leaks(target: Word) -> float:
     return elapsed
 
 
+def family_of(pid: int) -> Iterator[int]:
+    yield pid
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        yield from family_of(int(child))
+
+
 def peak_bytes(*command: Word) -> int:
+    peaks: dict[int, int] = {}
     with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
+        while process.poll() is None:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for pid in family_of(process.pid):
+                    peaks[pid] = max(peaks.get(pid, 0), kernel_bytes(pid, "status", "VmHWM"))
+            time.sleep(0.005)
+    if process.returncode != 0:
         raise Failure(f"{command} failed")
-    return usage.ru_maxrss * 1024
+    return sum(peaks.values())
 
 
 def run() -> Iterator[Row]:
