@@ -53,7 +53,8 @@ static bool add_rings(struct image *image, const struct image_module *module)
     for (size_t i = 0; i < module->header_count; i++) {
         struct range data = modules_data(module, i);
         uint64_t size = data.end - data.start;
-        data.end = size <= MOST_DATA_BYTES && maps_cover(&image->maps, data.start, size) ? data.end : 0;
+        data.end =
+            size <= MOST_DATA_BYTES && maps_cover(&image->maps, data.start, size) ? data.end : 0;
         for (uint64_t at = data.start; ok && at < data.end; at += HEAP_WORD_BYTES) {
             ok = add_ring(image, peek_word(at));
         }

@@ -243,8 +243,10 @@ struct source_target *core_open(const char *path, struct error *err)
     core->path = path;
     core->target = (struct source_target){
         .open = open_source, .conclude = conclude, .explain = explain, .free = free_core};
-    core->source =
-        (struct source){.read = read_memory, .find_filled = find_filled, .skip_empty = skip_empty, .close = close_source};
+    core->source = (struct source){.read = read_memory,
+                                   .find_filled = find_filled,
+                                   .skip_empty = skip_empty,
+                                   .close = close_source};
     if (!load(core, err)) {
         free_core(&core->target);
         return NULL;

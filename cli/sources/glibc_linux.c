@@ -59,8 +59,8 @@ bool glibc_adopt(const struct image *image, const struct image_module *module)
         const ElfW(Phdr) *segment = &module->headers[i];
         uint64_t start = module->bias + segment->p_vaddr;
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0 &&
-            segment->p_filesz > home.data.end - home.data.start &&
-            segment->p_filesz <= GIB && maps_cover(&image->maps, start, segment->p_filesz)) {
+            segment->p_filesz > home.data.end - home.data.start && segment->p_filesz <= GIB &&
+            maps_cover(&image->maps, start, segment->p_filesz)) {
             home.data = (struct range){start, start + segment->p_filesz};
         } else if (segment->p_type == PT_TLS &&
                    range_holds(module->range, image->program_headers)) {

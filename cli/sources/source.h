@@ -14,7 +14,8 @@ struct source {
     void (*find_filled)(struct source *self, uint64_t start, size_t count, unsigned char *filled);
     /* Optional, after the reading: fails if the memory went away meanwhile. */
     bool (*check)(struct source *self, struct error *err);
-    /* Optional. The first page from `start` on that may hold something; a mapping can be terabytes. */
+    /* Optional. The first page from `start` on that may hold something; a mapping can be terabytes.
+     */
     uint64_t (*skip_empty)(struct source *self, uint64_t start);
     void (*close)(struct source *self);
 

@@ -137,6 +137,20 @@ START_TEST(cores_of_postgres_give_what_the_agent_gives)
 }
 END_TEST
 
+/* Its timer allocates, so it is made to wait in a command. */
+START_TEST(cores_of_redis_give_the_blocks_of_jemalloc_that_the_agent_gives)
+{
+    struct host host = host_spawn(PRELOAD "redis-server --port 0 --unixsocket socket --save '' "
+                                          "--enable-debug-command yes --logfile log");
+    eventually(shell("redis-cli -s socket debug populate 20000").status == 0);
+    host_spawn("redis-cli -s socket debug sleep 1000");
+    eventually(strstr(hpcmd("%d threads", host.pid).out, "debugCommand") != NULL);
+    struct answers agents = check_with_gcore(host.pid);
+    ck_assert_int_gt(figure(agents.histogram, "blocks"), 60000);
+    ck_assert_ptr_nonnull(find_entry(agents.histogram, "heaps", "allocator", "jemalloc"));
+}
+END_TEST
+
 static void assert_finds_the_losses(const char *core)
 {
     json_t *leaks = core_ask(core, "leaks");
@@ -283,6 +297,7 @@ int main(void)
                      cores_of_python_give_what_the_agent_gives,
                      cores_of_nginx_give_what_the_agent_gives,
                      cores_of_postgres_give_what_the_agent_gives,
+                     cores_of_redis_give_the_blocks_of_jemalloc_that_the_agent_gives,
                      cores_of_a_static_stripped_program_give_its_blocks_and_stacks,
                      a_core_has_the_stacks_that_the_agent_sees,
                      a_core_has_the_kernels_map_and_glibcs_figures_but_no_rss,

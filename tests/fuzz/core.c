@@ -35,7 +35,8 @@ static struct sample {
     ARRAY(size_t) headers; /* the same, in ELF headers, program headers and notes */
 } samples[SAMPLES];
 
-/* The bounds of the coverage counters, from mk/fuzz.mk. Their own names would clash with clang's. */
+/* The bounds of the coverage counters, from mk/fuzz.mk. Their own names would clash with clang's.
+ */
 extern volatile uint8_t counters_start[];
 extern volatile uint8_t counters_end[];
 
