@@ -22,6 +22,13 @@ const struct image_module *glibc_find_library(const struct image *image,
             return &image->modules.items[i];
         }
     }
+    /* A core whose libc.so is not at hand has its data, but not its symbols. */
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const char *name = text_base_name(image->modules.items[i].path);
+        if (text_starts_with(name, "libc.so.6") || text_starts_with(name, "libc-2.")) {
+            return &image->modules.items[i];
+        }
+    }
     return NULL;
 }
 

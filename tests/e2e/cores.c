@@ -145,6 +145,8 @@ START_TEST(cores_of_redis_give_the_blocks_of_jemalloc_that_the_agent_gives)
     eventually(shell("redis-cli -s socket debug populate 20000").status == 0);
     host_spawn("redis-cli -s socket debug sleep 1000");
     eventually(strstr(hpcmd("%d threads", host.pid).out, "debugCommand") != NULL);
+    /* jemalloc starts one more background thread when the agent first calls it. */
+    ask(host.pid, "heap_histogram");
     struct answers agents = check_with_gcore(host.pid);
     ck_assert_int_gt(figure(agents.histogram, "blocks"), 60000);
     ck_assert_ptr_nonnull(find_entry(agents.histogram, "heaps", "allocator", "jemalloc"));
