@@ -1,4 +1,4 @@
-$(LIBRARIES)/fetched:
+$(LIBRARIES)/fetched: mk/targets/aarch64.mk
 	@echo "  FETCH   libraries for arm64"
 	$(Q)mk/fetch-debian this arm64 $(@D) $(LIBRARY_PACKAGES)
 	$(Q)ln -sf ../../../lib/$(TRIPLE)/libz.so.1 $(@D)/usr/lib/$(TRIPLE)/libz.so
