@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/dumps/core.h"
+#include "cli/analyze_core.h"
 #include "cli/dumps/evidence.h"
 #include "cli/dumps/reader.h"
 #include "cli/dumps/stored.h"
@@ -60,7 +60,7 @@ static bool examine(const struct analysis *analysis, const char *file, json_t *r
         graph_keep_offsets(graph);
     }
     json_put_text(result, "file", file);
-    bool ok = (dump_is_core(file) ? dump_read_core : dump_read)(file, graph, result, err);
+    bool ok = (analyze_core_suits(file) ? analyze_core_read : dump_read)(file, graph, result, err);
     if (address != FIGURE_UNKNOWN) {
         ok = ok && answer_check_whole(graph, err) && path_put(graph, address, result, err);
     } else {

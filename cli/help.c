@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "cli/core_commands.h"
 #include "cli/render/console.h"
 #include "cli/render/table.h"
-#include "cli/sources/core_commands.h"
 #include "common/text.h"
 
 enum {

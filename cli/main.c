@@ -1,6 +1,8 @@
 #include <string.h>
 
 #include "cli/analyze.h"
+#include "cli/client/core.h"
+#include "cli/core_commands.h"
 #include "cli/execute.h"
 #include "cli/files/streams.h"
 #include "cli/help.h"
@@ -9,7 +11,6 @@
 #include "cli/render/console.h"
 #include "cli/render/skipped.h"
 #include "cli/run.h"
-#include "cli/sources/core_commands.h"
 #include "cli/symbols/places.h"
 #include "common/text.h"
 #include "common/version.h"
@@ -104,6 +105,14 @@ static bool read_script(struct run *run, struct script *script)
                : error_set(&run->err, ERROR_USAGE, "-f takes one file of commands");
 }
 
+static void tell_of_passed_core(const char *target, const session_list *sessions)
+{
+    if (sessions->items[0].core == NULL && core_recognize(target) == CORE_CERTAIN) {
+        console_notice("'%s' is taken for a running process; for the core file, write ./%s", target,
+                       target);
+    }
+}
+
 static enum exit_status run_commands(struct run *run)
 {
     struct script script = {0};
@@ -126,6 +135,7 @@ static enum exit_status run_commands(struct run *run)
         ok = core_commands_check(&script.steps.items[i], &run->err);
     }
     if (ok) {
+        tell_of_passed_core(word_at(run, 0), &sessions);
         skipped_tell(&sessions);
     }
     enum exit_status status = renewal != EXIT_DONE ? renewal : conclude(run, ok);

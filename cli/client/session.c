@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include "cli/client/channel.h"
+#include "cli/client/core.h"
 #include "cli/client/worker.h"
-#include "cli/render/console.h"
-#include "cli/sources/core.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -159,10 +158,6 @@ static bool select_by_word(const char *word, size_t keep_open, session_list *ses
         return sessions_add_core(word, sessions, err);
     }
     if (select_by_name(word, keep_open, sessions, err)) {
-        if (likeness == CORE_CERTAIN) {
-            console_notice("'%s' matches running processes; for the core file, write ./%s", word,
-                           word);
-        }
         return true;
     }
     if (likeness == CORE_UNLIKE && strstr(word, "core") != NULL && strchr(word, '/') != NULL &&

@@ -1,4 +1,4 @@
-#include "cli/sources/core.h"
+#include "cli/client/core.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -12,8 +12,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "cli/client/core.h"
 #include "cli/memory/guard.h"
-#include "cli/sources/core.h"
 #include "cli/sources/core_linux.h"
 #include "common/units.h"
 

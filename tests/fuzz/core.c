@@ -14,8 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/client/core.h"
 #include "cli/sources/answers.h"
-#include "cli/sources/core.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum {

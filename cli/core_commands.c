@@ -1,4 +1,4 @@
-#include "cli/sources/core_commands.h"
+#include "cli/core_commands.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
-#include "cli/dumps/core.h"
+#include "cli/analyze_core.h"
 
 #include <string.h>
 
+#include "cli/client/core.h"
 #include "cli/commands/view.h"
-#include "cli/sources/core.h"
 
-bool dump_is_core(const char *path)
+bool analyze_core_suits(const char *path)
 {
     enum core_likeness likeness = strcmp(path, "-") != 0 ? core_recognize(path) : CORE_UNLIKE;
     return likeness != CORE_UNLIKE && likeness != CORE_GZIPPED;
@@ -24,7 +24,7 @@ static json_t *capture(struct session *session, struct graph *graph, struct erro
     return dump;
 }
 
-bool dump_read_core(const char *path, struct graph *graph, json_t *result, struct error *err)
+bool analyze_core_read(const char *path, struct graph *graph, json_t *result, struct error *err)
 {
     static const char *const carried[] = {"coverage", "unexamined_bytes", "notes"};
     session_list sessions = {0};
