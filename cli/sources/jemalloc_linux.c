@@ -1,5 +1,6 @@
 #include "cli/sources/jemalloc.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "common/text.h"
@@ -39,14 +40,14 @@ static bool is_version(const char *text)
 /* False if the range has another such text, which in a program may be some other library's. */
 static bool find_version_in(struct range range, char version[VERSION_BYTES])
 {
-    static const char lead[] = {'\0', '5', '.'};
     for (uint64_t at = range.start; at < range.end; at += PEEK_VIEW_BYTES - VERSION_BYTES) {
         size_t size = min_u64(PEEK_VIEW_BYTES, range.end - at);
         const char *bytes = peek_view(at, size);
         const char *end = bytes + size;
-        while ((bytes = memmem(bytes, (size_t)(end - bytes), lead, sizeof lead)) != NULL) {
-            bytes++;
-            if (memchr(bytes, '\0', min_u64((size_t)(end - bytes), VERSION_BYTES)) == NULL ||
+        while ((bytes = memmem(bytes + 1, (size_t)(end - bytes - 1), "5.", 2)) != NULL) {
+            /* It may follow a constant that is no text, but is not the end of a longer text. */
+            if (isgraph((unsigned char)bytes[-1]) ||
+                memchr(bytes, '\0', min_u64((size_t)(end - bytes), VERSION_BYTES)) == NULL ||
                 !is_version(bytes)) {
                 continue;
             }
