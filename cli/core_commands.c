@@ -18,12 +18,6 @@ bool core_commands_include(const char *name)
 
 static bool refuse_command(const struct invocation *step, struct error *err)
 {
-    if (json_get_flag(step->given, "dry_run")) {
-        error_set(
-            err, ERROR_UNSUPPORTED,
-            "a trim cannot be predicted: a core file does not tell which pages were resident");
-        return error_hint(err, "malloc_info shows how much of the heap was free");
-    }
     if (step->spec == NULL) {
         error_set(err, ERROR_UNKNOWN_COMMAND, "a core file has no command '%.100s'", step->name);
     } else {
@@ -41,7 +35,7 @@ static bool refuse_command(const struct invocation *step, struct error *err)
 
 bool core_commands_check(const struct invocation *step, struct error *err)
 {
-    if (!core_commands_include(step->name)) {
+    if (!core_commands_include(step->name) && !json_get_flag(step->given, "dry_run")) {
         return refuse_command(step, err);
     }
     if (json_get_flag(step->given, "baseline") || json_get_flag(step->given, "diff")) {

@@ -1,7 +1,5 @@
 #include "agent/snapshot/load.h"
 
-#include <string.h>
-
 #include "agent/runtime/guest.h"
 #include "agent/snapshot/origins.h"
 #include "agent/snapshot/tracked.h"
@@ -56,18 +54,6 @@ static bool list_blocks(struct heap *heap, struct error *err)
     return tracked_walk(heap->image, &visitor, &heap->tracked, &heap->totals, err);
 }
 
-/* For an allocator that the agent can call, though no module's symbols showed it. */
-static void add_other(struct coverage *coverage, const char *allocator)
-{
-    bool is_known = strcmp(coverage->listed.allocator, allocator) == 0;
-    for (size_t i = 0; i < coverage->unlisted_count; i++) {
-        is_known = is_known || strcmp(coverage->unlisted[i].allocator, allocator) == 0;
-    }
-    if (!is_known && coverage->unlisted_count < MAX_UNLISTED_HEAPS) {
-        coverage->unlisted[coverage->unlisted_count++] = (struct heap_name){allocator, NULL};
-    }
-}
-
 static void describe_sample(struct heap *heap)
 {
     heap->sampling = tracked_coverage();
@@ -91,9 +77,6 @@ bool heap_load(struct heap *heap, struct image *image, struct error *err)
     heap_open(heap, image, allocator_active()->name);
     if (!list_blocks(heap, err) || !heap_find_roots(heap, err)) {
         return false;
-    }
-    for (size_t i = 0; allocator_other(i) != NULL; i++) {
-        add_other(&heap->coverage, allocator_other(i)->name);
     }
     if (!heap->is_complete) {
         describe_sample(heap);

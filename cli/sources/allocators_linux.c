@@ -10,9 +10,7 @@
 #define PREFIXED_SETTINGS "_MALLOC_CONF"
 
 enum {
-    MAX_OTHERS = 8,
-    /* The root of jemalloc's tree is a global of at least this size. */
-    LEAST_JEMALLOC_DATA_BYTES = 64 * 1024
+    MAX_OTHERS = 8
 };
 
 static struct allocator unreadable;
@@ -168,12 +166,7 @@ static void find_active(struct image *image)
 
 static bool may_have_jemalloc(const struct image *image, const struct image_module *module)
 {
-    uint64_t data_bytes = 0;
-    for (size_t i = 0; i < module->header_count; i++) {
-        struct range data = modules_data(module, i);
-        data_bytes += data.end - data.start;
-    }
-    return data_bytes >= LEAST_JEMALLOC_DATA_BYTES &&
+    return coverage_has_room_for_jemalloc(module) &&
            (lacks_file(module) || is_jemalloc(coverage_identify(image, module, true)));
 }
 
@@ -188,13 +181,6 @@ void allocators_identify(struct image *image)
             !jemalloc_adopt(&others[other_count], image, module, false)) {
             continue;
         }
-        other_count++;
-        /* The search for unlisted heaps passes over a small one, and over a static program. */
-        if (active->walk != NULL) {
-            image_note(image,
-                       COVERAGE_NOTE "partial: jemalloc in %s has a heap of its own, whose blocks "
-                                     "are not listed",
-                       text_base_name(module->path));
-        }
+        others[other_count++].allocator.module = text_base_name(module->path);
     }
 }

@@ -122,6 +122,7 @@ struct walk_totals {
 
 struct allocator {
     const char *name;
+    const char *module; /* the name of the file that has it, or NULL */
     /* True if this allocator serves the host's malloc(); being loaded is not enough. */
     bool (*is_active)(const struct allocator *self);
     /* Optional from here on: given NULL, the command answers ERROR_UNSUPPORTED. */

@@ -28,3 +28,5 @@ void coverage_find(struct coverage *coverage, const struct image *image, const r
 /* Linux only. The allocator other than a C library's that the module has, or NULL. */
 const char *coverage_identify(const struct image *image, const struct image_module *module,
                               bool by_messages);
+/* Linux only. False if the module's globals are too few for jemalloc's. */
+bool coverage_has_room_for_jemalloc(const struct image_module *module);

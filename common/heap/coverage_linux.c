@@ -9,8 +9,8 @@
 #include "common/os/subject.h"
 #include "common/text.h"
 
-/* A search for messages reads files, so it needs this much unexamined memory, and a tenth as much
- * as is listed. */
+/* A search for messages reads files, so it needs this much unexamined memory. In a module
+ * with few globals, it also needs a tenth as much as is listed. */
 #define MUCH_BYTES (512 * KIB)
 #define GLIBC_SYMBOL "gnu_get_libc_version"
 
@@ -112,6 +112,17 @@ static bool exports(const struct image_module *module, const struct signature *s
     return false;
 }
 
+bool coverage_has_room_for_jemalloc(const struct image_module *module)
+{
+    uint64_t data_bytes = 0;
+    for (size_t i = 0; i < module->header_count; i++) {
+        struct range data = modules_data(module, i);
+        data_bytes += data.end - data.start;
+    }
+    /* The root of jemalloc's tree is a global of at least this size. */
+    return data_bytes >= 64 * KIB;
+}
+
 /* Every allocator maps memory, and few other modules do. */
 static bool may_hide_allocator(const struct image_module *module)
 {
@@ -152,6 +163,7 @@ void coverage_find(struct coverage *coverage, const struct image *image, const r
         subject_is_core() ? count_written(image, roots) : count_unexamined(image, roots, tracked);
     bool is_much = coverage->unexamined_bytes == FIGURE_UNKNOWN ||
                    coverage->unexamined_bytes >= max_u64(MUCH_BYTES, listed_bytes / 10);
+    bool is_some = coverage->unexamined_bytes >= MUCH_BYTES;
     struct loader loader;
     modules_read_loader(image, &loader);
     const struct image_module *glibc = modules_first_to_define(image, &loader, GLIBC_SYMBOL);
@@ -164,7 +176,8 @@ void coverage_find(struct coverage *coverage, const struct image *image, const r
     for (size_t i = 0; i < image->modules.count; i++) {
         const struct image_module *module = &image->modules.items[i];
         bool is_listed = listed != NULL ? module == listed : modules_defines(module, "malloc");
-        examine(coverage, image, module, is_listed, is_much);
+        examine(coverage, image, module, is_listed,
+                is_much || (is_some && coverage_has_room_for_jemalloc(module)));
         /* dlmopen() loads a second one, which has a heap of its own. */
         if (glibc != NULL && module != glibc && modules_defines(module, GLIBC_SYMBOL)) {
             add_unlisted(coverage, "glibc", module);

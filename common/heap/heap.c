@@ -1,5 +1,7 @@
 #include "common/heap/heap.h"
 
+#include <string.h>
+
 #include "common/heap/dead_threads.h"
 #include "common/heap/tls.h"
 
@@ -28,6 +30,19 @@ void heap_open(struct heap *heap, struct image *image, const char *allocator)
     pages_open(&heap->pages, true);
 }
 
+/* For an allocator that is known to be there, though no module's symbols showed it. */
+static void add_other(struct coverage *coverage, const struct allocator *other)
+{
+    bool is_known = other->module == NULL && strcmp(coverage->listed.allocator, other->name) == 0;
+    for (size_t i = 0; i < coverage->unlisted_count; i++) {
+        is_known = is_known || strcmp(coverage->unlisted[i].allocator, other->name) == 0;
+    }
+    if (!is_known && coverage->unlisted_count < MAX_UNLISTED_HEAPS) {
+        coverage->unlisted[coverage->unlisted_count++] =
+            (struct heap_name){other->name, other->module};
+    }
+}
+
 bool heap_find_roots(struct heap *heap, struct error *err)
 {
     const struct image *image = heap->image;
@@ -43,6 +58,9 @@ bool heap_find_roots(struct heap *heap, struct error *err)
         return false;
     }
     coverage_find(&heap->coverage, image, &heap->roots, &heap->tracked, heap->index.bytes);
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        add_other(&heap->coverage, allocator_other(i));
+    }
     return true;
 }
 

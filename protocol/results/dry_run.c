@@ -8,8 +8,11 @@ struct prediction {
 static bool explain_no_prediction(const struct allocator *allocator, const char *note,
                                   struct error *err)
 {
-    return note != NULL ? error_set(err, ERROR_UNSUPPORTED, "a trim cannot be predicted: %s", note)
-                        : allocator_unsupported(allocator, "predict a trim of", err);
+    if (note == NULL) {
+        return allocator_unsupported(allocator, "predict a trim of", err);
+    }
+    error_set(err, ERROR_UNSUPPORTED, "a trim cannot be predicted: %s", note);
+    return error_hint(err, "malloc_info shows how much of the heap is free");
 }
 
 static void put_survey(const struct heap_survey *survey, struct prediction *sums, json_t *result)

@@ -104,6 +104,7 @@ START_TEST(lost_blocks_are_found_exactly_whatever_the_settings)
                                            "background_thread:true,dirty_decay_ms:0",
                                            "retain:false,narenas:1",
                                            "dss:primary",
+                                           "slab_sizes:32-128:3",
                                            "metadata_thp:always,lg_tcache_max:19",
                                            "percpu_arena:percpu,junk:true"};
     for (size_t i = 0; i < COUNT_OF(settings); i++) {

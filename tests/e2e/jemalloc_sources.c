@@ -201,6 +201,9 @@ START_TEST(the_figures_are_those_that_jemalloc_gives_the_agent)
     ck_assert_int_gt(reclaimable, MIB);
     ck_assert_int_eq(figure(ask_at_rest(outside(host.pid), "trim --dry-run"), "reclaimable_bytes"),
                      reclaimable);
+    ck_assert_int_eq(
+        figure(ask_once(core(core_by_gcore(host.pid)), "trim --dry-run"), "reclaimable_bytes"),
+        reclaimable);
     host_ask(&host, "hook");
     assert_same(describe_figures(outside(host.pid)), describe_figures(agent(host.pid)));
     ck_assert_int_lt(figure(describe_figures(outside(host.pid)), "heap_reclaimable_bytes"),
@@ -287,6 +290,9 @@ static void assert_shows_both_heaps(struct target target)
     json_t *leaks = ask_once(target, "leaks");
     ck_assert_msg(strcmp(json_get_text(leaks, "coverage"), "partial") == 0, "%s", shown(leaks));
     assert_contains(notes_of(leaks), "jemalloc in host");
+    ck_assert_str_eq(
+        json_get_text(json_array_get(json_object_get(leaks, "unlisted_heaps"), 0), "module"),
+        "host");
     json_t *info = ask_once(target, "malloc_info");
     ck_assert_str_eq(json_get_text(json_object_get(info, "allocator"), "name"), "glibc");
     json_t *other = json_array_get(json_object_get(info, "other_allocators"), 0);

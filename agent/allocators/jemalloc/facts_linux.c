@@ -57,8 +57,8 @@ static bool read_classes(const struct jemalloc *copy)
         facts.class[i].size = GET_SIZE(copy, "arenas.bin.%u.size", i);
         facts.class[i].slab_bytes = GET_SIZE(copy, "arenas.bin.%u.slab_size", i);
         facts.class[i].slab_blocks = GET_COUNT(copy, "arenas.bin.%u.nregs", i);
-        known = known && facts.class[i].size % WORD == 0 &&
-                facts.class[i].size * facts.class[i].slab_blocks == facts.class[i].slab_bytes;
+        known = known && facts.class[i].size % WORD == 0 && facts.class[i].size != 0 &&
+                facts.class[i].slab_blocks == facts.class[i].slab_bytes / facts.class[i].size;
     }
     for (unsigned i = 0; i < large; i++) {
         facts.class[small + i].size = GET_SIZE(copy, "arenas.lextent.%u.size", i);
