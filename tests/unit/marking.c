@@ -10,10 +10,13 @@
 #define NONE SIZE_MAX
 
 enum {
-    MEMORY_BYTES = 8 << 20,
+    MEMORY_BYTES = 16 << 20,
     ROOT_WORDS = 4,
     FIRST_REGION = 4096,
-    MOST_BLOCKS = 100000
+    MOST_BLOCKS = 100000,
+    COMB_BLOCKS = 800,
+    COMB_CHAINS = 8,
+    COMB_WORDS = 64
 };
 
 static uint64_t memory[MEMORY_BYTES / 8];
@@ -312,7 +315,7 @@ END_TEST
 /* Most point to a block's start. In some stretches of memory, a few point into or behind it. */
 static uint64_t scattered_pointer(size_t holder)
 {
-    size_t target = below(block_count);
+    size_t target = COMB_BLOCKS + below(block_count - COMB_BLOCKS);
     uint64_t others[] = {some_word_of(target), blocks[target].start + 1, blocks[target].end};
     return holder / 1000 % 2 == 0 && below(20) == 0 ? others[below(COUNT_OF(others))]
                                                     : blocks[target].start;
@@ -336,26 +339,39 @@ static bool check_exactness(size_t block)
     return true;
 }
 
-/* The first block leads to more than the marker's stack holds, so sweeps mark the rest. */
+/* Each of the first blocks points to many others, and last to the next of its chain. The marker
+ * follows those first, so its stack overflows by much, and sweeps mark the rest. */
+static void link_comb(void)
+{
+    for (size_t i = 0; i < COMB_BLOCKS; i++) {
+        for (size_t k = 0; k < COMB_WORDS - 1; k++) {
+            word_at(blocks[i].start)[k] = blocks[COMB_BLOCKS + (i * COMB_WORDS + k) * 3 / 2].start;
+        }
+        word_at(blocks[i].start)[COMB_WORDS - 1] = blocks[i + COMB_CHAINS].start;
+    }
+    for (size_t i = 0; i < COMB_CHAINS; i++) {
+        memory[i] = blocks[i].start;
+    }
+}
+
 START_TEST(scattered_pointers_are_marked_as_a_plain_search_does)
 {
     for (unsigned round = 1; round <= 3; round++) {
         begin(round);
-        add_lone_block(UINT64_C(8) * 60000);
+        for (size_t i = 0; i < COMB_BLOCKS; i++) {
+            add_lone_block(UINT64_C(8) * COMB_WORDS);
+        }
         add_region(MOST_BLOCKS / 2, 4, 8, 2);
         add_region(300, 4, 8, 200);
         add_lone_block(200000);
-        add_region(MOST_BLOCKS / 2 - 1000, 3, 0, 4);
-        for (uint64_t at = blocks[0].start; at < blocks[0].end; at += 8) {
-            *word_at(at) = blocks[below(block_count)].start;
-        }
-        for (size_t i = 1; i < block_count; i++) {
+        add_region(MOST_BLOCKS / 2 - 2000, 3, 0, 4);
+        link_comb();
+        for (size_t i = COMB_BLOCKS; i < block_count; i++) {
             for (uint64_t left = 1 + (blocks[i].end - blocks[i].start) / 64; left > 0; left--) {
                 *word_at(some_word_of(i)) = scattered_pointer(i);
             }
         }
-        memory[0] = blocks[0].start;
-        mark_and_compare((struct range){BASE, BASE + 8});
+        mark_and_compare((struct range){BASE, BASE + sizeof memory[0] * COMB_CHAINS});
         size_t exact = 0;
         size_t lost = 0;
         for (size_t i = 0; i < block_count; i++) {
