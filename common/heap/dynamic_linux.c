@@ -5,6 +5,11 @@
 #include "common/array.h"
 #include "common/os/system.h"
 
+/* A damaged module can claim terabytes, so its extent alone does not bound a search. */
+enum {
+    MAX_SEARCHED_SYMBOLS = 1 << 20
+};
+
 struct range dynamic_extent(const struct dl_phdr_info *module)
 {
     struct range extent = {UINT64_MAX, 0};
@@ -107,7 +112,7 @@ struct range dynamic_candidates(const struct dynamic *tables, const char *name)
     dynamic_copy(tables, &entry, buckets + hash % header.buckets * sizeof entry, sizeof entry);
     struct range chain = {entry, entry};
     bool goes_on = chain.start >= header.first_symbol && chain.start != 0;
-    while (goes_on) {
+    while (goes_on && chain.end - chain.start < MAX_SEARCHED_SYMBOLS) {
         uint64_t index = header.buckets + chain.end++ - header.first_symbol;
         goes_on = dynamic_copy(tables, &entry, buckets + index * sizeof entry, sizeof entry) &&
                   (entry & 1) == 0;
@@ -127,6 +132,7 @@ static uint64_t search(const struct dynamic *tables, struct range indices, const
                        bool is_defined)
 {
     ElfW(Sym) symbol;
+    indices.end = min_u64(indices.end, indices.start + MAX_SEARCHED_SYMBOLS);
     for (size_t i = indices.start;
          i < indices.end && dynamic_copy(tables, &symbol, symbol_address(tables, i), sizeof symbol);
          i++) {

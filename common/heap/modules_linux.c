@@ -31,8 +31,8 @@ static uint64_t find_tls_offset(const struct image_module *module)
     uint64_t table = dynamic_table(&tables, tables.values[DT_RELA]);
     uint64_t offset = 0;
     ElfW(Rela) entry;
-    for (uint64_t at = 0;
-         at < tables.values[DT_RELASZ] && dynamic_copy(&tables, &entry, table + at, sizeof entry);
+    for (uint64_t at = 0; at < min_u64(tables.values[DT_RELASZ], MOST_SEARCHED_BYTES) &&
+                          dynamic_copy(&tables, &entry, table + at, sizeof entry);
          at += sizeof entry) {
         /* With no symbol, `r_info` is the type. Neither architecture uses the other's number. */
         if (entry.r_info == R_X86_64_TPOFF64 || entry.r_info == R_AARCH64_TLS_TPREL) {

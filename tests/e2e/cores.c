@@ -1,6 +1,7 @@
 /* A core gives what the agent gives for the same process. */
 #include <stdlib.h>
 
+#include "tests/support/cgroup.h"
 #include "tests/support/cores.h"
 #include "tests/support/results.h"
 #include "tests/support/services.h"
@@ -246,6 +247,19 @@ START_TEST(compressed_cores_give_the_same_and_leave_no_file)
 }
 END_TEST
 
+START_TEST(a_core_is_not_unpacked_into_memory_beyond_the_limit)
+{
+    struct host host = host_start("/usr/bin/python3 -c 'import sys; kept = b\"x\" * (200 << 20); "
+                                  "print(\"ready\", flush=True); sys.stdin.read()'");
+    ck_assert_int_eq(shell("zstd -q1 --rm %s -o a.zst", core_by_gcore(host.pid)).status, 0);
+    cgroup_set_limit(150 << 20);
+    struct outcome outcome = cgroup_shell("env TMPDIR=/dev/shm " HPCMD " a.zst leaks");
+    ck_assert_int_eq(outcome.status, 1);
+    assert_contains(outcome.err, "/dev/shm is in memory");
+    ck_assert_int_eq(cgroup_oom_kills(), 0);
+}
+END_TEST
+
 START_TEST(analyze_reads_a_core_as_it_reads_the_dump_of_that_core)
 {
     const char *core = core_by_gcore(host_start(HOSTS "doomed").pid);
@@ -294,17 +308,21 @@ END_TEST
 
 int main(void)
 {
-    return RUN_TESTS(cores_of_a_known_graph_give_what_the_agent_gives,
-                     cores_of_a_cxx_program_give_its_types_and_holders,
-                     cores_of_python_give_what_the_agent_gives,
-                     cores_of_nginx_give_what_the_agent_gives,
-                     cores_of_postgres_give_what_the_agent_gives,
-                     cores_of_redis_give_the_blocks_of_jemalloc_that_the_agent_gives,
-                     cores_of_a_static_stripped_program_give_its_blocks_and_stacks,
-                     a_core_has_the_stacks_that_the_agent_sees,
-                     a_core_has_the_kernels_map_and_glibcs_figures_but_no_rss,
-                     compressed_cores_give_the_same_and_leave_no_file,
-                     analyze_reads_a_core_as_it_reads_the_dump_of_that_core,
-                     advice_names_the_core_and_only_commands_that_work_on_it,
-                     a_name_selects_its_processes_even_beside_a_file_of_that_name);
+    cgroup_create();
+    int status = RUN_TESTS(cores_of_a_known_graph_give_what_the_agent_gives,
+                           cores_of_a_cxx_program_give_its_types_and_holders,
+                           cores_of_python_give_what_the_agent_gives,
+                           cores_of_nginx_give_what_the_agent_gives,
+                           cores_of_postgres_give_what_the_agent_gives,
+                           cores_of_redis_give_the_blocks_of_jemalloc_that_the_agent_gives,
+                           cores_of_a_static_stripped_program_give_its_blocks_and_stacks,
+                           a_core_has_the_stacks_that_the_agent_sees,
+                           a_core_has_the_kernels_map_and_glibcs_figures_but_no_rss,
+                           compressed_cores_give_the_same_and_leave_no_file,
+                           a_core_is_not_unpacked_into_memory_beyond_the_limit,
+                           analyze_reads_a_core_as_it_reads_the_dump_of_that_core,
+                           advice_names_the_core_and_only_commands_that_work_on_it,
+                           a_name_selects_its_processes_even_beside_a_file_of_that_name);
+    cgroup_remove();
+    return status;
 }

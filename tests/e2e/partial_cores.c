@@ -241,6 +241,24 @@ START_TEST(cores_of_other_kinds_are_refused_by_name)
 }
 END_TEST
 
+START_TEST(a_module_that_claims_endless_tables_does_not_hold_up_the_answer)
+{
+    const char *core = plain_core(HOSTS "doomed");
+    static _Alignas(8) char head[262144];
+    ck_assert_int_eq(read(open(core, O_RDONLY), head, sizeof head), sizeof head);
+    char *program = memmem(head + 1, sizeof head - 1, ELFMAG, SELFMAG);
+    Elf64_Phdr *segments = (Elf64_Phdr *)(program + sizeof(Elf64_Ehdr));
+    size_t last = ((Elf64_Ehdr *)program)->e_phnum - 1;
+    while (segments[last].p_type != PT_LOAD) {
+        last--;
+    }
+    segments[last].p_memsz = UINT64_C(1) << 44;
+    const char *hash = shell("objdump -h " HOSTS "doomed | awk '/gnu.hash/ { print $6 }'").out;
+    memset(program + strtol(hash, NULL, 16) + sizeof(uint32_t), 0xff, sizeof(uint32_t));
+    core_ask(patched(core, 0, head, sizeof head), "leaks --timeout 20");
+}
+END_TEST
+
 /* No process may have that many mappings by default, so they are added to a core as the kernel
  * would write them. */
 START_TEST(a_core_may_have_more_segments_than_its_header_can_count)
@@ -286,5 +304,6 @@ int main(void)
                      an_abort_inside_free_gives_an_answer_or_the_damage,
                      cores_of_threads_that_are_busy_in_malloc_have_their_blocks,
                      cores_of_other_kinds_are_refused_by_name,
+                     a_module_that_claims_endless_tables_does_not_hold_up_the_answer,
                      a_core_may_have_more_segments_than_its_header_can_count);
 }
