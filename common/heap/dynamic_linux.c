@@ -7,6 +7,7 @@
 
 /* A damaged module can claim terabytes, so its extent alone does not bound a search. */
 enum {
+    MAX_CHAIN_SYMBOLS = 1 << 14,
     MAX_SEARCHED_SYMBOLS = 1 << 20
 };
 
@@ -112,7 +113,7 @@ struct range dynamic_candidates(const struct dynamic *tables, const char *name)
     dynamic_copy(tables, &entry, buckets + hash % header.buckets * sizeof entry, sizeof entry);
     struct range chain = {entry, entry};
     bool goes_on = chain.start >= header.first_symbol && chain.start != 0;
-    while (goes_on && chain.end - chain.start < MAX_SEARCHED_SYMBOLS) {
+    while (goes_on && chain.end - chain.start < MAX_CHAIN_SYMBOLS) {
         uint64_t index = header.buckets + chain.end++ - header.first_symbol;
         goes_on = dynamic_copy(tables, &entry, buckets + index * sizeof entry, sizeof entry) &&
                   (entry & 1) == 0;

@@ -139,6 +139,11 @@ bool modules_read_loader(const struct image *image, struct loader *loader)
          maps_cover(&image->maps, map, sizeof(struct link_map)) &&
          loader->link_maps.count < MAX_LINK_MAPS;
          map = peek_word(map + offsetof(struct link_map, l_next))) {
+        /* A list that was damaged into a ring comes back to its middle entry. */
+        size_t count = loader->link_maps.count;
+        if (count > 0 && loader->link_maps.items[count / 2] == map) {
+            return true;
+        }
         if (!ARRAY_PUSH(&loader->link_maps, map)) {
             return false;
         }

@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from heap_dump import kernel_bytes
 from support.measure import HPCMD, PROGRAMS, Failure, Row, Word, mebibytes, started, timed
 
 BLOCKS = 10_000_000
@@ -33,13 +32,18 @@ def family_of(pid: int) -> Iterator[int]:
         yield from family_of(int(child))
 
 
+def high_water_bytes(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:"))
+
+
 def peak_bytes(*command: Word) -> int:
     peaks: dict[int, int] = {}
     with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(FileNotFoundError, ProcessLookupError):
                 for pid in family_of(process.pid):
-                    peaks[pid] = max(peaks.get(pid, 0), kernel_bytes(pid, "status", "VmHWM"))
+                    peaks[pid] = max(peaks.get(pid, 0), high_water_bytes(pid))
             time.sleep(0.005)
     if process.returncode != 0:
         raise Failure(f"{command} failed")

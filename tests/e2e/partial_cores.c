@@ -254,8 +254,10 @@ START_TEST(a_module_that_claims_endless_tables_does_not_hold_up_the_answer)
     }
     segments[last].p_memsz = UINT64_C(1) << 44;
     const char *hash = shell("objdump -h " HOSTS "doomed | awk '/gnu.hash/ { print $6 }'").out;
-    memset(program + strtol(hash, NULL, 16) + sizeof(uint32_t), 0xff, sizeof(uint32_t));
-    core_ask(patched(core, 0, head, sizeof head), "leaks --timeout 20");
+    /* Each bucket leads to a chain where nothing is mapped, and so nothing ends it. */
+    uint32_t *table = (uint32_t *)(program + strtol(hash, NULL, 16));
+    memset(table + 4 + 2 * (size_t)table[2], 0x70, table[0] * sizeof *table);
+    core_ask(patched(core, 0, head, sizeof head), "leaks --timeout 10");
 }
 END_TEST
 
