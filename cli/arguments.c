@@ -35,7 +35,16 @@ static bool take(const struct option_spec *option, struct word word, char *const
     return option_parse(option, word.value, values, err);
 }
 
-bool arguments_take_common(word_list *words, json_t *common, struct error *err)
+/* After the name of an application's command, an option with such a name is the application's. */
+static const struct option_spec *find_common(struct word word, const char *command)
+{
+    const struct option_spec *option =
+        word.has_dash || word.value != NULL ? option_find(common_options, word.name) : NULL;
+    bool is_custom = command != NULL && command[0] != '-' && command_find(command) == NULL;
+    return option != NULL && option->yields && is_custom ? NULL : option;
+}
+
+bool arguments_take_common(word_list *words, size_t command_at, json_t *common, struct error *err)
 {
     size_t kept = 0;
     bool ended = false;
@@ -45,9 +54,10 @@ bool arguments_take_common(word_list *words, json_t *common, struct error *err)
     for (size_t i = 0; i < words->count; i++) {
         struct word word = split(words->items[i]);
         ended = ended || strcmp(words->items[i], "--") == 0;
-        const struct option_spec *option = !ended && (word.has_dash || word.value != NULL)
-                                               ? option_find(common_options, word.name)
-                                               : NULL;
+        bool has_command =
+            kept > command_at && (command_at == 0 || strcmp(words->items[0], "analyze") != 0);
+        const char *command = has_command ? words->items[command_at] : NULL;
+        const struct option_spec *option = ended ? NULL : find_common(word, command);
         if (option == NULL) {
             words->items[kept++] = words->items[i];
         } else {
@@ -127,12 +137,21 @@ static void translate_jcmd_words(const struct command_spec *spec, word_list *wor
     words->count = kept;
 }
 
+static bool differs(const json_t *one, const json_t *other, const char *key)
+{
+    return strcmp(json_get_text(one, key), json_get_text(other, key)) != 0;
+}
+
 bool arguments_read_invocation(word_list *words, const json_t *common,
                                struct invocation *invocation, struct error *err)
 {
     *invocation = (struct invocation){.given = json_object(), .common = json_deep_copy(common)};
-    if (!arguments_take_common(words, invocation->common, err)) {
+    if (!arguments_take_common(words, 0, invocation->common, err)) {
         return false;
+    }
+    if (differs(common, invocation->common, "exe") ||
+        differs(common, invocation->common, "sysroot")) {
+        return error_set(err, ERROR_USAGE, "--exe and --sysroot belong on the command line");
     }
     if (words->count == 0) {
         return error_set(err, ERROR_USAGE, "there are options but no command");

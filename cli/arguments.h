@@ -14,8 +14,9 @@ struct invocation {
     json_t *common;
 };
 
-/* Moves the common options out of `words`, up to a "--", into `common`. */
-bool arguments_take_common(word_list *words, json_t *common, struct error *err);
+/* Moves the common options out of `words`, up to a "--", into `common`. Of the other words, the
+ * one at `command_at` names the command. */
+bool arguments_take_common(word_list *words, size_t command_at, json_t *common, struct error *err);
 /* Reads `options` into `values`, and up to `capacity` other words into `operands`. */
 bool arguments_parse(char *const *words, size_t count, const struct option_spec *options,
                      const char *owner, json_t *values, const char **operands, size_t capacity,

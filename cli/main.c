@@ -195,7 +195,7 @@ int main(int count, char **arguments)
         streams_prepare();
         memory_start_guard();
         run.common = json_object();
-        bool ok = arguments_take_common(&run.words, run.common, &run.err);
+        bool ok = arguments_take_common(&run.words, 1, run.common, &run.err);
         run.as_json = json_get_flag(run.common, "json");
         places_set(json_string_value(json_object_get(run.common, "exe")),
                    json_string_value(json_object_get(run.common, "sysroot")));

@@ -387,7 +387,7 @@ const struct option_spec common_options[] = {
              "30 seconds in which the agent sent nothing."},
     {.name = "no_attach", .type = OPTION_BOOL,
      .help = "Fail if the process has no listening agent, rather than load one."},
-    {.name = "outside", .type = OPTION_BOOL,
+    {.name = "outside", .type = OPTION_BOOL, .yields = true,
      .help = "Read the process from outside, and load nothing into it. This is the default where "
              "the agent cannot be loaded."},
     {.name = "force", .type = OPTION_BOOL,
@@ -396,9 +396,9 @@ const struct option_spec common_options[] = {
              "snapshot in spite of the memory limit or of locked memory."},
     {.name = "overwrite", .type = OPTION_BOOL,
      .help = "Replace FILE if it exists."},
-    {.name = "exe", .type = OPTION_TEXT, .placeholder = "FILE",
+    {.name = "exe", .type = OPTION_TEXT, .yields = true, .placeholder = "FILE",
      .help = "The program of a core file or a dump, if it is no longer where it was."},
-    {.name = "sysroot", .type = OPTION_TEXT, .placeholder = "DIR",
+    {.name = "sysroot", .type = OPTION_TEXT, .yields = true, .placeholder = "DIR",
      .help = "Look for the program, its libraries and their debug files under this folder first."},
     {0},
 };

@@ -44,6 +44,10 @@ START_TEST(a_registered_command_is_listed_and_answers)
     ck_assert_str_eq(json_get_text(result, "context"), "mine");
     ck_assert(json_equal(json_object_get(result, "params"),
                          parse("{\"a\":\"1\",\"b\":\"two\",\"c\":true}")));
+    result = ask(host.pid, "echo exe=a --sysroot b --outside");
+    ck_assert(json_equal(json_object_get(result, "params"),
+                         parse("{\"exe\":\"a\",\"sysroot\":\"b\",\"outside\":true}")));
+    assert_contains(shell("echo leaks --exe a | " HPCMD " %d -f -", host.pid).err, "command line");
     assert_contains(host_ask(&host, "run echo {\"n\":5}"), "{\"n\":5}");
     struct outcome outcome = hpcmd("%d echo --fail", host.pid);
     ck_assert_int_eq(outcome.status, 1);
