@@ -76,7 +76,7 @@ static bool follow(const struct arena *arena, struct trail *trail, uint64_t limi
         if (limit - next < CHUNK_HEADER_BYTES || !can_step(trail, next)) {
             return false;
         }
-        peek_prefetch(next + 1024);
+        peek_prefetch(next + 4096);
         if (arena->number > 0 && limit - next == FENCE_BYTES && chunk_size(next) == 0) {
             trail->chunk = limit; /* a remainder that was too small to free */
             return true;
