@@ -15,7 +15,7 @@ static void read_command_line(char *text, size_t size)
     }
     struct error err = {0};
     json_t *common = json_object();
-    bool ok = arguments_take_common(&words, common, &err);
+    bool ok = arguments_take_common(&words, 1, common, &err);
     if (ok && words.count > 0) {
         struct invocation invocation;
         ok = arguments_read_invocation(&words, common, &invocation, &err);
