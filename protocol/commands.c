@@ -54,6 +54,10 @@
     {.name = "path", .type = OPTION_COUNT, .placeholder = "ADDRESS", .local = true, \
      .help = "Show the shortest chain of pointers from a root to the block at this address."}
 
+#define NO_TYPES_OPTION \
+    {.name = "no_types", .type = OPTION_BOOL, .local = true, \
+     .help = "Read no debug information. It is quicker, but blocks and members lose their names."}
+
 #define PROFILE_OPTIONS \
     {.name = "interval", .type = OPTION_BYTES, .fallback = PROFILE_INTERVAL, .max = 1024 * GIB, \
      .help = "The mean number of bytes between samples; 0 records every allocation."}, \
@@ -111,7 +115,7 @@ const struct command_spec command_table[] = {
                    "the heap.",
         .impact = IMPACT_MEDIUM,
         .impact_note = "That of native_stats, and one snapshot. " SNAPSHOT_IMPACT,
-        .options = OPTIONS(FORCE_OPTION),
+        .options = OPTIONS(NO_TYPES_OPTION, FORCE_OPTION),
         .example = "hpcmd 4242 diagnose",
     },
     {
@@ -190,7 +194,7 @@ const struct command_spec command_table[] = {
             {.name = "contents", .type = OPTION_BOOL,
              .help = "Include the blocks' bytes, which may hold secrets. A block over 512 bytes "
                      "has them only if it holds no pointers."},
-            FORCE_OPTION,
+            NO_TYPES_OPTION, FORCE_OPTION,
             {.name = "format", .type = OPTION_TEXT, .choices = WORDS("hprof", "capture"),
              .placeholder = "hprof|capture", .fallback = "hprof",
              .help = "What to write: HPROF, or the agent's compact stream without symbol names."},
@@ -209,7 +213,7 @@ const struct command_spec command_table[] = {
                    "size.",
         .impact = IMPACT_MEDIUM,
         .impact_note = SNAPSHOT_IMPACT,
-        .options = OPTIONS(BASELINE_OPTIONS, TOP_OPTION, FORCE_OPTION),
+        .options = OPTIONS(BASELINE_OPTIONS, TOP_OPTION, NO_TYPES_OPTION, FORCE_OPTION),
         .example = "hpcmd 4242 heap_histogram --diff",
     },
     {
@@ -233,7 +237,7 @@ const struct command_spec command_table[] = {
                    "outside the process.",
         .impact = IMPACT_MEDIUM,
         .impact_note = SNAPSHOT_IMPACT,
-        .options = OPTIONS(PATH_OPTION, TOP_OPTION, FORCE_OPTION),
+        .options = OPTIONS(PATH_OPTION, TOP_OPTION, NO_TYPES_OPTION, FORCE_OPTION),
         .example = "hpcmd 4242 holders",
     },
     {
@@ -373,7 +377,7 @@ const struct command_spec program_commands[] = {
              .help = "Convert a file of dump_at: heap.capture to HPROF, and timeline.json or "
                      "profile.json to what FILE's ending chooses, as for timeline and "
                      "profile_dump."},
-            PATH_OPTION, TOP_OPTION),
+            PATH_OPTION, TOP_OPTION, NO_TYPES_OPTION),
         .example = "hpcmd analyze today.hprof yesterday.hprof",
     },
     {0},
