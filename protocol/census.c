@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/hprof/format.h"
+#include "protocol/hprof/format.h"
 #include "protocol/origin.h"
 
 void census_append_name(struct buffer *out, const struct heap_type *types, uint32_t type,

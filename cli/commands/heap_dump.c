@@ -3,7 +3,7 @@
 #include "cli/commands/view.h"
 #include "cli/files/direct.h"
 #include "cli/render/census.h"
-#include "common/hprof/writer.h"
+#include "protocol/hprof/writer.h"
 
 /* The agent sends its compact capture, and the HPROF is written here, where the symbols are. */
 static json_t *dump_to(struct task *task, struct sink sink, struct error *err)

@@ -3,8 +3,8 @@
 
 #include "cli/dumps/input.h"
 #include "cli/dumps/reader.h"
-#include "common/hprof/parts.h"
 #include "common/id_map.h"
+#include "protocol/hprof/parts.h"
 
 /* No address space is larger, and sums of numbers below it cannot overflow. */
 #define DUMP_ADDRESS_LIMIT (UINT64_C(1) << 57)

@@ -9,8 +9,8 @@
 #include "cli/render/resident.h"
 #include "cli/render/trend.h"
 #include "cli/timeline/timeline.h"
-#include "common/hprof/writer.h"
 #include "protocol/evidence.h"
+#include "protocol/hprof/writer.h"
 #include "protocol/modules.h"
 
 #define LARGEST_BYTES (64 * MIB)

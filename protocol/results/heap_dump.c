@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "common/hprof/writer.h"
 #include "protocol/capture.h"
+#include "protocol/hprof/writer.h"
 #include "protocol/results/dump.h"
 #include "protocol/results/results.h"
 

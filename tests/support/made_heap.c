@@ -2,7 +2,7 @@
 
 #include "cli/dumps/reader.h"
 #include "cli/files/output.h"
-#include "common/hprof/writer.h"
+#include "protocol/hprof/writer.h"
 
 #define FIRST_ADDRESS UINT64_C(0x7f0000000000)
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/hprof/writer.h"
+#include "protocol/hprof/writer.h"
 #include "protocol/leb128.h"
 #include "tests/support/harness.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/heap/names.h"
-#include "common/hprof/parts.h"
+#include "protocol/hprof/parts.h"
 
 enum {
     SMALL_WORDS = HEAP_SMALL_BYTES / HEAP_WORD_BYTES,

@@ -1,5 +1,5 @@
 /* Blocks as objects to which both MAT and VisualVM charge exactly the block's size. */
-#include "common/hprof/parts.h"
+#include "protocol/hprof/parts.h"
 
 enum {
     HEADER_WORDS = HPROF_ARRAY_HEADER_BYTES / HEAP_WORD_BYTES,

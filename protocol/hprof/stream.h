@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-#include "common/hprof/format.h"
 #include "common/sink.h"
+#include "protocol/hprof/format.h"
 
 enum {
     HPROF_STREAM_BYTES = 1024 * 1024

@@ -1,7 +1,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/hprof/parts.h"
+#include "protocol/hprof/parts.h"
 
 uint64_t hprof_new_ids(struct hprof_writer *writer, uint64_t count)
 {

@@ -1,5 +1,5 @@
 /* Threads, their stacks, the arrays that hold roots, and the list of leaks. */
-#include "common/hprof/parts.h"
+#include "protocol/hprof/parts.h"
 
 enum {
     NATIVE_LINE = -3,

@@ -1,9 +1,9 @@
-#include "common/hprof/writer.h"
+#include "protocol/hprof/writer.h"
 
 #include <inttypes.h>
 
-#include "common/hprof/parts.h"
 #include "common/os/system.h"
+#include "protocol/hprof/parts.h"
 
 static bool report(const struct hprof_writer *writer, struct error *err)
 {

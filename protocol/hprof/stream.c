@@ -1,4 +1,4 @@
-#include "common/hprof/stream.h"
+#include "protocol/hprof/stream.h"
 
 #include "common/array.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/heap/catalog.h"
-#include "common/hprof/stream.h"
+#include "protocol/hprof/stream.h"
 
 /* In the order of their ids. */
 enum fixed_class {
