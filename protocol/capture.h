@@ -23,10 +23,12 @@ enum capture_tag {
     CAPTURE_THREAD = 'H',
     CAPTURE_FRAME = 'F',
     CAPTURE_REGISTERS = 'G', /* since version 2 */
+    CAPTURE_TLS = 'L',       /* since version 2 */
     CAPTURE_ROOT = 'R',
     CAPTURE_NOTE = 'N',
     CAPTURE_SUMMARY = 'S',
     CAPTURE_BLOCK = 'B',
+    CAPTURE_TEXT_BLOCK = 'X', /* since version 2 */
     CAPTURE_POINTER = 'P',
     CAPTURE_INTERIOR_POINTER = 'I', /* since version 2 */
     CAPTURE_CONTENTS = 'C',
@@ -58,6 +60,8 @@ void capture_thread(struct capture_writer *writer, uint64_t tid, const char *nam
 void capture_frame(struct capture_writer *writer, uint64_t pc);
 /* Of the thread's last frame. */
 void capture_registers(struct capture_writer *writer, const struct frame_registers *registers);
+/* Of the last thread. */
+void capture_tls(struct capture_writer *writer, struct heap_tls tls);
 void capture_root(struct capture_writer *writer, const struct heap_root *root, const char *name);
 /* Anywhere before the summary. */
 void capture_note(struct capture_writer *writer, const char *text, size_t length);

@@ -151,6 +151,15 @@ static bool read_registers(struct capture_reader *reader)
     return ARRAY_PUSH(&thread->registers, registers);
 }
 
+static bool read_tls(struct capture_reader *reader)
+{
+    struct heap_tls tls = {.module = get_number(reader)};
+    tls.address = get_below(reader, ADDRESS_LIMIT);
+    reader->malformed |=
+        reader->version == CAPTURE_FIRST_VERSION || reader->catalog.threads.count == 0;
+    return reader->malformed || ARRAY_PUSH(&LAST(reader->catalog.threads).tls, tls);
+}
+
 static bool read_root(struct capture_reader *reader)
 {
     struct heap_catalog *catalog = &reader->catalog;
@@ -226,6 +235,8 @@ static bool read_catalog_record(struct capture_reader *reader, uint8_t tag, stru
         return read_frame(reader) || error_no_memory(err);
     case CAPTURE_REGISTERS:
         return read_registers(reader) || error_no_memory(err);
+    case CAPTURE_TLS:
+        return read_tls(reader) || error_no_memory(err);
     case CAPTURE_ROOT:
         return read_root(reader) || error_no_memory(err);
     case CAPTURE_POINTER:
@@ -289,7 +300,9 @@ static bool read_block_record(struct capture_reader *reader, uint8_t tag, struct
     if (!deliver_block(reader, err)) {
         return false;
     }
-    if (tag == CAPTURE_BLOCK) {
+    if (tag == CAPTURE_BLOCK ||
+        (tag == CAPTURE_TEXT_BLOCK && reader->version != CAPTURE_FIRST_VERSION)) {
+        reader->block.is_text = tag == CAPTURE_TEXT_BLOCK;
         read_block(reader);
         return true;
     }

@@ -107,6 +107,13 @@ void capture_registers(struct capture_writer *writer, const struct frame_registe
     }
 }
 
+void capture_tls(struct capture_writer *writer, struct heap_tls tls)
+{
+    if (writer->version != CAPTURE_FIRST_VERSION) {
+        RECORD(writer, CAPTURE_TLS, tls.module, tls.address);
+    }
+}
+
 void capture_root(struct capture_writer *writer, const struct heap_root *root, const char *name)
 {
     RECORD(writer, CAPTURE_ROOT, root->kind, root->thread, root->frame, root->start,
@@ -155,7 +162,8 @@ static inline void put_pointers(struct capture_writer *writer, uint8_t *at,
 void capture_block(struct capture_writer *writer, const struct heap_block *block)
 {
     uint8_t *at = make_room(writer, writer->at);
-    *at++ = CAPTURE_BLOCK;
+    *at++ = block->is_text && writer->version != CAPTURE_FIRST_VERSION ? CAPTURE_TEXT_BLOCK
+                                                                       : CAPTURE_BLOCK;
     at = leb128_put(at, block->address - writer->block_end);
     at = leb128_put(at, block->size / HEAP_WORD_BYTES);
     at = leb128_put(at, (uint64_t)block->type << 2 | block->reach);

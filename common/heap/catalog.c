@@ -41,6 +41,7 @@ void catalog_free(struct heap_catalog *catalog)
     for (size_t i = 0; i < catalog->threads.count; i++) {
         free_frames(&catalog->threads.items[i].frames);
         ARRAY_FREE(&catalog->threads.items[i].registers);
+        ARRAY_FREE(&catalog->threads.items[i].tls);
         memory_free(catalog->threads.items[i].name);
     }
     for (size_t i = 0; i < catalog->roots.count; i++) {

@@ -37,11 +37,18 @@ struct heap_type {
     frame_list frames;
 };
 
+/* Where a thread has the thread-local variables of the module that starts at `module`. */
+struct heap_tls {
+    uint64_t module;
+    uint64_t address;
+};
+
 struct heap_thread {
     uint64_t tid;
     char *name;
     frame_list frames;
     ARRAY(struct frame_registers) registers; /* of the first so many frames */
+    ARRAY(struct heap_tls) tls;
 };
 
 enum root_kind {
@@ -100,6 +107,7 @@ struct heap_block {
     enum reach reach;
     const struct heap_pointer *pointers; /* by offset; none from a leaked to a live block */
     size_t pointer_count;
+    bool is_text; /* whether it starts as text does; false unless the catalog `has_offsets` */
 };
 
 /* Receives `begin`, each block by ascending address, and `end`. */

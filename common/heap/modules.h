@@ -19,6 +19,8 @@ struct range modules_data(const struct image_module *module, size_t segment);
 /* Where each thread has the module's thread-local data, as an offset from its thread register. It
  * is empty unless the module uses the initial-exec model. */
 struct range modules_static_tls(const struct image_module *module);
+/* The number by which the loader knows the module's thread-local data, or 0. */
+uint64_t modules_tls_id(const struct image_module *module);
 
 struct loader {
     const struct image_module *module; /* NULL if it was not found */

@@ -43,6 +43,34 @@ static uint64_t find_tls_offset(const struct image_module *module)
     return offset;
 }
 
+static bool is_own_symbol(const struct dynamic *tables, uint64_t index)
+{
+    ElfW(Sym) symbol;
+    uint64_t table = dynamic_table(tables, tables->values[DT_SYMTAB]);
+    return index == 0 ||
+           (dynamic_copy(tables, &symbol, table + index * sizeof symbol, sizeof symbol) &&
+            symbol.st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL);
+}
+
+/* The loader has stored it for the module's calls of __tls_get_addr(). */
+uint64_t modules_tls_id(const struct image_module *module)
+{
+    struct dynamic tables = read_tables(module);
+    uint64_t table = dynamic_table(&tables, tables.values[DT_RELA]);
+    uint64_t id = 0;
+    ElfW(Rela) entry;
+    for (uint64_t at = 0; id == 0 && at < min_u64(tables.values[DT_RELASZ], MOST_SEARCHED_BYTES) &&
+                          dynamic_copy(&tables, &entry, table + at, sizeof entry);
+         at += sizeof entry) {
+        uint64_t type = ELF64_R_TYPE(entry.r_info);
+        if ((type == R_X86_64_DTPMOD64 || type == R_AARCH64_TLS_DTPMOD) &&
+            is_own_symbol(&tables, ELF64_R_SYM(entry.r_info))) {
+            dynamic_copy(&tables, &id, module->bias + entry.r_offset, sizeof id);
+        }
+    }
+    return id;
+}
+
 uint64_t modules_address_of(const struct image_module *module, const char *symbol)
 {
     struct dynamic tables = read_tables(module);

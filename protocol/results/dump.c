@@ -6,6 +6,7 @@
 
 #include "common/heap/progress.h"
 #include "common/heap/stacks.h"
+#include "common/heap/thread_locals.h"
 #include "common/heap/types.h"
 #include "protocol/capture.h"
 
@@ -15,6 +16,13 @@ enum {
     PREFETCH_BYTES = 4096,
     LOOKAHEAD_BLOCKS = 8,
     LOOKAHEAD_BYTES = 128,
+    TEXT_SAMPLE_BYTES = 32,
+    LEAST_PAGE_BYTES = 4096,
+};
+
+struct module_locals {
+    uint64_t module;
+    struct thread_locals locals;
 };
 
 struct dump {
@@ -24,6 +32,7 @@ struct dump {
     bool with_contents;
     bool is_profiled;
     size_t next_partial;
+    ARRAY(struct module_locals) thread_locals;
     struct stack stack;
     struct heap_pointer pointers[HEAP_SPAN_BYTES / HEAP_WORD_BYTES];
 };
@@ -34,6 +43,22 @@ static inline uint32_t type_of(struct dump *dump, uint64_t address, uint64_t siz
     bool with_origin = dump->is_profiled && (!dump->with_contents || size <= HEAP_SMALL_BYTES);
     return with_origin ? types_with_origin(&dump->types, address)
                        : types_of_block(&dump->types, address);
+}
+
+static bool send_modules(struct dump *dump, struct error *err)
+{
+    const struct image *image = dump->heap->image;
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        capture_module(&dump->writer, module->range.start, module->range.end, module->bias,
+                       module->path, module->build_id);
+        struct module_locals entry = {.module = module->range.start};
+        if (thread_locals_find(image, module, &entry.locals) &&
+            !ARRAY_PUSH(&dump->thread_locals, entry)) {
+            return error_no_memory(err);
+        }
+    }
+    return true;
 }
 
 static bool send_types(struct dump *dump, struct error *err)
@@ -146,6 +171,13 @@ static void send_thread(struct dump *dump, const struct host_thread *thread)
             send_registers(dump, &frame->registers);
         }
     }
+    for (size_t i = 0; i < dump->thread_locals.count; i++) {
+        const struct module_locals *entry = &dump->thread_locals.items[i];
+        uint64_t address = thread_locals_address(dump->heap->image, entry->locals, thread);
+        if (address != 0) {
+            capture_tls(&dump->writer, (struct heap_tls){entry->module, address});
+        }
+    }
 }
 
 static void send_threads_and_roots(struct dump *dump)
@@ -217,6 +249,28 @@ static void send_with_any_pointers(struct dump *dump, struct block_ref ref, stru
     }
 }
 
+static inline bool is_printable(uint64_t word)
+{
+    const uint64_t ones = UINT64_MAX / UINT8_MAX;
+    /* A tab or a line's end is text too. */
+    return ((word | (word - '\t' * ones)) & 0x80 * ones) == 0;
+}
+
+/* The first word may be a header, as in redis's strings. A short text has nothing after it. */
+static inline bool starts_as_text(const struct heap_block *block)
+{
+    size_t size = min_u64(block->size, TEXT_SAMPLE_BYTES);
+    /* Only the page of the first word is known to be readable. */
+    if (block->address % LEAST_PAGE_BYTES + size > LEAST_PAGE_BYTES) {
+        return false;
+    }
+    const uint64_t *words = peek_view(block->address, size);
+    if (block->size < UINT64_C(2) * TEXT_SAMPLE_BYTES) {
+        return is_printable(words[0]) || (size > HEAP_WORD_BYTES && is_printable(words[1]));
+    }
+    return is_printable(words[1]) && is_printable(words[2]) && is_printable(words[3]);
+}
+
 static void send_block(struct dump *dump, struct block_ref ref)
 {
     struct heap *heap = dump->heap;
@@ -224,6 +278,7 @@ static void send_block(struct dump *dump, struct block_ref ref)
                                .size = index_size(&heap->index, ref),
                                .reach = heap_reach(heap, ref)};
     block.type = type_of(dump, block.address, block.size);
+    block.is_text = starts_as_text(&block);
     if (dump->next_partial < heap->partial.count &&
         heap->partial.items[dump->next_partial].address == block.address) {
         send_with_any_pointers(dump, ref, heap->partial.items[dump->next_partial++].words, &block);
@@ -314,15 +369,11 @@ bool dump_capture(struct heap *heap, uint64_t version, bool with_contents, struc
     if (!capture_begin(&dump.writer, version, sink, err)) {
         return false;
     }
-    for (size_t i = 0; i < heap->image->modules.count; i++) {
-        const struct image_module *module = &heap->image->modules.items[i];
-        capture_module(&dump.writer, module->range.start, module->range.end, module->bias,
-                       module->path, module->build_id);
-    }
-    if (!send_types(&dump, err)) {
+    if (!send_modules(&dump, err) || !send_types(&dump, err)) {
         return false;
     }
     send_threads_and_roots(&dump);
+    ARRAY_FREE(&dump.thread_locals);
     send_notes(&dump);
     send_blocks(&dump);
     return capture_end(&dump.writer, err);
