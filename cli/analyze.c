@@ -11,26 +11,26 @@
 #include "cli/graph/answer.h"
 #include "cli/graph/growth.h"
 #include "cli/graph/path.h"
+#include "cli/owners/cut.h"
+#include "cli/owners/files.h"
+#include "cli/owners/flat.h"
+#include "cli/owners/growth.h"
+#include "cli/owners/heap_page.h"
+#include "cli/owners/holders.h"
+#include "cli/owners/missing.h"
+#include "cli/owners/text.h"
+#include "cli/owners/under.h"
+#include "cli/profile/formats.h"
 #include "cli/render/census.h"
 #include "cli/render/console.h"
-#include "cli/render/holders.h"
-#include "cli/render/page.h"
 #include "cli/render/table.h"
 #include "protocol/census.h"
 
 enum {
-    /* Three lists share the screen, so each is short. */
-    USUAL_ROWS = 10
-};
-
-static const unsigned char body[] = {
-#include "cli/render/heap.html.inc"
-};
-static const unsigned char style[] = {
-#include "cli/render/heap.css.inc"
-};
-static const unsigned char script[] = {
-#include "cli/render/heap.js.inc"
+    /* Several lists share the screen, so each is short. */
+    USUAL_ROWS = 10,
+    /* A treemap has no room for more, however far one zooms in. */
+    PAGE_OWNERS = 5000
 };
 
 struct analysis {
@@ -42,13 +42,12 @@ struct analysis {
     bool converts;
     json_t *values;
     bool wants_page;
+    bool wants_owners_file;
     json_t *result;
-    json_t *page_data;
 };
 
-/* `page_data` is NULL unless it is to get the tree. */
 static bool examine(const struct analysis *analysis, const char *file, json_t *result,
-                    json_t *page_data, struct error *err)
+                    struct error *err)
 {
     struct graph *graph = graph_new();
     if (graph == NULL || result == NULL) {
@@ -59,13 +58,15 @@ static bool examine(const struct analysis *analysis, const char *file, json_t *r
     if (address != FIGURE_UNKNOWN) {
         graph_keep_offsets(graph);
     }
+    bool needs_owners =
+        analysis->output != NULL || json_object_get(analysis->values, "under") != NULL;
     json_put_text(result, "file", file);
     bool ok = (analyze_core_suits(file) ? analyze_core_read : dump_read)(file, graph, result, err);
     if (address != FIGURE_UNKNOWN) {
         ok = ok && answer_check_whole(graph, err) && path_put(graph, address, result, err);
     } else {
-        ok = ok && answer_put_holders(graph, SIZE_MAX, result, page_data, err) &&
-             (page_data == NULL || answer_check_whole(graph, err)) &&
+        ok = ok && answer_put_holders(graph, SIZE_MAX, result, err) &&
+             flat_put_owners(result, err) && (!needs_owners || answer_check_whole(graph, err)) &&
              answer_put_types_and_leaks(graph, result, err);
     }
     graph_free(graph);
@@ -81,9 +82,10 @@ static bool compare_with_base(const struct analysis *analysis, struct error *err
 {
     json_t *result = analysis->result;
     json_t *base = json_object();
-    bool ok = examine(analysis, analysis->base, base, NULL, err) &&
+    bool ok = examine(analysis, analysis->base, base, err) &&
               census_put_growth(result, base, err) &&
-              (!both_have(result, base, "holders") || growth_put_holders(result, base, err));
+              (!both_have(result, base, "holders") || growth_put_holders(result, base, err)) &&
+              (!both_have(result, base, "owners") || growth_compare_owners(result, base, err));
     json_put_text(result, "base", analysis->base);
     if (both_have(result, base, "leaked_bytes")) {
         json_object_set_new(
@@ -100,20 +102,66 @@ static bool compare_with_base(const struct analysis *analysis, struct error *err
     return ok;
 }
 
-static bool write_page(const struct analysis *analysis, struct output *output, struct error *err)
+/* Leaves in the result the owners that the options ask for, and writes them if there is a file. */
+static bool present_owners(const struct analysis *analysis, struct output *output,
+                           struct error *err)
 {
-    struct page page = {.body = body, .style = style, .script = script};
-    return (json_object_update(analysis->page_data, analysis->result) == 0 ||
-            error_no_memory(err)) &&
-           page_write(&page, analysis->page_data, output_sink(output), err) &&
-           output_commit(output, err);
+    json_t *result = analysis->result;
+    const json_t *values = analysis->values;
+    missing_note_if_notable(result, values, 0);
+    if (!under_select(result, values, err) || (json_object_get(result, "holder_growth") != NULL &&
+                                               !growth_list_owners(result, values, err))) {
+        return false;
+    }
+    if (output != NULL) {
+        bool written = analysis->wants_page
+                           ? cut_owners_for_file(result, values, PAGE_OWNERS, err) &&
+                                 heap_page_write(result, output_sink(output), err)
+                           : owners_write(result, values, analysis->file, output, err);
+        if (!written || !output_commit(output, err)) {
+            return false;
+        }
+        json_put_text(result, analysis->wants_page ? "html" : "output", output->path);
+        json_put_figure(result, "file_bytes",
+                        analysis->wants_page ? FIGURE_UNKNOWN : output->bytes);
+    }
+    return cut_owners(result, values, CUT_USUAL_OWNERS, err);
+}
+
+static void render_heap(const struct analysis *analysis, struct buffer *out)
+{
+    const json_t *result = analysis->result;
+    const json_t *values = analysis->values;
+    size_t rows = json_object_get(values, "top") != NULL ? census_rows(values) : USUAL_ROWS;
+    bool has_growth = json_object_get(result, "owner_growth") != NULL;
+    bool has_holders = analysis->base == NULL && json_object_get(result, "holders") != NULL;
+    if (has_growth) {
+        owners_render_growth(result, values, out);
+        buffer_printf(out, "\n");
+    }
+    if (json_object_get(result, "under") != NULL) {
+        owners_render(result, values, out);
+        return;
+    }
+    if (has_holders) {
+        owners_render(result, values, out);
+        buffer_printf(out, "\n");
+    }
+    if (has_growth || has_holders) {
+        (has_growth ? holders_render_growth : holders_render)(result, values, out);
+        buffer_printf(out, "\n");
+    }
+    census_render_types(result, rows, out);
+    if (json_object_get(result, "groups") != NULL) {
+        buffer_printf(out, "\n");
+        census_render_leaks(result, rows, out);
+    }
+    census_render_unexamined(result, out);
 }
 
 static void render(const struct analysis *analysis, struct buffer *out)
 {
     const json_t *result = analysis->result;
-    size_t rows = json_object_get(analysis->values, "top") != NULL ? census_rows(analysis->values)
-                                                                   : USUAL_ROWS;
     if (json_object_get(result, "path") != NULL) {
         holders_render_path(result, out);
         return;
@@ -121,19 +169,11 @@ static void render(const struct analysis *analysis, struct buffer *out)
     if (analysis->set.size > 0) {
         evidence_render(result, analysis->values, out);
     }
-    if (analysis->file == NULL) {
-        return;
+    if (analysis->wants_owners_file) {
+        owners_render_written(result, "output", out);
+    } else if (analysis->file != NULL) {
+        render_heap(analysis, out);
     }
-    census_render_types(result, rows, out);
-    if (json_object_get(result, analysis->base != NULL ? "holder_growth" : "holders") != NULL) {
-        buffer_printf(out, "\n");
-        (analysis->base != NULL ? holders_render_growth : holders_render)(result, rows, out);
-    }
-    if (json_object_get(result, "groups") != NULL) {
-        buffer_printf(out, "\n");
-        census_render_leaks(result, rows, out);
-    }
-    census_render_unexamined(result, out);
     if (analysis->wants_page) {
         buffer_printf(out, "\nWrote %s\n", json_get_text(result, "html"));
     }
@@ -142,7 +182,7 @@ static void render(const struct analysis *analysis, struct buffer *out)
 static bool print(const struct analysis *analysis, FILE *stream, bool as_json, struct error *err)
 {
     if (as_json) {
-        const char *lists[] = {"types", "groups", "holders", "holder_growth"};
+        const char *lists[] = {"types", "groups", "holders", "holder_growth", "owner_growth"};
         for (size_t i = 0; i < COUNT_OF(lists); i++) {
             census_keep_top(analysis->result, lists[i], analysis->values);
         }
@@ -197,22 +237,16 @@ static bool perform(const struct analysis *analysis, struct output *output, bool
     if (analysis->file != NULL && output_has_ending(analysis->file, ".json")) {
         return show_stored(analysis, as_json, err);
     }
-    if ((analysis->file != NULL &&
-         !examine(analysis, analysis->file, analysis->result,
-                  analysis->wants_page ? analysis->page_data : NULL, err)) ||
+    json_t *result = analysis->result;
+    if ((analysis->file != NULL && !examine(analysis, analysis->file, result, err)) ||
         (analysis->set.size > 0 &&
-         !evidence_put(analysis->set.data, analysis->values, analysis->result, err)) ||
-        (analysis->base != NULL && !compare_with_base(analysis, err))) {
+         !evidence_put(analysis->set.data, analysis->values, result, err)) ||
+        (analysis->base != NULL && !compare_with_base(analysis, err)) ||
+        (json_object_get(result, "holders") != NULL && !present_owners(analysis, output, err))) {
         return false;
     }
-    if (output == NULL) {
-        return print(analysis, stdout, as_json, err);
-    }
-    if (!write_page(analysis, output, err)) {
-        return false;
-    }
-    json_put_text(analysis->result, "html", output->path);
-    return print(analysis, strcmp(output->path, "-") == 0 ? stderr : stdout, as_json, err);
+    bool fills_stdout = output != NULL && strcmp(output->path, "-") == 0;
+    return print(analysis, fills_stdout ? stderr : stdout, as_json, err);
 }
 
 /* A folder stands for its heap dump. Given alone, it stands for all that is in it. */
@@ -239,16 +273,18 @@ static bool choose_output(struct analysis *analysis, struct error *err)
     const char *html = json_string_value(json_object_get(analysis->values, "html"));
     const char *other = json_string_value(json_object_get(analysis->values, "output"));
     bool is_stored = output_has_ending(analysis->file, ".json");
-    bool asks_heap = analysis->base != NULL || json_object_get(analysis->values, "path") != NULL;
+    bool asks_path = json_object_get(analysis->values, "path") != NULL;
     analysis->output = other != NULL ? other : html;
-    analysis->converts = other != NULL || (is_stored && html != NULL);
+    analysis->wants_owners_file = other != NULL && !is_stored && formats_has_ending(other);
+    analysis->converts =
+        is_stored ? analysis->output != NULL : other != NULL && !analysis->wants_owners_file;
     analysis->wants_page = html != NULL && !analysis->converts;
-    if ((is_stored || other != NULL) && asks_heap) {
+    if (((is_stored || analysis->converts) && analysis->base != NULL) ||
+        ((is_stored || other != NULL) && asks_path)) {
         return error_set(err, ERROR_USAGE,
-                         "BASE and --path go with neither a .json file nor --output");
+                         "BASE and --path go with neither a .json file nor this --output");
     }
-    if (html != NULL && analysis->converts &&
-        (other != NULL || !output_has_ending(html, ".html"))) {
+    if (html != NULL && (other != NULL || (is_stored && !output_has_ending(html, ".html")))) {
         return error_set(err, ERROR_USAGE, "give one --output, whose ending chooses the format");
     }
     return true;
@@ -272,7 +308,7 @@ static bool read_arguments(struct analysis *analysis, char *const *words, size_t
         error_set(err, ERROR_USAGE, "analyze needs a FILE to read");
         return error_hint(err, "for example: %s", spec->example);
     }
-    return choose_output(analysis, err) &&
+    return choose_output(analysis, err) && under_check_options(analysis->values, err) &&
            (json_object_get(analysis->values, "path") == NULL ||
             (analysis->base == NULL && !analysis->wants_page) ||
             error_set(err, ERROR_USAGE, "--path goes with neither BASE nor --html")) &&
@@ -281,8 +317,7 @@ static bool read_arguments(struct analysis *analysis, char *const *words, size_t
 
 bool analyze_run(char *const *words, size_t count, const json_t *common, struct error *err)
 {
-    struct analysis analysis = {
-        .values = json_object(), .result = json_object(), .page_data = json_object()};
+    struct analysis analysis = {.values = json_object(), .result = json_object()};
     bool as_json = json_get_flag(common, "json");
     bool ok = read_arguments(&analysis, words, count, err);
     if (ok && analysis.output != NULL) {
@@ -302,6 +337,5 @@ bool analyze_run(char *const *words, size_t count, const json_t *common, struct 
     buffer_free(&analysis.heaps[1]);
     json_decref(analysis.values);
     json_decref(analysis.result);
-    json_decref(analysis.page_data);
     return ok;
 }

@@ -54,6 +54,15 @@
     {.name = "path", .type = OPTION_COUNT, .placeholder = "ADDRESS", .local = true, \
      .help = "Show the shortest chain of pointers from a root to the block at this address."}
 
+#define OWNER_OPTIONS \
+    {.name = "under", .type = OPTION_TEXT, .placeholder = "PATH", .local = true, \
+     .help = "Show only the owner with this path, such as 'server.db[0]', and those below it."}, \
+    {.name = "depth", .type = OPTION_COUNT, .min = 1, .max = 1000, .local = true, \
+     .help = "Show this many steps of each path; with --under, below that owner. Without it, " \
+             "only the largest owners are shown."}, \
+    {.name = "top", .type = OPTION_COUNT, .min = 1, .local = true, \
+     .help = "List only this many at each level of the tree, and in each other list."}
+
 #define NO_TYPES_OPTION \
     {.name = "no_types", .type = OPTION_BOOL, .local = true, \
      .help = "Read no debug information. It is quicker, but blocks and members lose their names."}
@@ -232,12 +241,14 @@ const struct command_spec command_table[] = {
     },
     {
         .name = "holders",
-        .summary = "Show which globals and threads keep the memory alive.",
-        .details = "A holder retains the blocks that only it leads to. hpcmd computes this, "
-                   "outside the process.",
+        .summary = "Show which variables and members keep the memory alive.",
+        .details = "Each block is charged to one owner: a path from a global or a thread, with "
+                   "its type where there is debug information. A list of what each root alone "
+                   "retains follows. hpcmd computes this outside the process. " PROFILE_FILES,
         .impact = IMPACT_MEDIUM,
         .impact_note = SNAPSHOT_IMPACT,
-        .options = OPTIONS(PATH_OPTION, TOP_OPTION, NO_TYPES_OPTION, FORCE_OPTION),
+        .file = FILE_OPTIONAL,
+        .options = OPTIONS(OWNER_OPTIONS, PATH_OPTION, NO_TYPES_OPTION, FORCE_OPTION),
         .example = "hpcmd 4242 holders",
     },
     {
@@ -366,18 +377,20 @@ const struct command_spec program_commands[] = {
     {
         .name = "analyze",
         .operands = " FILE [BASE]",
-        .summary = "Show the types, leaks and holders of a saved heap dump or a core file.",
-        .details = "The file may be gzipped. With BASE, an earlier dump, it shows what has grown. "
+        .summary = "Show the owners, types and leaks of a saved heap dump or a core file.",
+        .details = "The file may be gzipped. With BASE, an earlier dump, it shows which owners "
+                   "have grown. "
                    "FILE may also be a folder that the option dump_at wrote, one of the files in "
                    "it, or dump_dir itself for the newest.",
         .options = OPTIONS(
             {.name = "html", .type = OPTION_TEXT, .placeholder = "FILE",
-             .help = "Write one self-contained page with a treemap and sortable tables."},
+             .help = "Write one self-contained page with a treemap of the owners, and tables."},
             {.name = "output", .type = OPTION_TEXT, .placeholder = "FILE",
-             .help = "Convert a file of dump_at: heap.capture to HPROF, and timeline.json or "
+             .help = "Write a dump's owners as .html (a flame graph), .pb.gz or .folded. Or "
+                     "convert a file of dump_at: heap.capture to HPROF, and timeline.json or "
                      "profile.json to what FILE's ending chooses, as for timeline and "
                      "profile_dump."},
-            PATH_OPTION, TOP_OPTION, NO_TYPES_OPTION),
+            OWNER_OPTIONS, PATH_OPTION, NO_TYPES_OPTION),
         .example = "hpcmd analyze today.hprof yesterday.hprof",
     },
     {0},

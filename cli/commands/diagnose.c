@@ -4,7 +4,9 @@
 #include "cli/diagnose/block_census.h"
 #include "cli/diagnose/findings.h"
 #include "cli/graph/answer.h"
+#include "cli/owners/flat.h"
 #include "cli/render/resident.h"
+#include "common/text.h"
 
 enum {
     HOLDERS = 3,
@@ -44,10 +46,11 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     json_put_text(task->params, "format", "capture");
     json_t *dump =
         task_capture(task, "heap_dump", task->params, block_census_consumer(&census), err);
-    bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, NULL, err);
+    bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, err) &&
+              flat_put_owners(blocks, err);
     copy_notes(stats, dump);
     copy_notes(stats, blocks);
-    ok = ok && (json_object_get(blocks, "holders") != NULL || answer_put_types(graph, blocks, err));
+    ok = ok && (json_object_get(blocks, "owners") != NULL || answer_put_types(graph, blocks, err));
     static const char *const carried[] = {"coverage",
                                           "coverage_percent",
                                           "unexamined_bytes",
@@ -86,7 +89,10 @@ static json_t *run(struct task *task, struct error *err)
         json_object_clear(blocks);
         ok = true;
     }
-    ok = ok && (findings_put(stats, blocks, session_pid(task->session)) || error_no_memory(err));
+    if (json_get_flag(task->values, "no_types")) {
+        json_object_del(blocks, "missing_debug_info");
+    }
+    ok = ok && findings_put(stats, blocks, session_pid(task->session), err);
     json_decref(blocks);
     if (!ok) {
         json_decref(stats);
@@ -100,7 +106,17 @@ static void append_finding(const json_t *finding, struct buffer *out)
     const char *kind = json_get_text(finding, "kind");
     struct buffer line = {0};
     struct buffer wrapped = {0};
-    buffer_printf(&line, "%s: %s", kind, json_get_text(finding, "summary"));
+    const char *summary = json_get_text(finding, "summary");
+    const char *about = json_get_text(finding, "about");
+    /* A holder's path has a line to itself, and is never broken, so that it can be copied. */
+    if (strlen(summary) > strlen(about) + strlen(": ") && about[0] != '\0' &&
+        text_ends_with(summary, about)) {
+        buffer_printf(&wrapped, "%*s%s: %.*s\n", INDENT, "", kind,
+                      (int)(strlen(summary) - strlen(about) - strlen(": ")), summary);
+        buffer_printf(&line, "%s", about);
+    } else {
+        buffer_printf(&line, "%s: %s", kind, summary);
+    }
     table_wrap(&wrapped, INDENT, buffer_text(&line));
     line.size = 0;
     buffer_printf(&line, "-> %s", json_get_text(finding, "advice"));

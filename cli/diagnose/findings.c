@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/diagnose/suspects.h"
+#include "cli/owners/missing.h"
+#include "cli/owners/words.h"
 #include "cli/render/census.h"
 #include "cli/render/table.h"
 #include "cli/symbols/places.h"
@@ -16,7 +19,8 @@ enum {
     SHARE_DIVISOR = 10,
     LEAK_SHARE_DIVISOR = 200,
     MANY_ARENAS = 8,
-    MAX_HOLDERS = 3,
+    MAX_HOLDERS = 5,
+    MAX_WORD_BYTES = 300,
     MAX_TYPES = 3
 };
 
@@ -89,50 +93,79 @@ static const char *if_running(const struct verdict *verdict, const char *text)
 static void find_leak(const struct verdict *verdict)
 {
     const json_t *leaks = json_object_get(verdict->blocks, "leaks");
-    const json_t *largest = json_array_get(json_object_get(leaks, "groups"), 0);
-    if (known(leaks, "leaked_bytes") >=
-        max_u64(LEAST_LEAK_BYTES, verdict->rss_bytes / LEAK_SHARE_DIVISOR)) {
-        json_t *finding = add(
-            verdict, "leak", known(leaks, "leaked_bytes"), "nothing leads to %s, above all %.200s",
-            blocks_text(leaks, "leaked_blocks").text, json_get_text(largest, "name"));
+    uint64_t bytes = known(leaks, "leaked_bytes");
+    const char *mostly = words_mostly(json_object_get(leaks, "groups"), "bytes", bytes);
+    if (bytes >= max_u64(LEAST_LEAK_BYTES, verdict->rss_bytes / LEAK_SHARE_DIVISOR)) {
+        json_t *finding =
+            add(verdict, "leak", bytes, "nothing leads to %s%s%.200s",
+                blocks_text(leaks, "leaked_blocks").text,
+                mostly != NULL ? ", mostly " : " of various kinds", mostly != NULL ? mostly : "");
         advise(finding, "hpcmd %s leaks%s", verdict->target,
                if_running(verdict, "; after profile_start, with their stacks"));
     }
 }
 
-static void add_holder(const struct verdict *verdict, const json_t *holder)
+/* As a shell would take it for one word. */
+static void append_word(struct buffer *out, const char *lead, const char *word)
 {
-    const char *name = json_get_text(holder, "name");
-    const char *kind = json_get_text(holder, "kind");
-    char subject[256];
-    if (strcmp(kind, "shared") == 0) {
-        snprintf(subject, sizeof subject, "%.200s and other roots share",
-                 json_get_text(json_array_get(json_object_get(holder, "held_by"), 0), "name"));
-    } else if (strcmp(kind, "thread") == 0) {
-        snprintf(subject, sizeof subject, "thread \"%.200s\" retains", name);
-    } else {
-        snprintf(subject, sizeof subject, "%.200s retains", name);
+    if (word == NULL) {
+        return;
     }
-    /* A block's size counts whether or not its pages were ever written. */
-    uint64_t bytes = known(holder, "retained_bytes");
-    json_t *finding = add(
-        verdict, "holder", bytes, "%s %s, above all %.200s%s", subject,
-        blocks_text(holder, "retained_blocks").text,
-        json_get_text(json_array_get(json_object_get(holder, "types"), 0), "name"),
-        bytes / 2 > verdict->rss_bytes ? if_running(verdict, "; most of it is not resident") : "");
-    json_put_text(finding, "name", name);
-    advise(finding, "hpcmd %s holders%s", verdict->target,
-           if_running(verdict, "; profile shows who adds to it"));
+    const char *quote = strpbrk(word, " \t'\"\\$`&|;<>()*?[]{}!#~") != NULL ? "'" : "";
+    buffer_printf(out, "%s%s", lead, quote);
+    for (size_t i = 0; i < MAX_WORD_BYTES && word[i] != '\0'; i++) {
+        buffer_printf(out, word[i] == '\'' ? "'\\'%c" : "%c", word[i]);
+    }
+    buffer_printf(out, "%s", quote);
 }
 
-static void find_holders(const struct verdict *verdict)
+/* A block's size counts whether or not its pages were ever written. */
+static void append_residency(const struct verdict *verdict, json_t *finding, struct buffer *out)
 {
-    const json_t *holders = json_object_get(verdict->blocks, "holders");
-    for (size_t i = 0; i < min_u64(MAX_HOLDERS, json_array_size(holders)); i++) {
-        if (known(json_array_get(holders, i), "retained_bytes") >= verdict->notable_bytes) {
-            add_holder(verdict, json_array_get(holders, i));
-        }
+    uint64_t bytes = known(finding, "bytes");
+    uint64_t in_use =
+        json_get_figure(json_object_get(verdict->stats, "heap_resident"), "in_use_bytes");
+    bool tells_in_use =
+        in_use != FIGURE_UNKNOWN && json_object_get(verdict->stats, "other_allocators") == NULL;
+    uint64_t resident = tells_in_use ? in_use : json_get_figure(verdict->stats, "rss_bytes");
+    if (!verdict->is_core && words_exceeds(bytes, resident)) {
+        json_put_figure(finding, "resident_at_most_bytes", resident);
+        buffer_printf(out, "; %s is allocated, but at most %s of it is resident",
+                      units_bytes(bytes).text, units_bytes(resident).text);
     }
+}
+
+static void add_holder(const struct verdict *verdict, const json_t *owner)
+{
+    const char *path = json_get_text(owner, "path");
+    json_t *finding = add(verdict, "holder", known(owner, "bytes"), "%s", path);
+    json_put_text(finding, "name", json_get_text(owner, "root"));
+    json_put_text(finding, "path", path);
+    json_object_set(finding, "type", json_object_get(owner, "type"));
+    struct buffer about = {0};
+    words_append_about(owner, &about);
+    append_residency(verdict, finding, &about);
+    json_put_text(finding, "about", buffer_text(&about));
+    struct buffer text = {0};
+    buffer_printf(&text, "%s: %s", words_title(owner), buffer_text(&about));
+    json_put_text(finding, "summary", buffer_text(&text));
+    buffer_free(&text);
+    append_word(&text, " --under ", strlen(path) <= MAX_WORD_BYTES ? path : NULL);
+    advise(finding, "hpcmd %s holders%s%s", verdict->target, buffer_text(&text),
+           if_running(verdict, "; profile shows who adds"));
+    buffer_free(&text);
+    buffer_free(&about);
+}
+
+static bool find_holders(const struct verdict *verdict, struct error *err)
+{
+    json_t *suspects = json_array();
+    bool ok = suspects_find(verdict->blocks, verdict->notable_bytes, suspects, err);
+    for (size_t i = 0; ok && i < min_u64(MAX_HOLDERS, json_array_size(suspects)); i++) {
+        add_holder(verdict, json_array_get(suspects, i));
+    }
+    json_decref(suspects);
+    return ok;
 }
 
 /* There are types only where there was no room to find the holders. */
@@ -157,7 +190,7 @@ static void find_largest_types(const struct verdict *verdict)
         json_array_append(largest, type);
     }
     json_t *finding = add(verdict, "in_use", live,
-                          "live blocks whose holders are not known; the heap is above all %s",
+                          "live blocks whose holders are not known; the largest types are %s",
                           buffer_text(&list));
     json_object_set_new(finding, "types", largest);
     advise(finding, "hpcmd %s holders, run outside the process's cgroup, shows who keeps them",
@@ -173,12 +206,13 @@ static void find_fragmentation(const struct verdict *verdict)
     if (pinned < verdict->notable_bytes) {
         return;
     }
+    bool is_most = words_mostly(survivors, "pinned_bytes", pinned) != NULL;
     json_t *finding =
-        worst != NULL
-            ? add(verdict, "fragmentation", pinned, "free, but pinned above all by %s of %.200s",
-                  blocks_text(worst, "blocks").text, json_get_text(worst, "name"))
-            : add(verdict, "fragmentation", pinned,
-                  "free, but pinned by live blocks on the same pages");
+        worst != NULL ? add(verdict, "fragmentation", pinned, "free, but pinned %s by %s of %.200s",
+                            is_most ? "mostly" : "in part", blocks_text(worst, "blocks").text,
+                            json_get_text(worst, "name"))
+                      : add(verdict, "fragmentation", pinned,
+                            "free, but pinned by live blocks on the same pages");
     json_object_set(finding, "survivors", survivors);
     advise(finding,
            "no trim releases it: allocate these apart from short-lived blocks; hpcmd %s holders "
@@ -330,7 +364,7 @@ static bool has_seen_all(const struct verdict *verdict)
 {
     const json_t *stats = verdict->stats;
     if (json_object_get(verdict->blocks, "leaks") == NULL ||
-        json_object_get(verdict->blocks, "holders") == NULL ||
+        json_object_get(verdict->blocks, "owners") == NULL ||
         strcmp(json_get_text(stats, "coverage"), "complete") != 0 ||
         json_object_get(stats, "other_allocators") != NULL) {
         return false;
@@ -343,14 +377,6 @@ static bool has_seen_all(const struct verdict *verdict)
            known(stats, "heap_in_use_bytes") + verdict->notable_bytes;
 }
 
-static void append_word(struct buffer *out, const char *lead, const char *word)
-{
-    if (word != NULL) {
-        bool is_plain = strpbrk(word, " \t\"\\$`&|;<>()*?[]{}!#~") == NULL;
-        buffer_printf(out, is_plain ? "%s%.300s" : "%s'%.300s'", lead, word);
-    }
-}
-
 /* A core has no RSS, so the shares are of the memory that it does tell of. */
 static uint64_t size_of_process(const json_t *stats)
 {
@@ -361,7 +387,7 @@ static uint64_t size_of_process(const json_t *stats)
            known(stats, "unexamined_bytes");
 }
 
-bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
+bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *err)
 {
     uint64_t rss_bytes = size_of_process(stats);
     const char *core = json_string_value(json_object_get(stats, "core"));
@@ -381,7 +407,8 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
                               buffer_text(&target),
                               core != NULL};
     find_leak(&verdict);
-    find_holders(&verdict);
+    bool ok = find_holders(&verdict, err);
+    missing_put_note(stats, blocks, verdict.notable_bytes, pid);
     find_largest_types(&verdict);
     find_fragmentation(&verdict);
     find_free_pages(&verdict);
@@ -404,5 +431,6 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid)
                verdict.target);
     }
     buffer_free(&target);
-    return verdict.findings != NULL && json_sort_down(verdict.findings, "bytes");
+    return ok && ((verdict.findings != NULL && json_sort_down(verdict.findings, "bytes")) ||
+                  error_no_memory(err));
 }

@@ -3,9 +3,10 @@
 
 #include <sys/types.h>
 
+#include "common/error.h"
 #include "protocol/json.h"
 
 /* Adds `findings` to `stats`, a result of native_stats. `blocks` has `leaks`, `survivors` and
- * `holders`, or `types` in place of the last; without the first three the process is never called
+ * `owners`, or `types` in place of the last; without the first three the process is never called
  * healthy. */
-bool findings_put(json_t *stats, const json_t *blocks, pid_t pid);
+bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *err);

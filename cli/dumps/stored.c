@@ -124,8 +124,9 @@ void stored_render(const json_t *stored, const json_t *values, struct buffer *ou
 static bool refuse_conversion(const char *path, struct error *err)
 {
     error_set(err, ERROR_USAGE, "%.300s cannot be converted", path);
-    return error_hint(err, "--output takes a set's " EVIDENCE_TIMELINE ", " EVIDENCE_PROFILE
-                           " or " EVIDENCE_HEAP);
+    return error_hint(err,
+                      "--output takes a set's " EVIDENCE_TIMELINE ", " EVIDENCE_PROFILE
+                      " or " EVIDENCE_HEAP "; a dump's owners go into .html, .pb.gz or .folded");
 }
 
 static bool convert_json(const char *path, struct output *output, json_t *result, struct error *err)

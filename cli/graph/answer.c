@@ -2,7 +2,6 @@
 
 #include "cli/graph/holders.h"
 #include "cli/graph/parts.h"
-#include "cli/graph/treemap.h"
 #include "cli/memory/guard.h"
 
 #define NO_ROOM "the graph of this heap does not fit into the memory that hpcmd may take"
@@ -17,8 +16,7 @@ bool answer_check_whole(const struct graph *graph, struct error *err)
     return error_hint(err, REMEDY);
 }
 
-bool answer_put_holders(struct graph *graph, size_t top, json_t *result, json_t *page_data,
-                        struct error *err)
+bool answer_put_holders(struct graph *graph, size_t top, json_t *result, struct error *err)
 {
     if (!memory_check_json(err)) {
         return false;
@@ -26,14 +24,12 @@ bool answer_put_holders(struct graph *graph, size_t top, json_t *result, json_t 
     /* The list is built apart from the result, so that half of one can be thrown away. */
     json_t *holders = json_object();
     json_object_set(holders, "interval_bytes", json_object_get(result, "interval_bytes"));
-    bool fits = !graph->is_shed && holders_put(graph, top, holders, err) &&
-                (page_data == NULL || treemap_put(graph, page_data, err));
+    bool fits = !graph->is_shed && holders_put(graph, top, holders, err);
     if (memory_check_json(err) && fits) {
         json_array_extend(json_object_get(result, "notes"), json_object_get(holders, "notes"));
         json_object_update_missing(result, holders);
     } else {
         json_object_clear(holders);
-        json_object_del(page_data, "tree");
         graph_shed(graph);
         json_put_note(result, "holders were not looked for: " NO_ROOM "; " REMEDY);
     }

@@ -4,10 +4,9 @@
 #include "cli/graph/graph.h"
 #include "protocol/json.h"
 
-/* Adds what holders_put() does, and to `page_data`, unless that is NULL, what treemap_put() does.
- * If memory does not allow it, it adds a note instead and sheds the graph. */
-bool answer_put_holders(struct graph *graph, size_t top, json_t *result, json_t *page_data,
-                        struct error *err);
+/* Adds what holders_put() does. If memory does not allow it, it adds a note instead and sheds the
+ * graph. */
+bool answer_put_holders(struct graph *graph, size_t top, json_t *result, struct error *err);
 /* Adds `blocks`, `bytes` and `types`. This and the next work on a graph that was shed, too. */
 bool answer_put_types(const struct graph *graph, json_t *result, struct error *err);
 /* Adds the leaks as well or, if they cannot be known, a note. */

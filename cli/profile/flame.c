@@ -24,6 +24,8 @@ static bool push_frame(json_t *list, const json_t *frame)
         text_base_name(json_get_text(frame, "module")), "file", json_get_text(frame, "file"),
         "line", json_integer_value(json_object_get(frame, "line")), "inlined",
         json_get_flag(frame, "inlined"), "named", json_object_get(frame, "function") != NULL);
+    json_object_set(item, "path", json_object_get(frame, "path"));
+    json_object_set(item, "about", json_object_get(frame, "about"));
     bool ok = json_array_append_new(list, item) == 0 && !name.failed;
     buffer_free(&name);
     return ok;
@@ -57,7 +59,8 @@ static bool push_site(json_t *data, struct id_map *positions, const json_t *site
 bool flame_write(const json_t *result, enum measure ranking, struct sink sink, struct error *err)
 {
     static const char *const copied[] = {"program",         "notes",           "profiled_ms",
-                                         "baseline_age_ms", "dropped_samples", "interval_bytes"};
+                                         "baseline_age_ms", "dropped_samples", "interval_bytes",
+                                         "of_owners"};
     json_t *data =
         json_pack("{s:[], s:[], s:b, s:s}", "frames", "sites", "diff", profile_is_diff(result),
                   "measure", ranking == MEASURE_LIVE_BYTES ? "live" : "allocated");

@@ -1,9 +1,14 @@
 const ROW_PIXELS = 19;
 const LEAST_PIXELS = 1;
 const LEAST_TEXT_PIXELS = 24;
+const LEAST_ABOUT_PIXELS = 160;
 
 // `sign` picks the sites that grew or those that shrank, since a width cannot be negative.
-const MEASURES = data.diff ? [
+const OWNER_MEASURES = data.diff ? [
+  {id: "live", title: "Grown", key: "live", sign: 1, meaning: "how much its parts have grown"},
+  {id: "shrunk", title: "Shrunk", key: "live", sign: -1, meaning: "how much its parts have shrunk"},
+] : [{id: "live", title: "Live", key: "live", sign: 1, meaning: "the memory that it leads to"}];
+const SITE_MEASURES = data.diff ? [
   {id: "live", title: "Grown", key: "live", sign: 1, meaning: "how much its sites have grown"},
   {id: "shrunk", title: "Shrunk", key: "live", sign: -1, meaning: "how much its sites have shrunk"},
   {id: "allocated", title: "Allocated", key: "allocated", sign: 1,
@@ -13,6 +18,7 @@ const MEASURES = data.diff ? [
   {id: "allocated", title: "Allocated", key: "allocated", sign: 1,
    meaning: "all that it allocated, freed or not"},
 ];
+const MEASURES = data.of_owners ? OWNER_MEASURES : SITE_MEASURES;
 const KINDS = [{id: "malloc", title: "malloc"}, {id: "mmap", title: "mmap"}];
 const DIRECTIONS = [{id: "down", title: "From main"}, {id: "up", title: "From the allocation"}];
 
@@ -42,7 +48,7 @@ function framesOf(site) {
 }
 
 function childOf(node, frame) {
-  frame.key ??= `${frame.name}\n${frame.module}`;
+  frame.key ??= frame.path ?? `${frame.name}\n${frame.module}`;
   if (!node.children.has(frame.key)) {
     node.children.set(frame.key, newNode(frame, node));
   }
@@ -93,10 +99,13 @@ function tintOf({name, module, named}) {
 }
 
 const matches = ({parent, frame}) => parent !== null && search.value !== "" &&
-  frame.name.toLowerCase().includes(search.value.toLowerCase());
+  `${frame.name}\n${frame.about ?? ""}`.toLowerCase().includes(search.value.toLowerCase());
 
 function addBox(parent, node, left, width, pixels) {
   const box = add(parent, "div", width * pixels >= LEAST_TEXT_PIXELS ? node.frame.name : "", "frame");
+  if (node.frame.about && width * pixels >= LEAST_ABOUT_PIXELS) {
+    add(box, "span", node.frame.about, "about");
+  }
   box.classList.toggle("inlined", Boolean(node.frame.inlined));
   box.classList.toggle("caller", node.depth < view.zoomed.depth);
   box.classList.toggle("match", matches(node));
@@ -139,7 +148,7 @@ function draw() {
     }
   }
   if (view.root.bytes === 0) {
-    add(boxes, "p", "Nothing of this kind was sampled.", "hint");
+    add(boxes, "p", data.of_owners ? "There is nothing." : "Nothing of this kind was sampled.", "hint");
   }
   graph.replaceChildren(boxes);
   graph.style.height = `${(deepest + 1) * ROW_PIXELS}px`;
@@ -157,8 +166,11 @@ function zoom(node) {
 
 function rebuild() {
   view.root = buildTree();
-  byId("explanation").textContent = `A function's width is ${view.measure.meaning}; below it are ` +
-    `its ${view.direction.id === "up" ? "callers" : "callees"}. Click to zoom, Esc to go back.`;
+  const callsBelow = view.direction.id === "up" ? "callers" : "callees";
+  const [subject, below] =
+    data.of_owners ? ["An owner's", "members and elements"] : ["A function's", callsBelow];
+  byId("explanation").textContent = `${subject} width is ${view.measure.meaning}; below it are ` +
+    `its ${below}. Click to zoom, Esc to go back.`;
   zoom(view.root);
 }
 
@@ -183,17 +195,18 @@ function showTooltip({target, clientX, clientY}) {
   if (!node) {
     return;
   }
-  const {name, file, module, inlined} = node.frame;
+  const {name, file, module, inlined, path, about} = node.frame;
   tooltip.replaceChildren();
-  add(tooltip, "strong", name);
+  add(tooltip, "strong", path ?? name);
   add(tooltip, "div", `${formatBytes(node.bytes)} in ${formatCount(node.blocks)} ` +
     `block${node.blocks === 1 ? "" : "s"}, ${formatShare(node.bytes, view.root.bytes)} of all`);
   if (view.direction.id === "down" && node.ownBytes > 0) {
-    add(tooltip, "div", `${formatBytes(node.ownBytes)} allocated right here`);
+    add(tooltip, "div", `${formatBytes(node.ownBytes)} ` +
+      (data.of_owners ? "in none of the owners below" : "allocated right here"));
   }
   const lines = [...node.lines ?? []].sort((a, b) => a - b).join(", ");
   add(tooltip, "div", [file, lines].filter(Boolean).join(":"), "hint");
-  add(tooltip, "div", [module, inlined && "inlined"].filter(Boolean).join(", "), "hint");
+  add(tooltip, "div", about ?? [module, inlined && "inlined"].filter(Boolean).join(", "), "hint");
   // At the right edge it would be squeezed, and measured wrongly.
   tooltip.style.left = "0";
   const {offsetWidth, offsetHeight} = tooltip;
@@ -202,9 +215,19 @@ function showTooltip({target, clientX, clientY}) {
   tooltip.style.top = `${fitsBelow ? clientY + 18 : clientY - 8 - offsetHeight}px`;
 }
 
-function showFigures() {
-  const total = (kind, key) => (data.diff ? signed(formatBytes) : formatBytes)(
-    data.sites.reduce((sum, site) => sum + (site.kind === kind ? site[key][0] : 0), 0));
+const total = (kind, key) => (data.diff ? signed(formatBytes) : formatBytes)(
+  data.sites.reduce((sum, site) => sum + (site.kind === kind ? site[key][0] : 0), 0));
+
+function showOwnerControls() {
+  showTitle(`Owners of the heap${data.program ? ` of ${data.program}` : ""}`);
+  addFigures(byId("figures"), [[data.diff ? "Growth" : "Owned", total("malloc", "live")]]);
+  search.placeholder = "Search names, types ( / )";
+  byId("kinds").hidden = byId("directions").hidden = true;
+  byId("measures").hidden = !data.diff;
+}
+
+function showProfileControls() {
+  showTitle(`Heap ${data.diff ? "growth" : "profile"}${data.program ? ` of ${data.program}` : ""}`);
   const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
   addFigures(byId("figures"), [
     ["Live, by malloc", total("malloc", "live")],
@@ -217,8 +240,7 @@ function showFigures() {
   ]);
 }
 
-showTitle(`Heap ${data.diff ? "growth" : "profile"}${data.program ? ` of ${data.program}` : ""}`);
-showFigures();
+(data.of_owners ? showOwnerControls : showProfileControls)();
 addSwitch(byId("measures"), "measure", MEASURES);
 addSwitch(byId("kinds"), "kind", KINDS);
 addSwitch(byId("directions"), "direction", DIRECTIONS);

@@ -13,9 +13,15 @@ static format_writer *find_writer(const char *name, struct error *err)
     if (output_has_ending(name, ".html")) {
         return flame_write;
     }
-    error_set(err, ERROR_USAGE, "the ending of %.300s names no format of a profile", name);
+    error_set(err, ERROR_USAGE, "the ending of %.300s names no format", name);
     error_hint(err, "use .pb.gz for pprof, .folded for folded stacks, or .html for a flame graph");
     return NULL;
+}
+
+bool formats_has_ending(const char *name)
+{
+    struct error ignored;
+    return strcmp(name, "-") != 0 && find_writer(name, &ignored) != NULL;
 }
 
 bool formats_check_name(const char *name, struct error *err)

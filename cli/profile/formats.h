@@ -1,9 +1,11 @@
-/* A profile as a file. One that was compared with a baseline gives the changes. */
+/* A profile as a file. One that was compared with a baseline gives the changes. One that has
+ * `of_owners` tells only what is live, and its frames are owners, with `path` and `about`. */
 #pragma once
 
 #include "cli/profile/profile.h"
 
-/* Fails unless the name's ending chooses a format. */
+bool formats_has_ending(const char *name);
+/* Fails unless the name's ending chooses a format, or the name is "-". */
 bool formats_check_name(const char *name, struct error *err);
 bool formats_write(struct output *output, const json_t *result, enum measure ranking,
                    struct error *err);

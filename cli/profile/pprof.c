@@ -46,6 +46,8 @@ struct module_use {
 };
 
 struct encoder {
+    bool of_owners;
+    enum measure first_measure;
     struct buffer out;
     json_t *strings;         /* to their index */
     struct id_map functions; /* by the indexes of name and file */
@@ -122,7 +124,8 @@ static uint64_t function_id(struct encoder *encoder, const json_t *frame)
         struct buffer message = {0};
         put_number(&message, FUNCTION_ID, id);
         put_number(&message, FUNCTION_NAME, name);
-        put_number(&message, FUNCTION_SYSTEM_NAME, name);
+        /* Where the two names are the same, pprof cuts out what looks like C++ parameters. */
+        put_number(&message, FUNCTION_SYSTEM_NAME, encoder->of_owners ? 0 : name);
         put_number(&message, FUNCTION_FILE, file);
         put_message(&encoder->out, PROFILE_FUNCTION, &message);
     }
@@ -185,7 +188,7 @@ static void put_sample(struct encoder *encoder, const json_t *site)
         }
     }
     put_message(&sample, SAMPLE_LOCATIONS, &part);
-    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+    for (enum measure measure = encoder->first_measure; measure < MEASURE_COUNT; measure++) {
         put_varint(&part, (uint64_t)profile_amount(site, measure));
     }
     put_message(&sample, SAMPLE_VALUES, &part);
@@ -246,7 +249,7 @@ static void put_heading(struct encoder *encoder, const json_t *result, enum meas
 {
     struct buffer *out = &encoder->out;
     string_index(encoder, ""); /* must be the first */
-    for (size_t i = 0; i < MEASURE_COUNT; i++) {
+    for (size_t i = encoder->first_measure; i < MEASURE_COUNT; i++) {
         put_type(encoder, PROFILE_SAMPLE_TYPE, type_names[i], type_units[i]);
     }
     put_number(out, PROFILE_DEFAULT_TYPE, string_index(encoder, type_names[ranking]));
@@ -271,7 +274,9 @@ static void put_heading(struct encoder *encoder, const json_t *result, enum meas
 
 bool pprof_write(const json_t *result, enum measure ranking, struct sink sink, struct error *err)
 {
-    struct encoder encoder = {.strings = json_object()};
+    struct encoder encoder = {.of_owners = json_get_flag(result, "of_owners"),
+                              .strings = json_object()};
+    encoder.first_measure = encoder.of_owners ? MEASURE_LIVE_BLOCKS : MEASURE_ALLOCATED_BLOCKS;
     put_heading(&encoder, result, ranking);
     read_mappings(&encoder, result, false);
     read_mappings(&encoder, result, true);

@@ -87,7 +87,7 @@ static bool resolve_sites(json_t *result, const struct process *process, struct 
     return ok;
 }
 
-static void put_program(json_t *result, const struct process *process)
+void profile_put_program(json_t *result, const struct process *process)
 {
     struct buffer command = {0};
     if (process->pid != 0 && process_is_alive(process)) {
@@ -109,7 +109,7 @@ json_t *profile_finish(json_t *reply, const struct process *process, const json_
               (json_sort_down(json_object_get(reply, "sites"), key_of(reply, ranking)) ||
                error_no_memory(err));
     if (ok) {
-        put_program(reply, process);
+        profile_put_program(reply, process);
         json_put_figure(reply, "site_count", json_array_size(json_object_get(reply, "sites")));
     }
     if (!ok || (output != NULL && !formats_write(output, reply, ranking, err))) {

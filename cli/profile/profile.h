@@ -19,6 +19,9 @@ enum measure {
 json_t *profile_finish(json_t *reply, const struct process *process, const json_t *values,
                        struct output *output, struct error *err);
 
+/* Adds `program`, the name of a process that still runs. */
+void profile_put_program(json_t *result, const struct process *process);
+
 bool profile_is_diff(const json_t *result);
 /* The figure of a site, or its change if the site was compared with a baseline. */
 int64_t profile_amount(const json_t *site, enum measure measure);

@@ -85,21 +85,18 @@ static void append_frame(const json_t *frame, struct buffer *row)
 
 static void add_site(struct table *table, const json_t *site)
 {
-    const json_t *frames = json_object_get(site, "frames");
-    bool all_hide = stack_hides_caller(json_array_get(frames, stack_first_telling(frames)));
+    const json_t *frames[SHOWN_FRAMES];
+    size_t count = stack_telling_frames(site, frames, SHOWN_FRAMES);
     size_t shown = 0;
     struct buffer row = {0};
     append_amounts(site, "", profile_is_diff(site), &row);
     buffer_printf(&row, "\t%s\t%s", label_time(site, "mean_age_ms").text,
                   profile_is_mmap(site) ? "[mmap] " : "");
-    for (size_t i = 0; i < json_array_size(frames) && shown < SHOWN_FRAMES; i++) {
-        if (!all_hide && stack_hides_caller(json_array_get(frames, i))) {
-            continue;
-        }
+    for (size_t i = 0; i < count && shown < SHOWN_FRAMES; i++) {
         /* What calls main() is the same in every program. */
-        bool is_main = strcmp(json_get_text(json_array_get(frames, i), "function"), "main") == 0;
+        bool is_main = strcmp(json_get_text(frames[i], "function"), "main") == 0;
         shown = is_main ? SHOWN_FRAMES : shown + 1;
-        append_frame(json_array_get(frames, i), &row);
+        append_frame(frames[i], &row);
         table_row(table, "%s", buffer_text(&row));
         buffer_free(&row);
         buffer_printf(&row, "\t\t\t\t\t  ");

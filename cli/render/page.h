@@ -3,7 +3,7 @@
  * A page's parts are .html, .css and .js files under cli/, which mk/assets.mk turns into lists of
  * bytes. Write, with the include on a line of its own:
  *
- *     static const unsigned char script[] = { #include "cli/render/heap.js.inc" };
+ *     static const unsigned char script[] = { #include "cli/owners/heap.js.inc" };
  */
 #pragma once
 

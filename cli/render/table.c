@@ -91,7 +91,9 @@ void table_wrap(struct buffer *out, int indent, const char *text)
         const char *space = length > (size_t)(LINE_WIDTH - indent)
                                 ? memrchr(text, ' ', (size_t)(LINE_WIDTH - indent) + 1)
                                 : NULL;
-        length = space != NULL ? (size_t)(space - text) : length;
+        if (length > (size_t)(LINE_WIDTH - indent)) {
+            length = space != NULL ? (size_t)(space - text) : strcspn(text, " ");
+        }
         buffer_printf(out, "%*s%.*s\n", indent, "", (int)length, text);
         text += length + strspn(text + length, " ");
     }

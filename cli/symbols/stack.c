@@ -6,6 +6,10 @@
 #include "common/heap/names.h"
 #include "common/text.h"
 
+enum {
+    MAX_WRAPPER_INSIDES = 2
+};
+
 static bool is_agents(const json_t *frame)
 {
     return strstr(text_base_name(json_get_text(frame, "module")), "libhpcmd") != NULL;
@@ -39,14 +43,39 @@ bool stack_hides_caller(const json_t *frame)
     return hides;
 }
 
-size_t stack_first_telling(const json_t *frames)
+static bool is_unnamed(const json_t *frame)
 {
-    for (size_t i = 0; i < json_array_size(frames); i++) {
+    const char *function = json_get_text(frame, "function");
+    return function[0] == '\0' || strstr(function, "+0x") != NULL;
+}
+
+/* In a stripped program the insides of a wrapper have no names, but the wrapper itself has. */
+static size_t count_wrapper_insides(const json_t *frames)
+{
+    size_t count = 0;
+    while (count < MAX_WRAPPER_INSIDES && is_unnamed(json_array_get(frames, count))) {
+        count++;
+    }
+    return names_is_allocator(json_get_text(json_array_get(frames, count), "function")) ? count : 0;
+}
+
+size_t stack_telling_frames(const json_t *site, const json_t **shown, size_t capacity)
+{
+    const json_t *frames = json_object_get(site, "frames");
+    size_t total = json_array_size(frames);
+    size_t count = 0;
+    for (size_t i = count_wrapper_insides(frames); i < total && count < capacity; i++) {
         if (!stack_hides_caller(json_array_get(frames, i))) {
-            return i;
+            shown[count++] = json_array_get(frames, i);
         }
     }
-    return 0;
+    if (count > 0) {
+        return count;
+    }
+    for (; count < min_u64(total, capacity); count++) {
+        shown[count] = json_array_get(frames, count);
+    }
+    return count;
 }
 
 const char *stack_missing_root(const json_t *site)

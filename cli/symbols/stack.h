@@ -6,9 +6,11 @@
 /* As frames_resolve(), less the agent's frames and a leading `operator new`, so that the first
  * frame is the code that allocated. */
 void stack_resolve(struct frames *frames, json_t *site);
-/* True for the C++ and Rust standard libraries, such as their allocators and containers. */
+/* True for the C++ and Rust standard libraries, such as their allocators and containers, and for a
+ * program's own wrappers of malloc. */
 bool stack_hides_caller(const json_t *frame);
-/* The index of the first frame that does not hide its caller; 0 if all do. */
-size_t stack_first_telling(const json_t *frames);
+/* Fills `shown` with the site's innermost frames that do not hide their callers, or with any if all
+ * do, and returns their number. */
+size_t stack_telling_frames(const json_t *site, const json_t **shown, size_t capacity);
 /* What stands for the callers that a site lacks; NULL if its stack is whole. */
 const char *stack_missing_root(const json_t *site);

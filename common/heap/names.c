@@ -186,12 +186,66 @@ static const char *qualified_name(const char *function)
     return name;
 }
 
+/* Returns what follows the first of `words` that the name begins with, or NULL. */
+static const char *after_any(const char *name, const char *const *words)
+{
+    while (*words != NULL && !text_starts_with(name, *words)) {
+        words++;
+    }
+    return *words != NULL ? name + strlen(*words) : NULL;
+}
+
 static bool starts_with_any(const char *name, const char *const *prefixes)
 {
-    while (*prefixes != NULL && !text_starts_with(name, *prefixes)) {
-        prefixes++;
+    return after_any(name, prefixes) != NULL;
+}
+
+/* Parameters may follow a name, or the compiler's mark of a copy, as in "xmalloc.part.0". */
+static bool ends_name(const char *rest)
+{
+    return rest != NULL && (*rest == '\0' || strchr("(.@ ", *rest) != NULL);
+}
+
+/* A library's prefix, then the name of the C function that it stands for. */
+static bool is_prefixed_allocator(const char *name)
+{
+    static const char *const prefixes[] = {
+        "xml",    "x",          "ztry",      "z",          "g_try_",       "g_",       "ngx_p",
+        "ngx_",   "os::",       "my_",       "av_",        "CRYPTO_",      "sqlite3_", "uv__",
+        "ruby_x", "apr_p",      "pg_",       "je_",        "tc_",          "mi_",      "PyMem_Raw",
+        "PyMem_", "_PyMem_Raw", "PyObject_", "_PyObject_", "Perl_safesys", "p",        NULL};
+    static const char *const functions[] = {
+        "malloc", "calloc", "realloc", "reallocarray", "zalloc", "nalloc",  "alloc",  "memalign",
+        "memdup", "strdup", "strndup", "Malloc",       "Calloc", "Realloc", "Strdup", NULL};
+    /* The first that fits is taken, so the longer ones come first. */
+    static const char *const suffixes[] = {
+        "_usable_internal", "_usable", "_extended", "0_n", "_n", "64", "0", "z", "", NULL};
+    for (const char *const *prefix = prefixes; *prefix != NULL; prefix++) {
+        const char *rest = text_starts_with(name, *prefix) ? name + strlen(*prefix) : "";
+        for (const char *const *function = functions; *function != NULL; function++) {
+            if (text_starts_with(rest, *function) &&
+                ends_name(after_any(rest + strlen(*function), suffixes))) {
+                return true;
+            }
+        }
     }
-    return *prefixes != NULL;
+    return false;
+}
+
+bool names_is_allocator(const char *function)
+{
+    static const char *const families[] = {"MemoryContextAlloc",
+                                           "MemoryContextStrdup",
+                                           "AllocSetAlloc",
+                                           "AllocSetRealloc",
+                                           "g_slice_alloc",
+                                           "ngx_palloc_",
+                                           NULL};
+    static const char *const others[] = {"repalloc",         "AllocateHeap",  "ReallocateHeap",
+                                         "sqlite3MemMalloc", "sqlite3Malloc", NULL};
+    const char *name = qualified_name(function);
+    return is_prefixed_allocator(name) || starts_with_any(name, families) ||
+           ends_name(after_any(name, others));
 }
 
 bool names_is_wrapper(const char *function)
@@ -205,5 +259,5 @@ bool names_is_wrapper(const char *function)
     bool is_cxx =
         text_ends_with(name, ")") || text_ends_with(name, "const") || text_ends_with(name, "]");
     return text_starts_with(function, "operator new") || starts_with_any(name, of_c_and_cxx) ||
-           (!is_cxx && starts_with_any(name, of_rust));
+           (!is_cxx && starts_with_any(name, of_rust)) || names_is_allocator(function);
 }

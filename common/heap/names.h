@@ -18,5 +18,8 @@ struct namer {
  * address becomes "module+0xOFFSET" and a type stays mangled. */
 bool names_resolve(struct heap_catalog *catalog, const struct namer *namer, struct error *err);
 
-/* True for a function that only passes an allocation on, such as operator new or std::vector's. */
+/* True for a program's own name for malloc, such as xmalloc or PyMem_RawMalloc. */
+bool names_is_allocator(const char *function);
+/* True for those, and any other function that only passes an allocation on, such as operator new or
+ * std::vector's. */
 bool names_is_wrapper(const char *function);

@@ -5,7 +5,6 @@
 #include "cli/dumps/reader.h"
 #include "cli/graph/holders.h"
 #include "cli/graph/path.h"
-#include "cli/graph/treemap.h"
 #include "tests/support/made_heap.h"
 
 /* Of "holdings 30", in format 1. Never replace it: a new format gets a file of its own. */
@@ -107,7 +106,7 @@ static bool examine(const char *path, uint64_t address, struct error *err)
     graph_keep_offsets(graph);
     bool ok = dump_read(path, graph, result, err);
     if (ok) {
-        ck_assert(holders_put(graph, SIZE_MAX, result, err) && treemap_put(graph, result, err));
+        ck_assert(holders_put(graph, SIZE_MAX, result, err));
         ck_assert(path_put(graph, address, result, err) || err->code == ERROR_FAILED);
     }
     json_decref(result);

@@ -278,7 +278,8 @@ START_TEST(advice_names_the_core_and_only_commands_that_work_on_it)
     const char *core = core_by_gcore(host_start(HOSTS "holdings 100000").pid);
     json_t *finding = find_entry(core_ask(core, "diagnose"), "findings", "kind", "holder");
     ck_assert_ptr_nonnull(finding);
-    ck_assert_str_eq(json_get_text(finding, "advice"), text("hpcmd %s holders", core));
+    ck_assert_str_eq(json_get_text(finding, "advice"),
+                     text("hpcmd %s holders --under %s", core, json_get_text(finding, "path")));
     const char *refused[] = {
         "trim",   "profile_start", "sample",  "timeline", "set log=x",
         "detach", "watch",         "metrics", "profile",  "native_stats --baseline"};

@@ -55,14 +55,14 @@ START_TEST(a_holder_says_when_it_is_shared_or_not_resident)
 {
     struct host host = host_start(HOSTS "faults");
     host_ask(&host, "reserve 500000000");
-    assert_contains(json_get_text(only_finding(host.pid, "holder"), "summary"),
-                    "session_cache retains 1 block,");
-    assert_contains(json_get_text(only_finding(host.pid, "holder"), "summary"), "not resident");
+    json_t *finding = only_finding(host.pid, "holder");
+    assert_contains(json_get_text(finding, "path"), "session_cache");
+    assert_contains(json_get_text(finding, "summary"), "476.8 MiB is allocated, but at most ");
+    ck_assert_int_le(figure(finding, "resident_at_most_bytes"),
+                     kernel_figure(host.pid, "status", "VmRSS"));
     host_ask(&host, "alias");
-    const char *summary = json_get_text(only_finding(host.pid, "holder"), "summary");
-    ck_assert_msg(strstr(summary, "session_cache and other roots share") == summary ||
-                      strstr(summary, "survivors and other roots share") == summary,
-                  "%s", summary);
+    assert_contains(json_get_text(only_finding(host.pid, "holder"), "summary"),
+                    "other roots reach all of it too");
 }
 END_TEST
 
@@ -164,7 +164,7 @@ START_TEST(four_faults_come_largest_first_on_one_screen)
     struct outcome outcome = hpcmd("%d diagnose | tee screen", host.pid);
     ck_assert_str_eq(shell("grep -oP 'iB  \\K[a-z_]+:' screen | tr -d '\\n'").out,
                      "holder:outside_heap:fragmentation:leak:");
-    assert_contains(outcome.out, "28.6 MiB  holder: session_cache retains 30,000 blocks");
+    assert_contains(outcome.out, "28.6 MiB  holder: session_cache\n");
     ck_assert_str_eq(shell("awk 'NR > 24 || length > 79' screen").out, "");
 }
 END_TEST

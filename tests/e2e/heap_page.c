@@ -15,7 +15,7 @@ static const char visitor[] =
     "seen.permille = Math.round(1000 * area(cache) / area(byId('treemap')));"
     "cache.click();"
     "seen.trail = byId('trail').innerText;"
-    "seen.zoomed = tiles()[0].querySelector('b').textContent;"
+    "seen.details = byId('details').innerText;"
     "dispatchEvent(new KeyboardEvent('keydown', {key: 'Escape'}));"
     "seen.back = byId('trail').innerText;"
     "seen.largest = firstType();"
@@ -37,8 +37,7 @@ START_TEST(the_page_draws_zooms_sorts_and_shows_any_name_as_text)
                 1000 * figure(named(result, "holders", "session_cache"), "retained_bytes") /
                     figure(result, "bytes"),
                 3);
-    assert_contains(json_get_text(seen, "trail"), "session_cache");
-    ck_assert_str_eq(json_get_text(seen, "zoomed"), "malloc(56)");
+    assert_contains(json_get_text(seen, "details"), "43.8 KiB in 90 blocks");
     ck_assert_str_eq(json_get_text(seen, "back"), "Heap");
     ck_assert_str_eq(json_get_text(seen, "largest"), "malloc(100008)");
     ck_assert_str_eq(json_get_text(seen, "commonest"), "malloc(200)");

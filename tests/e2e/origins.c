@@ -64,8 +64,8 @@ START_TEST(leaks_and_holders_show_who_allocated)
         "origins.c");
     assert_contains(hpcmd("%d leaks", host.pid).out,
                     "inferred by type and size):\n      lose at origins.c:");
-    assert_contains(hpcmd("%d holders", host.pid).out,
-                    "allocated by:\n      remember at origins.c:");
+    assert_contains(hpcmd("%d holders | tr -s ' '", host.pid).out,
+                    "allocated by:\n remember at origins.c:");
 }
 END_TEST
 

@@ -47,3 +47,12 @@ const char *notes_of(const json_t *result)
     const json_t *list = json_object_get(result, "notes");
     return list != NULL ? json_dumps(list, 0) : "";
 }
+
+json_t *parse_quoted(const char *json)
+{
+    char *copy = text("%s", json);
+    for (char *quote = strchr(copy, '\''); quote != NULL; quote = strchr(quote, '\'')) {
+        *quote = '"';
+    }
+    return parse(copy);
+}

@@ -11,6 +11,8 @@ json_t *named(const json_t *result, const char *key, const char *name);
 int64_t part(const json_t *result, const char *group, const char *key);
 /* A result's notes as one text. */
 const char *notes_of(const json_t *result);
+/* JSON with ' in place of ". */
+json_t *parse_quoted(const char *json);
 /* For a message. */
 const char *shown(const json_t *result);
 /* Sends a line to a host that answers with a number. */

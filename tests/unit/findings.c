@@ -3,16 +3,7 @@
 
 #include "tests/support/results.h"
 
-#define NO_LEAKS "{'leaks': {'leaked_bytes': 0}, 'holders': []}"
-
-static json_t *parse_quoted(const char *json)
-{
-    char *copy = text("%s", json);
-    for (char *quote = strchr(copy, '\''); quote != NULL; quote = strchr(quote, '\'')) {
-        *quote = '"';
-    }
-    return parse(copy);
-}
+#define NO_LEAKS "{'leaks': {'leaked_bytes': 0}, 'owners': []}"
 
 /* Of a healthy process of 100 MB, but for `changes`. */
 static json_t *verdict_on(const char *changes)
@@ -23,7 +14,7 @@ static json_t *verdict_on(const char *changes)
     if (json_is_null(json_object_get(stats, "heap_resident"))) {
         json_object_del(stats, "heap_resident");
     }
-    ck_assert(findings_put(stats, parse_quoted(NO_LEAKS), 1));
+    ck_assert(findings_put(stats, parse_quoted(NO_LEAKS), 1, &(struct error){0}));
     return json_object_get(stats, "findings");
 }
 

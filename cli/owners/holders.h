@@ -3,6 +3,6 @@
 
 #include "protocol/json.h"
 
-void holders_render(const json_t *result, size_t rows, struct buffer *out);
-void holders_render_growth(const json_t *result, size_t rows, struct buffer *out);
+void holders_render(const json_t *result, const json_t *values, struct buffer *out);
+void holders_render_growth(const json_t *result, const json_t *values, struct buffer *out);
 void holders_render_path(const json_t *result, struct buffer *out);

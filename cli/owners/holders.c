@@ -1,11 +1,23 @@
-#include "cli/render/holders.h"
+#include "cli/owners/holders.h"
 
 #include <inttypes.h>
 #include <string.h>
 
+#include "cli/owners/words.h"
 #include "cli/render/origin.h"
 #include "cli/render/table.h"
 #include "common/array.h"
+
+enum {
+    /* These lists follow the owners, and only add to them. */
+    USUAL_ROWS = 5
+};
+
+static size_t rows_of(const json_t *values)
+{
+    uint64_t top = json_get_figure(values, "top");
+    return top != FIGURE_UNKNOWN ? top : USUAL_ROWS;
+}
 
 static const char *blocks_word(const json_t *object, const char *key)
 {
@@ -25,53 +37,69 @@ static void append_root(const json_t *root, struct buffer *out)
     }
 }
 
-/* "session_cache", "thread "worker" (tid 7)", "Node, shared by a and b,". */
-static void append_subject(const json_t *holder, struct buffer *out)
+static void append_sharers(const json_t *holder, struct buffer *out)
 {
     const json_t *held_by = json_object_get(holder, "held_by");
     size_t count = json_array_size(held_by);
     bool has_others = json_get_flag(holder, "held_by_others");
-    append_root(holder, out);
     for (size_t i = 0; i < count; i++) {
-        buffer_printf(out, "%s",
-                      i == 0                        ? ", shared by "
-                      : i + 1 < count || has_others ? ", "
-                                                    : " and ");
+        if (i > 0) {
+            buffer_printf(out, i + 1 == count && !has_others ? " and " : ", ");
+        }
         append_root(json_array_get(held_by, i), out);
     }
-    buffer_printf(out, "%s", has_others ? " and others," : count > 0 ? "," : "");
+    buffer_printf(out, "%s", has_others ? " and others" : "");
+}
+
+/* The name of a shared part is a type or a size, and that of a mapping is not the program's. So
+ * neither stands where the reader expects an owner. */
+static void append_subject(const json_t *holder, struct buffer *out)
+{
+    if (strcmp(json_get_text(holder, "kind"), "shared") == 0) {
+        append_sharers(holder, out);
+        buffer_printf(out, " share");
+    } else if (words_is_mapping(holder)) {
+        buffer_printf(out, "no named owner: pointers in ");
+        append_root(holder, out);
+        buffer_printf(out, " retain");
+    } else {
+        append_root(holder, out);
+        buffer_printf(out, " retains");
+    }
 }
 
 static void append_holder(const json_t *holder, uint64_t whole, struct buffer *out)
 {
+    uint64_t bytes = json_get_figure(holder, "retained_bytes");
+    const char *mostly = words_mostly(json_object_get(holder, "types"), "bytes", bytes);
+    buffer_printf(out, "  ");
     append_subject(holder, out);
-    buffer_printf(out, " retains %s in %s %s (%s)\n", label_bytes(holder, "retained_bytes").text,
+    buffer_printf(out, " %s in %s %s (%s)", label_bytes(holder, "retained_bytes").text,
                   label_count(holder, "retained_blocks").text,
-                  blocks_word(holder, "retained_blocks"),
-                  label_share(json_get_figure(holder, "retained_bytes"), whole).text);
-    size_t i = 0;
-    const json_t *type = NULL;
-    json_array_foreach (json_object_get(holder, "types"), i, type) {
-        buffer_printf(out, "  %10s %11s  %s\n", label_bytes(type, "bytes").text,
-                      label_count(type, "blocks").text, json_get_text(type, "name"));
+                  blocks_word(holder, "retained_blocks"), label_share(bytes, whole).text);
+    if (mostly != NULL) {
+        buffer_printf(out, "; %s%s",
+                      json_get_figure(holder, "retained_blocks") > 1 ? "mostly " : "", mostly);
     }
-    origin_render(holder, out);
+    buffer_printf(out, "\n");
 }
 
-void holders_render(const json_t *result, size_t rows, struct buffer *out)
+void holders_render(const json_t *result, const json_t *values, struct buffer *out)
 {
     const json_t *holders = json_object_get(result, "holders");
     uint64_t whole = json_get_figure(result, "bytes");
     uint64_t held = json_get_figure(result, "held_bytes");
     uint64_t rest = held;
-    size_t shown = min_u64(rows, json_array_size(holders));
+    size_t shown = min_u64(rows_of(values), json_array_size(holders));
+    buffer_printf(out, "%s",
+                  shown > 0 ? "What only one root keeps alive, and what several share:\n" : "");
     for (size_t i = 0; i < shown; i++) {
         append_holder(json_array_get(holders, i), whole, out);
         rest -= json_get_figure(json_array_get(holders, i), "retained_bytes");
     }
     uint64_t hidden = json_get_figure(result, "holder_count") - shown;
     if (hidden > 0) {
-        buffer_printf(out, "%s more, with %s, not shown; see --top\n", units_count(hidden).text,
+        buffer_printf(out, "  %s more, with %s, not shown; see --top\n", units_count(hidden).text,
                       units_bytes(rest).text);
     }
     buffer_printf(out, "Held: %s in %s %s", units_bytes(held).text,
@@ -127,8 +155,9 @@ void holders_render_path(const json_t *result, struct buffer *out)
     origin_render(before, out);
 }
 
-void holders_render_growth(const json_t *result, size_t rows, struct buffer *out)
+void holders_render_growth(const json_t *result, const json_t *values, struct buffer *out)
 {
+    size_t rows = rows_of(values);
     const json_t *growth = json_object_get(result, "holder_growth");
     size_t count = json_array_size(growth);
     if (count == 0) {
@@ -139,11 +168,14 @@ void holders_render_growth(const json_t *result, size_t rows, struct buffer *out
     table_row(&table, "Growth\tIn blocks\tRetains\tBlocks\tKind\tHolder");
     for (size_t i = 0; i < min_u64(rows, count); i++) {
         const json_t *holder = json_array_get(growth, i);
-        table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s",
+        const char *kind = json_get_text(holder, "kind");
+        const char *lead = strcmp(kind, "shared") == 0 ? "several roots, through " : "";
+        table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s%s",
                   label_bytes_change(holder, "retained_bytes_delta").text,
                   label_count_change(holder, "retained_blocks_delta").text,
                   label_bytes(holder, "retained_bytes").text,
-                  label_count(holder, "retained_blocks").text, json_get_text(holder, "kind"),
+                  label_count(holder, "retained_blocks").text, kind,
+                  words_is_mapping(holder) ? "no named owner, from " : lead,
                   json_get_text(holder, "name"));
     }
     table_flush(&table, out);

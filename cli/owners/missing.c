@@ -1,0 +1,59 @@
+#include "cli/owners/missing.h"
+
+#include <string.h>
+
+#include "cli/render/table.h"
+#include "cli/symbols/package.h"
+#include "common/array.h"
+#include "common/text.h"
+
+enum {
+    NOTABLE_DIVISOR = 10
+};
+
+static bool is_build_id(const char *text)
+{
+    size_t digits = strspn(text, "0123456789abcdef");
+    return digits > 2 && digits <= HEAP_BUILD_ID_DIGITS && text[digits] == '\0';
+}
+
+void missing_put_note(json_t *result, const json_t *owners_result, uint64_t least_bytes, pid_t pid)
+{
+    const json_t *entry = json_array_get(json_object_get(owners_result, "missing_debug_info"), 0);
+    uint64_t bytes = json_get_figure(entry, "bytes");
+    if (bytes == FIGURE_UNKNOWN || bytes < least_bytes) {
+        return;
+    }
+    struct heap_module module = {.path = (char *)json_get_text(entry, "module"),
+                                 .build_id = (char *)json_get_text(entry, "build_id")};
+    struct buffer remedy = {0};
+    struct buffer package = {0};
+    if (!is_build_id(module.build_id)) {
+        buffer_printf(&remedy, "build it with -g");
+    } else {
+        if (package_find(pid, &module, &package)) {
+            buffer_printf(&remedy, "install the debug symbols of %s", buffer_text(&package));
+        } else {
+            buffer_printf(&remedy, "build it with -g");
+        }
+        buffer_printf(&remedy,
+                      ", put its debug file at /usr/lib/debug/.build-id/%.2s/%s.debug, or set "
+                      "DEBUGINFOD_URLS to a server that has the build id %s",
+                      module.build_id, module.build_id + 2, module.build_id);
+    }
+    json_put_note(result,
+                  "the globals of %.200s own %s, but it has no debug information. For the "
+                  "names of types and members, %s",
+                  text_base_name(module.path), units_bytes(bytes).text, buffer_text(&remedy));
+    buffer_free(&remedy);
+    buffer_free(&package);
+}
+
+void missing_note_if_notable(json_t *result, const json_t *values, pid_t pid)
+{
+    if (!json_get_flag(values, "no_types")) {
+        missing_put_note(result, result,
+                         max_u64(MIB, json_get_figure(result, "held_bytes") / NOTABLE_DIVISOR),
+                         pid);
+    }
+}

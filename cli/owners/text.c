@@ -1,0 +1,261 @@
+#include "cli/owners/text.h"
+
+#include <string.h>
+
+#include "cli/owners/cut.h"
+#include "cli/owners/tree.h"
+#include "cli/owners/words.h"
+#include "cli/render/origin.h"
+#include "cli/render/table.h"
+
+enum {
+    USUAL_ROWS = 12,
+    USUAL_CHANGES = 10,
+    /* One part in so many is too little for a line, or for ending a chain. */
+    SMALL_DIVISOR = 100,
+    SIZE_COLUMNS = 10,
+    SHARE_COLUMNS = 7,
+    MARGIN = SIZE_COLUMNS + SHARE_COLUMNS + 2,
+    STEP_COLUMNS = 2,
+};
+
+/* By the index of an owner. A chain has one row, which is that of its last owner. */
+struct row {
+    bool is_shown;
+    bool is_passed;      /* as a link of a chain */
+    uint64_t head_bytes; /* of the chain's first owner */
+    int indent;
+};
+
+struct layout {
+    owner_tree tree;
+    struct row *rows;
+    uint64_t whole_bytes; /* for the shares */
+};
+
+/* A container keeps its line, since it is what the reader knows by name and can count. */
+static bool leads_on(const struct layout *layout, size_t index)
+{
+    const struct owner *owner = &layout->tree.items[index];
+    uint64_t head_bytes = layout->rows[index].head_bytes;
+    bool was_asked_for = owner->depth < cut_first_level(layout->tree.items[0].json);
+    return !was_asked_for && owner->children > 0 && head_bytes > 0 &&
+           owner[1].all.bytes >= head_bytes - head_bytes / SMALL_DIVISOR &&
+           !owner_tree_enters_elements(&layout->tree, index + 1) && !words_is_mapping(owner->json);
+}
+
+static void find_chains(struct layout *layout)
+{
+    layout->rows[0].indent = MARGIN - STEP_COLUMNS;
+    for (size_t i = 1; i < layout->tree.count; i++) {
+        const struct owner *owner = &layout->tree.items[i];
+        const struct row *above = &layout->rows[owner->parent];
+        struct row *row = &layout->rows[i];
+        row->head_bytes = above->is_passed ? above->head_bytes : owner->all.bytes;
+        row->indent = above->indent + (above->is_passed ? 0 : STEP_COLUMNS);
+        row->is_passed = leads_on(layout, i);
+    }
+}
+
+static bool heads_chain(const struct layout *layout, size_t index)
+{
+    return !layout->rows[layout->tree.items[index].parent].is_passed;
+}
+
+static bool choose_rows(struct layout *layout, const json_t *values)
+{
+    const owner_tree *tree = &layout->tree;
+    uint64_t least_bytes = max_u64(tree->items[0].all.bytes / SMALL_DIVISOR, 1);
+    size_t asked_depth = cut_first_level(tree->items[0].json);
+    asked_depth -= json_object_get(values, "top") != NULL ? 0 : 1;
+    uint64_t *sizes = memory_alloc(tree->count * sizeof *sizes);
+    size_t count = 0;
+    if (sizes == NULL) {
+        return false;
+    }
+    for (size_t i = 1; i < tree->count; i++) {
+        if (heads_chain(layout, i) && tree->items[i].depth > asked_depth) {
+            sizes[count++] = tree->items[i].all.bytes;
+        }
+    }
+    struct owner_quota quota = owner_quota_for(
+        sizes, count, json_object_get(values, "depth") != NULL ? SIZE_MAX : USUAL_ROWS);
+    layout->rows[0].is_shown = true;
+    for (size_t i = 1; i < tree->count; i++) {
+        const struct owner *owner = &tree->items[i];
+        bool is_wanted = owner->position == 0;
+        if (heads_chain(layout, i)) {
+            is_wanted = owner->depth <= asked_depth ||
+                        (owner->all.bytes >= least_bytes && layout->rows[owner->parent].is_shown &&
+                         owner_quota_admits(&quota, owner->all.bytes));
+        }
+        layout->rows[i].is_shown = layout->rows[owner->parent].is_shown && is_wanted;
+    }
+    memory_free(sizes);
+    return true;
+}
+
+static void append_margin(const struct layout *layout, uint64_t bytes, int indent,
+                          struct buffer *out)
+{
+    buffer_printf(out, "%*s%*s%*s", SIZE_COLUMNS, units_bytes(bytes).text, SHARE_COLUMNS,
+                  label_share(bytes, layout->whole_bytes).text,
+                  indent - SIZE_COLUMNS - SHARE_COLUMNS, "");
+}
+
+static uint64_t shown_below(const struct layout *layout, size_t index)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_CHILD (&layout->tree, index, child) {
+        bytes += layout->rows[child].is_shown ? layout->tree.items[child].all.bytes : 0;
+    }
+    return bytes;
+}
+
+static void append_owner(const struct layout *layout, size_t index, struct buffer *out)
+{
+    const struct owner *owner = &layout->tree.items[index];
+    int indent = layout->rows[index].indent;
+    append_margin(layout, owner->all.bytes, indent, out);
+    buffer_printf(out, "%s", words_title(owner->json));
+    if (owner_growth(owner) != 0) {
+        buffer_printf(out, "  (%s)", label_bytes_change(owner->json, "bytes_delta").text);
+    }
+    buffer_printf(out, "\n%*s", indent, "");
+    words_append_about(owner->json, out);
+    buffer_printf(out, "\n");
+    /* Otherwise the lines below have the same stacks. */
+    if (shown_below(layout, index) <= owner->all.bytes / 2) {
+        origin_render_largest(owner->json, indent, out);
+    }
+}
+
+static uint64_t known(const json_t *object, const char *key)
+{
+    uint64_t value = json_get_figure(object, key);
+    return value != FIGURE_UNKNOWN ? value : 0;
+}
+
+static void append_smaller(const struct layout *layout, size_t index, struct buffer *out)
+{
+    const struct owner *owner = &layout->tree.items[index];
+    const struct row *row = &layout->rows[index];
+    if (!row->is_shown || row->is_passed) {
+        return;
+    }
+    uint64_t count = known(owner->json, "omitted_owners");
+    uint64_t bytes = known(owner->json, "omitted_owner_bytes");
+    FOR_EACH_CHILD (&layout->tree, index, child) {
+        uint64_t hidden = layout->rows[child].is_shown ? 0 : layout->tree.items[child].all.bytes;
+        count += hidden > 0 ? 1 : 0;
+        bytes += hidden;
+    }
+    bool has_siblings = shown_below(layout, index) > 0;
+    if (bytes > 0 && (index == 0 || (has_siblings && bytes >= owner->all.bytes / SMALL_DIVISOR))) {
+        append_margin(layout, bytes, row->indent + STEP_COLUMNS, out);
+        buffer_printf(out, "in ");
+        words_append_count(count, "smaller owner", "smaller owners", out);
+        buffer_printf(out, "\n");
+    }
+}
+
+static void append_rows(const struct layout *layout, struct buffer *out)
+{
+    const owner_tree *tree = &layout->tree;
+    buffer_printf(out, "%*s%*s  Owner\n", SIZE_COLUMNS, "Bytes", SHARE_COLUMNS, "Share");
+    for (size_t i = 1; i < tree->count; i++) {
+        if (layout->rows[i].is_shown && !layout->rows[i].is_passed) {
+            append_owner(layout, i, out);
+        }
+        for (size_t at = i; at > 0 && tree->items[at].end == i + 1; at = tree->items[at].parent) {
+            append_smaller(layout, at, out);
+        }
+    }
+    append_smaller(layout, 0, out);
+}
+
+void owners_render(const json_t *result, const json_t *values, struct buffer *out)
+{
+    struct layout layout = {.whole_bytes = json_get_figure(result, "bytes")};
+    struct error err;
+    if (!owner_tree_read(&layout.tree, result, &err)) {
+        buffer_printf(out, "No owners: %s\n", err.message);
+    } else if (layout.tree.count == 1) {
+        buffer_printf(out, "No block has an owner\n");
+    } else {
+        layout.rows = memory_alloc(layout.tree.count * sizeof *layout.rows);
+        if (layout.rows != NULL) {
+            find_chains(&layout);
+        }
+        if (layout.rows != NULL && choose_rows(&layout, values)) {
+            append_rows(&layout, out);
+        } else {
+            out->failed = true;
+        }
+    }
+    memory_free(layout.rows);
+    ARRAY_FREE(&layout.tree);
+}
+
+static uint64_t size_of_change(const json_t *entry)
+{
+    json_int_t change = json_integer_value(json_object_get(entry, "bytes_delta"));
+    return change < 0 ? -(uint64_t)change : (uint64_t)change;
+}
+
+static void append_change(const json_t *entry, struct buffer *out)
+{
+    buffer_printf(out, "%*s %*s  %s\n%*s", SIZE_COLUMNS + 1,
+                  label_bytes_change(entry, "bytes_delta").text, SIZE_COLUMNS,
+                  label_bytes(entry, "bytes").text, words_title(entry), 2 * SIZE_COLUMNS + 4, "");
+    words_append_about(entry, out);
+    if (json_integer_value(json_object_get(entry, "entries_delta")) != 0) {
+        buffer_printf(out, "; %s entries", label_count_change(entry, "entries_delta").text);
+    } else if (json_integer_value(json_object_get(entry, "blocks_delta")) != 0) {
+        buffer_printf(out, "; %s blocks", label_count_change(entry, "blocks_delta").text);
+    }
+    buffer_printf(out, "\n");
+    if (json_integer_value(json_object_get(entry, "bytes_delta")) > 0) {
+        origin_render_largest(entry, 2 * SIZE_COLUMNS + 4, out);
+    }
+}
+
+void owners_render_growth(const json_t *result, const json_t *values, struct buffer *out)
+{
+    const json_t *changes = json_object_get(result, "owner_growth");
+    size_t count = json_array_size(changes);
+    uint64_t *sizes = memory_alloc((count + 1) * sizeof *sizes);
+    if (sizes == NULL) {
+        out->failed = true;
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        sizes[i] = size_of_change(json_array_get(changes, i));
+    }
+    uint64_t top = json_get_figure(values, "top");
+    struct owner_quota quota =
+        owner_quota_for(sizes, count, top != FIGURE_UNKNOWN ? top : USUAL_CHANGES);
+    memory_free(sizes);
+    if (count == 0) {
+        buffer_printf(out, "No owner has grown or shrunk\n");
+        return;
+    }
+    buffer_printf(out, "%*s %*s  Owner\n", SIZE_COLUMNS + 1, "Growth", SIZE_COLUMNS, "Now");
+    size_t hidden = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (owner_quota_admits(&quota, size_of_change(json_array_get(changes, i)))) {
+            append_change(json_array_get(changes, i), out);
+        } else {
+            hidden++;
+        }
+    }
+    table_append_rest(hidden, out);
+}
+
+void owners_render_written(const json_t *result, const char *key, struct buffer *out)
+{
+    const char *file = json_get_text(result, key);
+    buffer_printf(out, "Wrote the owners to %s (%s)\n",
+                  strcmp(file, "-") == 0 ? "standard output" : file,
+                  label_bytes(result, "file_bytes").text);
+}
