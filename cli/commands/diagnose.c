@@ -6,7 +6,6 @@
 #include "cli/graph/answer.h"
 #include "cli/owners/flat.h"
 #include "cli/render/resident.h"
-#include "common/text.h"
 
 enum {
     HOLDERS = 3,
@@ -100,27 +99,32 @@ static json_t *run(struct task *task, struct error *err)
     return ok ? stats : NULL;
 }
 
+/* A holder's path and its command are never broken, so that they can be copied. */
+static void append_holder(const json_t *finding, struct buffer *out)
+{
+    const char *summary = json_get_text(finding, "summary");
+    const char *about = json_get_text(finding, "about");
+    size_t tail = min_u64(strlen(summary), strlen(": ") + strlen(about));
+    buffer_printf(out, "%*sholder: %.*s\n", INDENT, "", (int)(strlen(summary) - tail), summary);
+    table_wrap(out, INDENT, about);
+    buffer_printf(out, "%*s-> %s\n", INDENT, "", json_get_text(finding, "advice"));
+}
+
 /* The size stands in the margin of the first line. */
 static void append_finding(const json_t *finding, struct buffer *out)
 {
     const char *kind = json_get_text(finding, "kind");
     struct buffer line = {0};
     struct buffer wrapped = {0};
-    const char *summary = json_get_text(finding, "summary");
-    const char *about = json_get_text(finding, "about");
-    /* A holder's path has a line to itself, and is never broken, so that it can be copied. */
-    if (strlen(summary) > strlen(about) + strlen(": ") && about[0] != '\0' &&
-        text_ends_with(summary, about)) {
-        buffer_printf(&wrapped, "%*s%s: %.*s\n", INDENT, "", kind,
-                      (int)(strlen(summary) - strlen(about) - strlen(": ")), summary);
-        buffer_printf(&line, "%s", about);
+    if (strcmp(kind, "holder") == 0) {
+        append_holder(finding, &wrapped);
     } else {
-        buffer_printf(&line, "%s: %s", kind, summary);
+        buffer_printf(&line, "%s: %s", kind, json_get_text(finding, "summary"));
+        table_wrap(&wrapped, INDENT, buffer_text(&line));
+        line.size = 0;
+        buffer_printf(&line, "-> %s", json_get_text(finding, "advice"));
+        table_wrap(&wrapped, INDENT, buffer_text(&line));
     }
-    table_wrap(&wrapped, INDENT, buffer_text(&line));
-    line.size = 0;
-    buffer_printf(&line, "-> %s", json_get_text(finding, "advice"));
-    table_wrap(&wrapped, INDENT, buffer_text(&line));
     buffer_printf(out, "\n%*s%s", SIZE_COLUMNS,
                   strcmp(kind, "healthy") != 0 ? label_bytes(finding, "bytes").text : "",
                   buffer_text(&wrapped) + min_u64(wrapped.size, SIZE_COLUMNS));

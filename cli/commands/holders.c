@@ -108,6 +108,10 @@ static void render_lists(const json_t *result, const json_t *values, struct buff
 {
     owners_render(result, values, out);
     if (json_object_get(result, "under") != NULL) {
+        bool runs = json_object_get(result, "rss_bytes") != NULL;
+        if (runs && json_object_get(result, "interval_bytes") == NULL) {
+            buffer_printf(out, "After profile_start, this also shows who adds to it\n");
+        }
         return;
     }
     buffer_printf(out, "\n");

@@ -151,8 +151,7 @@ static void add_holder(const struct verdict *verdict, const json_t *owner)
     json_put_text(finding, "summary", buffer_text(&text));
     buffer_free(&text);
     append_word(&text, " --under ", strlen(path) <= MAX_WORD_BYTES ? path : NULL);
-    advise(finding, "hpcmd %s holders%s%s", verdict->target, buffer_text(&text),
-           if_running(verdict, "; profile shows who adds"));
+    advise(finding, "hpcmd %s holders%s", verdict->target, buffer_text(&text));
     buffer_free(&text);
     buffer_free(&about);
 }

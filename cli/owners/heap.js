@@ -107,7 +107,9 @@ function drawTile(parent, {node, x, y, width, height}, depth) {
   tile.style.setProperty("--depth", Math.min(depth, 4));
   tile.classList.toggle("chosen", node === view.chosen);
   if (data.base) {
-    tile.classList.add(node.bytes_delta > 0 ? "grown" : node.bytes_delta < 0 ? "shrunk" : "steady");
+    // A group of leaks has no change of its own, and must not look as if it had stayed the same.
+    const change = node.bytes_delta ?? node.parent.bytes_delta;
+    tile.classList.add(change > 0 ? "grown" : change < 0 ? "shrunk" : "steady");
   }
   tile.node = node;
   if (width > 64 && height > CAPTION_HEIGHT) {

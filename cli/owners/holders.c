@@ -10,13 +10,19 @@
 
 enum {
     /* These lists follow the owners, and only add to them. */
-    USUAL_ROWS = 5
+    USUAL_ROWS = 5,
+    SMALL_DIVISOR = 100
 };
 
 static size_t rows_of(const json_t *values)
 {
     uint64_t top = json_get_figure(values, "top");
     return top != FIGURE_UNKNOWN ? top : USUAL_ROWS;
+}
+
+static bool is_shared(const json_t *holder)
+{
+    return strcmp(json_get_text(holder, "kind"), "shared") == 0;
 }
 
 static const char *blocks_word(const json_t *object, const char *key)
@@ -55,7 +61,7 @@ static void append_sharers(const json_t *holder, struct buffer *out)
  * neither stands where the reader expects an owner. */
 static void append_subject(const json_t *holder, struct buffer *out)
 {
-    if (strcmp(json_get_text(holder, "kind"), "shared") == 0) {
+    if (is_shared(holder)) {
         append_sharers(holder, out);
         buffer_printf(out, " share");
     } else if (words_is_mapping(holder)) {
@@ -84,24 +90,50 @@ static void append_holder(const json_t *holder, uint64_t whole, struct buffer *o
     buffer_printf(out, "\n");
 }
 
+/* The tree has divided what is shared, so unless the user asks for more, its sum is enough. */
+static void append_list(const json_t *result, const json_t *values, struct buffer *out)
+{
+    uint64_t whole = json_get_figure(result, "bytes");
+    bool is_brief = json_object_get(values, "top") == NULL;
+    uint64_t rest_count = json_get_figure(result, "holder_count");
+    uint64_t rest_bytes = json_get_figure(result, "held_bytes");
+    uint64_t shared_bytes = 0;
+    size_t shown = 0;
+    if (rest_count > 0) {
+        buffer_printf(out, "What only one root keeps alive%s:\n",
+                      is_brief ? "" : ", and what several share");
+    }
+    size_t i = 0;
+    const json_t *holder = NULL;
+    json_array_foreach (json_object_get(result, "holders"), i, holder) {
+        uint64_t bytes = json_get_figure(holder, "retained_bytes");
+        if (is_brief && is_shared(holder)) {
+            shared_bytes += bytes;
+        } else if (shown < rows_of(values) && (!is_brief || bytes >= whole / SMALL_DIVISOR)) {
+            append_holder(holder, whole, out);
+            shown++;
+        } else {
+            continue;
+        }
+        rest_count--;
+        rest_bytes -= bytes;
+    }
+    if (rest_count > 0) {
+        buffer_printf(out, "  %s in %s %s holder%s; see --top\n", units_bytes(rest_bytes).text,
+                      units_count(rest_count).text, shown > 0 ? "smaller" : "small",
+                      rest_count == 1 ? "" : "s");
+    }
+    if (shared_bytes > 0) {
+        buffer_printf(out, "Several roots lead to the other %s (%s)\n",
+                      units_bytes(shared_bytes).text, label_share(shared_bytes, whole).text);
+    }
+}
+
 void holders_render(const json_t *result, const json_t *values, struct buffer *out)
 {
-    const json_t *holders = json_object_get(result, "holders");
     uint64_t whole = json_get_figure(result, "bytes");
     uint64_t held = json_get_figure(result, "held_bytes");
-    uint64_t rest = held;
-    size_t shown = min_u64(rows_of(values), json_array_size(holders));
-    buffer_printf(out, "%s",
-                  shown > 0 ? "What only one root keeps alive, and what several share:\n" : "");
-    for (size_t i = 0; i < shown; i++) {
-        append_holder(json_array_get(holders, i), whole, out);
-        rest -= json_get_figure(json_array_get(holders, i), "retained_bytes");
-    }
-    uint64_t hidden = json_get_figure(result, "holder_count") - shown;
-    if (hidden > 0) {
-        buffer_printf(out, "  %s more, with %s, not shown; see --top\n", units_count(hidden).text,
-                      units_bytes(rest).text);
-    }
+    append_list(result, values, out);
     buffer_printf(out, "Held: %s in %s %s", units_bytes(held).text,
                   label_count(result, "held_blocks").text, blocks_word(result, "held_blocks"));
     if (whole != FIGURE_UNKNOWN && whole > held) {
@@ -169,7 +201,7 @@ void holders_render_growth(const json_t *result, const json_t *values, struct bu
     for (size_t i = 0; i < min_u64(rows, count); i++) {
         const json_t *holder = json_array_get(growth, i);
         const char *kind = json_get_text(holder, "kind");
-        const char *lead = strcmp(kind, "shared") == 0 ? "several roots, through " : "";
+        const char *lead = is_shared(holder) ? "several roots, through " : "";
         table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s%s",
                   label_bytes_change(holder, "retained_bytes_delta").text,
                   label_count_change(holder, "retained_blocks_delta").text,

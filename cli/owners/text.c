@@ -174,6 +174,25 @@ static void append_rows(const struct layout *layout, struct buffer *out)
     append_smaller(layout, 0, out);
 }
 
+/* Whoever asks for one owner wants to go on from it. */
+static void append_details(const json_t *owner, struct buffer *out)
+{
+    struct table table = {.alignment = "rrl", .indent = "  "};
+    size_t i = 0;
+    const json_t *type = NULL;
+    json_array_foreach (json_object_get(owner, "types"), i, type) {
+        table_row(&table, "%s\t%s\t%s", label_bytes(type, "bytes").text,
+                  label_count(type, "blocks").text, json_get_text(type, "name"));
+    }
+    buffer_printf(out, "%s", i > 0 ? "\nIts largest kinds of block, in bytes and blocks:\n" : "");
+    table_flush(&table, out);
+    const char *example = json_get_text(owner, "example");
+    if (example[0] != '\0') {
+        buffer_printf(out, "--path %s shows the pointers that lead to one of its blocks\n",
+                      example);
+    }
+}
+
 void owners_render(const json_t *result, const json_t *values, struct buffer *out)
 {
     struct layout layout = {.whole_bytes = json_get_figure(result, "bytes")};
@@ -191,6 +210,9 @@ void owners_render(const json_t *result, const json_t *values, struct buffer *ou
             append_rows(&layout, out);
         } else {
             out->failed = true;
+        }
+        if (json_object_get(result, "under") != NULL && layout.tree.items[0].children == 1) {
+            append_details(layout.tree.items[1].json, out);
         }
     }
     memory_free(layout.rows);

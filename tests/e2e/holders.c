@@ -69,6 +69,10 @@ START_TEST(threads_shared_memory_and_leaks_make_up_the_rest)
     assert_retains(&host, "shared", shared);
     named(shared, "held_by", "left_owner");
     named(shared, "held_by", "right_owner");
+    assert_contains(
+        hpcmd("%d holders", host.pid).out,
+        text("Several roots lead to the other %s", units_bytes(own_bytes(&host, "shared")).text));
+    assert_contains(hpcmd("%d holders --top 9", host.pid).out, "_owner share 97.7 KiB in 2 blocks");
 
     json_t *worker = named(result, "holders", WORKER);
     ck_assert_str_eq(json_get_text(worker, "kind"), "thread");
