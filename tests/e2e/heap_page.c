@@ -1,4 +1,4 @@
-/* The page of analyze --html, as Chromium draws it. */
+/* The page of analyze --html and the flame graph of owners, as Chromium draws them. */
 #include <stdlib.h>
 
 #include "tests/support/browser.h"
@@ -58,8 +58,48 @@ START_TEST(a_page_replaces_a_file_only_when_told_to_and_shows_growth)
 }
 END_TEST
 
+START_TEST(a_click_shows_who_allocated_what_grew_and_a_switch_what_shrank)
+{
+    struct host host = host_start(PRELOAD HOSTS "holdings");
+    ask(host.pid, "heap_dump base.hprof");
+    ask(host.pid, "profile_start --interval 0");
+    host_ask(&host, "grow");
+    ask(host.pid, "heap_dump now.hprof");
+    analyzed("now.hprof base.hprof --html page.html");
+    json_t *seen = browser_seen(
+        browser_visit("const tiles = () => [...document.querySelectorAll('#treemap > .tile')];"
+                      "const said = (tile) => `${tile.className}: ${tile.firstChild.textContent}`;"
+                      "seen.largest = said(tiles()[0]);"
+                      "tiles()[0].click();"
+                      "seen.details = byId('details').innerText;"
+                      "byId('areas').lastChild.click();"
+                      "seen.shrunk = tiles().map(said).join();"));
+    assert_contains(json_get_text(seen, "largest"), "grown");
+    assert_contains(json_get_text(seen, "largest"), "session_cache");
+    assert_contains(json_get_text(seen, "details"), "add_sessions");
+    assert_contains(json_get_text(seen, "shrunk"), "shrunk");
+    assert_contains(json_get_text(seen, "shrunk"), "(-195.3 KiB)");
+    ck_assert_ptr_null(strstr(json_get_text(seen, "shrunk"), "session_cache"));
+}
+END_TEST
+
+START_TEST(the_flame_graph_gives_each_owner_its_width)
+{
+    struct host host = host_start(PRELOAD HOSTS "holdings");
+    json_t *result = ask(host.pid, "holders page.html");
+    char *dom = browser_visit("const frames = [...document.querySelectorAll('.frame')];"
+                              "const width = (name) => frames.find((frame) =>"
+                              "    frame.textContent.startsWith(name)).offsetWidth;"
+                              "seen.permille = Math.round(1000 * width('by_id') / width('all'));");
+    assert_near(figure(browser_seen(dom), "permille"),
+                1000 * host_number(&host, "by_id") / figure(result, "held_bytes"), 3);
+}
+END_TEST
+
 int main(void)
 {
     return RUN_TESTS(the_page_draws_zooms_sorts_and_shows_any_name_as_text,
-                     a_page_replaces_a_file_only_when_told_to_and_shows_growth);
+                     a_page_replaces_a_file_only_when_told_to_and_shows_growth,
+                     a_click_shows_who_allocated_what_grew_and_a_switch_what_shrank,
+                     the_flame_graph_gives_each_owner_its_width);
 }
