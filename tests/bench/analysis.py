@@ -62,6 +62,8 @@ def measure(blocks: int, *command: Word) -> Run:
 
 
 def beside_earlier(what: str, shape: str, ours: list[Word], theirs: list[Word]) -> Iterator[Row]:
+    # The last release knows no types, and names.py measures what they add.
+    ours = [*ours, "--no-types"]
     rounds = [(measure(BLOCKS, *ours), measure(BLOCKS, *theirs)) for _ in range(ROUNDS)]
     new, old = (run.result for run in rounds[0])
     # Two hosts differ in their threads, so only their largest holders can be compared.

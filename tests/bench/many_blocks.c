@@ -18,6 +18,7 @@
 struct node {
     struct node *next;
     struct node *other;
+    char text[]; /* without it the type would not fit the blocks, and they would get none */
 };
 
 static struct node *volatile head;
