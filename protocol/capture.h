@@ -25,6 +25,7 @@ enum capture_tag {
     CAPTURE_REGISTERS = 'G', /* since version 2 */
     CAPTURE_TLS = 'L',       /* since version 2 */
     CAPTURE_ROOT = 'R',
+    CAPTURE_BORROWED = 'W', /* since version 2 */
     CAPTURE_NOTE = 'N',
     CAPTURE_SUMMARY = 'S',
     CAPTURE_BLOCK = 'B',
@@ -63,15 +64,21 @@ void capture_registers(struct capture_writer *writer, const struct frame_registe
 /* Of the last thread. */
 void capture_tls(struct capture_writer *writer, struct heap_tls tls);
 void capture_root(struct capture_writer *writer, const struct heap_root *root, const char *name);
-/* Anywhere before the summary. */
+/* These two go anywhere before the summary. */
+void capture_borrowed(struct capture_writer *writer, const struct id_map *borrowed);
 void capture_note(struct capture_writer *writer, const char *text, size_t length);
 /* Reads the catalog's totals, bounds and flags. */
 void capture_summary(struct capture_writer *writer, const struct heap_catalog *totals);
+/* All of the above at once, from a catalog that has been read. The names that it got from symbols
+ * are left out, and a module's globals are one root again. */
+void capture_catalog(struct capture_writer *writer, const struct heap_catalog *catalog);
 /* With its pointers. More of them may follow. */
 void capture_block(struct capture_writer *writer, const struct heap_block *block);
 void capture_pointer(struct capture_writer *writer, struct heap_pointer pointer);
 void capture_contents(struct capture_writer *writer, const void *data, uint64_t size);
 bool capture_end(struct capture_writer *writer, struct error *err);
+/* In place of capture_end(), for a capture that is to stay without its end. */
+bool capture_stop(struct capture_writer *writer, struct error *err);
 
 /* Trusts nothing in the stream: what reaches the consumer keeps the promises of catalog.h. */
 struct capture_reader;

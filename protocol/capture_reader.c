@@ -165,7 +165,7 @@ static bool read_root(struct capture_reader *reader)
     struct heap_catalog *catalog = &reader->catalog;
     struct heap_root root = {.kind = (enum root_kind)get_below(reader, ROOT_KINDS),
                              .first_pointer = catalog->pointers.count};
-    bool of_thread = root.kind != ROOT_GLOBAL && root.kind != ROOT_MAPPING;
+    bool of_thread = heap_is_of_thread(root.kind);
     root.thread = (uint32_t)get_below(reader, of_thread ? catalog->threads.count : 1);
     root.frame = (uint32_t)get_below(reader, INT32_MAX);
     root.start = get_below(reader, ADDRESS_LIMIT);
@@ -200,6 +200,20 @@ static bool read_root_pointer(struct capture_reader *reader, uint8_t tag)
     }
     LAST(reader->catalog.roots).pointer_count++;
     return ARRAY_PUSH(&reader->catalog.pointers, pointer);
+}
+
+static bool read_borrowed(struct capture_reader *reader)
+{
+    uint64_t address = get_below(reader, ADDRESS_LIMIT);
+    reader->malformed |= reader->version == CAPTURE_FIRST_VERSION || address == 0;
+    if (reader->malformed) {
+        return true;
+    }
+    uint64_t *is_borrowed = id_map_slot(&reader->catalog.borrowed, address);
+    if (is_borrowed != NULL) {
+        *is_borrowed = 1;
+    }
+    return is_borrowed != NULL;
 }
 
 static bool read_note(struct capture_reader *reader)
@@ -242,6 +256,8 @@ static bool read_catalog_record(struct capture_reader *reader, uint8_t tag, stru
     case CAPTURE_POINTER:
     case CAPTURE_INTERIOR_POINTER:
         return read_root_pointer(reader, tag) || error_no_memory(err);
+    case CAPTURE_BORROWED:
+        return read_borrowed(reader) || error_no_memory(err);
     case CAPTURE_NOTE:
         return read_note(reader) || error_no_memory(err);
     case CAPTURE_SUMMARY:

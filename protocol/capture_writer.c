@@ -122,6 +122,15 @@ void capture_root(struct capture_writer *writer, const struct heap_root *root, c
     writer->offset = 0;
 }
 
+void capture_borrowed(struct capture_writer *writer, const struct id_map *borrowed)
+{
+    for (size_t i = 0; writer->version != CAPTURE_FIRST_VERSION && i < borrowed->capacity; i++) {
+        if (borrowed->entries[i].key != 0) {
+            RECORD(writer, CAPTURE_BORROWED, borrowed->entries[i].key);
+        }
+    }
+}
+
 void capture_note(struct capture_writer *writer, const char *text, size_t length)
 {
     length = min_u64(length, CAPTURE_MAX_TEXT_BYTES);
@@ -133,6 +142,67 @@ void capture_summary(struct capture_writer *writer, const struct heap_catalog *t
 {
     RECORD(writer, CAPTURE_SUMMARY, totals->blocks, totals->bytes, totals->lowest, totals->highest,
            totals->has_contents);
+}
+
+static void put_thread(struct capture_writer *writer, const struct heap_thread *thread)
+{
+    capture_thread(writer, thread->tid, thread->name);
+    for (size_t i = 0; i < thread->frames.count; i++) {
+        capture_frame(writer, thread->frames.items[i].pc);
+        if (i < thread->registers.count) {
+            capture_registers(writer, &thread->registers.items[i]);
+        }
+    }
+    for (size_t i = 0; i < thread->tls.count; i++) {
+        capture_tls(writer, thread->tls.items[i]);
+    }
+}
+
+static void put_roots(struct capture_writer *writer, const struct heap_catalog *catalog)
+{
+    struct heap_root open = {.kind = ROOT_KINDS};
+    for (size_t i = 0; i < catalog->roots.count; i++) {
+        const struct heap_root *root = &catalog->roots.items[i];
+        if (root->kind != ROOT_GLOBAL) {
+            open = *root;
+            capture_root(writer, &open, root->name);
+        }
+        for (size_t n = 0; n < root->pointer_count; n++) {
+            struct heap_pointer pointer = catalog->pointers.items[root->first_pointer + n];
+            uint64_t address = root->start + pointer.offset;
+            /* A symbol need not start at a whole word, but a root must. */
+            if (root->kind == ROOT_GLOBAL && n == 0 &&
+                (open.kind != ROOT_GLOBAL || address < open.start + writer->offset ||
+                 catalog_find_module(catalog, address) !=
+                     catalog_find_module(catalog, open.start))) {
+                open = (struct heap_root){.kind = ROOT_GLOBAL, .start = address};
+                capture_root(writer, &open, "");
+            }
+            pointer.offset = address - open.start;
+            capture_pointer(writer, pointer);
+        }
+    }
+}
+
+void capture_catalog(struct capture_writer *writer, const struct heap_catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->modules.count; i++) {
+        const struct heap_module *module = &catalog->modules.items[i];
+        capture_module(writer, module->start, module->end, module->bias, module->path,
+                       module->build_id);
+    }
+    for (size_t i = 0; i < catalog->types.count; i++) {
+        capture_type(writer, &catalog->types.items[i]);
+    }
+    for (size_t i = 0; i < catalog->threads.count; i++) {
+        put_thread(writer, &catalog->threads.items[i]);
+    }
+    put_roots(writer, catalog);
+    capture_borrowed(writer, &catalog->borrowed);
+    for (size_t i = 0; i < catalog->notes.count; i++) {
+        capture_note(writer, catalog->notes.items[i], strlen(catalog->notes.items[i]));
+    }
+    capture_summary(writer, catalog);
 }
 
 static inline void put_pointers(struct capture_writer *writer, uint8_t *at,
@@ -190,6 +260,11 @@ void capture_contents(struct capture_writer *writer, const void *data, uint64_t 
 bool capture_end(struct capture_writer *writer, struct error *err)
 {
     put_record(writer, CAPTURE_END, NULL, 0);
+    return capture_stop(writer, err);
+}
+
+bool capture_stop(struct capture_writer *writer, struct error *err)
+{
     flush(writer);
     memory_free(writer->packet);
     writer->packet = NULL;

@@ -29,11 +29,15 @@ void dump_end_block(struct dump_reader *reader)
         return;
     }
     end_part(assembly);
+    if (reader->annex != NULL) {
+        dump_complete_block(reader);
+    }
     assembly->block.pointers = assembly->pointers.items;
     assembly->block.pointer_count = assembly->pointers.count;
     if (assembly->last_part >= end_of(assembly)) {
         input_damaged(&reader->input, "a part of a huge block is missing");
-    } else if (!reader->consumer.block(reader->consumer.context, &assembly->block, &err)) {
+    } else if (!reader->input.failed &&
+               !reader->consumer.block(reader->consumer.context, &assembly->block, &err)) {
         input_fail(&reader->input, &err);
     }
     assembly->block = (struct heap_block){.address = end_of(assembly)};
@@ -110,7 +114,7 @@ void dump_read_large_block(struct dump_reader *reader, uint64_t id, uint32_t typ
     }
     /* A pointer that was moved took the first empty slot, so no slot before it is empty. */
     size_t run = 0;
-    while (first + run < assembly->pointers.count &&
+    while (reader->annex == NULL && first + run < assembly->pointers.count &&
            assembly->pointers.items[first + run].offset == offset + run * HEAP_WORD_BYTES) {
         run++;
     }

@@ -33,10 +33,12 @@ struct assembly {
     bool tails_may_follow;
     bool in_head;
     /* The writer may have moved these pointers here from the array's last words, in which case
-     * their offsets are wrong. */
+     * their offsets are wrong, and only an annex can mend them. */
     size_t first_doubtful;
     size_t doubtful_count;
 };
+
+struct dump_annex;
 
 struct dump_reader {
     struct input input;
@@ -44,11 +46,13 @@ struct dump_reader {
     struct heap_consumer consumer;
     json_t *result;
     bool has_begun;
-
-    struct heap_catalog catalog;
-    ARRAY(char *) strings; /* by id, less one; printable */
     ARRAY(struct dump_class) classes;
     struct id_map class_by_id;
+    struct dump_annex *annex; /* NULL in format 1 */
+
+    /* Only for format 1. */
+    struct heap_catalog catalog;
+    ARRAY(char *) strings; /* by id, less one; printable */
     json_t *type_by_name;
     struct id_map type_by_trace; /* to the type, which has no name until its first class comes */
     uint64_t last_class_name;
@@ -60,7 +64,19 @@ struct dump_reader {
     struct assembly assembly;
 };
 
-/* catalog.c: each reads the record or sub-record whose tag was just read. */
+/* annex.c. NULL when out of memory. */
+struct dump_annex *dump_annex_new(struct dump_reader *reader);
+void dump_annex_free(struct dump_annex *annex);
+/* Reads the fields of one of its objects. The one that completes the catalog begins the graph. */
+void dump_read_annex(struct dump_reader *reader, uint64_t field_bytes);
+/* Adds to the assembled block what its objects had no place for. */
+void dump_complete_block(struct dump_reader *reader);
+/* After the last block. */
+void dump_end_annex(struct dump_reader *reader);
+
+/* format1.c */
+void dump_begin_catalog(struct dump_reader *reader);
+/* Each reads the record or sub-record whose tag was just read. */
 void dump_read_string(struct dump_reader *reader, uint64_t size);
 void dump_read_load_class(struct dump_reader *reader);
 void dump_read_trace(struct dump_reader *reader);
@@ -83,5 +99,5 @@ void dump_read_leaks(struct dump_reader *reader, uint64_t length);
 /* Hands over the last block. */
 void dump_end_block(struct dump_reader *reader);
 
-/* relabel.c: gives symbols to a catalog that has none. */
+/* format1_names.c: gives symbols to a catalog that has none. */
 bool dump_relabel(struct heap_catalog *catalog, json_t *result, struct error *err);

@@ -5,11 +5,11 @@
 #include "common/text.h"
 
 #define ANY_HPROF "JAVA PROFILE "
-#define ANY_VERSION "hpcmd/format "
 
 enum {
     FILE_HEADER_BYTES = sizeof HPROF_MAGIC + 12,
     RECORD_HEADER_BYTES = 9,
+    CLASS_HEADER_BYTES = 66, /* up to its static fields */
 };
 
 static void refuse(struct input *input, const char *what, const char *hint)
@@ -42,28 +42,30 @@ static void read_header(struct dump_reader *reader)
     uint64_t size = input_decode(record + 5, 4);
     if (memcmp(header, HPROF_MAGIC, sizeof HPROF_MAGIC) != 0 ||
         input_decode(header + sizeof HPROF_MAGIC, 4) != HPROF_ID_BYTES ||
-        record[0] != HPROF_STRING || !comes_next(input, ANY_VERSION)) {
+        record[0] != HPROF_STRING || !comes_next(input, HPROF_VERSION_PREFIX)) {
         refuse(input, "is an HPROF file that hpcmd did not write",
                "open a JVM's own dump with Eclipse MAT or VisualVM");
-    } else if (size != HPROF_ID_BYTES + strlen(HPROF_VERSION_STRING) ||
-               !comes_next(input, HPROF_VERSION_STRING)) {
+    }
+    input_skip(input, strlen(HPROF_VERSION_PREFIX));
+    uint64_t version = input_number(input, 1);
+    if (size != HPROF_ID_BYTES + strlen(HPROF_VERSION_PREFIX) + 1 ||
+        (version != HPROF_FIRST_VERSION && version != HPROF_VERSION)) {
         refuse(input, "has a newer format than this hpcmd reads",
                "use the hpcmd that wrote it, or a newer one");
-    }
-    input_skip(input, strlen(HPROF_VERSION_STRING));
-    struct heap_type untyped = {.name = text_copy("")};
-    if (untyped.name == NULL || !ARRAY_PUSH(&reader->catalog.types, untyped)) {
-        memory_free(untyped.name);
-        input_no_memory(input);
-    } else if (!ARRAY_PUSH(&reader->strings, NULL)) {
+    } else if (version == HPROF_FIRST_VERSION) {
+        dump_begin_catalog(reader);
+    } else if ((reader->annex = dump_annex_new(reader)) == NULL) {
         input_no_memory(input);
     }
 }
 
-/* The catalog ends with the first block. */
+/* In format 1 the catalog ends with the first block. */
 static bool among_blocks(struct dump_reader *reader)
 {
     struct error err;
+    if (!reader->has_begun && reader->annex != NULL) {
+        return input_damaged(&reader->input, "a block precedes the catalog");
+    }
     if (!reader->has_begun && !reader->input.failed) {
         reader->has_begun = true;
         if (!dump_relabel(&reader->catalog, reader->result, &err) ||
@@ -100,6 +102,11 @@ static void read_instance(struct dump_reader *reader)
         dump_read_small_block(reader, id, class, field_bytes);
     } else if (class_id == fixed_class_id(CLASS_TAIL)) {
         dump_read_tail(reader, id, field_bytes);
+    } else if (reader->annex != NULL && class_id == fixed_class_id(CLASS_ANNEX)) {
+        dump_read_annex(reader, field_bytes);
+    } else if (class_id == fixed_class_id(CLASS_LEAKED) && field_bytes == HPROF_ID_BYTES &&
+               in_catalog(reader)) {
+        reader->leak_array = input_number(&reader->input, HPROF_ID_BYTES);
     } else if (class_id == fixed_class_id(CLASS_STRING) ||
                class_id == fixed_class_id(CLASS_THREAD)) {
         input_skip(&reader->input, field_bytes);
@@ -120,8 +127,10 @@ static void read_object_array(struct dump_reader *reader, uint64_t segment_end)
     if (id == 0 || input_position(&reader->input) + length * HPROF_ID_BYTES > segment_end) {
         input_damaged(&reader->input, "an array has no id or overruns its segment");
     } else if (class == NULL && !is_huge && !lists_leaks) {
-        if (in_catalog(reader)) {
+        if (in_catalog(reader) && reader->annex == NULL) {
             dump_read_root_array(reader, id, class_id, length);
+        } else {
+            input_skip(&reader->input, length * HPROF_ID_BYTES);
         }
     } else if (!among_blocks(reader)) {
         return;
@@ -140,12 +149,39 @@ static void read_primitive_array(struct dump_reader *reader)
     uint64_t id = input_decode(header, HPROF_ID_BYTES);
     uint64_t length = input_decode(header + 12, 4);
     uint8_t type = header[16];
-    if (type == HPROF_CHAR && in_catalog(reader)) {
+    if (type == HPROF_CHAR && reader->annex != NULL) {
+        input_skip(&reader->input, 2 * length);
+    } else if (type == HPROF_CHAR && in_catalog(reader)) {
         dump_read_thread_name(reader, length);
     } else if (type == HPROF_BYTE && among_blocks(reader)) {
         dump_read_plain_block(reader, id, length);
     } else {
         input_damaged(&reader->input, "an array has an unknown type");
+    }
+}
+
+/* The annex has all that these say. */
+static void skip_class_or_root(struct input *input, uint64_t tag)
+{
+    if (tag == HPROF_CLASS_DUMP) {
+        input_skip(input, CLASS_HEADER_BYTES);
+        input_skip(input, input_number(input, 2) * (2 * HPROF_ID_BYTES + 1));
+        input_skip(input, input_number(input, 2) * (HPROF_ID_BYTES + 1));
+    } else {
+        input_skip(input, HPROF_ID_BYTES + 8);
+    }
+}
+
+static void read_class_or_root(struct dump_reader *reader, uint64_t tag)
+{
+    if (reader->annex != NULL) {
+        skip_class_or_root(&reader->input, tag);
+    } else if (tag == HPROF_CLASS_DUMP) {
+        dump_read_class(reader);
+    } else if (tag == HPROF_ROOT_THREAD_OBJECT) {
+        dump_read_thread(reader);
+    } else {
+        dump_read_frame_root(reader);
     }
 }
 
@@ -162,12 +198,10 @@ static void read_segment(struct dump_reader *reader, uint64_t end)
             read_primitive_array(reader);
         } else if (tag == HPROF_ROOT_STICKY_CLASS) {
             input_skip(input, HPROF_ID_BYTES);
-        } else if (tag == HPROF_CLASS_DUMP && in_catalog(reader)) {
-            dump_read_class(reader);
-        } else if (tag == HPROF_ROOT_THREAD_OBJECT && in_catalog(reader)) {
-            dump_read_thread(reader);
-        } else if (tag == HPROF_ROOT_JAVA_FRAME && in_catalog(reader)) {
-            dump_read_frame_root(reader);
+        } else if ((tag == HPROF_CLASS_DUMP || tag == HPROF_ROOT_THREAD_OBJECT ||
+                    tag == HPROF_ROOT_JAVA_FRAME) &&
+                   in_catalog(reader)) {
+            read_class_or_root(reader, tag);
         } else {
             input_damaged(input, "a part of the heap is of an unknown kind");
         }
@@ -182,16 +216,17 @@ static bool read_record(struct dump_reader *reader)
     uint8_t tag = header[0];
     uint64_t size = input_decode(header + 5, 4);
     uint64_t end = input_position(input) + size;
+    bool is_of_catalog = tag == HPROF_STRING || tag == HPROF_LOAD_CLASS || tag == HPROF_TRACE;
     if (tag == HPROF_SEGMENT) {
         read_segment(reader, end);
+    } else if (tag == HPROF_FRAME || (is_of_catalog && reader->annex != NULL)) {
+        input_skip(input, size);
     } else if (tag == HPROF_STRING && in_catalog(reader)) {
         dump_read_string(reader, size);
     } else if (tag == HPROF_LOAD_CLASS && in_catalog(reader)) {
         dump_read_load_class(reader);
     } else if (tag == HPROF_TRACE && in_catalog(reader)) {
         dump_read_trace(reader);
-    } else if (tag == HPROF_FRAME) {
-        input_skip(input, size);
     } else if (tag != HPROF_HEAP_END) {
         input_damaged(input, "a record is of an unknown kind");
     }
@@ -207,6 +242,9 @@ static void finish(struct dump_reader *reader)
     struct error err;
     dump_end_block(reader);
     ARRAY_FREE(&reader->assembly.pointers);
+    if (reader->annex != NULL) {
+        dump_end_annex(reader);
+    }
     if (!reader->has_begun || reader->leak_array != 0) {
         input_damaged(input, "the list of leaks is missing");
     } else if (input_peek(input, 1) > 0) {
@@ -222,10 +260,14 @@ static void finish(struct dump_reader *reader)
 
 bool dump_read(const char *path, struct graph *graph, json_t *result, struct error *err)
 {
-    struct dump_reader reader = {.graph = graph,
-                                 .consumer = graph_consumer(graph),
-                                 .result = result,
-                                 .type_by_name = json_object()};
+    return dump_read_through(path, graph_consumer(graph), graph, result, err);
+}
+
+bool dump_read_through(const char *path, struct heap_consumer consumer, struct graph *graph,
+                       json_t *result, struct error *err)
+{
+    struct dump_reader reader = {
+        .graph = graph, .consumer = consumer, .result = result, .type_by_name = json_object()};
     input_open(&reader.input, path);
     if (!reader.input.failed && dump_is_capture(&reader.input)) {
         dump_read_capture(&reader.input, reader.consumer, result);
@@ -239,6 +281,7 @@ bool dump_read(const char *path, struct graph *graph, json_t *result, struct err
     *err = reader.input.failure;
     figures_take_from_notes(result);
     input_close(&reader.input);
+    dump_annex_free(reader.annex);
     catalog_free(&reader.catalog);
     for (size_t i = 0; i < reader.strings.count; i++) {
         memory_free(reader.strings.items[i]);

@@ -9,3 +9,6 @@
  * and what figures.h makes of them.
  */
 bool dump_read(const char *path, struct graph *graph, json_t *result, struct error *err);
+/* The same, but `consumer` gets the heap, and must pass it on to the graph's consumer. */
+bool dump_read_through(const char *path, struct heap_consumer consumer, struct graph *graph,
+                       json_t *result, struct error *err);

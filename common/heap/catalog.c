@@ -56,6 +56,7 @@ void catalog_free(struct heap_catalog *catalog)
     ARRAY_FREE(&catalog->threads);
     ARRAY_FREE(&catalog->roots);
     ARRAY_FREE(&catalog->pointers);
+    id_map_free(&catalog->borrowed);
 }
 
 const struct heap_module *catalog_find_module(const struct heap_catalog *catalog, uint64_t address)

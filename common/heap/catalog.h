@@ -6,6 +6,7 @@
 #include "common/array.h"
 #include "common/error.h"
 #include "common/heap/registers.h"
+#include "common/id_map.h"
 #include "common/units.h"
 
 enum {
@@ -86,12 +87,16 @@ struct heap_catalog {
     ARRAY(struct heap_root) roots;
     ARRAY(struct heap_pointer) pointers;
     ARRAY(char *) notes; /* in what ways the capture is partial */
+    /* Its keys are the blocks that a thread points to, and that a global or a mapping keeps alive
+     * too. It is empty unless the catalog `has_offsets`. */
+    struct id_map borrowed;
     uint64_t blocks;
     uint64_t bytes;
     uint64_t lowest; /* no block starts below this, or ends above `highest` */
     uint64_t highest;
     bool has_contents;
-    bool has_offsets; /* see struct heap_pointer */
+    bool has_offsets;  /* see struct heap_pointer */
+    bool is_demangled; /* of the types' names; set by names_resolve() */
 };
 
 enum reach {
@@ -127,6 +132,11 @@ void catalog_free_type(struct heap_type *type);
 void catalog_free(struct heap_catalog *catalog);
 /* NULL if the address lies in no module. */
 const struct heap_module *catalog_find_module(const struct heap_catalog *catalog, uint64_t address);
+
+static inline bool heap_is_of_thread(enum root_kind kind)
+{
+    return kind != ROOT_GLOBAL && kind != ROOT_MAPPING;
+}
 
 static inline uint64_t heap_size_bit(uint64_t small_size)
 {

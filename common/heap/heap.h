@@ -33,6 +33,7 @@ struct heap {
     uint64_t *leaders;       /* a bit for each granule */
     uint64_t *held_by_links; /* likewise; see heap_is_stale_link() */
     uint64_t *inexact;       /* see heap_points_exactly() */
+    struct id_map borrowed;  /* as in struct heap_catalog */
 };
 
 /* Lists the blocks and finds the roots. The agent and the CLI each define it, with the next three:

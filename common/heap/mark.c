@@ -130,6 +130,56 @@ static void mark_partial_blocks(struct marker *marker)
     }
 }
 
+static void mark_roots(struct marker *marker, bool of_threads)
+{
+    struct heap *heap = marker->heap;
+    for (size_t i = 0; i < heap->roots.count; i++) {
+        struct range rest = heap->roots.items[i].range;
+        struct range part;
+        while (heap_is_of_thread(heap->roots.items[i].kind) == of_threads &&
+               heap_next_root_part(heap, &rest, &part)) {
+            marker->stack[marker->depth++] = part;
+            drain(marker);
+        }
+    }
+}
+
+static bool note_live_targets(struct heap *heap, struct range rest)
+{
+    struct range stretch;
+    while (heap_next_stretch(heap, &rest, &stretch)) {
+        for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
+            struct block_ref block;
+            if (!index_find(&heap->index, peek_word(at), &block) || !heap_is_live(heap, block)) {
+                continue;
+            }
+            uint64_t *is_borrowed = id_map_slot(&heap->borrowed, block.address);
+            if (is_borrowed == NULL) {
+                return false;
+            }
+            *is_borrowed = 1;
+        }
+    }
+    return true;
+}
+
+/* For when all but the threads' roots have been marked. */
+static bool find_borrowed(const struct marker *marker)
+{
+    struct heap *heap = marker->heap;
+    bool ok = true;
+    for (size_t i = 0; i < heap->roots.count; i++) {
+        struct range rest = heap->roots.items[i].range;
+        struct range part;
+        while (ok && heap_is_of_thread(heap->roots.items[i].kind) &&
+               heap_next_root_part(heap, &rest, &part)) {
+            ok = note_live_targets(heap, part);
+            progress_report(5, 40, marker->marked, heap->index.blocks);
+        }
+    }
+    return ok;
+}
+
 /* What the allocator may be handling is a root only where nothing else leads. Stale pointers in one
  * thread's cache would otherwise make most of the heap look shared. */
 static bool add_held_root(struct marker *marker)
@@ -214,14 +264,9 @@ bool heap_mark(struct heap *heap, struct error *err)
     if (ok) {
         peek_expect_marking(&heap->index);
         mark_partial_blocks(&marker);
-    }
-    for (size_t i = 0; ok && i < heap->roots.count; i++) {
-        struct range rest = heap->roots.items[i].range;
-        struct range part;
-        while (heap_next_root_part(heap, &rest, &part)) {
-            marker.stack[marker.depth++] = part;
-            drain(&marker);
-        }
+        mark_roots(&marker, false);
+        ok = find_borrowed(&marker);
+        mark_roots(&marker, true);
     }
     ok = ok && add_held_root(&marker);
     if (ok) {

@@ -8,8 +8,7 @@
 /* Without symbols, so many pointers with gaps no wider than this are taken for one table. */
 enum {
     TABLE_POINTERS = 32,
-    TABLE_GAP_BYTES = 256,
-    MAX_RUN_WITH_OFFSETS = 256
+    TABLE_GAP_BYTES = 256
 };
 
 struct resolver {
@@ -87,8 +86,6 @@ static void resolve_thread(struct resolver *resolver, struct heap_thread *thread
 static size_t count_table(struct resolver *resolver, uint64_t base,
                           const struct heap_pointer *pointers, size_t count)
 {
-    /* HPROF keeps no offsets in a longer run, and whoever has the symbols later needs them. */
-    count = resolver->namer->symbol != NULL ? count : min_u64(count, MAX_RUN_WITH_OFFSETS);
     size_t taken = 1;
     uint64_t start = 0;
     uint64_t size = 0;
@@ -163,6 +160,7 @@ bool names_resolve(struct heap_catalog *catalog, const struct namer *namer, stru
         }
     }
     resolve_types(&resolver);
+    catalog->is_demangled = namer->type != NULL;
     for (size_t i = 0; i < catalog->threads.count; i++) {
         resolve_thread(&resolver, &catalog->threads.items[i]);
     }

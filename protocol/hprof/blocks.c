@@ -10,6 +10,9 @@ enum {
 /* Half the limit, so that the last chunk can take the remainder and is never small. */
 #define CHUNK_BYTES (HPROF_HUGE_BYTES / 2)
 
+/* MAT reads an object array into its memory, even one of nulls. It skips an array of bytes. */
+#define LONGEST_NULLS_BYTES (16 * MIB)
+
 /* A block, or a part of a huge one. The pointers' offsets count from `address - offset`. */
 struct piece {
     uint64_t address;
@@ -75,8 +78,10 @@ static size_t write_tail(struct hprof_stream *stream, uint64_t id, const struct 
     return next;
 }
 
-static void write_array(struct hprof_stream *stream, const struct piece *piece, uint64_t class_id)
+static void write_array(struct hprof_writer *writer, const struct heap_block *block,
+                        const struct piece *piece, uint64_t class_id)
 {
+    struct hprof_stream *stream = &writer->stream;
     /* The header costs the last three words their slots. Their pointers move to empty slots;
      * if there are too few, the last six words move to an object that costs two more. */
     uint64_t words = piece->size / HEAP_WORD_BYTES;
@@ -93,6 +98,8 @@ static void write_array(struct hprof_stream *stream, const struct piece *piece, 
     for (size_t i = 0; i <= in_place; i++, slot++) {
         uint64_t next = i < in_place ? word_of(piece, i) : slots;
         for (; slot < next && moved < piece->pointer_count; slot++) {
+            hprof_annex_move(writer, block, piece->offset / HEAP_WORD_BYTES + slot,
+                             piece->pointers[moved].offset);
             hprof_put_id(stream, piece->pointers[moved++].target);
         }
         if (slot < next) {
@@ -150,6 +157,14 @@ static void write_head(struct hprof_stream *stream, struct piece *rest)
     }
 }
 
+/* Whether a large block is written as if debug information had not given it a type. */
+static bool stays_plain(const struct hprof_writer *writer, const struct heap_block *block)
+{
+    return hprof_is_named(writer, block->type) && block->pointer_count == 0 &&
+           writer->names->origins[block->type - writer->names->first_type] == 0 &&
+           (writer->catalog->has_contents || block->size > LONGEST_NULLS_BYTES);
+}
+
 void hprof_write_block(struct hprof_writer *writer, const struct heap_block *block,
                        uint64_t class_id)
 {
@@ -157,7 +172,12 @@ void hprof_write_block(struct hprof_writer *writer, const struct heap_block *blo
         write_instance(writer, block, class_id);
         return;
     }
-    bool with_contents = writer->catalog->has_contents && heap_block_has_contents(block);
+    bool is_plain = block->type == 0;
+    if (stays_plain(writer, block)) {
+        hprof_annex_type(writer, block);
+        is_plain = true;
+    }
+    bool with_contents = writer->catalog->has_contents && is_plain && block->pointer_count == 0;
     struct piece rest = {block->address, 0, block->size, block->pointers, block->pointer_count};
     if (block->size > HPROF_HUGE_BYTES) {
         write_head(&writer->stream, &rest);
@@ -169,10 +189,10 @@ void hprof_write_block(struct hprof_writer *writer, const struct heap_block *blo
     }
     while (rest.size > 0) {
         struct piece piece = cut_piece(&rest, chunk_size(rest.size));
-        if (block->type == 0 && piece.pointer_count == 0) {
+        if (is_plain && piece.pointer_count == 0) {
             write_bytes(writer, piece.address, piece.size, with_contents);
         } else {
-            write_array(&writer->stream, &piece, class_id);
+            write_array(writer, block, &piece, class_id);
         }
     }
 }

@@ -28,7 +28,7 @@ uint64_t hprof_new_array_id(struct hprof_writer *writer, uint64_t length)
 
 uint64_t hprof_new_string(struct hprof_writer *writer, const char *format, ...)
 {
-    char text[8192];
+    char text[HPROF_MAX_NAME_BYTES + 1];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

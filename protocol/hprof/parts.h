@@ -1,8 +1,8 @@
 /* What the files of the HPROF writer share. */
 #pragma once
 
-#include "common/heap/catalog.h"
 #include "protocol/hprof/stream.h"
+#include "protocol/hprof/writer.h"
 
 /* In the order of their ids. */
 enum fixed_class {
@@ -33,6 +33,8 @@ enum fixed_class {
     CLASS_REGISTERS,
     CLASS_TLS,
     CLASS_LEAKED,
+    CLASS_OBJECTS, /* the first that format 1 lacks */
+    CLASS_ANNEX,
     FIXED_CLASSES,
 };
 
@@ -60,9 +62,16 @@ struct recent_class {
     uint32_t trace;
 };
 
+struct annex {
+    struct buffer waiting; /* for the end of the object that is being written */
+    size_t used;           /* of the last object's bytes */
+    uint64_t block;        /* the address of the last that has items */
+};
+
 struct hprof_writer {
     struct hprof_stream stream;
     const struct heap_catalog *catalog;
+    const struct hprof_names *names; /* or NULL */
     uint64_t next_id;
     uint64_t next_string;
     ARRAY(uint64_t) type_classes; /* for each type, the id of its first class */
@@ -70,13 +79,20 @@ struct hprof_writer {
     struct recent_class recent_classes[HEAP_SMALL_BYTES / HEAP_WORD_BYTES + 2];
     ARRAY(uint64_t) root_holders; /* for each root, the id of its array, or 0 */
     ARRAY(uint64_t) leaks;
+    uint64_t leak_holder; /* the id of the one instance of CLASS_LEAKED */
     uint64_t leak_array;
+    struct annex annex;
     struct owed_contents owed;
 };
 
 static inline uint64_t fixed_class_id(enum fixed_class which)
 {
     return FIRST_SYNTHETIC_ID + (uint64_t)HPROF_ID_BYTES * which;
+}
+
+static inline bool hprof_is_named(const struct hprof_writer *writer, uint32_t type)
+{
+    return writer->names != NULL && type >= writer->names->first_type;
 }
 
 /* ids.c: an id for an object that is no block, clear of the blocks' addresses. */
@@ -104,6 +120,20 @@ uint32_t hprof_trace_of(const struct heap_catalog *catalog, uint32_t type);
 void hprof_write_roots(struct hprof_writer *writer);
 void hprof_add_leak(struct hprof_writer *writer, uint64_t address);
 void hprof_end_leaks(struct hprof_writer *writer);
+
+/* annex.c. Items wait until the flush, which must come between two objects. */
+void hprof_annex_flush(struct hprof_writer *writer);
+void hprof_annex_class(struct hprof_writer *writer, uint64_t class_id, uint32_t type,
+                       uint64_t size);
+/* These two flush. */
+void hprof_annex_catalog(struct hprof_writer *writer);
+void hprof_annex_end(struct hprof_writer *writer);
+/* The pointer at `offset` stands in the place of word `slot`. */
+void hprof_annex_move(struct hprof_writer *writer, const struct heap_block *block, uint64_t slot,
+                      uint64_t offset);
+void hprof_annex_type(struct hprof_writer *writer, const struct heap_block *block);
+/* After the moves, for a block that is text or has pointers into the middle of others. */
+void hprof_annex_block(struct hprof_writer *writer, const struct heap_block *block);
 
 /* blocks.c */
 void hprof_write_block(struct hprof_writer *writer, const struct heap_block *block,

@@ -1,4 +1,7 @@
 /* Threads, their stacks, the arrays that hold roots, and the list of leaks. */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "protocol/hprof/parts.h"
 
 enum {
@@ -122,16 +125,30 @@ static uint64_t write_java_string(struct hprof_writer *writer, const char *text)
 static void write_thread(struct hprof_writer *writer, size_t index)
 {
     struct hprof_stream *stream = &writer->stream;
-    uint64_t name = write_java_string(writer, writer->catalog->threads.items[index].name);
+    const struct heap_thread *thread = &writer->catalog->threads.items[index];
+    /* Threads inherit their names, and the tools' lists show little else. */
+    char text[MAX_NAME_UNITS];
+    snprintf(text, sizeof text, "%.100s [%" PRIu64 "]", thread->name, thread->tid);
+    uint64_t name = write_java_string(writer, text);
     uint64_t id = hprof_new_id(writer);
     hprof_subrecord(stream, HPROF_ROOT_THREAD_OBJECT, 16);
     hprof_put_id(stream, id);
     hprof_put(stream, index + 1, 4);
     hprof_put(stream, FIRST_THREAD_TRACE + index, 4);
-    hprof_begin_instance(stream, id, fixed_class_id(CLASS_THREAD), 13);
+    hprof_begin_instance(stream, id, fixed_class_id(CLASS_THREAD), 21);
     hprof_put_id(stream, name);
+    hprof_put(stream, thread->tid, 8);
     hprof_put(stream, NORMAL_PRIORITY, 4);
     hprof_put(stream, 0, 1);
+}
+
+/* In the tools, a thread that pointed at a global's container would share it with the global, and
+ * neither would retain it. */
+static bool is_shown(const struct heap_catalog *catalog, const struct heap_root *root, size_t i)
+{
+    return !heap_is_of_thread(root->kind) ||
+           id_map_get(&catalog->borrowed,
+                      catalog->pointers.items[root->first_pointer + i].target) == 0;
 }
 
 /* No block is itself a root: VisualVM would then miscount what it retains. */
@@ -143,16 +160,25 @@ static void write_holder(struct hprof_writer *writer, const struct heap_root *ro
         [ROOT_MAPPING] = CLASS_ROOTS,
     };
     struct hprof_stream *stream = &writer->stream;
+    size_t length = 0;
+    for (size_t i = 0; i < root->pointer_count; i++) {
+        length += is_shown(writer->catalog, root, i) ? 1 : 0;
+    }
     if (classes[root->kind] != CLASS_ROOTS) {
+        if (length == 0) {
+            return;
+        }
         bool has_frame = root->frame < writer->catalog->threads.items[root->thread].frames.count;
         hprof_subrecord(stream, HPROF_ROOT_JAVA_FRAME, 16);
         hprof_put_id(stream, id);
         hprof_put(stream, root->thread + 1, 4);
         hprof_put(stream, has_frame ? root->frame : (uint32_t)NO_FRAME, 4);
     }
-    hprof_begin_object_array(stream, id, fixed_class_id(classes[root->kind]), root->pointer_count);
+    hprof_begin_object_array(stream, id, fixed_class_id(classes[root->kind]), length);
     for (size_t i = 0; i < root->pointer_count; i++) {
-        hprof_put_id(stream, writer->catalog->pointers.items[root->first_pointer + i].target);
+        if (is_shown(writer->catalog, root, i)) {
+            hprof_put_id(stream, writer->catalog->pointers.items[root->first_pointer + i].target);
+        }
     }
 }
 
@@ -166,6 +192,10 @@ void hprof_write_roots(struct hprof_writer *writer)
             write_holder(writer, &writer->catalog->roots.items[i], writer->root_holders.items[i]);
         }
     }
+    /* What a class retains in VisualVM is what its instances do. */
+    hprof_begin_instance(&writer->stream, writer->leak_holder, fixed_class_id(CLASS_LEAKED),
+                         HPROF_ID_BYTES);
+    hprof_put_id(&writer->stream, writer->leak_array);
 }
 
 static void write_leaks(struct hprof_writer *writer, uint64_t next_array)
@@ -188,9 +218,7 @@ void hprof_add_leak(struct hprof_writer *writer, uint64_t address)
         write_leaks(writer, hprof_new_array_id(writer, LEAK_ARRAY_LENGTH));
     }
     if (!ARRAY_PUSH(&writer->leaks, address)) {
-        struct error err;
-        error_no_memory(&err);
-        hprof_fail(&writer->stream, &err);
+        hprof_no_memory(&writer->stream);
     }
 }
 

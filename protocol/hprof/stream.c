@@ -29,6 +29,13 @@ void hprof_fail(struct hprof_stream *stream, const struct error *err)
     }
 }
 
+void hprof_no_memory(struct hprof_stream *stream)
+{
+    struct error err;
+    error_no_memory(&err);
+    hprof_fail(stream, &err);
+}
+
 static void close_segment(struct hprof_stream *stream)
 {
     if (stream->segment != NULL) {
@@ -46,6 +53,7 @@ void hprof_flush(struct hprof_stream *stream)
             !stream->sink.write(stream->sink.context, stream->data, stream->used, &stream->failure);
     }
     stream->used = 0;
+    stream->annex = NULL;
 }
 
 void hprof_record(struct hprof_stream *stream, enum hprof_tag tag, size_t size)

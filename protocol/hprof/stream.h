@@ -18,6 +18,7 @@ struct hprof_stream {
     uint8_t *data;
     size_t used;
     uint8_t *segment; /* the length field of the segment that is being filled, or NULL */
+    uint8_t *annex;   /* the fields of the annex's last object until they are flushed, or NULL */
     uint32_t trace;   /* for the objects that are begun next */
     bool failed;
     struct error failure;
@@ -27,6 +28,7 @@ bool hprof_stream_open(struct hprof_stream *stream, struct sink sink);
 void hprof_stream_free(struct hprof_stream *stream);
 void hprof_flush(struct hprof_stream *stream);
 void hprof_fail(struct hprof_stream *stream, const struct error *err);
+void hprof_no_memory(struct hprof_stream *stream);
 
 /* Each announces how many bytes will be put next. */
 void hprof_record(struct hprof_stream *stream, enum hprof_tag tag, size_t size);

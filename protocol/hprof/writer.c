@@ -1,7 +1,5 @@
 #include "protocol/hprof/writer.h"
 
-#include <inttypes.h>
-
 #include "common/os/system.h"
 #include "protocol/hprof/parts.h"
 
@@ -25,16 +23,7 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
     hprof_put_bytes(&writer->stream, HPROF_MAGIC, sizeof HPROF_MAGIC);
     hprof_put(&writer->stream, HPROF_ID_BYTES, 4);
     hprof_put(&writer->stream, clock_wall_ms(), 8);
-    hprof_new_string(writer, HPROF_VERSION_STRING);
-    for (size_t i = 0; i < catalog->modules.count; i++) {
-        const struct heap_module *module = &catalog->modules.items[i];
-        hprof_new_string(writer, HPROF_MODULE_PREFIX "%" PRIx64 " %" PRIx64 " %" PRIx64 " %s %s",
-                         module->start, module->end, module->bias,
-                         module->build_id[0] != '\0' ? module->build_id : "-", module->path);
-    }
-    for (size_t i = 0; i < catalog->notes.count; i++) {
-        hprof_new_string(writer, HPROF_NOTE_PREFIX "%s", catalog->notes.items[i]);
-    }
+    hprof_new_string(writer, HPROF_VERSION_PREFIX "%c", HPROF_VERSION);
     uint64_t first_frame_name = hprof_name_frames(writer);
     struct hprof_classes *classes = hprof_declare_classes(writer);
     if (classes == NULL) {
@@ -43,7 +32,17 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
     hprof_write_traces(writer, first_frame_name);
     hprof_dump_classes(writer, classes);
     hprof_write_roots(writer);
+    hprof_annex_catalog(writer);
     return report(writer, err);
+}
+
+static bool has_more_to_tell(const struct heap_block *block)
+{
+    uint64_t inside = 0;
+    for (size_t i = 0; i < block->pointer_count; i++) {
+        inside |= block->pointers[i].inside;
+    }
+    return inside != 0 || block->is_text;
 }
 
 static bool on_block(void *context, const struct heap_block *block, struct error *err)
@@ -58,12 +57,18 @@ static bool on_block(void *context, const struct heap_block *block, struct error
     if (class->id == 0 || hprof_owes_contents(writer)) {
         return inconsistent(err);
     }
+    if (writer->annex.waiting.size > 0) {
+        hprof_annex_flush(writer);
+    }
     if (block->reach == REACH_LEAKED) {
         hprof_add_leak(writer, block->address);
     }
     writer->stream.trace = class->trace;
     hprof_write_block(writer, block, class->id);
     writer->stream.trace = HPROF_EMPTY_TRACE;
+    if (has_more_to_tell(block)) {
+        hprof_annex_block(writer, block);
+    }
     return report(writer, err);
 }
 
@@ -78,6 +83,7 @@ static bool on_end(void *context, struct error *err)
     if (hprof_owes_contents(writer)) {
         return inconsistent(err);
     }
+    hprof_annex_end(writer);
     hprof_end_leaks(writer);
     hprof_record(&writer->stream, HPROF_HEAP_END, 0);
     hprof_flush(&writer->stream);
@@ -101,8 +107,14 @@ void hprof_writer_free(struct hprof_writer *writer)
         ARRAY_FREE(&writer->type_classes);
         ARRAY_FREE(&writer->root_holders);
         ARRAY_FREE(&writer->leaks);
+        buffer_free(&writer->annex.waiting);
         memory_free(writer);
     }
+}
+
+void hprof_writer_use_names(struct hprof_writer *writer, const struct hprof_names *names)
+{
+    writer->names = names;
 }
 
 struct heap_consumer hprof_writer_consumer(struct hprof_writer *writer)

@@ -374,6 +374,7 @@ bool dump_capture(struct heap *heap, uint64_t version, bool with_contents, struc
     }
     send_threads_and_roots(&dump);
     ARRAY_FREE(&dump.thread_locals);
+    capture_borrowed(&dump.writer, &heap->borrowed);
     send_notes(&dump);
     send_blocks(&dump);
     return capture_end(&dump.writer, err);

@@ -1,5 +1,6 @@
 /* analyze opens an old dump of ours, and refuses or survives everything else. */
 /* also: sanitized */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "cli/dumps/reader.h"
@@ -7,7 +8,7 @@
 #include "cli/graph/path.h"
 #include "tests/support/made_heap.h"
 
-/* Of "holdings 30", in format 1. Never replace it: a new format gets a file of its own. */
+/* Of "holdings 30". Never replace one: a new format gets a file of its own. */
 #define OLD_DUMP SOURCE_DIR "/tests/data/format1.hprof.gz"
 
 struct bytes {
@@ -83,7 +84,7 @@ START_TEST(foreign_files_are_named_for_what_they_are)
     assert_refused(".", "io", "cannot read .");
 
     struct bytes dump = old_dump_unpacked();
-    ((char *)memmem(dump.data, dump.size, "hpcmd/format 1", 14))[13] = '2';
+    ((char *)memmem(dump.data, dump.size, "hpcmd/format 1", 14))[13] = '3';
     store("newer.hprof", dump.data, dump.size);
     assert_refused("newer.hprof", "bad_file", "has a newer format");
 }
@@ -157,11 +158,13 @@ static void damage(struct bytes dump, uint64_t *seed)
 START_TEST(damage_gives_an_error_or_an_answer_and_never_a_crash)
 {
     struct made_heap heap = made_random_heap(7, 300, 4);
+    made_add_details(&heap, 7);
     /* As the agent would write it, without symbols. */
     ck_assert(ARRAY_PUSH(&heap.catalog.modules,
                          (struct heap_module){0x1000, 0x9000, 0x1000, "/absent/app", "abcdef"}));
     for (size_t i = 0; i < heap.catalog.roots.count; i++) {
-        heap.catalog.roots.items[i].name = text("app+0x%zx", 0x4000 + 8 * i);
+        heap.catalog.roots.items[i].name =
+            text("app+0x%" PRIx64, heap.catalog.roots.items[i].start - 0x1000);
     }
     made_write(&heap, "made.hprof");
     struct bytes dumps[] = {old_dump_unpacked(), load("made.hprof"), load(OLD_DUMP)};

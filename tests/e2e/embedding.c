@@ -82,7 +82,8 @@ START_TEST(a_dump_goes_to_a_callback_that_may_cancel_it)
     struct seen_dump dump = visualvm_read("out.hprof");
     ck_assert_int_eq(dump.bytes, figure(result, "bytes"));
     ck_assert_int_eq(block_of_size(&dump, 54328)->retained, 54328);
-    ck_assert_str_eq(seen_local(&dump, block_of_size(&dump, 12344)->id)->thread, "embedder");
+    ck_assert_str_eq(seen_local(&dump, block_of_size(&dump, 12344)->id)->thread,
+                     text("embedder [%d]", host.pid));
     ck_assert_int_eq(seen_root(&dump, "hpcmd.Leaked")->pointers, 0);
 }
 END_TEST

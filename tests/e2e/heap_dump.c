@@ -121,14 +121,17 @@ static void check_threads(const struct scene *scene)
 {
     const struct seen_local *local = seen_local(&scene->dump, named(scene, "stack")->id);
     ck_assert_str_eq(local->holder, "hpcmd.Frame[]");
-    ck_assert_str_eq(local->thread, "graph");
+    ck_assert_str_eq(local->thread, text("graph [%d]", scene->host.pid));
+    ck_assert_int_eq(local->tid, scene->host.pid);
     assert_contains(local->frame, "main");
     local = seen_local(&scene->dump, named(scene, "register")->id);
     ck_assert_str_eq(local->holder, "hpcmd.Registers[]");
-    ck_assert_str_eq(local->thread, "keeper");
+    ck_assert_str_eq(local->thread, text("keeper [%" PRId64 "]", local->tid));
+    ck_assert_str_eq(shell("cat /proc/%d/task/%" PRId64 "/comm", scene->host.pid, local->tid).out,
+                     "keeper\n");
     local = seen_local(&scene->dump, named(scene, "tls")->id);
     ck_assert_str_eq(local->holder, "hpcmd.TLS[]");
-    ck_assert_str_eq(local->thread, "graph");
+    ck_assert_str_eq(local->thread, text("graph [%d]", scene->host.pid));
 }
 
 /* A list, a ring, a block that points to a live one, and one with a pointer just past its end. */
@@ -136,6 +139,8 @@ static void check_leaks(const struct scene *scene)
 {
     ck_assert_int_eq(seen_root(&scene->dump, "hpcmd.Leaked")->pointers, 4);
     ck_assert_int_eq(retained_by(scene, "hpcmd.Leaked"), 400 + 168 + 120 + 88);
+    ck_assert_int_eq(seen_root(&scene->dump, "hpcmd.Leaked")->retained_by_class,
+                     400 + 168 + 120 + 88);
 }
 
 START_TEST(a_known_graph_has_exact_counts_retained_sizes_and_roots)

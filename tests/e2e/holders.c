@@ -168,11 +168,6 @@ END_TEST
 static void assert_as_live(struct host *host, json_t *saved)
 {
     json_t *holders = ask(host->pid, "holders");
-    size_t i = 0;
-    json_t *holder = NULL;
-    json_array_foreach (json_object_get(holders, "holders"), i, holder) {
-        json_object_del(holder, "tid"); /* HPROF has no place for it */
-    }
     assert_same(holders, saved, "holders");
     assert_same(ask(host->pid, "heap_histogram"), saved, "types");
     assert_same(ask(host->pid, "leaks"), saved, "groups");

@@ -197,19 +197,6 @@ START_TEST(a_huge_block_is_read_back_as_one_with_its_pointers)
 }
 END_TEST
 
-START_TEST(an_offset_that_the_file_lost_is_absent)
-{
-    struct made_heap heap = made_heap_new();
-    made_global(&heap, "array", made_block(&heap, 1024, 0, REACH_LIVE));
-    uint64_t last = made_block(&heap, 16, 0, REACH_LIVE);
-    made_pointer(&heap, 0, 1016, last);
-    made_write(&heap, "moved.hprof");
-    ck_assert_int_eq(figure(step_of(path_to(made_graph(&heap), last), 0), "offset_bytes"), 1016);
-    ck_assert_ptr_null(
-        json_object_get(step_of(path_to(read_graph("moved.hprof"), last), 0), "offset_bytes"));
-}
-END_TEST
-
 START_TEST(leaks_in_several_linked_lists_are_all_read)
 {
     const int64_t direct = (1 << 20) + 10;
@@ -247,7 +234,6 @@ int main(void)
                      a_long_list_whose_payloads_an_index_shares_takes_linear_time,
                      a_list_of_sharers_says_when_it_is_not_complete,
                      a_huge_block_is_read_back_as_one_with_its_pointers,
-                     an_offset_that_the_file_lost_is_absent,
                      leaks_in_several_linked_lists_are_all_read,
                      a_live_block_whose_root_is_gone_is_no_leak_and_an_empty_heap_no_error);
 }

@@ -155,6 +155,7 @@ static void *hold_in_register(void *unused)
 int main(void)
 {
     void *volatile on_stack = NULL;
+    void *volatile borrowed = NULL;
     pthread_t thread;
     sem_init(&go, 0, 0);
     pthread_create(&thread, NULL, hold_in_register, NULL);
@@ -162,6 +163,7 @@ int main(void)
     host_say("ready");
     host_listen();
     build(&on_stack);
+    borrowed = list_head; /* must not take from what list_head retains */
     sem_post(&go);
     while (!placed) {
         usleep(1000);
@@ -169,5 +171,5 @@ int main(void)
     scrub();
     host_say("done");
     host_listen();
-    return on_stack == NULL;
+    return on_stack == NULL || borrowed == NULL;
 }

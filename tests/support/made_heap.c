@@ -4,6 +4,7 @@
 #include "cli/files/output.h"
 #include "protocol/hprof/writer.h"
 
+#define FIRST_GLOBAL UINT64_C(0x5000)
 #define FIRST_ADDRESS UINT64_C(0x7f0000000000)
 
 /* check records each assertion that passes, which is too slow for every block. */
@@ -22,7 +23,8 @@ uint64_t seeded_below(uint64_t *seed, uint64_t limit)
 
 struct made_heap made_heap_new(void)
 {
-    struct made_heap heap = {.catalog = {.lowest = FIRST_ADDRESS, .highest = FIRST_ADDRESS}};
+    struct made_heap heap = {
+        .catalog = {.lowest = FIRST_ADDRESS, .highest = FIRST_ADDRESS, .is_demangled = true}};
     must(ARRAY_PUSH(&heap.catalog.types, (struct heap_type){.name = ""}));
     must(ARRAY_PUSH(&heap.catalog.types, (struct heap_type){.name = "Widget"}));
     return heap;
@@ -31,7 +33,9 @@ struct made_heap made_heap_new(void)
 uint64_t made_block(struct made_heap *heap, uint64_t size, uint32_t type, enum reach reach)
 {
     struct heap_catalog *catalog = &heap->catalog;
-    must(ARRAY_PUSH(&heap->blocks, (struct heap_block){catalog->highest, size, type, reach, 0, 0}));
+    must(ARRAY_PUSH(&heap->blocks,
+                    (struct heap_block){
+                        .address = catalog->highest, .size = size, .type = type, .reach = reach}));
     catalog->types.items[type].has_large |= size > HEAP_SMALL_BYTES;
     catalog->types.items[type].small_sizes |= size > HEAP_SMALL_BYTES ? 0 : heap_size_bit(size);
     catalog->blocks++;
@@ -48,7 +52,8 @@ void made_pointer(struct made_heap *heap, size_t block, uint64_t offset, uint64_
 
 void made_global(struct made_heap *heap, const char *name, uint64_t target)
 {
-    struct heap_root root = {.name = text("%s", name),
+    struct heap_root root = {.start = FIRST_GLOBAL + HEAP_WORD_BYTES * heap->catalog.roots.count,
+                             .name = text("%s", name),
                              .first_pointer = heap->catalog.pointers.count,
                              .pointer_count = 1};
     must(ARRAY_PUSH(&heap->catalog.roots, root));
@@ -93,7 +98,21 @@ struct made_heap made_random_heap(uint64_t seed, size_t blocks, size_t globals)
     return heap;
 }
 
-static void feed(const struct made_heap *heap, struct heap_consumer consumer)
+void made_add_details(struct made_heap *heap, uint64_t seed)
+{
+    heap->catalog.has_offsets = true;
+    for (size_t i = 0; i < heap->blocks.count; i++) {
+        heap->blocks.items[i].is_text = seeded_below(&seed, 3) == 0;
+    }
+    for (size_t i = 0; i < heap->pointers.count; i++) {
+        heap->pointers.items[i].inside = seeded_below(&seed, 2) * seeded_below(&seed, 16);
+    }
+    for (size_t i = 0; i < heap->catalog.pointers.count; i++) {
+        heap->catalog.pointers.items[i].inside = seeded_below(&seed, 16);
+    }
+}
+
+void made_feed(const struct made_heap *heap, struct heap_consumer consumer)
 {
     struct error err = {0};
     bool ok = consumer.begin(consumer.context, &heap->catalog, &err);
@@ -112,7 +131,7 @@ void made_write(const struct made_heap *heap, const char *path)
     struct error err;
     ck_assert_msg(output_open(&output, path, 0, true, &err), "%s", err.message);
     struct hprof_writer *writer = hprof_writer_new(output_sink(&output));
-    feed(heap, hprof_writer_consumer(writer));
+    made_feed(heap, hprof_writer_consumer(writer));
     ck_assert_msg(output_commit(&output, &err), "%s", err.message);
     hprof_writer_free(writer);
     output_close(&output);
@@ -122,7 +141,7 @@ struct graph *made_graph(const struct made_heap *heap)
 {
     struct graph *graph = graph_new();
     graph_keep_offsets(graph);
-    feed(heap, graph_consumer(graph));
+    made_feed(heap, graph_consumer(graph));
     return graph;
 }
 

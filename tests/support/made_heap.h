@@ -22,7 +22,10 @@ void made_pointer(struct made_heap *heap, size_t block, uint64_t offset, uint64_
 void made_global(struct made_heap *heap, const char *name, uint64_t target);
 /* A live heap with small, large and full blocks, cycles and sharing, under "g0", "g1" and so on. */
 struct made_heap made_random_heap(uint64_t seed, size_t blocks, size_t globals);
+/* Makes some blocks text, and some pointers point into the middle of their targets. */
+void made_add_details(struct made_heap *heap, uint64_t seed);
 
+void made_feed(const struct made_heap *heap, struct heap_consumer consumer);
 void made_write(const struct made_heap *heap, const char *path);
 /* Both keep the offsets. */
 struct graph *made_graph(const struct made_heap *heap);

@@ -27,6 +27,7 @@ static bool read_line(struct seen_dump *dump, char *line)
         block.retained = next_number(&line);
         block.pointers = next_number(&line);
         block.contents = next_text(&line);
+        block.fields = next_text(&line);
         block.class_name = next_text(&line);
         dump->bytes += block.size;
         return ARRAY_PUSH(&dump->blocks, block);
@@ -34,12 +35,15 @@ static bool read_line(struct seen_dump *dump, char *line)
     if (kind == 'R') {
         struct seen_root root = {.retained = next_number(&line)};
         root.pointers = next_number(&line);
+        root.retained_by_class = next_number(&line);
+        root.fields = next_text(&line);
         root.class_name = next_text(&line);
         return ARRAY_PUSH(&dump->roots, root);
     }
     struct seen_local local = {.block = next_number(&line)};
     local.holder = next_text(&line);
     local.thread = next_text(&line);
+    local.tid = next_number(&line);
     local.frame = next_text(&line);
     return ARRAY_PUSH(&dump->locals, local);
 }

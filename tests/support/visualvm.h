@@ -10,6 +10,7 @@ struct seen_block {
     int64_t retained;
     int64_t pointers;
     const char *contents; /* up to 64 bytes in hex, as far as the file has a place for them */
+    const char *fields;   /* the names of those that point somewhere, sorted and between spaces */
     const char *class_name;
 };
 
@@ -17,6 +18,8 @@ struct seen_block {
 struct seen_root {
     int64_t retained;
     int64_t pointers;
+    int64_t retained_by_class; /* what the list of classes shows */
+    const char *fields;
     const char *class_name;
 };
 
@@ -25,6 +28,7 @@ struct seen_local {
     uint64_t block;
     const char *holder; /* the class of the array: a frame, the registers or TLS */
     const char *thread;
+    int64_t tid;
     const char *frame;
 };
 

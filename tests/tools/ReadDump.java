@@ -8,6 +8,7 @@ import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.HexFormat;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
 import org.graalvm.visualvm.lib.jfluid.heap.*;
 
@@ -16,9 +17,9 @@ import org.graalvm.visualvm.lib.jfluid.heap.*;
  * the library's. Fields are separated by tabs:
  *
  * <pre>
- * B id size retained pointers contents class      a block, with its tails and chunks
- * R retained pointers class                       a global, a mapping, or hpcmd.Leaked
- * H block holder thread frame                     a pointer in a frame, a register or TLS
+ * B id size retained pointers contents fields class   a block, with its tails and chunks
+ * R retained pointers by-class fields class           a global, a mapping, or hpcmd.Leaked
+ * H block holder thread tid frame                     a pointer in a frame, a register or TLS
  * </pre>
  */
 public final class ReadDump {
@@ -39,6 +40,15 @@ public final class ReadDump {
             }
         }
         return found;
+    }
+
+    /** The names of those that are not null, in the order of the alphabet. */
+    private static String namesOf(List<FieldValue> fields) {
+        return String.join(" ", fields.stream()
+                                    .filter(field -> !referents(List.of(field)).isEmpty())
+                                    .map(field -> field.getField().getName())
+                                    .sorted()
+                                    .toList());
     }
 
     private static List<Instance> referents(Instance object) {
@@ -102,7 +112,8 @@ public final class ReadDump {
                 whole.add(object);
                 OUT.println("B\t" + object.getInstanceId() + "\t" + whole.size + "\t"
                             + (retained ? object.getRetainedSize() : -1) + "\t" + whole.pointers
-                            + "\t" + contentsOf(object) + "\t" + nameOf(object));
+                            + "\t" + contentsOf(object) + "\t" + namesOf(object.getFieldValues())
+                            + "\t" + nameOf(object));
             }
         }
     }
@@ -122,7 +133,9 @@ public final class ReadDump {
             }
             Instance self = heap.getInstanceByID(root.getJavaClassId());
             long bytes = retained ? self.getRetainedSize() - self.getSize() - holders.size : -1;
-            OUT.println("R\t" + bytes + "\t" + holders.pointers + "\t" + root.getName());
+            long byClass = retained ? root.getRetainedSizeByClass() - holders.size : -1;
+            OUT.println("R\t" + bytes + "\t" + holders.pointers + "\t" + byClass + "\t"
+                        + namesOf(root.getStaticFieldValues()) + "\t" + root.getName());
         }
     }
 
@@ -140,7 +153,8 @@ public final class ReadDump {
             String frame = number >= 0 ? trace[number].getMethodName() : "";
             for (Instance block : referents(root.getInstance())) {
                 OUT.println("H\t" + block.getInstanceId() + "\t" + nameOf(root.getInstance()) + "\t"
-                            + letters + "\t" + frame);
+                            + letters + "\t" + thread.getInstance().getValueOfField("tid") + "\t"
+                            + frame);
             }
         }
     }
@@ -149,6 +163,8 @@ public final class ReadDump {
     public static void main(String[] arguments) throws IOException {
         Heap heap = HeapFactory.createHeap(new File(arguments[0]));
         boolean retained = arguments[1].equals("retained");
+        // MAT's report of top components fails without this class.
+        Objects.requireNonNull(heap.getJavaClassByName("java.lang.Object[]"));
         printBlocks(heap, retained);
         printRoots(heap, retained);
         printThreads(heap);

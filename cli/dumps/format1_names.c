@@ -1,5 +1,5 @@
-/* The agent has no symbols, so a dump that it wrote itself has "module+0xOFFSET" for globals and
- * frames, and mangled types. Here those names become addresses again, and are resolved.
+/* The agent has no symbols, so a dump of format 1 that it wrote itself has "module+0xOFFSET" for
+ * globals and frames, and mangled types. Here those names become addresses again, and are resolved.
  */
 #include "cli/dumps/parts.h"
 #include "cli/symbols/symbols.h"

@@ -1,4 +1,4 @@
-/* Rebuilds the modules, types, threads and roots from what precedes the blocks. */
+/* A dump of format 1 has no annex. This rebuilds its catalog from the records that viewers read. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +7,10 @@
 #include "cli/symbols/unnamed.h"
 #include "common/text.h"
 
+/* Strings that nothing refers to. */
+#define MODULE_PREFIX "hpcmd/module "
+#define NOTE_PREFIX "hpcmd/note "
+
 #define LAST(array) ((array).items[(array).count - 1])
 
 enum {
@@ -14,6 +18,17 @@ enum {
     MAX_NAME_UNITS = 1024,
     FIELD_BYTES = HPROF_ID_BYTES + 1,
 };
+
+void dump_begin_catalog(struct dump_reader *reader)
+{
+    struct heap_type untyped = {.name = text_copy("")};
+    if (untyped.name == NULL || !ARRAY_PUSH(&reader->catalog.types, untyped)) {
+        memory_free(untyped.name);
+        input_no_memory(&reader->input);
+    } else if (!ARRAY_PUSH(&reader->strings, NULL)) {
+        input_no_memory(&reader->input);
+    }
+}
 
 static char *copy_printable(const char *bytes, size_t size)
 {
@@ -84,11 +99,11 @@ void dump_read_string(struct dump_reader *reader, uint64_t size)
         memory_free(text);
         input_no_memory(input);
     } else if (reader->catalog.modules.count + 2 == reader->strings.count &&
-               text_starts_with(raw, HPROF_MODULE_PREFIX)) {
-        add_module(reader, raw + strlen(HPROF_MODULE_PREFIX));
+               text_starts_with(raw, MODULE_PREFIX)) {
+        add_module(reader, raw + strlen(MODULE_PREFIX));
     } else if (reader->strings.count <= reader->catalog.modules.count + 1 + MAX_NOTES &&
-               text_starts_with(raw, HPROF_NOTE_PREFIX)) {
-        json_put_note(reader->result, "%s", text + strlen(HPROF_NOTE_PREFIX));
+               text_starts_with(raw, NOTE_PREFIX)) {
+        json_put_note(reader->result, "%s", text + strlen(NOTE_PREFIX));
     }
     memory_free(raw);
 }
@@ -293,7 +308,7 @@ void dump_read_class(struct dump_reader *reader)
         read_variable(reader, ROOT_MAPPING, class->name + strlen(HPROF_MAPPING_PREFIX), statics);
     } else if (statics != 0) {
         input_damaged(input, "a class that is no root has static fields");
-    } else if (id >= fixed_class_id(FIXED_CLASSES) && super != 0) {
+    } else if (id >= fixed_class_id(CLASS_OBJECTS) && super != 0) {
         describe_blocks(reader, class, super);
     }
     input_skip(input, input_number(input, 2) * FIELD_BYTES);
