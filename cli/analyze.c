@@ -13,7 +13,6 @@
 #include "cli/graph/path.h"
 #include "cli/owners/cut.h"
 #include "cli/owners/files.h"
-#include "cli/owners/flat.h"
 #include "cli/owners/growth.h"
 #include "cli/owners/heap_page.h"
 #include "cli/owners/holders.h"
@@ -49,15 +48,12 @@ struct analysis {
 static bool examine(const struct analysis *analysis, const char *file, json_t *result,
                     struct error *err)
 {
-    struct graph *graph = graph_new();
+    struct graph *graph = answer_new_graph(analysis->values, 0);
     if (graph == NULL || result == NULL) {
         graph_free(graph);
         return error_no_memory(err);
     }
     uint64_t address = json_get_figure(analysis->values, "path");
-    if (address != FIGURE_UNKNOWN) {
-        graph_keep_offsets(graph);
-    }
     bool needs_owners =
         analysis->output != NULL || json_object_get(analysis->values, "under") != NULL;
     json_put_text(result, "file", file);
@@ -66,7 +62,7 @@ static bool examine(const struct analysis *analysis, const char *file, json_t *r
         ok = ok && answer_check_whole(graph, err) && path_put(graph, address, result, err);
     } else {
         ok = ok && answer_put_holders(graph, SIZE_MAX, result, err) &&
-             flat_put_owners(result, err) && (!needs_owners || answer_check_whole(graph, err)) &&
+             (!needs_owners || answer_check_whole(graph, err)) &&
              answer_put_types_and_leaks(graph, result, err);
     }
     graph_free(graph);

@@ -81,6 +81,25 @@ void json_put_note(json_t *result, const char *format, ...)
                           json_text(note));
 }
 
+void json_put_note_once(json_t *result, const char *format, ...)
+{
+    char note[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    json_t *text = json_text(note);
+    const json_t *notes = json_object_get(result, "notes");
+    bool is_there = false;
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        is_there = is_there || json_equal(json_array_get(notes, i), text);
+    }
+    json_decref(text);
+    if (!is_there) {
+        json_put_note(result, "%s", note);
+    }
+}
+
 uint64_t json_get_figure(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);

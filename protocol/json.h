@@ -27,6 +27,8 @@ json_t *json_push_object(json_t *array);
 json_t *json_push_object_to(json_t *object, const char *key);
 /* Adds to `notes`, where a result says in what way it is partial. */
 void json_put_note(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The same, unless the result has that note already. */
+void json_put_note_once(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* These accept any value, so that a reply need not be trusted. */
 uint64_t json_get_figure(const json_t *object, const char *key);  /* else FIGURE_UNKNOWN */

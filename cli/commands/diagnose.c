@@ -4,7 +4,6 @@
 #include "cli/diagnose/block_census.h"
 #include "cli/diagnose/findings.h"
 #include "cli/graph/answer.h"
-#include "cli/owners/flat.h"
 #include "cli/render/resident.h"
 
 enum {
@@ -13,31 +12,20 @@ enum {
     INDENT = SIZE_COLUMNS + 2
 };
 
-static bool has_note(const json_t *stats, const json_t *note)
-{
-    const json_t *notes = json_object_get(stats, "notes");
-    for (size_t i = 0; i < json_array_size(notes); i++) {
-        if (json_equal(json_array_get(notes, i), note)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void copy_notes(json_t *stats, const json_t *from)
 {
     size_t i = 0;
     json_t *note = NULL;
     json_array_foreach (json_object_get(from, "notes"), i, note) {
-        if (json_is_string(note) && !has_note(stats, note)) {
-            json_put_note(stats, "%s", json_string_value(note));
+        if (json_is_string(note)) {
+            json_put_note_once(stats, "%s", json_string_value(note));
         }
     }
 }
 
 static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct error *err)
 {
-    struct graph *graph = graph_new();
+    struct graph *graph = answer_new_graph(task->values, task->session->process.pid);
     if (graph == NULL) {
         return error_no_memory(err);
     }
@@ -45,8 +33,7 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     json_put_text(task->params, "format", "capture");
     json_t *dump =
         task_capture(task, "heap_dump", task->params, block_census_consumer(&census), err);
-    bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, err) &&
-              flat_put_owners(blocks, err);
+    bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, err);
     copy_notes(stats, dump);
     copy_notes(stats, blocks);
     ok = ok && (json_object_get(blocks, "owners") != NULL || answer_put_types(graph, blocks, err));
@@ -87,9 +74,6 @@ static json_t *run(struct task *task, struct error *err)
                       err->hint[0] != '\0' ? "; " : "", err->hint);
         json_object_clear(blocks);
         ok = true;
-    }
-    if (json_get_flag(task->values, "no_types")) {
-        json_object_del(blocks, "missing_debug_info");
     }
     ok = ok && findings_put(stats, blocks, session_pid(task->session), err);
     json_decref(blocks);

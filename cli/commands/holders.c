@@ -4,7 +4,6 @@
 #include "cli/graph/path.h"
 #include "cli/owners/cut.h"
 #include "cli/owners/files.h"
-#include "cli/owners/flat.h"
 #include "cli/owners/missing.h"
 #include "cli/owners/text.h"
 #include "cli/owners/tree.h"
@@ -45,7 +44,7 @@ static bool answer(struct task *task, struct graph *graph, uint64_t address, jso
         return answer_check_whole(graph, err) && path_put(graph, address, result, err);
     }
     size_t top = min_u64(json_get_figure(task->values, "top"), SIZE_MAX);
-    if (!answer_put_holders(graph, top, result, err) || !flat_put_owners(result, err) ||
+    if (!answer_put_holders(graph, top, result, err) ||
         (task->output != NULL && !answer_check_whole(graph, err))) {
         return false;
     }
@@ -85,13 +84,10 @@ static json_t *run(struct task *task, struct error *err)
         error_set(err, ERROR_USAGE, "--path writes no FILE");
         return NULL;
     }
-    struct graph *graph = graph_new();
+    struct graph *graph = answer_new_graph(task->values, task->session->process.pid);
     if (graph == NULL) {
         error_no_memory(err);
         return NULL;
-    }
-    if (address != FIGURE_UNKNOWN) {
-        graph_keep_offsets(graph);
     }
     json_put_text(task->params, "format", "capture");
     json_t *result = task_capture(task, "heap_dump", task->params, graph_consumer(graph), err);

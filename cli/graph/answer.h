@@ -4,8 +4,12 @@
 #include "cli/graph/graph.h"
 #include "protocol/json.h"
 
-/* Adds what holders_put() does. If memory does not allow it, it adds a note instead and sheds the
- * graph. */
+/* Returns a graph for what the options `path` and `no_types` in `values` ask, or NULL when out of
+ * memory. `pid` is as for graph_want_types(). */
+struct graph *answer_new_graph(const json_t *values, pid_t pid);
+
+/* Adds what holders_put() and owners_put() do. If memory does not allow it, it adds a note instead
+ * and sheds the graph. */
 bool answer_put_holders(struct graph *graph, size_t top, json_t *result, struct error *err);
 /* Adds `blocks`, `bytes` and `types`. This and the next work on a graph that was shed, too. */
 bool answer_put_types(const struct graph *graph, json_t *result, struct error *err);

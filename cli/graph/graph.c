@@ -13,6 +13,8 @@ enum {
     /* Leaves the numbers above it to the holders. */
     MAX_BLOCKS = 2000000000,
     MAX_ROOTS = 100000000,
+    /* A heap has no more than so many edges that only lead from one pooled object to another. */
+    SPARE_EDGES = 2000000,
 };
 #define MAX_EDGES UINT64_C(4000000000)
 
@@ -31,6 +33,20 @@ uint32_t graph_name(struct graph *graph, const char *text)
     graph->names.items[graph->names.count++] =
         json_object_iter_key(json_object_iter_at(graph->name_numbers, text));
     return (uint32_t)number;
+}
+
+uint32_t graph_name_variable(struct graph *graph, const char *symbol)
+{
+    const char *tag = strstr(symbol, "[abi:");
+    const char *end = tag != NULL ? strchr(tag, ']') : NULL;
+    if (end == NULL) {
+        return graph_name(graph, symbol);
+    }
+    struct buffer name = {0};
+    buffer_printf(&name, "%.*s%s", (int)(tag - symbol), symbol, end + 1);
+    uint32_t number = name.failed ? NO_NODE : graph_name(graph, buffer_text(&name));
+    buffer_free(&name);
+    return number;
 }
 
 uint32_t graph_block_around(const struct graph *graph, uint64_t address)
@@ -66,27 +82,29 @@ bool graph_mark_leaked(struct graph *graph, uint64_t address)
     return true;
 }
 
-static bool add_shape(struct graph *graph, const struct heap_block *block)
+static bool add_shape(struct graph *graph, struct shape shape)
 {
     struct buffer name = {0};
-    census_append_name(&name, graph->types.items, block->type, block->size);
-    struct shape shape = {block->size, block->type, graph_name(graph, buffer_text(&name))};
+    census_append_name(&name, graph->types.items, shape.type, shape.size);
+    shape.name = graph_name(graph, buffer_text(&name));
     bool ok = !name.failed && shape.name != NO_NODE && ARRAY_PUSH(&graph->shapes, shape);
     buffer_free(&name);
     return ok;
 }
 
-static uint32_t find_shape(struct graph *graph, const struct heap_block *block)
+uint32_t graph_find_shape(struct graph *graph, struct shape model)
 {
-    /* Two shapes can share a key only if a size is over a terabyte; the next key is then tried. */
-    for (uint64_t key = (block->size ^ (uint64_t)block->type << 40) | 1;; key += 2) {
+    /* Where two shapes share a key, the next key is tried. */
+    uint64_t key = model.size ^ (uint64_t)model.type << 40 ^ (uint64_t)model.form << 28;
+    for (key = (key ^ (uint64_t)model.is_text << 63) | 1;; key += 2) {
         uint64_t *position = id_map_slot(&graph->shape_by_key, key);
-        if (position == NULL || (*position == 0 && !add_shape(graph, block))) {
+        if (position == NULL || (*position == 0 && !add_shape(graph, model))) {
             return NO_NODE;
         }
         *position = *position != 0 ? *position : graph->shapes.count;
         const struct shape *shape = &graph->shapes.items[*position - 1];
-        if (shape->size == block->size && shape->type == block->type) {
+        if (shape->size == model.size && shape->type == model.type && shape->form == model.form &&
+            shape->is_text == model.is_text) {
             return (uint32_t)(*position - 1);
         }
     }
@@ -96,7 +114,9 @@ static void free_pointers(struct graph *graph)
 {
     ARRAY_FREE(&graph->first_edge);
     ARRAY_FREE(&graph->edges);
-    ARRAY_FREE(&graph->offsets);
+    column_free(&graph->offsets);
+    column_free(&graph->insides);
+    anchors_free(&graph->anchors);
     ARRAY_FREE(&graph->origins);
     targets_free(&graph->targets);
     memory_free(graph->tops);
@@ -113,15 +133,18 @@ static void free_blocks(struct graph *graph)
     ARRAY_FREE(&graph->reach);
     ARRAY_FREE(&graph->shapes);
     id_map_free(&graph->shape_by_key);
+    ARRAY_FREE(&graph->forms);
+    debug_info_close(graph->debug_info);
+    graph->debug_info = NULL;
 }
 
-void graph_count_blocks(const struct graph *graph, struct census *census)
+void graph_count_blocks(const struct graph *graph, bool by_name, struct census *census)
 {
     for (uint32_t block = 0; block < graph_blocks(graph); block++) {
         const struct shape *shape = graph_shape(graph, block);
         census_add(census, &(struct heap_block){.address = addresses_get(&graph->addresses, block),
                                                 .size = shape->size,
-                                                .type = shape->type,
+                                                .type = by_name ? shape->name : shape->type,
                                                 .reach = graph->reach.items[block]});
     }
 }
@@ -129,9 +152,21 @@ void graph_count_blocks(const struct graph *graph, struct census *census)
 void graph_shed(struct graph *graph)
 {
     free_pointers(graph);
-    graph_count_blocks(graph, &graph->census);
+    graph_count_blocks(graph, false, &graph->census);
     free_blocks(graph);
     graph->is_shed = true;
+}
+
+static void open_debug_info(struct graph *graph, const struct heap_catalog *catalog)
+{
+    graph->debug_info = debug_info_open(graph->pid, catalog, &graph->notes);
+    if (graph->debug_info != NULL && !catalog->has_offsets) {
+        debug_info_close(graph->debug_info);
+        graph->debug_info = NULL;
+        buffer_printf(&graph->notes, "the blocks have no types from debug information: hpcmd 0.2.0 "
+                                     "and earlier, and dump_at, record too little of a heap\n");
+    }
+    graph->spare_edges = graph->debug_info != NULL ? SPARE_EDGES : 0;
 }
 
 static bool on_begin(void *context, const struct heap_catalog *catalog, struct error *err)
@@ -148,30 +183,53 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
     }
     graph->is_shed =
         catalog->blocks > UNASKED_BLOCKS && catalog->blocks > memory_room() / LEAST_BYTES_PER_BLOCK;
-    return true;
+    if (graph->wants_types && !graph->is_shed) {
+        open_debug_info(graph, catalog);
+    }
+    graph->has_insides = catalog->has_offsets && (graph->wants_owners || graph->debug_info != NULL);
+    graph->keeps_offsets |= graph->has_insides || graph->wants_owners;
+    return ARRAY_PUSH(&graph->forms, (struct form){0}) || error_no_memory(err);
+}
+
+/* For what is reached, one pointer of a run to one block is enough. Types and owners also need the
+ * second, which may be a vector's end, the one to the block's start, and those within pools. */
+static bool is_needed(struct graph *graph, const struct heap_block *block, size_t number, size_t run)
+{
+    const struct heap_pointer *pointer = &block->pointers[number];
+    bool is_to_itself = pointer->target == block->address;
+    if (!is_to_itself && run == 0) {
+        return true;
+    }
+    if (!graph->has_insides) {
+        return false;
+    }
+    if (!is_to_itself && (run == 1 || (pointer->inside == 0 && pointer[-1].inside != 0))) {
+        return true;
+    }
+    bool is_spared = block->size >= POOL_BYTES && graph->spare_edges > 0;
+    graph->spare_edges -= is_spared;
+    return is_spared;
 }
 
 static bool add_pointers(struct graph *graph, const struct heap_block *block)
 {
-    size_t wanted = graph->edges.count + block->pointer_count;
-    if (!ARRAY_RESERVE(&graph->edges, wanted) ||
-        (graph->keeps_offsets && !ARRAY_RESERVE(&graph->offsets, wanted))) {
+    if (!ARRAY_RESERVE(&graph->edges, graph->edges.count + block->pointer_count)) {
         return false;
     }
-    uint64_t previous = block->address;
+    size_t run = 0;
     for (size_t i = 0; i < block->pointer_count; i++) {
         const struct heap_pointer *pointer = &block->pointers[i];
-        if (pointer->target == previous || pointer->target == block->address) {
+        run = i > 0 && pointer->target == pointer[-1].target ? run + 1 : 0;
+        if (!is_needed(graph, block, i, run)) {
             continue;
         }
-        previous = pointer->target;
-        if (!targets_push(&graph->targets, pointer->target)) {
-            return false;
-        }
         graph->edges.items[graph->edges.count++] = (uint32_t)pointer->target;
-        if (graph->keeps_offsets) {
-            graph->offsets.items[graph->offsets.count++] =
-                (uint32_t)min_u64(pointer->offset / HEAP_WORD_BYTES, NO_OFFSET);
+        uint32_t word = (uint32_t)min_u64(pointer->offset / HEAP_WORD_BYTES, NO_OFFSET);
+        if (!targets_push(&graph->targets, pointer->target) ||
+            (graph->keeps_offsets && !column_push(&graph->offsets, word)) ||
+            (graph->has_insides &&
+             !column_push(&graph->insides, (uint32_t)min_u64(pointer->inside, UINT32_MAX)))) {
+            return false;
         }
     }
     return true;
@@ -179,7 +237,8 @@ static bool add_pointers(struct graph *graph, const struct heap_block *block)
 
 static bool add_block(struct graph *graph, const struct heap_block *block)
 {
-    uint32_t shape = find_shape(graph, block);
+    uint32_t shape = graph_find_shape(
+        graph, (struct shape){.size = block->size, .type = block->type, .is_text = block->is_text});
     /* The address comes last, since it makes the block count. */
     return shape != NO_NODE && packed_push(&graph->shape_of, shape) &&
            ARRAY_PUSH(&graph->reach, (uint8_t)block->reach) &&
@@ -258,9 +317,11 @@ static bool attach_roots(struct graph *graph)
         return false;
     }
     memcpy(targets, &graph->edges.items[graph->edges.count], size);
-    bool ok = roots_attach(graph, graph->catalog, targets);
+    bool needs_anchors = graph->wants_owners || graph->debug_info != NULL;
+    bool ok = roots_attach(graph, graph->catalog, targets) &&
+              (!needs_anchors || anchors_find(graph, graph->catalog, targets));
     memory_free(targets);
-    return ok;
+    return ok && (graph->debug_info == NULL || typing_run(graph));
 }
 
 static bool on_end(void *context, struct error *err)
@@ -296,6 +357,17 @@ void graph_keep_offsets(struct graph *graph)
     graph->keeps_offsets = true;
 }
 
+void graph_want_owners(struct graph *graph)
+{
+    graph->wants_owners = true;
+}
+
+void graph_want_types(struct graph *graph, pid_t pid)
+{
+    graph->wants_types = true;
+    graph->pid = pid;
+}
+
 void graph_expect_leak_list(struct graph *graph)
 {
     graph->knows_leaks = false;
@@ -321,5 +393,6 @@ void graph_free(struct graph *graph)
     ARRAY_FREE(&graph->types);
     memory_free((void *)graph->names.items);
     json_decref(graph->name_numbers);
+    buffer_free(&graph->notes);
     memory_free(graph);
 }

@@ -46,43 +46,19 @@ static bool list_accounts(struct listing *listing, size_t top, json_t *result)
     return ok;
 }
 
-/* Sums the listed holders' blocks by name. */
-static bool sum_blocks(const struct listing *listing, struct sums *sums)
-{
-    const struct graph *graph = listing->graph;
-    for (uint32_t block = 0; block < graph_blocks(graph); block++) {
-        uint32_t account = accounts_of(&listing->accounts, graph, block);
-        if (account == NO_NODE || listing->entries[account] == NULL) {
-            continue;
-        }
-        const struct shape *shape = graph_shape(graph, block);
-        struct sum *sum = sums_find(sums, account, shape->name);
-        if (sum == NULL) {
-            return false;
-        }
-        sum->bytes += shape->size;
-        sum->blocks++;
-    }
-    return true;
-}
-
 static bool list_types_and_sites(const struct listing *listing, json_t *result)
 {
-    struct sums sums = {0};
-    bool ok = sum_blocks(listing, &sums) &&
-              sites_put(listing->graph, &listing->accounts, listing->entries, &sums, result);
-    sums_sort(&sums);
-    for (size_t i = 0; ok && i < sums.list.count; i++) {
-        const struct sum *sum = &sums.list.items[i];
-        json_t *types = json_object_get(listing->entries[sum->owner], "types");
-        if (json_array_size(types) < LISTED_TYPES) {
-            json_t *entry = json_push_object(types);
-            json_put_text(entry, "name", listing->graph->names.items[sum->item]);
-            json_put_figure(entry, "blocks", sum->blocks);
-            json_put_figure(entry, "bytes", sum->bytes);
-        }
+    const struct graph *graph = listing->graph;
+    struct sums by_shape = {0};
+    bool ok = true;
+    for (uint32_t block = 0; ok && block < graph_blocks(graph); block++) {
+        uint32_t account = accounts_of(&listing->accounts, graph, block);
+        ok = account == NO_NODE || listing->entries[account] == NULL ||
+             sums_add(&by_shape, account, packed_get(&graph->shape_of, block), 1,
+                      graph_shape(graph, block)->size);
     }
-    sums_free(&sums);
+    ok = ok && sites_put_with_types(graph, listing->entries, &by_shape, LISTED_TYPES, result);
+    sums_free(&by_shape);
     return ok;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cli/graph/addresses.h"
+#include "cli/graph/anchors.h"
 #include "cli/graph/graph.h"
 #include "common/id_map.h"
 #include "protocol/census.h"
@@ -30,8 +31,10 @@ struct holder {
 /* The blocks of one type and size. */
 struct shape {
     uint64_t size;
-    uint32_t type;
+    uint32_t type; /* the catalog's */
     uint32_t name;
+    uint32_t form; /* an index into `forms` */
+    bool is_text;
 };
 
 /* Where a holder's pointer lies. */
@@ -54,7 +57,8 @@ struct graph {
     ARRAY(uint8_t) reach;
     ARRAY(uint32_t) first_edge; /* for each node, and one more */
     ARRAY(uint32_t) edges;
-    ARRAY(uint32_t) offsets; /* in words, for each edge of a block */
+    struct column offsets; /* in words, for each edge of a block */
+    struct column insides; /* in bytes, the same */
     ARRAY(struct holder) holders;
     ARRAY(struct origin) origins; /* for each edge of a holder */
     ARRAY(struct shape) shapes;
@@ -66,6 +70,14 @@ struct graph {
     bool has_tops;
     struct dominators dominators;
     bool keeps_offsets;
+    bool wants_owners;
+    bool wants_types;
+    bool has_insides; /* whether `insides` is kept, and true */
+    pid_t pid;
+    struct debug_info *debug_info; /* NULL if there is none */
+    ARRAY(struct form) forms;      /* the first has no type */
+    struct anchors anchors;
+    struct buffer notes; /* a line each */
     bool knows_leaks; /* whether each block's reach is right */
 
     /* Once the graph has been shed, only these and `types` are left. */
@@ -76,6 +88,7 @@ struct graph {
     const struct heap_catalog *catalog;
     struct targets targets; /* until the end, `edges` has their low halves */
     uint32_t next_leak;     /* the block after the last that was marked as leaked */
+    size_t spare_edges;     /* how many more may be kept that only types need */
     struct id_map shape_by_key;
     json_t *name_numbers;
 };
@@ -99,7 +112,13 @@ static inline const struct shape *graph_shape(const struct graph *graph, uint32_
 uint32_t graph_block_around(const struct graph *graph, uint64_t address);
 uint32_t graph_name(struct graph *graph, const char *text);
 
-void graph_count_blocks(const struct graph *graph, struct census *census);
+/* Finds or adds the shape that equals `model` but for its name, which is the catalog's. */
+uint32_t graph_find_shape(struct graph *graph, struct shape model);
+/* Without the "[abi:cxx11]" that the compiler adds to a variable that involves a std::string. */
+uint32_t graph_name_variable(struct graph *graph, const char *symbol);
+
+/* Counts by the catalog's types or, if `by_name`, with the number of a name in their place. */
+void graph_count_blocks(const struct graph *graph, bool by_name, struct census *census);
 /* Counts the blocks into `census`, and frees them and their pointers. */
 void graph_shed(struct graph *graph);
 
@@ -114,3 +133,6 @@ bool tops_compute(struct graph *graph);
 
 /* dominators.c: fills graph->dominators, once. False when out of memory. */
 bool dominators_compute(struct graph *graph);
+
+/* typing.c: gives each shape its form and its name, from the anchors on. False when out of memory. */
+bool typing_run(struct graph *graph);

@@ -45,9 +45,7 @@ static inline uint32_t edge_follow(const struct graph *graph, uint32_t edge, uin
     return graph->edges.items[edge];
 }
 
-/* Takes the first block of a queue that has one. The visit reads `marks` for it and its targets. */
-static inline uint32_t queue_take(struct queue *queue, const struct graph *graph,
-                                  const uint32_t *marks)
+static inline void queue_drop_taken(struct queue *queue)
 {
     if (queue->next >= QUEUE_KEPT_NODES && queue->next >= queue->nodes.count / 4 &&
         !queue->keeps_all) {
@@ -56,6 +54,13 @@ static inline uint32_t queue_take(struct queue *queue, const struct graph *graph
                 queue->nodes.count * sizeof *queue->nodes.items);
         queue->next = 0;
     }
+}
+
+/* Takes the first block of a queue that has one. The visit reads `marks` for it and its targets. */
+static inline uint32_t queue_take(struct queue *queue, const struct graph *graph,
+                                  const uint32_t *marks)
+{
+    queue_drop_taken(queue);
     const uint32_t *ahead = &queue->nodes.items[queue->next];
     const uint32_t *first_edge = graph->first_edge.items;
     const size_t lead = QUEUE_LEAD;

@@ -3,8 +3,6 @@
  * Globals and mappings go first. A thread that points into what they reach only borrows it: were
  * its pointers to count, any stale register would take a container away from its global.
  */
-#include <string.h>
-
 #include "cli/graph/queue.h"
 #include "cli/memory/huge_pages.h"
 #include "cli/symbols/unnamed.h"
@@ -22,7 +20,7 @@ enum {
 #define MARK_OF_ORPHAN (UINT32_MAX - 1)
 #define MARK_OF_LEAK UINT32_MAX
 
-struct member {
+struct enlisted {
     uint64_t key;   /* its holder, then its number in the catalog */
     uint64_t shift; /* from the start of the holder to that of this root */
 };
@@ -34,7 +32,7 @@ struct gatherer {
     uint32_t *marks;
     uint32_t *holder_of; /* by root */
     struct queue queue;
-    ARRAY(struct member) members;
+    ARRAY(struct enlisted) members;
     struct id_map holder_by_key;
     ARRAY(uint32_t) orphans;
 };
@@ -97,22 +95,7 @@ static bool enlist(struct gatherer *gatherer, size_t number, struct holder holde
     }
     *position = *position != 0 ? *position : graph->holders.count;
     gatherer->holder_of[number] = (uint32_t)(*position - 1);
-    return ARRAY_PUSH(&gatherer->members, (struct member){(*position - 1) << 32 | number, shift});
-}
-
-/* The compiler adds "[abi:cxx11]" to any variable whose type involves a std::string or a list. */
-static uint32_t name_variable(struct graph *graph, const char *symbol)
-{
-    const char *tag = strstr(symbol, "[abi:");
-    const char *end = tag != NULL ? strchr(tag, ']') : NULL;
-    if (end == NULL) {
-        return graph_name(graph, symbol);
-    }
-    struct buffer name = {0};
-    buffer_printf(&name, "%.*s%s", (int)(tag - symbol), symbol, end + 1);
-    uint32_t number = name.failed ? NO_NODE : graph_name(graph, buffer_text(&name));
-    buffer_free(&name);
-    return number;
+    return ARRAY_PUSH(&gatherer->members, (struct enlisted){(*position - 1) << 32 | number, shift});
 }
 
 static bool follows_closely(const struct heap_root *before, const struct heap_root *root)
@@ -140,7 +123,7 @@ static bool gather_variables(struct gatherer *gatherer, enum root_kind kind)
             leader = i;
         }
         struct holder holder = {kind == ROOT_GLOBAL ? HOLDER_GLOBAL : HOLDER_MAPPING,
-                                name_variable(gatherer->graph, roots[leader].name), 0};
+                                graph_name_variable(gatherer->graph, roots[leader].name), 0};
         if (!enlist(gatherer, i, holder, holder.name, shift)) {
             return false;
         }
@@ -238,7 +221,7 @@ static uint32_t place_of(struct gatherer *gatherer, const struct heap_root *root
                                            : "stack");
 }
 
-static bool add_member_edges(struct gatherer *gatherer, struct member member)
+static bool add_member_edges(struct gatherer *gatherer, struct enlisted member)
 {
     struct graph *graph = gatherer->graph;
     const struct heap_root *root = &gatherer->catalog->roots.items[(uint32_t)member.key];
@@ -280,7 +263,7 @@ static bool add_nodes(struct gatherer *gatherer)
 {
     struct graph *graph = gatherer->graph;
     ARRAY_SORT(&gatherer->members, array_compare_keys);
-    const struct member *members = gatherer->members.items;
+    const struct enlisted *members = gatherer->members.items;
     bool ok = true;
     for (size_t i = 0; ok && i < gatherer->members.count; i++) {
         bool is_last =

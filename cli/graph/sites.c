@@ -16,27 +16,14 @@ struct estimate {
     struct sums site_samples; /* the same */
 };
 
-static bool add_to(struct sums *sums, uint32_t owner, uint32_t item, uint64_t blocks, uint64_t size)
-{
-    struct sum *sum = sums_find(sums, owner, item);
-    if (sum != NULL) {
-        sum->blocks += blocks;
-        sum->bytes += blocks * size;
-    }
-    return sum != NULL;
-}
-
-static bool count_samples(struct estimate *estimate, const struct accounts *accounts,
-                          json_t *const *entries)
+static bool count_samples(struct estimate *estimate, const struct sums *by_shape)
 {
     const struct graph *graph = estimate->graph;
     bool ok = true;
-    for (uint32_t block = 0; ok && block < graph_blocks(graph); block++) {
-        uint32_t account = accounts_of(accounts, graph, block);
-        if (account != NO_NODE && entries[account] != NULL &&
-            graph->types.items[graph_shape(graph, block)->type].frames.count > 0) {
-            ok = add_to(&estimate->samples, account, packed_get(&graph->shape_of, block), 1, 0);
-        }
+    for (size_t i = 0; ok && i < by_shape->list.count; i++) {
+        const struct sum *sum = &by_shape->list.items[i];
+        ok = graph->types.items[graph->shapes.items[sum->item].type].frames.count == 0 ||
+             sums_add(&estimate->samples, sum->owner, sum->item, sum->blocks, 0);
     }
     return ok;
 }
@@ -56,8 +43,8 @@ static bool sum_claims(struct estimate *estimate)
         const struct sum *samples = &estimate->samples.list.items[i];
         const struct shape *shape = &estimate->graph->shapes.items[samples->item];
         ok =
-            add_to(&estimate->sampled, samples->owner, shape->name, samples->blocks, shape->size) &&
-            add_to(&estimate->claims, samples->owner, shape->name,
+            sums_add(&estimate->sampled, samples->owner, shape->name, samples->blocks, shape->size) &&
+            sums_add(&estimate->claims, samples->owner, shape->name,
                    claimed_blocks(estimate, samples), shape->size);
     }
     return ok;
@@ -80,9 +67,9 @@ static bool add_to_site(struct estimate *estimate, struct sums *by_name, const s
     uint64_t claimed = claimed_blocks(estimate, samples);
     uint64_t more = min_u64(share_of(claimed, all->blocks - sampled->blocks, claims->blocks),
                             share_of(claimed, all->bytes - sampled->bytes, claims->bytes));
-    return add_to(&estimate->sites, samples->owner, shape->type, samples->blocks + more,
+    return sums_add(&estimate->sites, samples->owner, shape->type, samples->blocks + more,
                   shape->size) &&
-           add_to(&estimate->site_samples, samples->owner, shape->type, samples->blocks, 0);
+           sums_add(&estimate->site_samples, samples->owner, shape->type, samples->blocks, 0);
 }
 
 static bool list_sites(struct estimate *estimate, json_t *const *entries)
@@ -104,7 +91,7 @@ static bool list_sites(struct estimate *estimate, json_t *const *entries)
     return true;
 }
 
-bool sites_put(const struct graph *graph, const struct accounts *accounts, json_t *const *entries,
+static bool put_sites(const struct graph *graph, json_t *const *entries, const struct sums *by_shape,
                struct sums *by_name, json_t *result)
 {
     bool has_stacks = false;
@@ -117,13 +104,13 @@ bool sites_put(const struct graph *graph, const struct accounts *accounts, json_
     uint64_t interval = json_get_figure(result, "interval_bytes");
     struct estimate estimate = {.graph = graph,
                                 .interval = interval != FIGURE_UNKNOWN ? interval : 0};
-    bool ok = count_samples(&estimate, accounts, entries) && sum_claims(&estimate);
+    bool ok = count_samples(&estimate, by_shape) && sum_claims(&estimate);
     for (size_t i = 0; ok && i < estimate.samples.list.count; i++) {
         ok = add_to_site(&estimate, by_name, &estimate.samples.list.items[i]);
     }
     ok = ok && list_sites(&estimate, entries);
     if (interval == FIGURE_UNKNOWN && estimate.sites.list.count > 0) {
-        json_put_note(result,
+        json_put_note_once(result,
                       "the sampling interval is not known, so the holders' sites count bare "
                       "samples, which favour large blocks");
     }
@@ -132,5 +119,31 @@ bool sites_put(const struct graph *graph, const struct accounts *accounts, json_
     sums_free(&estimate.sampled);
     sums_free(&estimate.sites);
     sums_free(&estimate.site_samples);
+    return ok;
+}
+
+bool sites_put_with_types(const struct graph *graph, json_t *const *entries,
+                          const struct sums *by_shape, size_t most_types, json_t *result)
+{
+    struct sums by_name = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < by_shape->list.count; i++) {
+        const struct sum *sum = &by_shape->list.items[i];
+        const struct shape *shape = &graph->shapes.items[sum->item];
+        ok = sums_add(&by_name, sum->owner, shape->name, sum->blocks, shape->size);
+    }
+    ok = ok && put_sites(graph, entries, by_shape, &by_name, result);
+    sums_sort(&by_name);
+    for (size_t i = 0; ok && i < by_name.list.count; i++) {
+        const struct sum *sum = &by_name.list.items[i];
+        json_t *types = json_object_get(entries[sum->owner], "types");
+        if (json_array_size(types) < most_types) {
+            json_t *entry = json_push_object(types);
+            json_put_text(entry, "name", graph->names.items[sum->item]);
+            json_put_figure(entry, "blocks", sum->blocks);
+            json_put_figure(entry, "bytes", sum->bytes);
+        }
+    }
+    sums_free(&by_name);
     return ok;
 }

@@ -1,10 +1,11 @@
-/* Where each holder's blocks were allocated, by the profiler's samples. */
+/* What the blocks of a holder or an owner are, and where they were allocated. */
 #pragma once
 
-#include "cli/graph/accounts.h"
+#include "cli/graph/parts.h"
+#include "cli/graph/sums.h"
 
-/* Adds `sites` to `entries`, which are by account and may be NULL. `by_name` has all blocks of
- * those accounts by account and name, not yet sorted. Reads `interval_bytes` from `result`, and
- * adds a note if it is missing. False when out of memory. */
-bool sites_put(const struct graph *graph, const struct accounts *accounts, json_t *const *entries,
-               struct sums *by_name, json_t *result);
+/* `by_shape` sums the blocks by an index into `entries`, and by shape. Each entry's list `types`
+ * gets up to `most_types`, and the entry gets `sites` if the profiler has sampled its blocks. Reads
+ * `interval_bytes` from `result`, and adds a note if it is missing. False when out of memory. */
+bool sites_put_with_types(const struct graph *graph, json_t *const *entries,
+                          const struct sums *by_shape, size_t most_types, json_t *result);

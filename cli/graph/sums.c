@@ -18,6 +18,16 @@ struct sum *sums_find(struct sums *sums, uint32_t owner, uint32_t item)
     return &sums->list.items[sums->recent];
 }
 
+bool sums_add(struct sums *sums, uint32_t owner, uint32_t item, uint64_t blocks, uint64_t size)
+{
+    struct sum *sum = sums_find(sums, owner, item);
+    if (sum != NULL) {
+        sum->blocks += blocks;
+        sum->bytes += blocks * size;
+    }
+    return sum != NULL;
+}
+
 static int compare_sums(const void *left_item, const void *right_item)
 {
     const struct sum *left = left_item;

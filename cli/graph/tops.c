@@ -227,8 +227,8 @@ static bool read_off_tree(struct graph *graph)
 
 bool tops_compute(struct graph *graph)
 {
-    if (graph->has_tops) {
-        return true;
+    if (graph->has_tops || graph->tops == NULL) {
+        return graph->has_tops;
     }
     /* Only the entries of shared blocks are touched, and so take memory. */
     size_t room = (size_t)graph_blocks(graph) + 1;

@@ -9,8 +9,11 @@
 int files_open_module(pid_t pid, const struct heap_module *module);
 /* The same, but never a separate debug file, which lacks the code and the constants. */
 int files_open_loadable(pid_t pid, const struct heap_module *module);
-/* `link` is the name that the module gives its debug file, or NULL. */
+/* `link` is the name that the module gives its debug file, or NULL. As a last resort it asks the
+ * servers in DEBUGINFOD_URLS. */
 int files_open_debug(pid_t pid, const struct heap_module *module, const char *link);
+/* The file that dwz has split off the debug file `debug_fd`, which gave its path and build id. */
+int files_open_shared_debug(pid_t pid, const struct heap_module *shared, int debug_fd);
 /* The ELF file that --exe or --sysroot gives for a module's path, whatever its build id; or -1. */
 int files_open_given(const char *path);
 /* Whether `fd`, which may be -1, is the file of --exe. */

@@ -14,6 +14,7 @@
 #include <zlib.h>
 
 #include "cli/attach/library.h"
+#include "cli/symbols/debuginfod_linux.h"
 #include "cli/symbols/places.h"
 #include "common/array.h"
 #include "common/text.h"
@@ -188,6 +189,16 @@ static int open_debug_under(const char *root, const struct heap_module *module, 
     return fd >= 0 ? fd : open_checked(module, "%s%.*s%s", root, folder, module->path, link);
 }
 
+static int fetch_debug(const struct heap_module *module)
+{
+    int fd = module->build_id[0] != '\0' ? debuginfod_fetch(module->build_id) : -1;
+    if (fd >= 0 && !has_build_id(fd, module->build_id)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
 int files_open_debug(pid_t pid, const struct heap_module *module, const char *link)
 {
     char root[32];
@@ -195,9 +206,33 @@ int files_open_debug(pid_t pid, const struct heap_module *module, const char *li
     const char *sysroot = places_get()->sysroot;
     int fd = sysroot != NULL ? open_debug_under(sysroot, module, link) : -1;
     fd = fd < 0 && pid != 0 ? open_debug_under(root, module, link) : fd;
-    return fd >= 0 || (pid != 0 && module->build_id[0] == '\0')
-               ? fd
-               : open_debug_under("", module, link);
+    if (fd >= 0 || (pid != 0 && module->build_id[0] == '\0')) {
+        return fd;
+    }
+    fd = open_debug_under("", module, link);
+    return fd >= 0 ? fd : fetch_debug(module);
+}
+
+int files_open_shared_debug(pid_t pid, const struct heap_module *shared, int debug_fd)
+{
+    char handle[32];
+    char debug[PATH_MAX] = "";
+    snprintf(handle, sizeof handle, "/proc/self/fd/%d", debug_fd);
+    int folder =
+        readlink(handle, debug, sizeof debug - 1) > 0 ? (int)(text_base_name(debug) - debug) : 0;
+    /* A tree of debug files may have been unpacked anywhere. */
+    const char *tree = strstr(debug, DEBUG_FOLDER "/");
+    int fd = -1;
+    if (shared->path[0] != '/') {
+        fd = open_checked(shared, "%.*s%s", folder, debug, shared->path);
+        fd = fd >= 0 || pid == 0
+                 ? fd
+                 : open_checked(shared, "/proc/%d/root%.*s%s", pid, folder, debug, shared->path);
+    } else if (tree != NULL) {
+        fd = open_checked(shared, "%.*s%s", (int)(tree - debug), debug, shared->path);
+    }
+    /* That ends with a search by build id. */
+    return fd >= 0 ? fd : files_open_module(pid, shared);
 }
 
 bool files_has_checksum(int fd, uint32_t checksum)

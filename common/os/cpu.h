@@ -28,6 +28,8 @@ struct cpu_registers {
 extern const uint64_t cpu_red_zone_bytes;
 /* The registers that a function preserves for its caller: a bit for each DWARF number. */
 extern const uint32_t cpu_preserved_registers;
+/* The DWARF number of the stack pointer. */
+extern const uint32_t cpu_sp_register;
 /* Which frame libunwind calls a signal frame: the signal return, or else the one interrupted. */
 extern const bool cpu_signal_return_is_flagged;
 

@@ -15,6 +15,7 @@
 
 const uint64_t cpu_red_zone_bytes = 0;
 const uint32_t cpu_preserved_registers = 0x7ff << 19; /* x19 to x29 */
+const uint32_t cpu_sp_register = 31;
 const bool cpu_signal_return_is_flagged = true;
 
 static size_t get_set(pid_t tid, long set, void *out, size_t capacity)

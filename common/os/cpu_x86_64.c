@@ -11,6 +11,7 @@
 
 const uint64_t cpu_red_zone_bytes = 128;
 const uint32_t cpu_preserved_registers = 1 << 3 | 1 << 6 | 0xf << 12; /* rbx, rbp, r12 to r15 */
+const uint32_t cpu_sp_register = 7;
 const bool cpu_signal_return_is_flagged = false;
 
 #define PAIR(index, name)                                                                          \

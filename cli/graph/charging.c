@@ -1,0 +1,522 @@
+/* Charges each block to the first path that reaches it, in a search that takes the pointers that
+ * most likely own their targets first.
+ *
+ * Each pointer has a rank. The search always goes on with the best rank that has pointers waiting,
+ * and takes one step along all of them, so within a rank the fewest hops win. The links of a list
+ * or a tree cost no hop. A stale word has a poor rank: it is not declared, or it points into the
+ * middle of a block or a list, or it lies on a stack. So it gets only what nothing better reaches.
+ *
+ * What waits is the block that holds a pointer, not the pointer, which keeps the queues small.
+ */
+#include "cli/graph/fit.h"
+#include "cli/graph/path_tree.h"
+#include "cli/memory/huge_pages.h"
+
+enum rank {
+    RANK_LINK,
+    RANK_DECLARED,
+    RANK_DECLARED_TO_INNER, /* to a node that one other node links to */
+    RANK_DECLARED_TO_INMOST,
+    RANK_DECLARED_INSIDE,
+    RANK_LOCAL,
+    RANK_LOCAL_TO_INNER,
+    RANK_UNKNOWN,
+    RANK_UNKNOWN_TO_INNER,
+    RANK_UNKNOWN_TO_INMOST,
+    RANK_BORROWED,
+    RANK_STRAY, /* into a block to whose start something else points */
+    RANK_RUNTIME,
+    RANK_MAPPING,
+    RANK_CONTRADICTED, /* where the type has no pointer, or in text */
+    RANK_STACK,
+    RANK_STACK_TO_INNER,
+    RANKS,
+};
+
+/* What is known of a block before the search. */
+enum {
+    FLAG_LINKS = 3,      /* how many nodes link to it, up to 2 */
+    FLAG_INTERIORS = 12, /* how many pointers lead far into it, up to 3 */
+    FLAG_ONE_INTERIOR = 4,
+    FLAG_START = 16,   /* a block or a global points to its start */
+    FLAG_OWNED = 32,   /* by a container or a smart pointer */
+    FLAG_GOES_ON = 64, /* it links to a node */
+    FLAG_SHARED = 128,
+};
+
+/* In place of an owner. The tops that are left say which kind of holder retains a block. */
+#define FREE_OF_VARIABLE (NO_NODE - 2)
+#define FREE (NO_NODE - 1)
+
+struct link {
+    struct edge edge;
+    const struct type *pointer; /* NULL unless one is declared; may be a union */
+    bool is_kin;                /* it leads to another node of the same list or tree */
+    bool is_free;               /* and costs no hop */
+};
+
+struct search {
+    struct path_tree *tree;
+    struct graph *graph;
+    uint32_t *owners;
+    uint8_t *flags;
+    uint32_t *anchor_owners; /* NO_NODE until an anchor gets one */
+    struct queue blocks[RANKS];
+    struct queue anchors[RANKS];
+    uint32_t waiting; /* a bit for each rank whose queues may not be empty */
+};
+
+static bool is_pool(const struct search *search, uint32_t block)
+{
+    return (search->flags[block] & FLAG_INTERIORS) == FLAG_INTERIORS &&
+           graph_shape(search->graph, block)->size >= POOL_BYTES;
+}
+
+static void read_declared(const struct graph *graph, const struct source *source, struct link *link)
+{
+    const struct form *from = &source->span.form;
+    const struct type *type = link->pointer->target;
+    if (type == NULL || from->is_array || from->type->kind == TYPE_POINTER) {
+        return;
+    }
+    const struct form *to = graph_form(graph, link->edge.target);
+    link->is_kin = type == from->type || type->larger == from->type ||
+                   (type->is_linked && to->type == from->type);
+    link->is_free =
+        link->is_kin && link->pointer->hold != HOLD_BACK && link->pointer->hold != HOLD_BORROWS &&
+        (to->is_named || graph_shape(graph, link->edge.target)->size < POOL_BYTES) && !to->is_array;
+}
+
+static struct link read_link(const struct graph *graph, const struct source *source, uint32_t edge)
+{
+    struct link link = {.edge = span_edge(graph, &source->span, edge)};
+    link.pointer = form_pointer(graph->debug_info, &source->span.form, link.edge.offset);
+    if (link.pointer != NULL) {
+        read_declared(graph, source, &link);
+    } else if (source->block != NO_NODE && source->span.form.type == NULL) {
+        const struct shape *from = graph_shape(graph, source->block);
+        const struct shape *to = graph_shape(graph, link.edge.target);
+        link.is_kin = from->name == to->name && !from->is_text && !to->is_text;
+        link.is_free = link.is_kin && from->size < POOL_BYTES;
+    }
+    /* A variable that is a node itself heads its list. */
+    link.is_free = link.is_free && source->block != NO_NODE;
+    return link;
+}
+
+static void note_links(struct search *search, const struct source *source)
+{
+    const struct graph *graph = search->graph;
+    uint32_t end = source->block != NO_NODE ? (uint32_t)graph->offsets.count : source->span.end;
+    for (uint32_t i = source->span.first; i < source->span.end; i++) {
+        if (end - i > EDGE_LEAD) {
+            uint32_t ahead = span_target(graph, &source->span, i + EDGE_LEAD);
+            __builtin_prefetch(&search->flags[ahead]);
+            graph_prefetch_shape(graph, ahead);
+        }
+        struct link link = read_link(graph, source, i);
+        uint8_t *flags = &search->flags[link.edge.target];
+        bool is_far = link.edge.inside > HEADER_BYTES;
+        if (is_far && (*flags & FLAG_INTERIORS) != FLAG_INTERIORS) {
+            *flags += FLAG_ONE_INTERIOR;
+        }
+        if (link.edge.target == source->block) {
+            continue;
+        }
+        *flags |= link.edge.inside == 0 ? FLAG_START : 0;
+        *flags |= link.pointer != NULL && type_owns(link.pointer) ? FLAG_OWNED : 0;
+        if (link.is_free) {
+            *flags = (uint8_t)(*flags + ((*flags & FLAG_LINKS) < 2));
+            search->flags[source->block] |= FLAG_GOES_ON;
+        }
+    }
+}
+
+static struct source source_of_block(const struct search *search, uint32_t block)
+{
+    return (struct source){search->owners[block], span_of_block(search->graph, block), block,
+                           false};
+}
+
+static struct source source_of_anchor(const struct search *search, uint32_t number)
+{
+    const struct anchor *anchor = &search->graph->anchors.list.items[number];
+    return (struct source){search->anchor_owners[number], span_of_anchor(search->graph, anchor),
+                           NO_NODE, anchor->kind == ANCHOR_OBJECT};
+}
+
+static void prepare(struct search *search)
+{
+    const struct graph *graph = search->graph;
+    uint32_t blocks = graph_blocks(graph);
+    for (uint32_t block = 0; block < blocks; block++) {
+        uint32_t top = search->owners[block];
+        if (top == NO_NODE) {
+            continue;
+        }
+        struct source source = source_of_block(search, block);
+        note_links(search, &source);
+        search->flags[block] |= top < blocks ? FLAG_SHARED : 0;
+        bool is_of_thread =
+            top < blocks || graph->holders.items[top - blocks].kind == HOLDER_THREAD;
+        search->owners[block] = is_of_thread ? FREE : FREE_OF_VARIABLE;
+    }
+    for (uint32_t i = 0; i < graph->anchors.list.count; i++) {
+        const struct anchor *anchor = &graph->anchors.list.items[i];
+        search->anchor_owners[i] = NO_NODE;
+        struct source source = source_of_anchor(search, i);
+        if (anchor->kind == ANCHOR_GLOBAL ||
+            (anchor->kind == ANCHOR_THREAD && anchor->form.type != NULL)) {
+            note_links(search, &source);
+        }
+        if (anchor->kind != ANCHOR_OBJECT) {
+            queue_push(&search->anchors[RANK_LINK], i);
+        }
+    }
+    search->waiting = 1 << RANK_LINK;
+}
+
+static bool is_free(const struct search *search, uint32_t block)
+{
+    return search->owners[block] == FREE || search->owners[block] == FREE_OF_VARIABLE;
+}
+
+static enum rank rank_declared(const struct search *search, const struct link *link)
+{
+    const struct type *pointer = link->pointer;
+    const struct form *form = graph_form(search->graph, link->edge.target);
+    uint8_t flags = search->flags[link->edge.target];
+    if (link->is_free) {
+        return RANK_LINK;
+    }
+    if (type_owns(pointer)) {
+        return RANK_DECLARED;
+    }
+    if (pointer->hold == HOLD_BORROWS ||
+        ((flags & FLAG_OWNED) != 0 && pointer->kind != TYPE_UNION)) {
+        return RANK_BORROWED;
+    }
+    bool is_to_link = pointer->target != NULL && pointer->target->is_linked && form->is_named &&
+                      !form->is_array && !form->is_pooled;
+    if (link->edge.inside > HEADER_BYTES && !is_to_link) {
+        return RANK_DECLARED_INSIDE;
+    }
+    if (pointer->hold == HOLD_BACK || (form->is_pooled && form->type == pointer->target) ||
+        (link->edge.inside > 0 && !is_to_link && (flags & FLAG_START) != 0)) {
+        return RANK_DECLARED_TO_INMOST;
+    }
+    return link->is_kin ? RANK_DECLARED : RANK_DECLARED + (flags & FLAG_LINKS);
+}
+
+static enum rank rank_unknown(const struct search *search, const struct source *source,
+                              const struct link *link, bool in_header)
+{
+    const struct form *form = &source->span.form;
+    uint8_t flags = search->flags[link->edge.target];
+    if (form->is_named || form_covers(form, link->edge.offset) ||
+        (source->block != NO_NODE && graph_shape(search->graph, source->block)->is_text &&
+         link->edge.offset < HEADER_BYTES)) {
+        return RANK_CONTRADICTED;
+    }
+    if (link->is_free || in_header) {
+        return link->is_free ? RANK_LINK : RANK_UNKNOWN;
+    }
+    if (link->edge.inside > 0 && (flags & FLAG_START) != 0 && !is_pool(search, link->edge.target)) {
+        return RANK_STRAY;
+    }
+    return RANK_UNKNOWN + (flags & FLAG_LINKS);
+}
+
+/* `kind` is ANCHOR_OBJECT for a block. */
+static enum rank rank_of(const struct search *search, enum anchor_kind kind,
+                         const struct source *source, const struct link *link, bool in_header)
+{
+    enum rank rank = link->pointer != NULL ? rank_declared(search, link)
+                                           : rank_unknown(search, source, link, in_header);
+    if (kind == ANCHOR_RUNTIME || kind == ANCHOR_MAPPING) {
+        return kind == ANCHOR_RUNTIME ? RANK_RUNTIME : RANK_MAPPING;
+    }
+    if (kind != ANCHOR_THREAD || rank == RANK_BORROWED) {
+        return rank;
+    }
+    if (rank < RANK_LOCAL) {
+        return rank <= RANK_DECLARED ? RANK_LOCAL : RANK_LOCAL_TO_INNER;
+    }
+    bool is_inner = (search->flags[link->edge.target] & (FLAG_START | FLAG_LINKS)) != 0;
+    return rank == RANK_CONTRADICTED || (is_inner && !in_header) ? RANK_STACK_TO_INNER : RANK_STACK;
+}
+
+static void wait_for(struct search *search, struct queue *queues, enum rank rank, uint32_t number)
+{
+    queue_push(&queues[rank], number);
+    search->waiting |= UINT32_C(1) << rank;
+}
+
+/* Two blocks of one size that stand alone are more likely two structs than a list. */
+static bool folds(const struct search *search, const struct source *source, const struct link *link)
+{
+    if (link->pointer != NULL || source->block == NO_NODE) {
+        return link->is_kin;
+    }
+    if (!link->is_kin) {
+        return is_pool(search, source->block) && is_pool(search, link->edge.target);
+    }
+    return !link->is_free || search->tree->owners.items[source->owner].is_repeated ||
+           (search->flags[source->block] & FLAG_LINKS) != 0 ||
+           (search->flags[link->edge.target] & FLAG_GOES_ON) != 0;
+}
+
+static uint32_t find_owner(struct search *search, const struct source *source,
+                           const struct link *link, uint64_t offset)
+{
+    struct path_tree *tree = search->tree;
+    if (folds(search, source, link)) {
+        struct owner *owner = &tree->owners.items[source->owner];
+        owner->is_repeated = true;
+        owner->is_mixed |= !link->is_kin;
+        return source->owner;
+    }
+    if (link->pointer == NULL) {
+        return path_tree_word(tree, source, offset);
+    }
+    const struct type *chosen = link->pointer->kind == TYPE_UNION
+                                    ? fit_choose(search->graph, link->pointer, link->edge)
+                                    : NULL;
+    return path_tree_member(tree, source, offset, chosen != NULL ? chosen : link->pointer);
+}
+
+static void charge(struct search *search, uint32_t number, uint32_t block, bool is_table)
+{
+    struct owner *owner = &search->tree->owners.items[number];
+    const struct shape *shape = graph_shape(search->graph, block);
+    bool is_shared = (search->flags[block] & FLAG_SHARED) != 0 ||
+                     (search->owners[block] == FREE_OF_VARIABLE && owner->kind == ANCHOR_THREAD);
+    search->owners[block] = number;
+    owner->example = owner->blocks == 0 ? block : owner->example;
+    owner->blocks++;
+    owner->bytes += shape->size;
+    owner->shared_bytes += is_shared ? shape->size : 0;
+    owner->text_bytes += shape->is_text ? shape->size : 0;
+    if (is_table || search->graph->forms.items[shape->form].is_array) {
+        owner->tables++;
+    } else {
+        bool is_like = owner->node_bytes == 0 || owner->node_bytes == shape->size;
+        owner->node_bytes = is_like ? shape->size : FIGURE_UNKNOWN;
+    }
+    wait_for(search, search->blocks, RANK_LINK, block);
+}
+
+/* The word after a vector's first pointer gives its length, unless that points behind the block. */
+static void count_elements(struct search *search, const struct source *source, uint32_t edge,
+                           const struct link *link, struct owner *owner)
+{
+    const struct graph *graph = search->graph;
+    uint64_t size = link->pointer->target != NULL ? link->pointer->target->target->size : 0;
+    uint64_t bytes = graph_shape(graph, link->edge.target)->size;
+    struct edge next =
+        edge + 1 < source->span.end ? span_edge(graph, &source->span, edge + 1) : link->edge;
+    if (next.offset == link->edge.offset + HEAP_WORD_BYTES && next.target == link->edge.target) {
+        bytes = next.inside;
+    } else if (source->block == NO_NODE && !source->is_object && owner->kind == ANCHOR_THREAD) {
+        size = 0; /* the optimizer may keep the end elsewhere */
+    }
+    bool is_known = size > 0 && bytes % size == 0 && owner->entries != FIGURE_UNKNOWN;
+    owner->entries = is_known ? owner->entries + bytes / size : FIGURE_UNKNOWN;
+}
+
+/* A pointer to an object in a pool leads on from that object, whoever gets the pool. Returns the
+ * object's number if it has no owner yet, or else NO_NODE. */
+static uint32_t free_object(const struct search *search, const struct link *link)
+{
+    const struct graph *graph = search->graph;
+    uint64_t position = link->pointer != NULL && link->edge.inside != 0
+                            ? id_map_get(&graph->anchors.objects, anchors_object_key(link->edge))
+                            : 0;
+    if (position == 0 || search->anchor_owners[position - 1] != NO_NODE ||
+        graph->anchors.list.items[position - 1].form.type != link->pointer->target ||
+        form_covers(graph_form(graph, link->edge.target), link->edge.inside)) {
+        return NO_NODE;
+    }
+    return (uint32_t)(position - 1);
+}
+
+/* The state of one visit. */
+struct visit {
+    struct source source;
+    const struct anchor *anchor; /* NULL for a block */
+    enum rank limit;
+    enum rank waits_for;
+    struct header header; /* the last that was recognised */
+    uint64_t header_start;
+    uint32_t links;
+};
+
+static bool may_take(struct search *search, struct visit *visit, enum rank rank)
+{
+    if (rank > visit->limit) {
+        visit->waits_for = rank < visit->waits_for ? rank : visit->waits_for;
+        return false;
+    }
+    if (visit->source.owner == NO_NODE) {
+        visit->source.owner = path_tree_root(search->tree, visit->anchor);
+    }
+    return true;
+}
+
+static void take_block(struct search *search, struct visit *visit, uint32_t edge,
+                       const struct link *link, bool in_header)
+{
+    const struct source *source = &visit->source;
+    uint32_t number =
+        find_owner(search, source, link, in_header ? visit->header_start : link->edge.offset);
+    struct owner *owner = &search->tree->owners.items[number];
+    bool is_link = number == source->owner && source->block != NO_NODE &&
+                   (link->is_kin || link->pointer == NULL);
+    owner->links += is_link;
+    visit->links += is_link && link->is_free;
+    if (in_header) {
+        owner->shape = visit->header.shape;
+        owner->is_repeated |= visit->header.has_nodes && owner->blocks > 0;
+    }
+    if (link->pointer != NULL && link->pointer->hold == HOLD_VECTOR) {
+        count_elements(search, source, edge, link, owner);
+    }
+    charge(search, number, link->edge.target,
+           in_header && visit->header.has_buckets && link->edge.offset == visit->header_start);
+}
+
+static void follow(struct search *search, struct visit *visit, uint32_t edge)
+{
+    const struct source *source = &visit->source;
+    enum anchor_kind kind = visit->anchor != NULL ? visit->anchor->kind : ANCHOR_OBJECT;
+    struct link link = read_link(search->graph, source, edge);
+    uint32_t object =
+        search->graph->anchors.objects.count > 0 ? free_object(search, &link) : NO_NODE;
+    enum rank to_object = kind == ANCHOR_THREAD ? RANK_LOCAL : RANK_DECLARED;
+    if (object != NO_NODE &&
+        may_take(search, visit, link.pointer->hold == HOLD_BORROWS ? RANK_BORROWED : to_object)) {
+        search->anchor_owners[object] = find_owner(search, source, &link, link.edge.offset);
+        wait_for(search, search->anchors, RANK_LINK, object);
+    }
+    if (!is_free(search, link.edge.target)) {
+        return;
+    }
+    bool in_header = link.edge.offset - visit->header_start < visit->header.bytes;
+    if (!in_header && source->span.form.type == NULL && !link.is_kin) {
+        visit->header = headers_recognise(search->graph, &source->span, edge);
+        visit->header_start = link.edge.offset;
+        in_header = visit->header.bytes > 0;
+    }
+    if (may_take(search, visit, rank_of(search, kind, source, &link, in_header))) {
+        take_block(search, visit, edge, &link, in_header);
+    }
+}
+
+/* Takes the pointers whose rank is within the limit, and returns the best rank of the others. */
+static enum rank visit_source(struct search *search, struct visit *visit)
+{
+    const struct graph *graph = search->graph;
+    const struct span *span = &visit->source.span;
+    bool has_objects = graph->anchors.objects.count > 0 && span->form.type != NULL;
+    visit->waits_for = RANKS;
+    for (uint32_t edge = span->first; edge < span->end; edge++) {
+        if (span->end - edge > EDGE_LEAD) {
+            uint32_t ahead = span_target(graph, span, edge + EDGE_LEAD);
+            __builtin_prefetch(&search->owners[ahead]);
+            __builtin_prefetch(&search->flags[ahead]);
+            graph_prefetch_shape(graph, ahead);
+        }
+        if (has_objects || is_free(search, span_target(graph, span, edge))) {
+            follow(search, visit, edge);
+        }
+    }
+    return visit->waits_for;
+}
+
+static void visit_block(struct search *search, enum rank rank)
+{
+    uint32_t block = span_take(&search->blocks[rank], search->graph, search->flags, search->owners);
+    struct visit visit = {.source = source_of_block(search, block), .limit = rank};
+    const struct span *span = &visit.source.span;
+    if (span->first == span->end) {
+        return;
+    }
+    enum rank next = visit_source(search, &visit);
+    if (next != RANKS) {
+        wait_for(search, search->blocks, next, block);
+    }
+    struct owner *owner = &search->tree->owners.items[visit.source.owner];
+    owner->forks += visit.links > 1;
+    bool is_table =
+        span->form.type != NULL
+            ? span->form.is_array && span->form.type->kind == TYPE_POINTER
+            : path_tree_is_table(search->tree, &visit.source) && !is_pool(search, block);
+    owner->pointers += rank == RANK_LINK && is_table ? span->end - span->first : 0;
+}
+
+static void visit_anchor(struct search *search, enum rank rank)
+{
+    struct queue *queue = &search->anchors[rank];
+    uint32_t number = queue->nodes.items[queue->next++];
+    struct visit visit = {.source = source_of_anchor(search, number),
+                          .anchor = &search->graph->anchors.list.items[number],
+                          .limit = rank};
+    enum rank next = visit_source(search, &visit);
+    search->anchor_owners[number] = visit.source.owner;
+    if (next != RANKS) {
+        wait_for(search, search->anchors, next, number);
+    }
+}
+
+static void take_step(struct search *search, enum rank rank)
+{
+    /* An outer frame gets all that it reaches before an inner one gets anything. */
+    bool is_of_frames = rank == RANK_LOCAL || rank == RANK_LOCAL_TO_INNER || rank >= RANK_STACK;
+    while (queue_length(&search->anchors[rank]) > 0) {
+        visit_anchor(search, rank);
+        if (is_of_frames) {
+            return;
+        }
+    }
+    while (queue_length(&search->blocks[rank]) > 0) {
+        visit_block(search, rank);
+    }
+    if (queue_length(&search->anchors[rank]) == 0) {
+        search->waiting &= ~(UINT32_C(1) << rank);
+    }
+}
+
+bool charging_run(struct path_tree *tree)
+{
+    struct graph *graph = tree->graph;
+    if (!tops_compute(graph)) {
+        return false;
+    }
+    graph->has_tops = false;
+    struct search search = {
+        .tree = tree,
+        .graph = graph,
+        .owners = graph->tops,
+        .flags = huge_pages_alloc((size_t)graph_blocks(graph) + 1, sizeof(uint8_t)),
+        .anchor_owners = memory_alloc(graph->anchors.list.count * sizeof(uint32_t))};
+    bool ok = search.flags != NULL && search.anchor_owners != NULL && path_tree_begin(tree);
+    if (ok) {
+        prepare(&search);
+    }
+    while (search.waiting != 0) {
+        take_step(&search, (enum rank)__builtin_ctz(search.waiting));
+    }
+    for (uint32_t block = 0; ok && block < graph_blocks(graph); block++) {
+        if (is_free(&search, block)) {
+            charge(&search, 0, block, false);
+        }
+    }
+    for (size_t rank = 0; rank < RANKS; rank++) {
+        ok = ok && !search.blocks[rank].failed && !search.anchors[rank].failed;
+        ARRAY_FREE(&search.blocks[rank].nodes);
+        ARRAY_FREE(&search.anchors[rank].nodes);
+    }
+    memory_free(search.flags);
+    memory_free(search.anchor_owners);
+    return ok && !tree->failed;
+}

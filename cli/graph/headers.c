@@ -1,0 +1,144 @@
+/* The layouts are libstdc++'s, and get its names only in a process that has that library. A C
+ * program may have the same ones. */
+#include "cli/graph/headers.h"
+
+enum {
+    WORD = HEAP_WORD_BYTES,
+    HEADER_WORDS = HEADERS_MOST_BYTES / WORD,
+    /* A node of a std::map: its colour, its parent, two children, and a value. */
+    TREE_PARENT = 8,
+    TREE_LEFT = 16,
+    TREE_RIGHT = 24,
+    TREE_LEAST_BYTES = 40,
+    CHECKED_BUCKETS = 4
+};
+
+/* The edges of a header, word by word. An absent one has the target NO_NODE. */
+struct words {
+    const struct graph *graph;
+    struct edge at[HEADER_WORDS];
+};
+
+static uint64_t size_of(const struct words *words, uint32_t block)
+{
+    return graph_shape(words->graph, block)->size;
+}
+
+static bool is_start(const struct words *words, size_t word)
+{
+    return words->at[word].target != NO_NODE && words->at[word].inside == 0;
+}
+
+static uint32_t target_at(const struct graph *graph, uint32_t block, uint64_t offset)
+{
+    struct span span = span_of_block(graph, block);
+    uint32_t edge = span_seek(graph, &span, offset);
+    return edge < span.end && span_edge(graph, &span, edge).offset == offset
+               ? span_target(graph, &span, edge)
+               : NO_NODE;
+}
+
+static bool links_to_its_like(const struct words *words, uint32_t block, uint64_t offset)
+{
+    uint32_t next = target_at(words->graph, block, offset);
+    return next != NO_NODE && size_of(words, next) == size_of(words, block);
+}
+
+static bool are_alike(const struct words *words, size_t first, size_t second)
+{
+    return is_start(words, first) && is_start(words, second) &&
+           size_of(words, words->at[first].target) == size_of(words, words->at[second].target);
+}
+
+/* The root, the leftmost node and the rightmost. */
+static bool is_tree(const struct words *words)
+{
+    if (!are_alike(words, 0, 1) || !are_alike(words, 0, 2)) {
+        return false;
+    }
+    uint32_t root = words->at[0].target;
+    uint32_t leftmost = words->at[1].target;
+    uint32_t rightmost = words->at[2].target;
+    return size_of(words, root) >= TREE_LEAST_BYTES && leftmost != rightmost &&
+           target_at(words->graph, leftmost, TREE_LEFT) == NO_NODE &&
+           target_at(words->graph, rightmost, TREE_RIGHT) == NO_NODE &&
+           (leftmost == root || links_to_its_like(words, leftmost, TREE_PARENT)) &&
+           (rightmost == root || links_to_its_like(words, rightmost, TREE_PARENT));
+}
+
+/* The first node and the last. */
+static bool is_list(const struct words *words)
+{
+    return are_alike(words, 0, 1) && words->at[0].target != words->at[1].target &&
+           links_to_its_like(words, words->at[0].target, 0) &&
+           links_to_its_like(words, words->at[1].target, WORD);
+}
+
+/* The buckets, their number, and the first node of one list that has them all. */
+static bool is_hash_table(const struct words *words)
+{
+    if (!is_start(words, 0) || words->at[1].target != NO_NODE || !is_start(words, 2) ||
+        !links_to_its_like(words, words->at[2].target, 0)) {
+        return false;
+    }
+    struct span buckets = span_of_block(words->graph, words->at[0].target);
+    uint64_t node_bytes = size_of(words, words->at[2].target);
+    uint32_t alike = 0;
+    uint32_t checked = (uint32_t)min_u64(buckets.end - buckets.first, CHECKED_BUCKETS);
+    for (uint32_t i = 0; i < checked; i++) {
+        alike += size_of(words, span_target(words->graph, &buckets, buckets.first + i)) == node_bytes;
+    }
+    /* One bucket points into the header. */
+    return alike >= 2 && alike + 1 >= checked && size_of(words, words->at[0].target) != node_bytes;
+}
+
+/* The map of chunks, its size, and two iterators, each of which ends in a pointer into the map. */
+static bool is_deque(const struct words *words)
+{
+    return is_start(words, 0) && words->at[1].target == NO_NODE && words->at[2].target != NO_NODE &&
+           words->at[5].target == words->at[0].target && words->at[9].target == words->at[0].target;
+}
+
+/* The start and the end. */
+static bool is_vector(const struct words *words)
+{
+    return is_start(words, 0) && words->at[1].target == words->at[0].target &&
+           words->at[1].inside > 0;
+}
+
+struct header headers_recognise(const struct graph *graph, const struct span *span, uint32_t first)
+{
+    uint64_t start = span_edge(graph, span, first).offset;
+    if (!graph->has_insides || start == FIGURE_UNKNOWN || first + 1 == span->end ||
+        span_edge(graph, span, first + 1).offset - start > 2 * WORD) {
+        return (struct header){0};
+    }
+    struct words words = {.graph = graph};
+    for (size_t i = 0; i < HEADER_WORDS; i++) {
+        words.at[i].target = NO_NODE;
+    }
+    for (uint32_t i = first; i < span->end && i - first < HEADER_WORDS; i++) {
+        struct edge edge = span_edge(graph, span, i);
+        if (edge.offset - start < HEADERS_MOST_BYTES) {
+            words.at[(edge.offset - start) / WORD] = edge;
+        }
+    }
+    bool is_gnu = graph->anchors.has_libstdcxx;
+    if (is_vector(&words)) {
+        return (struct header){3 * WORD, is_gnu ? "std::vector" : NULL, false, false};
+    }
+    if (is_deque(&words)) {
+        return (struct header){HEADERS_MOST_BYTES, is_gnu ? "std::deque" : NULL, false, false};
+    }
+    if (is_tree(&words)) {
+        return (struct header){3 * WORD, is_gnu ? "std::map or set" : "tree", true, false};
+    }
+    if (is_list(&words)) {
+        return (struct header){2 * WORD, is_gnu ? "std::list" : "linked list", true, false};
+    }
+    if (is_hash_table(&words)) {
+        return (struct header){3 * WORD, is_gnu ? "std::unordered_map or set" : "hash table", true,
+                               true};
+    }
+    return (struct header){0};
+}

@@ -1,0 +1,234 @@
+#include "cli/graph/path_tree.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    /* Beyond either, a block is charged to the owner of the block that points to it. */
+    MOST_OWNERS = 100000,
+    MOST_DEPTH = 40,
+    /* Each of many objects has its few indices kept, as of the two tables of a dictionary. */
+    MOST_INDEXED_IN_MANY = 4,
+    TABLE_POINTERS = 128,
+    TABLE_POINTERS_IN_MANY = 16
+};
+
+#define WORD_STEP (UINT64_C(1) << 63)
+
+void path_tree_free(struct path_tree *tree)
+{
+    ARRAY_FREE(&tree->owners);
+    id_map_free(&tree->by_name);
+    id_map_free(&tree->by_step);
+}
+
+/* The key of a top has its kind in place of a parent. */
+static uint32_t find_owner(struct path_tree *tree, struct owner model)
+{
+    uint64_t above = model.parent != NO_NODE ? model.parent + ANCHOR_OBJECT + 1 : model.kind + 1U;
+    uint64_t *position = id_map_slot(&tree->by_name, above << 32 | model.name);
+    if (position == NULL || model.name == NO_NODE ||
+        (*position == 0 && !ARRAY_PUSH(&tree->owners, model))) {
+        tree->failed = true;
+        return 0;
+    }
+    *position = *position != 0 ? *position : tree->owners.count;
+    return (uint32_t)(*position - 1);
+}
+
+static uint32_t find_top(struct path_tree *tree, enum anchor_kind kind, uint32_t name,
+                         uint32_t module)
+{
+    return find_owner(tree, (struct owner){.parent = NO_NODE,
+                                           .name = name,
+                                           .joint = "",
+                                           .kind = kind == ANCHOR_RUNTIME ? ANCHOR_GLOBAL : kind,
+                                           .module = module,
+                                           .is_repeated = kind == ANCHOR_MAPPING});
+}
+
+static uint32_t find_child(struct path_tree *tree, uint32_t parent, const char *joint,
+                           uint32_t name)
+{
+    const struct owner *above = &tree->owners.items[parent];
+    return find_owner(tree, (struct owner){.parent = parent,
+                                           .name = name,
+                                           .joint = joint,
+                                           .kind = above->kind,
+                                           .depth = above->depth + 1,
+                                           .is_repeated = above->is_repeated});
+}
+
+/* The first owner is that of the blocks whose pointers were gone by the time they were read. */
+bool path_tree_begin(struct path_tree *tree)
+{
+    find_top(tree, ANCHOR_MAPPING, graph_name(tree->graph, "memory that was changing"), NO_NODE);
+    return !tree->failed;
+}
+
+uint32_t path_tree_root(struct path_tree *tree, const struct anchor *anchor)
+{
+    uint32_t owner = find_top(tree, anchor->kind, anchor->top, anchor->module);
+    owner = anchor->place != NO_NODE ? find_child(tree, owner, ": ", anchor->place) : owner;
+    owner = anchor->variable != NO_NODE ? find_child(tree, owner, ": ", anchor->variable) : owner;
+    tree->owners.items[owner].type = anchor->form.type;
+    return owner;
+}
+
+static uint32_t find_element(struct path_tree *tree, uint32_t parent, uint64_t index,
+                             uint64_t count)
+{
+    bool in_many = tree->owners.items[parent].is_repeated;
+    bool has_index = count > 0 && count <= (in_many ? MOST_INDEXED_IN_MANY : MEMBERS_MOST_INDEXED);
+    char name[32];
+    snprintf(name, sizeof name, has_index ? "[%" PRIu64 "]" : MEMBER_ELEMENTS, index);
+    uint32_t child = find_child(tree, parent, "", graph_name(tree->graph, name));
+    tree->owners.items[child].is_repeated |= !has_index;
+    return child;
+}
+
+/* A structure that contains its like, at any depth, is one step. Returns the owner that has come
+ * by the same pointer already, or that must do because the tree is full; else NO_NODE. */
+static uint32_t find_fold(struct path_tree *tree, uint32_t parent, uint64_t step_key)
+{
+    struct owner *owners = tree->owners.items;
+    for (uint32_t at = parent; at != NO_NODE; at = owners[at].parent) {
+        if (owners[at].step_key == step_key) {
+            owners[at].is_repeated = true;
+            return at;
+        }
+    }
+    if (tree->owners.count < MOST_OWNERS && owners[parent].depth < MOST_DEPTH) {
+        return NO_NODE;
+    }
+    owners[parent].is_mixed = owners[parent].is_repeated = true;
+    return parent;
+}
+
+static uint64_t mix(uint64_t first, uint64_t second)
+{
+    uint64_t hash = (first ^ first >> 29) * UINT64_C(0x9e3779b97f4a7c15);
+    return ((hash ^ hash >> 32) + second) * UINT64_C(0xbf58476d1ce4e5b9) | 1;
+}
+
+static uint32_t remember(struct path_tree *tree, uint64_t key, uint32_t owner)
+{
+    uint64_t *slot = id_map_slot(&tree->by_step, key);
+    if (slot != NULL) {
+        *slot = (uint64_t)owner + 1;
+    }
+    return owner;
+}
+
+static const char *joint_of(const struct source *source)
+{
+    const struct form *form = &source->span.form;
+    bool is_pointed_to = source->block != NO_NODE || source->is_object;
+    return is_pointed_to && !form->is_array && form->type->shape == NULL &&
+                   form->type->language != LANGUAGE_RUST
+               ? "->"
+               : ".";
+}
+
+static uint32_t add_steps(struct path_tree *tree, const struct source *source,
+                          const struct steps *steps)
+{
+    uint32_t owner = source->owner;
+    const char *joint = joint_of(source);
+    bool in_node = source->span.form.type->shape != NULL;
+    for (const struct step *step = steps->list; step < steps->list + steps->count; step++) {
+        tree->owners.items[owner].is_repeated |= in_node && step->name != NULL;
+        owner = step->name != NULL
+                    ? find_child(tree, owner, joint, graph_name(tree->graph, step->name))
+                    : find_element(tree, owner, step->index, in_node ? 0 : step->count);
+        tree->owners.items[owner].type = step->type;
+        joint = ".";
+    }
+    return owner;
+}
+
+uint32_t path_tree_member(struct path_tree *tree, const struct source *source, uint64_t offset,
+                          const struct type *pointer)
+{
+    struct debug_info *info = tree->graph->debug_info;
+    const struct form *form = &source->span.form;
+    struct step element = {.type = form->type};
+    /* A container's own arrays are no steps. */
+    bool has_element = form->is_array && form->type->shape == NULL;
+    if (has_element && source->block != NO_NODE && !form->is_unordered) {
+        uint64_t count = graph_shape(tree->graph, source->block)->size / form->type->size;
+        const struct owner *owner = &tree->owners.items[source->owner];
+        bool has_index = count <= MEMBERS_MOST_INDEXED && !owner->is_repeated && owner->blocks == 1;
+        element.index = has_index ? (offset - form->shift) / form->type->size : 0;
+        element.count = has_index ? count : 0;
+    }
+    offset = form_offset(form, offset);
+    offset = offset < form->type->size && form->type->size <= MEMBERS_TABLE_BYTES
+                 ? offset
+                 : members_fold_offset(info, form->type, offset);
+    uint64_t step_key =
+        mix((uint64_t)form->type->number << 32 | pointer->number, offset) & ~WORD_STEP;
+    uint64_t key = mix(step_key, (uint64_t)source->owner << 16 | element.index << 8 |
+                                     element.count << 1 | has_element);
+    uint64_t known = id_map_get(&tree->by_step, key);
+    if (known != 0) {
+        return (uint32_t)(known - 1);
+    }
+    /* Every array of strings has the same pointer, and none contains another. */
+    uint32_t owner = find_fold(tree, source->owner, step_key);
+    if (owner == NO_NODE) {
+        struct steps steps = {.list = {element}, .count = has_element};
+        members_trace(info, form->type, offset, pointer, &steps);
+        owner = add_steps(tree, source, &steps);
+        if (owner != source->owner) {
+            tree->owners.items[owner].step_key = step_key;
+        }
+    }
+    return remember(tree, key, owner);
+}
+
+bool path_tree_is_table(const struct path_tree *tree, const struct source *source)
+{
+    return source->span.end - source->span.first > (tree->owners.items[source->owner].is_repeated
+                                                        ? TABLE_POINTERS_IN_MANY
+                                                        : TABLE_POINTERS);
+}
+
+uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uint64_t offset)
+{
+    bool is_variable = source->block == NO_NODE && !source->is_object;
+    struct owner *above = &tree->owners.items[source->owner];
+    if (is_variable && offset == FIGURE_UNKNOWN) {
+        above->is_repeated |= source->span.end - source->span.first > 1;
+        return source->owner;
+    }
+    bool is_table = path_tree_is_table(tree, source) || offset == FIGURE_UNKNOWN ||
+                    (above->is_repeated && offset >= POOL_BYTES);
+    if (is_variable && offset == 0 && !is_table && above->kind != ANCHOR_THREAD) {
+        return source->owner;
+    }
+    uint64_t size = source->block != NO_NODE ? graph_shape(tree->graph, source->block)->size : 0;
+    /* Tables of all sizes are alike, and so are tables in tables. Only their parent tells them
+     * apart. */
+    uint64_t step_key = (is_table ? mix(source->owner, 0) : mix(size, offset)) | WORD_STEP;
+    uint64_t key = mix(step_key, source->owner);
+    uint64_t known = id_map_get(&tree->by_step, key);
+    if (known != 0) {
+        return (uint32_t)(known - 1);
+    }
+    uint32_t owner = find_fold(tree, source->owner, step_key);
+    if (owner == NO_NODE) {
+        char name[32];
+        snprintf(name, sizeof name, is_variable ? "+0x%" PRIx64 : "[+0x%" PRIx64 "]", offset);
+        uint32_t number = graph_name(tree->graph, name);
+        /* The nodes of a list may differ in size. */
+        if (!is_table && above->is_repeated && above->name == number && above->links > 0) {
+            return remember(tree, key, source->owner);
+        }
+        owner = is_table ? find_element(tree, source->owner, 0, 0)
+                         : find_child(tree, source->owner, "", number);
+        tree->owners.items[owner].step_key = step_key;
+    }
+    return remember(tree, key, owner);
+}
