@@ -140,7 +140,8 @@ static size_t add_unnamed_header(struct finder *finder, size_t first)
     struct span span = {.edges = finder->anchors->edges.items,
                         .first = start,
                         .end = (uint32_t)finder->anchors->edges.count};
-    uint64_t bytes = span.end > start ? headers_recognise(finder->graph, &span, start).bytes : 0;
+    uint64_t bytes =
+        span.end > start ? headers_recognise(finder->graph, &span, NO_NODE, start).bytes : 0;
     finder->anchors->edges.count = span_seek(finder->graph, &span, bytes);
     return finder->anchors->edges.count - start;
 }

@@ -96,7 +96,8 @@ static struct link read_link(const struct graph *graph, const struct source *sou
     } else if (source->block != NO_NODE && source->span.form.type == NULL) {
         const struct shape *from = graph_shape(graph, source->block);
         const struct shape *to = graph_shape(graph, link.edge.target);
-        link.is_kin = from->name == to->name && !from->is_text && !to->is_text;
+        link.is_kin = from->name == to->name && !from->is_text && !to->is_text &&
+                      link.edge.inside % HEAP_WORD_BYTES == 0;
         link.is_free = link.is_kin && from->size < POOL_BYTES;
     }
     /* A variable that is a node itself heads its list. */
@@ -227,10 +228,22 @@ static enum rank rank_unknown(const struct search *search, const struct source *
     return RANK_UNKNOWN + (flags & FLAG_LINKS);
 }
 
+/* The allocator's rounding may be all that there is of a flexible array. */
+static bool is_in_slack(const struct graph *graph, const struct source *source, uint64_t offset)
+{
+    const struct form *form = &source->span.form;
+    return form->type->is_open && !form->is_array && source->block != NO_NODE &&
+           offset - form->shift >= form->type->size &&
+           fit_exactly(form->shift + form->type->size, graph_shape(graph, source->block)->size);
+}
+
 /* `kind` is ANCHOR_OBJECT for a block. */
 static enum rank rank_of(const struct search *search, enum anchor_kind kind,
                          const struct source *source, const struct link *link, bool in_header)
 {
+    if (link->pointer != NULL && is_in_slack(search->graph, source, link->edge.offset)) {
+        return RANK_STRAY;
+    }
     enum rank rank = link->pointer != NULL ? rank_declared(search, link)
                                            : rank_unknown(search, source, link, in_header);
     if (kind == ANCHOR_RUNTIME || kind == ANCHOR_MAPPING) {
@@ -261,7 +274,7 @@ static bool folds(const struct search *search, const struct source *source, cons
     if (!link->is_kin) {
         return is_pool(search, source->block) && is_pool(search, link->edge.target);
     }
-    return !link->is_free || search->tree->owners.items[source->owner].is_repeated ||
+    return !link->is_free || path_tree_is_elements(search->tree, source->owner) ||
            (search->flags[source->block] & FLAG_LINKS) != 0 ||
            (search->flags[link->edge.target] & FLAG_GOES_ON) != 0;
 }
@@ -403,7 +416,7 @@ static void follow(struct search *search, struct visit *visit, uint32_t edge)
     }
     bool in_header = link.edge.offset - visit->header_start < visit->header.bytes;
     if (!in_header && source->span.form.type == NULL && !link.is_kin) {
-        visit->header = headers_recognise(search->graph, &source->span, edge);
+        visit->header = headers_recognise(search->graph, &source->span, source->block, edge);
         visit->header_start = link.edge.offset;
         in_header = visit->header.bytes > 0;
     }

@@ -9,7 +9,8 @@ enum {
     GLIBC_LEAST_BYTES = 24,
     GLIBC_MAPPED_BYTES = 128 * 1024,
     PAGE_BYTES = 4096,
-    /* So many pointers that all fall into place prove an array, whatever else the type is used for. */
+    /* So many pointers that all fall into place prove an array, whatever else the type is used for.
+     */
     PROVING_POINTERS = 8
 };
 
@@ -25,7 +26,7 @@ static uint64_t most_for(uint64_t wanted, uint64_t size)
            (wanted >= GLIBC_MAPPED_BYTES ? PAGE_BYTES : 0);
 }
 
-static bool fits_exactly(uint64_t wanted, uint64_t size)
+bool fit_exactly(uint64_t wanted, uint64_t size)
 {
     return wanted <= size && size <= most_for(wanted, size);
 }
@@ -45,7 +46,7 @@ static struct form fit_embedder(struct debug_info *info, const struct type *link
                                 uint64_t size)
 {
     uint64_t least = size - min_u64(size, max_u64(size / 4, GLIBC_LEAST_BYTES));
-    while (least < size && !fits_exactly(least, size)) {
+    while (least < size && !fit_exactly(least, size)) {
         least++;
     }
     struct type *outer = NULL;
@@ -73,13 +74,14 @@ struct form fit_type(struct debug_info *info, struct type *type, uint32_t shift,
         form.type = is_larger ? type->larger : type;
         containers_load(info, form.type);
         /* A hash node may end in its hash. */
-        form.is_named = fits(form.type->size, size) || fits(form.type->size + HEAP_WORD_BYTES, size);
+        form.is_named =
+            fits(form.type->size, size) || fits(form.type->size + HEAP_WORD_BYTES, size);
         return form.is_named ? form : (struct form){0};
     }
     if (type->kind == TYPE_SCALAR || type->kind == TYPE_POINTER) {
         return (struct form){.type = type, .shift = shift, .is_array = true, .is_named = true};
     }
-    form.is_named = type->is_open || fits_exactly(type->size, size) ||
+    form.is_named = type->is_open || fit_exactly(type->size, size) ||
                     (fits(type->size, size) && size < 2 * type->size);
     form.is_doubtful = !form.is_named && size >= 2 * type->size;
     return form;
@@ -213,8 +215,9 @@ struct form fit_settle(const struct graph *graph, uint32_t block)
                        (in_place > 0 || !members_have_pointers(info, type));
     /* A struct that others start with is most likely the header of one of them. */
     struct type *outer = NULL;
-    form.is_array = is_proven || (is_possible && debug_info_find_embedders(info, type, 0, type->size + 1,
-                                                                           size, &outer) == 0);
+    form.is_array =
+        is_proven || (is_possible &&
+                      debug_info_find_embedders(info, type, 0, type->size + 1, size, &outer) == 0);
     form.is_named = (form.is_array || fits(type->size, size)) && form.shift == 0;
     return form;
 }

@@ -5,6 +5,8 @@
 
 #include "cli/graph/span.h"
 
+/* Whether an allocator would give a block of `size` bytes for `wanted`. */
+bool fit_exactly(uint64_t wanted, uint64_t size);
 /* What `pointer` makes of a block of that shape. The form has no type if it does not fit, or if the
  * pointer leads to a part of the block. */
 struct form fit_pointer(struct debug_info *info, const struct type *pointer, uint64_t inside,

@@ -192,8 +192,9 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
 }
 
 /* For what is reached, one pointer of a run to one block is enough. Types and owners also need the
- * second, which may be a vector's end, the one to the block's start, and those within pools. */
-static bool is_needed(struct graph *graph, const struct heap_block *block, size_t number, size_t run)
+ * next two, which may be a vector's ends, the one to the block's start, and those within pools. */
+static bool is_needed(struct graph *graph, const struct heap_block *block, size_t number,
+                      size_t run)
 {
     const struct heap_pointer *pointer = &block->pointers[number];
     bool is_to_itself = pointer->target == block->address;
@@ -203,7 +204,7 @@ static bool is_needed(struct graph *graph, const struct heap_block *block, size_
     if (!graph->has_insides) {
         return false;
     }
-    if (!is_to_itself && (run == 1 || (pointer->inside == 0 && pointer[-1].inside != 0))) {
+    if (!is_to_itself && (run <= 2 || (pointer->inside == 0 && pointer[-1].inside != 0))) {
         return true;
     }
     bool is_spared = block->size >= POOL_BYTES && graph->spare_edges > 0;

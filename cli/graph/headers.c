@@ -10,12 +10,18 @@ enum {
     TREE_LEFT = 16,
     TREE_RIGHT = 24,
     TREE_LEAST_BYTES = 40,
-    CHECKED_BUCKETS = 4
+    CHECKED_BUCKETS = 4,
+    SEARCHED_BUCKETS = 256,
+    /* No allocator rounds a vector's size up by more than this part of it, and this much. */
+    SLACK_DIVISOR = 4,
+    SLACK_BYTES = 32
 };
 
 /* The edges of a header, word by word. An absent one has the target NO_NODE. */
 struct words {
     const struct graph *graph;
+    uint32_t block;
+    uint64_t start;
     struct edge at[HEADER_WORDS];
 };
 
@@ -29,13 +35,24 @@ static bool is_start(const struct words *words, size_t word)
     return words->at[word].target != NO_NODE && words->at[word].inside == 0;
 }
 
-static uint32_t target_at(const struct graph *graph, uint32_t block, uint64_t offset)
+static struct edge edge_at(const struct graph *graph, uint32_t block, uint64_t offset)
 {
     struct span span = span_of_block(graph, block);
     uint32_t edge = span_seek(graph, &span, offset);
     return edge < span.end && span_edge(graph, &span, edge).offset == offset
-               ? span_target(graph, &span, edge)
-               : NO_NODE;
+               ? span_edge(graph, &span, edge)
+               : (struct edge){.target = NO_NODE};
+}
+
+static uint32_t target_at(const struct graph *graph, uint32_t block, uint64_t offset)
+{
+    return edge_at(graph, block, offset).target;
+}
+
+/* A pointer to a header that is not on the heap is no edge, so all that shows is its absence. */
+static bool leads_to_header(const struct words *words, struct edge edge, uint64_t offset)
+{
+    return edge.target == words->block && (words->block == NO_NODE || edge.inside == offset);
 }
 
 static bool links_to_its_like(const struct words *words, uint32_t block, uint64_t offset)
@@ -60,6 +77,7 @@ static bool is_tree(const struct words *words)
     uint32_t leftmost = words->at[1].target;
     uint32_t rightmost = words->at[2].target;
     return size_of(words, root) >= TREE_LEAST_BYTES && leftmost != rightmost &&
+           leads_to_header(words, edge_at(words->graph, root, TREE_PARENT), words->start - WORD) &&
            target_at(words->graph, leftmost, TREE_LEFT) == NO_NODE &&
            target_at(words->graph, rightmost, TREE_RIGHT) == NO_NODE &&
            (leftmost == root || links_to_its_like(words, leftmost, TREE_PARENT)) &&
@@ -86,10 +104,20 @@ static bool is_hash_table(const struct words *words)
     uint32_t alike = 0;
     uint32_t checked = (uint32_t)min_u64(buckets.end - buckets.first, CHECKED_BUCKETS);
     for (uint32_t i = 0; i < checked; i++) {
-        alike += size_of(words, span_target(words->graph, &buckets, buckets.first + i)) == node_bytes;
+        alike +=
+            size_of(words, span_target(words->graph, &buckets, buckets.first + i)) == node_bytes;
     }
     /* One bucket points into the header. */
-    return alike >= 2 && alike + 1 >= checked && size_of(words, words->at[0].target) != node_bytes;
+    bool has_header = words->block == NO_NODE;
+    if (alike < 2 || alike + 1 < checked || size_of(words, words->at[0].target) == node_bytes) {
+        return false;
+    }
+    for (uint32_t i = buckets.first;
+         !has_header && i < min_u64(buckets.end, buckets.first + (uint64_t)SEARCHED_BUCKETS); i++) {
+        has_header =
+            leads_to_header(words, span_edge(words->graph, &buckets, i), words->start + 2 * WORD);
+    }
+    return has_header || buckets.end - buckets.first > SEARCHED_BUCKETS;
 }
 
 /* The map of chunks, its size, and two iterators, each of which ends in a pointer into the map. */
@@ -99,21 +127,29 @@ static bool is_deque(const struct words *words)
            words->at[5].target == words->at[0].target && words->at[9].target == words->at[0].target;
 }
 
-/* The start and the end. */
+/* The start, the end, and the end of the room, which may lie just behind the block. */
 static bool is_vector(const struct words *words)
 {
-    return is_start(words, 0) && words->at[1].target == words->at[0].target &&
-           words->at[1].inside > 0;
+    const struct edge *at = words->at;
+    if (!is_start(words, 0) || at[1].target != at[0].target || at[1].inside == 0) {
+        return false;
+    }
+    uint64_t size = size_of(words, at[0].target);
+    return at[2].target != at[0].target
+               ? at[2].inside == 0
+               : at[2].inside >= at[1].inside &&
+                     at[2].inside + SLACK_BYTES >= size - size / SLACK_DIVISOR;
 }
 
-struct header headers_recognise(const struct graph *graph, const struct span *span, uint32_t first)
+struct header headers_recognise(const struct graph *graph, const struct span *span, uint32_t block,
+                                uint32_t first)
 {
     uint64_t start = span_edge(graph, span, first).offset;
     if (!graph->has_insides || start == FIGURE_UNKNOWN || first + 1 == span->end ||
         span_edge(graph, span, first + 1).offset - start > 2 * WORD) {
         return (struct header){0};
     }
-    struct words words = {.graph = graph};
+    struct words words = {.graph = graph, .block = block, .start = start};
     for (size_t i = 0; i < HEADER_WORDS; i++) {
         words.at[i].target = NO_NODE;
     }
@@ -134,7 +170,10 @@ struct header headers_recognise(const struct graph *graph, const struct span *sp
         return (struct header){3 * WORD, is_gnu ? "std::map or set" : "tree", true, false};
     }
     if (is_list(&words)) {
-        return (struct header){2 * WORD, is_gnu ? "std::list" : "linked list", true, false};
+        bool is_ring = block != NO_NODE &&
+                       leads_to_header(&words, edge_at(graph, words.at[0].target, WORD), start);
+        return (struct header){2 * WORD, is_gnu && is_ring ? "std::list" : "linked list", true,
+                               false};
     }
     if (is_hash_table(&words)) {
         return (struct header){3 * WORD, is_gnu ? "std::unordered_map or set" : "hash table", true,

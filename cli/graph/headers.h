@@ -14,5 +14,7 @@ struct header {
     bool has_buckets;  /* its first pointer leads to a table, and not to a node */
 };
 
-/* Looks for one whose first pointer is the span's edge `first`. */
-struct header headers_recognise(const struct graph *graph, const struct span *span, uint32_t first);
+/* Looks for one whose first pointer is the span's edge `first`. `block` is that of the span, or
+ * NO_NODE if it has none. */
+struct header headers_recognise(const struct graph *graph, const struct span *span, uint32_t block,
+                                uint32_t first);

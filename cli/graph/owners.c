@@ -52,7 +52,7 @@ static void add_up(struct listing *listing)
         if (owners[totals[i].example_from].bytes > owners[above->example_from].bytes) {
             above->example_from = totals[i].example_from;
         }
-        if (strcmp(listing->graph->names.items[owners[i].name], MEMBER_ELEMENTS) == 0) {
+        if (path_tree_is_elements(&listing->tree, i)) {
             above->elements = i;
         }
     }
@@ -124,7 +124,7 @@ static void put_shape(const struct listing *listing, uint32_t number, json_t *en
     } else if (owner->pointers > 0) {
         json_put_text(entry, "shape", "table");
         json_put_figure(entry, "entries", owner->pointers);
-    } else if (has_chains(owner) && !is_bucket) {
+    } else if (has_chains(owner) && !is_bucket && owner->links > owner->blocks / 2) {
         bool is_tree = owner->forks > owner->blocks - owner->links + owner->blocks / NODES_PER_FORK;
         put_nodes(owner, is_tree ? "tree" : "linked list", entry);
     } else if (owner->text_bytes > owner->bytes - owner->bytes / 10 && owner->type == NULL) {

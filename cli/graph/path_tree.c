@@ -175,7 +175,6 @@ uint32_t path_tree_member(struct path_tree *tree, const struct source *source, u
     if (known != 0) {
         return (uint32_t)(known - 1);
     }
-    /* Every array of strings has the same pointer, and none contains another. */
     uint32_t owner = find_fold(tree, source->owner, step_key);
     if (owner == NO_NODE) {
         struct steps steps = {.list = {element}, .count = has_element};
@@ -186,6 +185,11 @@ uint32_t path_tree_member(struct path_tree *tree, const struct source *source, u
         }
     }
     return remember(tree, key, owner);
+}
+
+bool path_tree_is_elements(const struct path_tree *tree, uint32_t owner)
+{
+    return strcmp(tree->graph->names.items[tree->owners.items[owner].name], MEMBER_ELEMENTS) == 0;
 }
 
 bool path_tree_is_table(const struct path_tree *tree, const struct source *source)

@@ -80,12 +80,11 @@ static const struct rule rules[] = {
     {"hashbrown::raw::inner::RawTable", "ctrl", TO_SLOTS_BELOW, 0, 0, NULL},
 };
 
-static const char *const owning[] = {"std::unique_ptr", "std::shared_ptr", "alloc::sync::Arc",
-                                     "alloc::rc::Rc", "alloc::boxed::Box", NULL};
-static const char *const borrowing[] = {"std::weak_ptr",     "std::basic_string_view",
-                                        "std::span",         "std::reference_wrapper",
-                                        "alloc::sync::Weak", "alloc::rc::Weak",
-                                        NULL};
+static const char *const owning[] = {"std::unique_ptr", "std::shared_ptr",   "alloc::sync::Arc",
+                                     "alloc::rc::Rc",   "alloc::boxed::Box", NULL};
+static const char *const borrowing[] = {
+    "std::weak_ptr",     "std::basic_string_view", "std::span", "std::reference_wrapper",
+    "alloc::sync::Weak", "alloc::rc::Weak",        NULL};
 /* These are bytes that hold their first template argument. */
 static const char *const storages[] = {"__gnu_cxx::__aligned_membuf", "__gnu_cxx::__aligned_buffer",
                                        NULL};
@@ -152,10 +151,12 @@ static struct type *make_cell(struct debug_info *info, const char *name, struct 
 {
     char key[48];
     snprintf(key, sizeof key, "#%s %" PRIu32, name, target != NULL ? target->number : 0);
-    struct type *cell = type_intern(
-        debug_info_types(info), key,
-        &(struct type){
-            .kind = TYPE_STRUCT, .name = (char *)name, .size = WORD, .is_loaded = true, .shape = ""});
+    struct type *cell = type_intern(debug_info_types(info), key,
+                                    &(struct type){.kind = TYPE_STRUCT,
+                                                   .name = (char *)name,
+                                                   .size = WORD,
+                                                   .is_loaded = true,
+                                                   .shape = ""});
     if (cell != NULL && cell->members.count == 0) {
         add_pointer(info, cell, 0, target, hold);
     }
@@ -256,7 +257,8 @@ static void rewrite_string(struct debug_info *info, struct type *type, struct ty
     add_pointer(info, fresh, offset, type_array_of(set, letter, 0), HOLD_OWNS);
 }
 
-/* Rust's B-tree points to every node as to a leaf. Only the pointer to a parent names the others. */
+/* Rust's B-tree points to every node as to a leaf. Only the pointer to a parent names the others.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion): a type is loaded once */
 static void rewrite_btree_leaf(struct debug_info *info, struct type *type)
 {
@@ -265,6 +267,9 @@ static void rewrite_btree_leaf(struct debug_info *info, struct type *type)
         struct member *member = &type->members.items[i];
         const char *name = member->name != NULL ? member->name : "";
         member->is_hidden = strcmp(name, "keys") != 0 && strcmp(name, "vals") != 0;
+        struct type *held = member->is_hidden ? NULL : type->arguments[name[0] == 'k' ? 0 : 1];
+        held = type_array_of(debug_info_types(info), held, member->type->count);
+        member->type = held != NULL && held->size == member->type->size ? held : member->type;
         const struct type *parent =
             strcmp(name, "parent") == 0 ? members_pointer(info, member->type, 0) : NULL;
         if (parent != NULL && parent->target != NULL) {
@@ -393,7 +398,8 @@ struct type *containers_find_class(struct debug_info *info, const char *name, ui
         }
         const char *first = name + strlen(shared[i].prefix);
         size_t length = 0;
-        for (int depth = 0; first[length] != '\0' && (depth > 0 || first[length] != ','); length++) {
+        for (int depth = 0; first[length] != '\0' && (depth > 0 || first[length] != ',');
+             length++) {
             depth += (first[length] == '<') - (first[length] == '>');
         }
         char *inner = text_copy_bytes(first, length);

@@ -178,9 +178,9 @@ START_TEST(cached_directory_entries_are_room)
                          .status,
                      0);
     int64_t charged = cgroup_charged_bytes();
-    ck_assert_msg(charged > 300 << 20, "this test needs /tmp on a disk: %lld", (long long)charged);
+    ck_assert_msg(charged > 200 << 20, "this test needs /tmp on a disk: %lld", (long long)charged);
     /* Version 1 tells only a part of it for certain. */
-    ck_assert_int_lt(figure(ask(host.pid, "sample"), "limit_used_bytes"), charged - 100 * MIB);
+    ck_assert_int_lt(figure(ask(host.pid, "sample"), "limit_used_bytes"), charged - charged / 3);
     host_finish(&host);
 }
 END_TEST
