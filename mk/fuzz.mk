@@ -40,7 +40,7 @@ $(FUZZED)/all.a: $(FUZZ_OBJECTS) $(BUILD)/obj/cli/cli/attach/stub.o
 
 $(FUZZED)/core/fuzzer: private CLI_LIBS += -Wl,--defsym=counters_start=__start___sancov_cntrs \
     -Wl,--defsym=counters_end=__stop___sancov_cntrs
-$(FUZZED)/options/fuzzer: $(FUZZED)/agent/agent/runtime/settings.o
+$(FUZZED)/options/fuzzer: $(FUZZED)/agent.a
 $(FUZZED)/jemalloc/fuzzer: private CLI_LIBS += -ljemalloc
 
 link_fuzzer = mkdir -p $(@D) && clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ \

@@ -74,6 +74,12 @@ $(BUILD)/tests/hosts/%: tests/hosts/%.cc | $(BUILD)/libhpcmd.so
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CXX) -std=c++17 $(HOST_FLAGS) $< $(own_flags) -o $@
 
+# Installed, libc++'s headers would push libunwind-dev off the system.
+$(BUILD)/libcxx/fetched:
+	@echo "  FETCH   libc++"
+	$(Q)mk/fetch-debian this $$(dpkg --print-architecture) $(@D) \
+	    libc++-14-dev libc++abi-14-dev && touch $@
+
 .PRECIOUS: $(BUILD)/obj/tests/%.o $(SANITIZED)/obj/%.o
 
 test-programs: all $(TEST_PROGRAMS) $(TEST_HOSTS) $(BUILD)/tests/tools/ReadDump.class
@@ -83,6 +89,8 @@ TEST_RUNS = $(TESTS:%=run/%)
 .PHONY: $(TEST_RUNS)
 $(TEST_RUNS): run/%: test-programs
 	$(Q)$(BUILD)/tests/$* </dev/null
+
+run/e2e/containers: $(BUILD)/libcxx/fetched
 
 run-tests: $(TEST_RUNS)
 

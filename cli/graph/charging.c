@@ -290,7 +290,7 @@ static uint32_t find_owner(struct search *search, const struct source *source,
         return source->owner;
     }
     if (link->pointer == NULL) {
-        return path_tree_word(tree, source, offset);
+        return path_tree_word(tree, source, offset, link->edge.target);
     }
     const struct type *chosen = link->pointer->kind == TYPE_UNION
                                     ? fit_choose(search->graph, link->pointer, link->edge)

@@ -10,6 +10,7 @@ enum {
     TREE_LEFT = 16,
     TREE_RIGHT = 24,
     TREE_LEAST_BYTES = 40,
+    NODE_POINTERS = 16,
     CHECKED_BUCKETS = 4,
     SEARCHED_BUCKETS = 256,
     /* No allocator rounds a vector's size up by more than this part of it, and this much. */
@@ -84,12 +85,37 @@ static bool is_tree(const struct words *words)
            (rightmost == root || links_to_its_like(words, rightmost, TREE_PARENT));
 }
 
-/* The first node and the last. */
+/* Returns the offset of the node's one link to a node that links back, or else FIGURE_UNKNOWN. */
+static uint64_t find_only_link(const struct words *words, uint32_t node)
+{
+    const struct graph *graph = words->graph;
+    struct span span = span_of_block(graph, node);
+    uint64_t found = FIGURE_UNKNOWN;
+    for (uint32_t i = span.first; i < span.end && i - span.first < NODE_POINTERS; i++) {
+        struct edge edge = span_edge(graph, &span, i);
+        bool is_link = edge.target != words->block && edge.inside == words->at[0].inside &&
+                       size_of(words, edge.target) == size_of(words, node) &&
+                       (target_at(graph, edge.target, edge.offset + WORD) == node ||
+                        target_at(graph, edge.target, edge.offset - WORD) == node);
+        if (is_link && found != FIGURE_UNKNOWN) {
+            return FIGURE_UNKNOWN;
+        }
+        found = is_link ? edge.offset : found;
+    }
+    return found;
+}
+
+/* The two ends of a doubly linked list, whose links may lie anywhere in its nodes. */
 static bool is_list(const struct words *words)
 {
-    return are_alike(words, 0, 1) && words->at[0].target != words->at[1].target &&
-           links_to_its_like(words, words->at[0].target, 0) &&
-           links_to_its_like(words, words->at[1].target, WORD);
+    const struct edge *at = words->at;
+    if (at[1].target == NO_NODE || at[0].target == at[1].target || at[0].inside != at[1].inside ||
+        size_of(words, at[0].target) != size_of(words, at[1].target)) {
+        return false;
+    }
+    uint64_t first = find_only_link(words, at[0].target);
+    uint64_t last = first != FIGURE_UNKNOWN ? find_only_link(words, at[1].target) : first;
+    return last != FIGURE_UNKNOWN && (first + WORD == last || last + WORD == first);
 }
 
 /* The buckets, their number, and the first node of one list that has them all. */

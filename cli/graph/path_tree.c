@@ -89,15 +89,23 @@ static uint32_t find_element(struct path_tree *tree, uint32_t parent, uint64_t i
 }
 
 /* A structure that contains its like, at any depth, is one step. Returns the owner that has come
- * by the same pointer already, or that must do because the tree is full; else NO_NODE. */
-static uint32_t find_fold(struct path_tree *tree, uint32_t parent, uint64_t step_key)
+ * by the same pointer already, or that must do because the tree is full; else NO_NODE. Without
+ * types, two structs may have one size. So it takes the same `target_bytes` as well, unless that is
+ * 0, or else a third time. */
+static uint32_t find_fold(struct path_tree *tree, uint32_t parent, uint64_t step_key,
+                          uint64_t target_bytes)
 {
     struct owner *owners = tree->owners.items;
     for (uint32_t at = parent; at != NO_NODE; at = owners[at].parent) {
-        if (owners[at].step_key == step_key) {
+        if (owners[at].step_key != step_key) {
+            continue;
+        }
+        if (target_bytes == 0 ||
+            graph_shape(tree->graph, owners[at].example)->size == target_bytes) {
             owners[at].is_repeated = true;
             return at;
         }
+        target_bytes = 0;
     }
     if (tree->owners.count < MOST_OWNERS && owners[parent].depth < MOST_DEPTH) {
         return NO_NODE;
@@ -175,7 +183,7 @@ uint32_t path_tree_member(struct path_tree *tree, const struct source *source, u
     if (known != 0) {
         return (uint32_t)(known - 1);
     }
-    uint32_t owner = find_fold(tree, source->owner, step_key);
+    uint32_t owner = find_fold(tree, source->owner, step_key, 0);
     if (owner == NO_NODE) {
         struct steps steps = {.list = {element}, .count = has_element};
         members_trace(info, form->type, offset, pointer, &steps);
@@ -199,7 +207,8 @@ bool path_tree_is_table(const struct path_tree *tree, const struct source *sourc
                                                         : TABLE_POINTERS);
 }
 
-uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uint64_t offset)
+uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uint64_t offset,
+                        uint32_t target)
 {
     bool is_variable = source->block == NO_NODE && !source->is_object;
     struct owner *above = &tree->owners.items[source->owner];
@@ -221,9 +230,11 @@ uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uin
     if (known != 0) {
         return (uint32_t)(known - 1);
     }
-    uint32_t owner = find_fold(tree, source->owner, step_key);
+    uint32_t owner =
+        find_fold(tree, source->owner, step_key, graph_shape(tree->graph, target)->size);
     if (owner == NO_NODE) {
         char name[32];
+        bool is_in_frame = is_variable && above->kind == ANCHOR_THREAD && above->type == NULL;
         snprintf(name, sizeof name, is_variable ? "+0x%" PRIx64 : "[+0x%" PRIx64 "]", offset);
         uint32_t number = graph_name(tree->graph, name);
         /* The nodes of a list may differ in size. */
@@ -231,7 +242,7 @@ uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uin
             return remember(tree, key, source->owner);
         }
         owner = is_table ? find_element(tree, source->owner, 0, 0)
-                         : find_child(tree, source->owner, "", number);
+                         : find_child(tree, source->owner, is_in_frame ? ": " : "", number);
         tree->owners.items[owner].step_key = step_key;
     }
     return remember(tree, key, owner);

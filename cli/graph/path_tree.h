@@ -54,7 +54,8 @@ uint32_t path_tree_root(struct path_tree *tree, const struct anchor *anchor);
 /* Each returns the owner of what a pointer at `offset` leads to. */
 uint32_t path_tree_member(struct path_tree *tree, const struct source *source, uint64_t offset,
                           const struct type *pointer);
-uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uint64_t offset);
+uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uint64_t offset,
+                        uint32_t target);
 /* Whether the owner is the step "[]". */
 bool path_tree_is_elements(const struct path_tree *tree, uint32_t owner);
 /* Whether the pointers of a source without a type are too many to be told apart. */

@@ -214,6 +214,12 @@ static void apply_rules(struct debug_info *info, struct type *type, struct type 
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         struct type *element = type->arguments[rule->argument];
         uint64_t offset = 0;
+        /* libc++ wraps the pair of a map. */
+        if (element != NULL && text_ends_with(element->family, "_value_type") &&
+            type_is_of_library(element)) {
+            containers_load(info, element);
+            element = element->members.count == 1 ? element->members.items[0].type : element;
+        }
         if (element != NULL && element->size > 0 && strcmp(rule->family, type->family) == 0 &&
             members_find(info, type, rule->member, &offset)) {
             apply(info, fresh, rule, offset + rule->offset, element);

@@ -37,8 +37,8 @@ static const struct member *member_at(const struct type *type, uint64_t offset)
     const struct member *best = NULL;
     for (size_t i = rank; i > 0 && rank - i < MOST_OVERLAPS; i--) {
         const struct member *member = &type->members.items[i - 1];
-        if (covers(member, offset) &&
-            (best == NULL || (best->offset == member->offset && best->type->size < member->type->size))) {
+        if (covers(member, offset) && (best == NULL || (best->offset == member->offset &&
+                                                        best->type->size < member->type->size))) {
             best = member;
         }
     }
@@ -123,8 +123,8 @@ struct type *members_search_pointer(struct debug_info *info, struct type *type, 
         return pointer;
     }
     if (type->pointers == NULL) {
-        type->pointers =
-            (struct type **)memory_alloc((type->size / HEAP_WORD_BYTES + 1) * sizeof(struct type *));
+        type->pointers = (struct type **)memory_alloc((type->size / HEAP_WORD_BYTES + 1) *
+                                                      sizeof(struct type *));
     }
     /* The type itself stands for no pointer. */
     if (type->pointers != NULL) {
@@ -201,8 +201,14 @@ void members_trace(struct debug_info *info, struct type *type, uint64_t offset,
         }
         if (member->name != NULL && !member->is_hidden) {
             bool is_elements = strcmp(member->name, MEMBER_ELEMENTS) == 0;
+            /* A Rust variant has a type of its own, which says less than that of its one field. */
+            const struct type *shown = member->type;
+            if (type->kind == TYPE_UNION && shown->language == LANGUAGE_RUST &&
+                shown->members.count == 1) {
+                shown = shown->members.items[0].type;
+            }
             steps->list[steps->count++] =
-                (struct step){is_elements ? NULL : member->name, 0, 0, member->type};
+                (struct step){is_elements ? NULL : member->name, 0, 0, shown};
         }
         offset -= member->offset;
         type = member->type;

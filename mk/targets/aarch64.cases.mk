@@ -37,6 +37,8 @@ NOT_EMULATED += e2e/cores e2e/partial_cores e2e/jemalloc_sources \
 # No Valgrind or heaptrack:
 NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
     random_graphs_leak_what_valgrind_says totals_agree_with_heaptrack_on_sqlite
+# No compilers but gcc, and no dwz:
+NOT_EMULATED += e2e/owners e2e/containers
 # No clang, make or dpkg database:
 NOT_EMULATED += optimized_stacks_are_whole_with_gcc_and_clang \
     classes_are_named_with_clang_at_a_fixed_address_and_a_static_runtime \

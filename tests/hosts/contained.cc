@@ -21,11 +21,13 @@ struct Account {
 };
 
 Account accounts[16];
-Account *account = accounts;
+/* A compiler may assume that operator new reads no variable. */
+Account *volatile account = accounts;
 
 void open_account(const char *name)
 {
-    (++account)->name = name;
+    account = account + 1;
+    account->name = name;
 }
 
 } // namespace
@@ -130,8 +132,12 @@ __attribute__((noinline)) static void fill(Store &store)
     open_account("log");
     store.log.resize(900, std::string(80, 'l'));
     g_unread = store.log.begin();
+    /* Even an empty deque has blocks. */
+    open_account("other");
+    std::deque<shop::Order> *queue = &store.queue;
+    queue->~deque();
     open_account("queue");
-    store.queue = std::deque<shop::Order>(800);
+    new (queue) std::deque<shop::Order>(800);
     open_account("recent");
     store.recent.resize(700);
     open_account("banner");

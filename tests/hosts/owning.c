@@ -1,7 +1,7 @@
 /* Holds memory in the ways of C, and counts what it puts under each variable.
  *
  * Answers an account's name with its bytes. "plant" leaves stale copies of pointers to the large
- * structures where they do not belong.
+ * structures where they do not belong, and "copy" one that only its type gives away.
  */
 #include <malloc.h>
 #include <pthread.h>
@@ -108,7 +108,7 @@ struct {
 void *g_pool;
 struct config *g_config;
 struct header *g_header;
-struct message g_last_message;
+struct message g_last_message; /* so that the debug information has its type */
 Ticket *g_too_small;
 struct route *g_cursor;
 static __thread char *t_scratch;
@@ -196,7 +196,6 @@ __attribute__((noinline)) static void plant(volatile uintptr_t *stack)
 {
     struct store *store = g_app->store;
     g_cursor = store->routes->next->next;
-    g_net.count = (long)store->batch;
     g_app->number = (uintptr_t)store->tree->left + 16;
     stack[0] = (uintptr_t)store->buckets;
     stack[1] = (uintptr_t)g_jobs.next;
@@ -215,6 +214,7 @@ __attribute__((noinline)) static void serve(void)
         if (strcmp(line, "plant") == 0) {
             plant(stale);
         }
+        g_net.count = strcmp(line, "copy") == 0 ? (long)g_app->store->batch : g_net.count;
         host_say("%zu", accounts[i].bytes);
     }
 }
