@@ -315,6 +315,9 @@ bool anchors_find(struct graph *graph, const struct heap_catalog *catalog, const
                             .targets = targets,
                             .unnamed_of = memory_alloc(catalog->modules.count * sizeof(uint32_t))};
     graph->anchors.has_libstdcxx = has_libstdcxx(catalog);
+    for (size_t i = 0; i < catalog->types.count; i++) {
+        graph->anchors.has_vtables |= catalog->types.items[i].name[0] != '\0';
+    }
     finder.failed = finder.unnamed_of == NULL;
     for (size_t i = 0; i < catalog->roots.count && !finder.failed;) {
         const struct heap_root *root = &catalog->roots.items[i];

@@ -45,6 +45,7 @@ struct anchors {
     ARRAY(struct unnamed_module) unnamed;
     struct id_map objects; /* an index into `list`, plus one, by anchors_object_key() */
     bool has_libstdcxx;
+    bool has_vtables; /* if not, the library may be there only for the sake of another */
 };
 
 struct graph;

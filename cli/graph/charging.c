@@ -252,7 +252,9 @@ static enum rank rank_of(const struct search *search, enum anchor_kind kind,
     if (kind != ANCHOR_THREAD || rank == RANK_BORROWED) {
         return rank;
     }
-    if (rank < RANK_LOCAL) {
+    /* A "void *" on a stack says no more than a word there, and is as often unset. */
+    if (rank < RANK_LOCAL && graph_form(search->graph, link->edge.target)->type != NULL &&
+        link->pointer->target != NULL) {
         return rank <= RANK_DECLARED ? RANK_LOCAL : RANK_LOCAL_TO_INNER;
     }
     bool is_inner = (search->flags[link->edge.target] & (FLAG_START | FLAG_LINKS)) != 0;
@@ -272,7 +274,9 @@ static bool folds(const struct search *search, const struct source *source, cons
         return link->is_kin;
     }
     if (!link->is_kin) {
-        return is_pool(search, source->block) && is_pool(search, link->edge.target);
+        const struct type *type = graph_form(search->graph, link->edge.target)->type;
+        return is_pool(search, source->block) && is_pool(search, link->edge.target) &&
+               (type == NULL || type == source->span.form.type);
     }
     return !link->is_free || path_tree_is_elements(search->tree, source->owner) ||
            (search->flags[source->block] & FLAG_LINKS) != 0 ||
@@ -387,10 +391,11 @@ static void take_block(struct search *search, struct visit *visit, uint32_t edge
                    (link->is_kin || link->pointer == NULL);
     owner->links += is_link;
     visit->links += is_link && link->is_free;
-    if (in_header) {
-        owner->shape = visit->header.shape;
-        owner->is_repeated |= visit->header.has_nodes && owner->blocks > 0;
+    if (!is_link) {
+        const char *shape = in_header ? visit->header.shape : NULL;
+        owner->shape = owner->blocks == 0 || owner->shape == shape ? shape : NULL;
     }
+    owner->is_repeated |= in_header && visit->header.has_nodes && owner->blocks > 0;
     if (link->pointer != NULL && link->pointer->hold == HOLD_VECTOR) {
         count_elements(search, source, edge, link, owner);
     }
@@ -446,6 +451,17 @@ static enum rank visit_source(struct search *search, struct visit *visit)
     return visit->waits_for;
 }
 
+/* Of a run of pointers to one block, the graph has only a few. */
+static void count_pointers(const struct graph *graph, const struct span *span, struct owner *owner)
+{
+    bool is_known = owner->pointers != FIGURE_UNKNOWN;
+    for (uint32_t edge = span->first + 1; is_known && edge < span->end; edge++) {
+        is_known = span_target(graph, span, edge) != span_target(graph, span, edge - 1);
+    }
+    owner->pointers =
+        is_known && graph->has_insides ? owner->pointers + span->end - span->first : FIGURE_UNKNOWN;
+}
+
 static void visit_block(struct search *search, enum rank rank)
 {
     uint32_t block = span_take(&search->blocks[rank], search->graph, search->flags, search->owners);
@@ -464,7 +480,9 @@ static void visit_block(struct search *search, enum rank rank)
         span->form.type != NULL
             ? span->form.is_array && span->form.type->kind == TYPE_POINTER
             : path_tree_is_table(search->tree, &visit.source) && !is_pool(search, block);
-    owner->pointers += rank == RANK_LINK && is_table ? span->end - span->first : 0;
+    if (rank == RANK_LINK && is_table) {
+        count_pointers(search->graph, span, owner);
+    }
 }
 
 static void visit_anchor(struct search *search, enum rank rank)

@@ -213,6 +213,10 @@ struct form fit_settle(const struct graph *graph, uint32_t block)
     bool is_proven = in_place >= PROVING_POINTERS && strays <= in_place / PROVING_POINTERS;
     bool is_possible = strays == 0 && fits(size - size % type->size, size) &&
                        (in_place > 0 || !members_have_pointers(info, type));
+    /* The room that a ring buffer has not used yet has any words in it. */
+    is_proven |= graph->types.items[graph_shape(graph, block)->type].name[0] != '\0' &&
+                 size >= PROVING_POINTERS * type->size &&
+                 fit_exactly(size - size % type->size, size) && in_place > strays;
     /* A struct that others start with is most likely the header of one of them. */
     struct type *outer = NULL;
     form.is_array =

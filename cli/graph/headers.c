@@ -198,8 +198,9 @@ struct header headers_recognise(const struct graph *graph, const struct span *sp
     if (is_list(&words)) {
         bool is_ring = block != NO_NODE &&
                        leads_to_header(&words, edge_at(graph, words.at[0].target, WORD), start);
-        return (struct header){2 * WORD, is_gnu && is_ring ? "std::list" : "linked list", true,
-                               false};
+        return (struct header){
+            2 * WORD, is_gnu && is_ring && graph->anchors.has_vtables ? "std::list" : "linked list",
+            true, false};
     }
     if (is_hash_table(&words)) {
         return (struct header){3 * WORD, is_gnu ? "std::unordered_map or set" : "hash table", true,

@@ -109,7 +109,8 @@ static void put_shape(const struct listing *listing, uint32_t number, json_t *en
     const struct owner *owner = &owners[number];
     uint32_t elements = listing->totals[number].elements;
     bool is_bucket = owner->parent != NO_NODE && listing->totals[owner->parent].elements == number;
-    if (owner->blocks == 0 || owner->is_mixed) {
+    if (owner->blocks == 0 || owner->is_mixed ||
+        (owner->kind == ANCHOR_MAPPING && owner->parent == NO_NODE)) {
         return;
     }
     const char *shape = known_shape(listing, owner);
@@ -136,6 +137,9 @@ static void put_path(const struct listing *listing, const struct owner *owner, j
 {
     static const char *const kinds[] = {
         [ANCHOR_GLOBAL] = "global", [ANCHOR_MAPPING] = "mapping", [ANCHOR_THREAD] = "thread"};
+    static const char *const arounds[][2] = {[ANCHOR_GLOBAL] = {"", ""},
+                                             [ANCHOR_MAPPING] = {"(pointers in ", ")"},
+                                             [ANCHOR_THREAD] = {"thread \"", "\""}};
     const char *raw = listing->graph->names.items[owner->name];
     struct buffer name = {0};
     struct buffer path = {0};
@@ -144,8 +148,8 @@ static void put_path(const struct listing *listing, const struct owner *owner, j
         buffer_printf(&path, "%s%s%s", json_get_text(listing->entries[owner->parent], "path"),
                       owner->joint, buffer_text(&name));
     } else {
-        buffer_printf(&path, owner->kind == ANCHOR_THREAD ? "thread \"%s\"" : "%s",
-                      buffer_text(&name));
+        const char *const *around = arounds[owner->kind];
+        buffer_printf(&path, "%s%s%s", around[0], buffer_text(&name), around[1]);
     }
     json_put_text(entry, "name", buffer_text(&name));
     json_put_text(entry, "path", buffer_text(&path));

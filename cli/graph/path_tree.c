@@ -10,6 +10,8 @@ enum {
     MOST_DEPTH = 40,
     /* Each of many objects has its few indices kept, as of the two tables of a dictionary. */
     MOST_INDEXED_IN_MANY = 4,
+    /* A longer array of pointers on the heap is most likely a list that grows. */
+    MOST_INDEXED_POINTERS = 9,
     TABLE_POINTERS = 128,
     TABLE_POINTERS_IN_MANY = 16
 };
@@ -161,13 +163,16 @@ uint32_t path_tree_member(struct path_tree *tree, const struct source *source, u
 {
     struct debug_info *info = tree->graph->debug_info;
     const struct form *form = &source->span.form;
-    struct step element = {.type = form->type};
+    struct step element = {.type =
+                               form->type->contents != NULL ? form->type->contents : form->type};
     /* A container's own arrays are no steps. */
     bool has_element = form->is_array && form->type->shape == NULL;
     if (has_element && source->block != NO_NODE && !form->is_unordered) {
         uint64_t count = graph_shape(tree->graph, source->block)->size / form->type->size;
+        uint64_t most =
+            form->type->size > HEAP_WORD_BYTES ? MEMBERS_MOST_INDEXED : MOST_INDEXED_POINTERS;
         const struct owner *owner = &tree->owners.items[source->owner];
-        bool has_index = count <= MEMBERS_MOST_INDEXED && !owner->is_repeated && owner->blocks == 1;
+        bool has_index = count <= most && !owner->is_repeated && owner->blocks == 1;
         element.index = has_index ? (offset - form->shift) / form->type->size : 0;
         element.count = has_index ? count : 0;
     }

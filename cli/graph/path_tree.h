@@ -28,7 +28,7 @@ struct owner {
     uint64_t node_bytes; /* FIGURE_UNKNOWN if the sizes differ */
     uint64_t text_bytes;
     uint64_t entries;  /* of vectors, or FIGURE_UNKNOWN */
-    uint64_t pointers; /* in tables */
+    uint64_t pointers; /* in tables, or FIGURE_UNKNOWN */
 };
 
 /* Starts zeroed, but for `graph`. */

@@ -76,7 +76,8 @@ static uint32_t reshape(struct typer *typer, uint32_t number, struct form form)
 static void set_form(struct typer *typer, uint32_t block, struct form form)
 {
     struct packed *shape_of = &typer->graph->shape_of;
-    typer->failed |= !packed_set(shape_of, block, reshape(typer, packed_get(shape_of, block), form));
+    typer->failed |=
+        !packed_set(shape_of, block, reshape(typer, packed_get(shape_of, block), form));
 }
 
 static bool has_vtable(const struct graph *graph, const struct shape *shape)
@@ -90,11 +91,16 @@ static uint32_t judge(struct typer *typer, const struct type *pointer, uint32_t 
     const struct graph *graph = typer->graph;
     const struct shape *shape = &graph->shapes.items[number];
     struct form fresh = fit_pointer(typer->info, pointer, inside, shape);
-    if (fresh.type != NULL && has_vtable(graph, shape) && !(fresh.is_sure && fresh.is_array)) {
+    const struct form *old = &graph->forms.items[shape->form];
+    /* The vtable may be that of a struct's first member, or of an array's first element. */
+    bool is_around = fresh.is_named && old->type != NULL && fresh.type != old->type &&
+                     members_contain(typer->info, fresh.type, old->shift, old->type);
+    if (fresh.type != NULL && has_vtable(graph, shape) && !is_around &&
+        !(fresh.is_sure && fresh.is_array)) {
         /* The pointer may be to a base class. */
         fresh = (struct form){.type = fresh.type->kind == TYPE_STRUCT ? fresh.type : NULL};
     }
-    return reshape(typer, number, fit_merge(typer->info, graph->forms.items[shape->form], fresh));
+    return reshape(typer, number, fit_merge(typer->info, *old, fresh));
 }
 
 static bool has_edges(const struct graph *graph, uint32_t block)
@@ -116,8 +122,8 @@ static void follow(struct typer *typer, const struct type *pointer, struct edge 
     uint32_t mixed = (pointer->number * 31 + edge.inside) * UINT32_C(0x9e3779b1) + shape;
     struct verdict *verdict = &typer->verdicts[mixed % VERDICTS];
     if (verdict->pointer != pointer || verdict->shape != shape || verdict->inside != edge.inside) {
-        *verdict =
-            (struct verdict){pointer, shape, edge.inside, judge(typer, pointer, edge.inside, shape)};
+        *verdict = (struct verdict){pointer, shape, edge.inside,
+                                    judge(typer, pointer, edge.inside, shape)};
     }
     if (verdict->result != shape) {
         typer->failed |= !packed_set(&graph->shape_of, edge.target, verdict->result);
@@ -271,7 +277,8 @@ static void seed_vtables(struct typer *typer)
     }
     for (uint32_t block = 0; any && !typer->failed && block < graph_blocks(graph); block++) {
         uint32_t old = packed_get(&graph->shape_of, block);
-        if (old < shapes.count && shapes.items[old] != old && graph->reach.items[block] == REACH_LIVE) {
+        if (old < shapes.count && shapes.items[old] != old &&
+            graph->reach.items[block] == REACH_LIVE) {
             typer->failed = !packed_set(&graph->shape_of, block, shapes.items[old]);
             queue_push(&typer->blocks, block);
         }
@@ -280,19 +287,30 @@ static void seed_vtables(struct typer *typer)
     id_map_free(&classes);
 }
 
+/* Whether the block is far too large for the class that its vtable names, as a pool is that starts
+ * with such an object. */
+static bool is_outgrown(const struct graph *graph, const struct shape *shape,
+                        const struct form *form)
+{
+    return form->type != NULL && shape->size >= POOL_BYTES && shape->size / 4 >= form->type->size &&
+           strcmp(form->type->name, graph->types.items[shape->type].name) == 0;
+}
+
 static void name_shape(struct typer *typer, struct shape *shape)
 {
     struct graph *graph = typer->graph;
     struct form form = graph->forms.items[shape->form];
     form.is_doubtful = form.is_sure = form.is_disputed = false;
     shape->form = find_form(typer, form);
-    bool keeps_name = has_vtable(graph, shape) && !form.is_array && form.shift == 0;
-    if (form.type == NULL || !form.is_named || keeps_name) {
+    struct buffer name = {0};
+    if (form.type != NULL && form.is_named) {
+        const struct type *named = form.type->contents != NULL ? form.type->contents : form.type;
+        buffer_printf(&name, "%s%s", named->name, form.is_array ? "[]" : "");
+    } else if (is_outgrown(graph, shape, &form)) {
+        census_append_name(&name, graph->types.items, 0, shape->size);
+    } else {
         return;
     }
-    const struct type *named = form.type->contents != NULL ? form.type->contents : form.type;
-    struct buffer name = {0};
-    buffer_printf(&name, "%s%s", named->name, form.is_array ? "[]" : "");
     uint32_t number = graph_name(graph, buffer_text(&name));
     typer->failed |= name.failed || number == NO_NODE;
     shape->name = number != NO_NODE ? number : shape->name;
@@ -320,7 +338,8 @@ bool typing_run(struct graph *graph)
         name_shape(&typer, &graph->shapes.items[i]);
     }
     if (debug_info_types(typer.info)->failed) {
-        buffer_printf(&graph->notes, "some types are missing: memory ran out while they were read\n");
+        buffer_printf(&graph->notes,
+                      "some types are missing: memory ran out while they were read\n");
     }
     bool ok = !typer.failed && !typer.blocks.failed;
     ARRAY_FREE(&typer.blocks.nodes);

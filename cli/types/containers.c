@@ -227,6 +227,16 @@ static void apply_rules(struct debug_info *info, struct type *type, struct type 
     }
 }
 
+/* The deleter of a std::unique_ptr may have pointers of its own. */
+static bool is_deleters(const struct type *type, const struct type *pointer)
+{
+    const struct type *held = type->arguments[0];
+    if (type->size == WORD || strcmp(type->family, "std::unique_ptr") != 0) {
+        return false;
+    }
+    return pointer->target != (held != NULL && held->kind == TYPE_ARRAY ? held->target : held);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): a type is loaded once */
 static void set_holds(struct debug_info *info, struct type *type, enum hold hold,
                       struct type *fresh)
@@ -236,7 +246,7 @@ static void set_holds(struct debug_info *info, struct type *type, enum hold hold
     bool is_slice = members_find(info, type, "data_ptr", &data);
     for (uint64_t offset = 0; offset < min_u64(type->size, MOST_WORDS * WORD); offset += WORD) {
         const struct type *pointer = members_pointer(info, type, offset);
-        if (pointer != NULL) {
+        if (pointer != NULL && !is_deleters(type, pointer)) {
             struct type *target = pointer->target;
             add_pointer(info, fresh, offset,
                         is_slice && hold == HOLD_OWNS && offset == data
@@ -360,6 +370,13 @@ static void open_last_member(struct debug_info *info, struct type *type)
 /* Rust calls the fields of a tuple "__0" and "__1". */
 static void name_tuple_fields(struct type *type)
 {
+    /* A set is a map whose values have no size. */
+    if (type->name[0] == '(' && type->members.count == 2 && text_ends_with(type->name, ", ())")) {
+        struct member *members = type->members.items;
+        members[0] = members[members[0].type->size > 0 ? 0 : 1];
+        type->members.count = 1;
+        type->contents = members[0].type;
+    }
     for (size_t i = 0; type->language == LANGUAGE_RUST && i < type->members.count; i++) {
         struct member *member = &type->members.items[i];
         if (member->name != NULL && text_starts_with(member->name, "__") &&

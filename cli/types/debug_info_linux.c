@@ -49,7 +49,8 @@ struct debug_info *debug_info_open(pid_t pid, const struct heap_catalog *catalog
     bool ok = info != NULL;
     for (size_t i = 0; ok && i < catalog->modules.count; i++) {
         const struct heap_module *module = &catalog->modules.items[i];
-        ok = debug_info_skips(module) || !dwarf_file_exists(pid, module) || add_module(info, module);
+        ok =
+            debug_info_skips(module) || !dwarf_file_exists(pid, module) || add_module(info, module);
     }
     if (!ok || info->modules.count == 0) {
         debug_info_close(info);
@@ -74,6 +75,8 @@ struct dwarf_module *dwarf_module_read(struct debug_info *info, struct dwarf_mod
     if (dwarf_file_open(info->pid, &module->module, &module->own, &module->shared, &err) &&
         (dwarf_index_build(module) || error_no_memory(&err))) {
         module->state = MODULE_READ;
+        dwarf_file_release_pages(&module->own);
+        dwarf_file_release_pages(&module->shared);
         return module;
     }
     module->state = MODULE_UNREADABLE;

@@ -8,11 +8,25 @@
 #include <unistd.h>
 
 #include "cli/memory/guard.h"
+#include "cli/memory/spill_linux.h"
 #include "cli/symbols/files.h"
 #include "common/text.h"
 
+enum {
+    /* malloc() gives a block of this size a mapping of its own. */
+    SPILLED_BYTES = 32 << 20
+};
+
+void dwarf_file_release_pages(const struct dwarf_file *file)
+{
+    for (size_t i = 0; i < file->spilled.count; i++) {
+        spill_release(file->spilled.items[i]);
+    }
+}
+
 void dwarf_file_close(struct dwarf_file *file)
 {
+    ARRAY_FREE(&file->spilled);
     dwarf_end(file->dwarf);
     if (file->elf != NULL) {
         elf_end(file->elf);
@@ -83,9 +97,9 @@ bool dwarf_file_exists(pid_t pid, const struct heap_module *module)
 
 static bool is_needed(const char *name)
 {
-    static const char *const needed[] = {"info", "types", "abbrev",   "str",    "str_offsets",
-                                         "addr", "loc",   "loclists", "ranges", "rnglists",
-                                         "line_str"};
+    static const char *const needed[] = {"info",        "types",    "abbrev",  "str",
+                                         "str_offsets", "addr",     "loc",     "loclists",
+                                         "ranges",      "rnglists", "line_str"};
     for (size_t i = 0; i < COUNT_OF(needed); i++) {
         if (strcmp(name, needed[i]) == 0) {
             return true;
@@ -95,25 +109,30 @@ static bool is_needed(const char *name)
 }
 
 /* libdw would inflate every section, whatever the room, and keep the packed bytes resident. */
-static bool inflate_section(Elf *elf, Elf_Scn *section, const GElf_Shdr *header, struct error *err)
+static bool inflate_section(struct dwarf_file *file, Elf_Scn *section, const GElf_Shdr *header,
+                            struct error *err)
 {
     GElf_Chdr packing;
     if ((header->sh_flags & SHF_COMPRESSED) == 0 || gelf_getchdr(section, &packing) == NULL) {
         return true;
     }
     if (packing.ch_size > memory_room() / 2) {
-        return error_set(err, ERROR_NO_MEMORY, "it does not fit into the memory that hpcmd may take");
+        return error_set(err, ERROR_NO_MEMORY,
+                         "it does not fit into the memory that hpcmd may take");
     }
     if (elf_compress(section, 0, 0) < 0) {
         return error_set(err, ERROR_FAILED, "%s", elf_errmsg(-1));
     }
     uint64_t page = (uint64_t)getpagesize();
-    uint64_t start = (uintptr_t)elf_rawfile(elf, NULL) + header->sh_offset;
+    uint64_t start = (uintptr_t)elf_rawfile(file->elf, NULL) + header->sh_offset;
     uint64_t end = align_down(start + header->sh_size, page);
     if (align_up(start, page) < end) {
         madvise((void *)align_up(start, page), end - align_up(start, page), MADV_DONTNEED);
     }
-    return true;
+    const Elf_Data *data = elf_getdata(section, NULL);
+    return data == NULL || data->d_size < SPILLED_BYTES ||
+           ARRAY_PUSH(&file->spilled, spill_to_disk(data->d_buf, data->d_size)) ||
+           error_no_memory(err);
 }
 
 static bool read_sections(struct dwarf_file *file, struct error *err)
@@ -124,7 +143,7 @@ static bool read_sections(struct dwarf_file *file, struct error *err)
         if (name != NULL && !is_needed(name)) {
             header.sh_type = SHT_NOBITS;
             gelf_update_shdr(section, &header);
-        } else if (name != NULL && !inflate_section(file->elf, section, &header, err)) {
+        } else if (name != NULL && !inflate_section(file, section, &header, err)) {
             return false;
         }
     }

@@ -1,0 +1,13 @@
+/* Moves a large buffer that is no longer written to out of memory, without changing its address. */
+#pragma once
+
+#include <stddef.h>
+
+#include "common/range.h"
+
+/* Puts the pages into a file without a name, in TMPDIR or /var/tmp, and maps that in their place.
+ * Returns them, or an empty range if there is no disk with ample room; the buffer then stays as it
+ * is. It is freed as before. */
+struct range spill_to_disk(void *buffer, size_t size);
+/* Gives back the pages that have been read since. */
+void spill_release(struct range pages);
