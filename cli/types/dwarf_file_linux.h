@@ -20,6 +20,6 @@ bool dwarf_file_exists(pid_t pid, const struct heap_module *module);
  * result. They start zeroed. */
 bool dwarf_file_open(pid_t pid, const struct heap_module *module, struct dwarf_file *own,
                      struct dwarf_file *shared, struct error *err);
-/* Call it after reading all of the file: little of it will be needed again. */
+/* Gives back the memory of the sections that wait on disk. */
 void dwarf_file_release_pages(const struct dwarf_file *file);
 void dwarf_file_close(struct dwarf_file *file);

@@ -60,6 +60,7 @@ struct debug_info {
     struct id_map type_by_entry; /* a type's number, plus one; 1 for void */
     struct id_map definitions;   /* the same, by the hash of a declaration's full name */
     struct buffer *notes;
+    uint32_t searches;
 };
 
 /* debug_info_linux.c. These give NULL unless the module can be read. */

@@ -8,6 +8,7 @@
 
 enum {
     MAX_SCOPES = 24,
+    SEARCHES_PER_RELEASE = 32,
     /* So many definitions of one name are compared. A header's struct has one in each unit. */
     COMPARED_DEFINITIONS = 16,
     /* A module with more structs is not searched for those that embed another. */
@@ -108,6 +109,12 @@ static struct type *search_modules(struct debug_info *info, struct dwarf_module 
             search_module(info, module, search);
         }
     }
+    /* A search reads a few bytes in each of many units, and the kernel maps much more. */
+    for (size_t i = 0; info->searches % SEARCHES_PER_RELEASE == 0 && i < info->modules.count; i++) {
+        dwarf_file_release_pages(&info->modules.items[i].own);
+        dwarf_file_release_pages(&info->modules.items[i].shared);
+    }
+    info->searches++;
     return search->is_ambiguous ? NULL : search->found;
 }
 
