@@ -1,8 +1,8 @@
 """What types add to holders: on many blocks, and on a program with much debug information.
 
 That program is Debian's ceph-mon, as the only monitor of a cluster on loopback. It and
-libceph-common have 560 MiB of DWARF in compressed, separate files. Figures are medians, and the
-memory is the CLI's peak resident size.
+libceph-common have over 500 MiB of DWARF in compressed, separate files. Figures are medians, and
+the memory is the CLI's peak resident size.
 """
 
 import json
@@ -103,11 +103,9 @@ def on_ceph() -> Iterator[Row]:
         raise Failure(f"holders found no debug information for {lacking}")
     if not names_members(typed[0]) or names_members(untyped[0]):
         raise Failure(f"types do not name ceph-mon's members: {json.dumps(typed[0].result)[:2000]}")
-    pairs = list(zip(typed, untyped))
-    added_seconds = median(ours.seconds - theirs.seconds for ours, theirs in pairs)
-    added_bytes = median(ours.peak_bytes - theirs.peak_bytes for ours, theirs in pairs)
-    yield Row("ceph-mon: time that types add", added_seconds, "budget", 10, 1)
-    yield Row("ceph-mon: memory that types add", added_bytes, "budget", 500 * 2**20, 1, mebibytes)
+    yield Row("holders on ceph-mon: time", median(run.seconds for run in typed), "budget", 10, 1)
+    peak_bytes = median(run.peak_bytes for run in typed)
+    yield Row("holders on ceph-mon: memory", peak_bytes, "budget", 500 * 2**20, 1, mebibytes)
 
 
 def run() -> Iterator[Row]:
