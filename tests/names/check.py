@@ -1,4 +1,6 @@
-"""Fills programs that were not written for hpcmd, and checks that it names the right owners."""
+"""Fills programs that were not written for hpcmd, and checks that it names the right owners:
+in the live process, in a dump of it, and in its core file.
+"""
 
 import argparse
 import contextlib
@@ -26,11 +28,17 @@ def mebibytes(value: int) -> str:
     return f"{value / 2**20:.1f} MiB"
 
 
-def ask(hpcmd: Path, pid: int, *words: str) -> Any:
-    done = subprocess.run([hpcmd, str(pid), *words, "--json"], capture_output=True, text=True)
+def output_of(*command: str | int | Path) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode != 0:
-        raise Failure(f"{words[0]} exited with {done.returncode}: {done.stderr or done.stdout}")
-    return json.loads(done.stdout)
+        output = done.stderr + done.stdout
+        raise Failure(f"{' '.join(words)} exited with {done.returncode}: {output}")
+    return done.stdout
+
+
+def ask(*command: str | int | Path) -> Any:
+    return json.loads(output_of(*command, "--json"))
 
 
 def topmost(parent: Any, path: str) -> Iterator[Any]:
@@ -53,22 +61,34 @@ def report(passed: bool, text: str) -> bool:
     return passed
 
 
-def check_part(holders: Any, part: Part) -> bool:
+def check_part(source: str, holders: Any, part: Part) -> bool:
     owners = list(topmost(holders, part.path))
     share = sum(owner["bytes"] for owner in owners) / part.bytes
     paths = ", ".join(owner["path"] for owner in owners[:3]) or f"any path like {part.path}"
     return report(
         LEAST_SHARE <= share <= MOST_SHARE,
-        f"{part.what}: {share:.1%} of {mebibytes(part.bytes)} under {paths}",
+        f"{source:4}  {part.what}: {share:.1%} of {mebibytes(part.bytes)} under {paths}",
     )
 
 
-def check(hpcmd: Path, filled: Filled) -> bool:
-    holders = ask(hpcmd, filled.pid, "holders", "--depth", str(DEPTH))
-    results = [check_part(holders, part) for part in filled.parts]
+def check_parts(source: str, parts: list[Part], *command: str | int | Path) -> bool:
+    holders = ask(*command, "--depth", DEPTH)
+    results = [check_part(source, holders, part) for part in parts]
     if not all(results):
-        print_large_owners(holders, min(part.bytes for part in filled.parts) // 10)
-    findings = ask(hpcmd, filled.pid, "diagnose")["findings"]
+        print_large_owners(holders, min(part.bytes for part in parts) // 10)
+    return all(results)
+
+
+def check(hpcmd: Path, filled: Filled) -> bool:
+    pid = filled.pid
+    output_of("gcore", "-o", "core", pid)
+    output_of(hpcmd, pid, "heap_dump", "heap.hprof")
+    results = [
+        check_parts("live", filled.parts, hpcmd, pid, "holders"),
+        check_parts("dump", filled.parts, hpcmd, "analyze", "heap.hprof"),
+        check_parts("core", filled.parts, hpcmd, f"core.{pid}", "holders"),
+    ]
+    findings = ask(hpcmd, pid, "diagnose")["findings"]
     paths = [each["path"] for each in findings if each["kind"] == "holder" and "path" in each]
     named = any(re.search(filled.finding, path) for path in paths)
     return report(named, f"diagnose names {', '.join(paths) or 'no path'}") and all(results)

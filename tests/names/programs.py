@@ -162,7 +162,7 @@ def fill_nginx(stack: ExitStack, program: Path) -> Filled:
     if select.select(clients, [], [], 0)[0]:
         raise Failure(f"nginx did not wait for the rest of a request: {Path('log').read_text()}")
     worker = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
-    path = r"cycle\b.*\bconnections\b"
+    path = r"^ngx_cycle->connections\b"
     return Filled(worker, path, [Part("unfinished requests", path, len(clients) * len(request))])
 
 
@@ -191,7 +191,7 @@ def fill_ninja(stack: ExitStack, program: Path) -> Filled:
     with ExitStack() as briefly:
         empty_bytes = data_bytes(start_ninja(briefly, program, 0))
     pid = start_ninja(stack, program, 300)
-    path = r"\bstate_\b"
+    path = r"\bninja\.state_\b"
     return Filled(pid, path, [Part("the build graph", path, data_bytes(pid) - empty_bytes)])
 
 
@@ -211,7 +211,7 @@ def fill_xml_analyze(stack: ExitStack, program: Path) -> Filled:
     process.stdin.flush()
     parts = [
         Part("namespaces seen", r"\bnamespaces\b", sum(map(len, seen))),
-        Part("namespaces in scope", r"\bnst\b", sum(map(len, bound))),
+        Part("namespaces in scope", r"\biter\.reader\.parser\.nst\b", sum(map(len, bound))),
     ]
     return Filled(process.pid, r"\bnamespaces\b", parts)
 
