@@ -124,19 +124,16 @@ static bool fast_link_fits(const struct arena *arena, uint64_t chunk, bool is_pr
            (arena_holds(arena, next, CHUNK_MIN_BYTES) && chunk_size(next) == chunk_size(chunk));
 }
 
-/* Whether this reading of the links leads to one that the other reading cannot explain. */
-static bool reading_is_proven(const struct arena *arena, uint64_t chunk, bool is_protected)
+/* The wrong reading of a link leads to what looks like a chunk now and then, but not twice over. */
+static bool reading_goes_on(const struct arena *arena, uint64_t chunk, bool is_protected)
 {
     for (int i = 0; i < LOOKAHEAD_LINKS && chunk != 0; i++) {
         if (!fast_link_fits(arena, chunk, is_protected)) {
             return false;
         }
-        if (!fast_link_fits(arena, chunk, !is_protected)) {
-            return true;
-        }
         chunk = read_fast_link(chunk, is_protected);
     }
-    return false;
+    return true;
 }
 
 /* A distribution may have given safe-linking to an older glibc. In a heap at a low address it
@@ -147,10 +144,14 @@ bool bins_follow_fast(const struct arena *arena, uint64_t chunk, uint64_t *next)
         *next = read_fast_link(chunk, true);
         return true;
     }
-    bool is_protected = reading_is_proven(arena, chunk, true);
-    bool is_plain = reading_is_proven(arena, chunk, false);
+    bool is_protected = fast_link_fits(arena, chunk, true);
+    bool is_plain = !is_protected || fast_link_fits(arena, chunk, false);
+    if (is_protected && is_plain) {
+        is_protected = reading_goes_on(arena, chunk, true);
+        is_plain = reading_goes_on(arena, chunk, false);
+    }
     *next = read_fast_link(chunk, is_protected && !is_plain);
-    return is_protected != is_plain || !fast_link_fits(arena, chunk, true);
+    return is_protected != is_plain;
 }
 
 static void start_over(struct bin_reader *reader, const struct arena *arena, unsigned side)
