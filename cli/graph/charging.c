@@ -3,135 +3,28 @@
  *
  * Each pointer has a rank. The search always goes on with the best rank that has pointers waiting,
  * and takes one step along all of them, so within a rank the fewest hops win. The links of a list
- * or a tree cost no hop. A stale word has a poor rank: it is not declared, or it points into the
- * middle of a block or a list, or it lies on a stack. So it gets only what nothing better reaches.
+ * or a tree cost no hop. So a stale word gets only what nothing better reaches.
  *
  * What waits is the block that holds a pointer, not the pointer, which keeps the queues small.
  */
 #include "cli/graph/fit.h"
-#include "cli/graph/path_tree.h"
+#include "cli/graph/ranks.h"
 #include "cli/memory/huge_pages.h"
-
-enum rank {
-    RANK_LINK,
-    RANK_DECLARED,
-    RANK_DECLARED_TO_INNER, /* to a node that one other node links to */
-    RANK_DECLARED_TO_INMOST,
-    RANK_DECLARED_INSIDE,
-    RANK_LOCAL,
-    RANK_LOCAL_TO_INNER,
-    RANK_UNKNOWN,
-    RANK_UNKNOWN_TO_INNER,
-    RANK_UNKNOWN_TO_INMOST,
-    RANK_BORROWED,
-    RANK_STRAY, /* into a block to whose start something else points */
-    RANK_RUNTIME,
-    RANK_MAPPING,
-    RANK_CONTRADICTED, /* where the type has no pointer, or in text */
-    RANK_STACK,
-    RANK_STACK_TO_INNER,
-    RANKS,
-};
-
-/* What is known of a block before the search. */
-enum {
-    FLAG_LINKS = 3,      /* how many nodes link to it, up to 2 */
-    FLAG_INTERIORS = 12, /* how many pointers lead far into it, up to 3 */
-    FLAG_ONE_INTERIOR = 4,
-    FLAG_START = 16,   /* a block or a global points to its start */
-    FLAG_OWNED = 32,   /* by a container or a smart pointer */
-    FLAG_GOES_ON = 64, /* it links to a node */
-    FLAG_SHARED = 128,
-};
 
 /* In place of an owner. The tops that are left say which kind of holder retains a block. */
 #define FREE_OF_VARIABLE (NO_NODE - 2)
 #define FREE (NO_NODE - 1)
 
-struct link {
-    struct edge edge;
-    const struct type *pointer; /* NULL unless one is declared; may be a union */
-    bool is_kin;                /* it leads to another node of the same list or tree */
-    bool is_free;               /* and costs no hop */
-};
-
 struct search {
     struct path_tree *tree;
     struct graph *graph;
     uint32_t *owners;
-    uint8_t *flags;
+    struct ranking ranking;
     uint32_t *anchor_owners; /* NO_NODE until an anchor gets one */
     struct queue blocks[RANKS];
     struct queue anchors[RANKS];
     uint32_t waiting; /* a bit for each rank whose queues may not be empty */
 };
-
-static bool is_pool(const struct search *search, uint32_t block)
-{
-    return (search->flags[block] & FLAG_INTERIORS) == FLAG_INTERIORS &&
-           graph_shape(search->graph, block)->size >= POOL_BYTES;
-}
-
-static void read_declared(const struct graph *graph, const struct source *source, struct link *link)
-{
-    const struct form *from = &source->span.form;
-    const struct type *type = link->pointer->target;
-    if (type == NULL || from->is_array || from->type->kind == TYPE_POINTER) {
-        return;
-    }
-    const struct form *to = graph_form(graph, link->edge.target);
-    link->is_kin = type == from->type || type->larger == from->type ||
-                   (type->is_linked && to->type == from->type);
-    link->is_free =
-        link->is_kin && link->pointer->hold != HOLD_BACK && link->pointer->hold != HOLD_BORROWS &&
-        (to->is_named || graph_shape(graph, link->edge.target)->size < POOL_BYTES) && !to->is_array;
-}
-
-static struct link read_link(const struct graph *graph, const struct source *source, uint32_t edge)
-{
-    struct link link = {.edge = span_edge(graph, &source->span, edge)};
-    link.pointer = form_pointer(graph->debug_info, &source->span.form, link.edge.offset);
-    if (link.pointer != NULL) {
-        read_declared(graph, source, &link);
-    } else if (source->block != NO_NODE && source->span.form.type == NULL) {
-        const struct shape *from = graph_shape(graph, source->block);
-        const struct shape *to = graph_shape(graph, link.edge.target);
-        link.is_kin = from->name == to->name && !from->is_text && !to->is_text &&
-                      link.edge.inside % HEAP_WORD_BYTES == 0;
-        link.is_free = link.is_kin && from->size < POOL_BYTES;
-    }
-    /* A variable that is a node itself heads its list. */
-    link.is_free = link.is_free && source->block != NO_NODE;
-    return link;
-}
-
-static void note_links(struct search *search, const struct source *source)
-{
-    const struct graph *graph = search->graph;
-    uint32_t end = source->block != NO_NODE ? (uint32_t)graph->offsets.count : source->span.end;
-    for (uint32_t i = source->span.first; i < source->span.end; i++) {
-        if (end - i > EDGE_LEAD) {
-            uint32_t ahead = span_target(graph, &source->span, i + EDGE_LEAD);
-            __builtin_prefetch(&search->flags[ahead]);
-            graph_prefetch_shape(graph, ahead);
-        }
-        struct link link = read_link(graph, source, i);
-        uint8_t *flags = &search->flags[link.edge.target];
-        bool is_far = link.edge.inside > HEADER_BYTES;
-        if (is_far && (*flags & FLAG_INTERIORS) != FLAG_INTERIORS) {
-            *flags += FLAG_ONE_INTERIOR;
-        }
-        if (link.edge.target == source->block) {
-            continue;
-        }
-        *flags |= link.edge.inside == 0 ? FLAG_START : 0;
-        *flags |= link.pointer != NULL && type_owns(link.pointer) ? FLAG_OWNED : 0;
-        if (link.is_free) {
-            *flags = (uint8_t)(*flags + ((*flags & FLAG_LINKS) < 2));
-            search->flags[source->block] |= FLAG_GOES_ON;
-        }
-    }
-}
 
 static struct source source_of_block(const struct search *search, uint32_t block)
 {
@@ -156,8 +49,8 @@ static void prepare(struct search *search)
             continue;
         }
         struct source source = source_of_block(search, block);
-        note_links(search, &source);
-        search->flags[block] |= top < blocks ? FLAG_SHARED : 0;
+        ranks_note_links(&search->ranking, &source);
+        search->ranking.flags[block] |= top < blocks ? FLAG_SHARED : 0;
         bool is_of_thread =
             top < blocks || graph->holders.items[top - blocks].kind == HOLDER_THREAD;
         search->owners[block] = is_of_thread ? FREE : FREE_OF_VARIABLE;
@@ -168,7 +61,7 @@ static void prepare(struct search *search)
         struct source source = source_of_anchor(search, i);
         if (anchor->kind == ANCHOR_GLOBAL ||
             (anchor->kind == ANCHOR_THREAD && anchor->form.type != NULL)) {
-            note_links(search, &source);
+            ranks_note_links(&search->ranking, &source);
         }
         if (anchor->kind != ANCHOR_OBJECT) {
             queue_push(&search->anchors[RANK_LINK], i);
@@ -180,85 +73,6 @@ static void prepare(struct search *search)
 static bool is_free(const struct search *search, uint32_t block)
 {
     return search->owners[block] == FREE || search->owners[block] == FREE_OF_VARIABLE;
-}
-
-static enum rank rank_declared(const struct search *search, const struct link *link)
-{
-    const struct type *pointer = link->pointer;
-    const struct form *form = graph_form(search->graph, link->edge.target);
-    uint8_t flags = search->flags[link->edge.target];
-    if (link->is_free) {
-        return RANK_LINK;
-    }
-    if (type_owns(pointer)) {
-        return RANK_DECLARED;
-    }
-    if (pointer->hold == HOLD_BORROWS ||
-        ((flags & FLAG_OWNED) != 0 && pointer->kind != TYPE_UNION)) {
-        return RANK_BORROWED;
-    }
-    bool is_to_link = pointer->target != NULL && pointer->target->is_linked && form->is_named &&
-                      !form->is_array && !form->is_pooled;
-    if (link->edge.inside > HEADER_BYTES && !is_to_link) {
-        return RANK_DECLARED_INSIDE;
-    }
-    if (pointer->hold == HOLD_BACK || (form->is_pooled && form->type == pointer->target) ||
-        (link->edge.inside > 0 && !is_to_link && (flags & FLAG_START) != 0)) {
-        return RANK_DECLARED_TO_INMOST;
-    }
-    return link->is_kin ? RANK_DECLARED : RANK_DECLARED + (flags & FLAG_LINKS);
-}
-
-static enum rank rank_unknown(const struct search *search, const struct source *source,
-                              const struct link *link, bool in_header)
-{
-    const struct form *form = &source->span.form;
-    uint8_t flags = search->flags[link->edge.target];
-    if (form->is_named || form_covers(form, link->edge.offset) ||
-        (source->block != NO_NODE && graph_shape(search->graph, source->block)->is_text &&
-         link->edge.offset < HEADER_BYTES)) {
-        return RANK_CONTRADICTED;
-    }
-    if (link->is_free || in_header) {
-        return link->is_free ? RANK_LINK : RANK_UNKNOWN;
-    }
-    if (link->edge.inside > 0 && (flags & FLAG_START) != 0 && !is_pool(search, link->edge.target)) {
-        return RANK_STRAY;
-    }
-    return RANK_UNKNOWN + (flags & FLAG_LINKS);
-}
-
-/* The allocator's rounding may be all that there is of a flexible array. */
-static bool is_in_slack(const struct graph *graph, const struct source *source, uint64_t offset)
-{
-    const struct form *form = &source->span.form;
-    return form->type->is_open && !form->is_array && source->block != NO_NODE &&
-           offset - form->shift >= form->type->size &&
-           fit_exactly(form->shift + form->type->size, graph_shape(graph, source->block)->size);
-}
-
-/* `kind` is ANCHOR_OBJECT for a block. */
-static enum rank rank_of(const struct search *search, enum anchor_kind kind,
-                         const struct source *source, const struct link *link, bool in_header)
-{
-    if (link->pointer != NULL && is_in_slack(search->graph, source, link->edge.offset)) {
-        return RANK_STRAY;
-    }
-    enum rank rank = link->pointer != NULL ? rank_declared(search, link)
-                                           : rank_unknown(search, source, link, in_header);
-    if (kind == ANCHOR_RUNTIME || kind == ANCHOR_MAPPING) {
-        return kind == ANCHOR_RUNTIME ? RANK_RUNTIME : RANK_MAPPING;
-    }
-    if (kind != ANCHOR_THREAD || rank == RANK_BORROWED) {
-        return rank;
-    }
-    /* A "void *" on a stack says no more than a word there, and is as often unset. */
-    if (rank < RANK_LOCAL && graph_form(search->graph, link->edge.target)->type != NULL &&
-        link->pointer->target != NULL) {
-        return rank <= RANK_DECLARED ? RANK_LOCAL : RANK_LOCAL_TO_INNER;
-    }
-    bool is_inner = (search->flags[link->edge.target] & (FLAG_START | FLAG_LINKS)) != 0;
-    return rank == RANK_CONTRADICTED || (is_inner && !in_header) ? RANK_STACK_TO_INNER : RANK_STACK;
 }
 
 static void wait_for(struct search *search, struct queue *queues, enum rank rank, uint32_t number)
@@ -275,12 +89,13 @@ static bool folds(const struct search *search, const struct source *source, cons
     }
     if (!link->is_kin) {
         const struct type *type = graph_form(search->graph, link->edge.target)->type;
-        return is_pool(search, source->block) && is_pool(search, link->edge.target) &&
+        return ranks_is_pool(&search->ranking, source->block) &&
+               ranks_is_pool(&search->ranking, link->edge.target) &&
                (type == NULL || type == source->span.form.type);
     }
     return !link->is_free || path_tree_is_elements(search->tree, source->owner) ||
-           (search->flags[source->block] & FLAG_LINKS) != 0 ||
-           (search->flags[link->edge.target] & FLAG_GOES_ON) != 0;
+           (search->ranking.flags[source->block] & FLAG_LINKS) != 0 ||
+           (search->ranking.flags[link->edge.target] & FLAG_GOES_ON) != 0;
 }
 
 static uint32_t find_owner(struct search *search, const struct source *source,
@@ -306,7 +121,7 @@ static void charge(struct search *search, uint32_t number, uint32_t block, bool 
 {
     struct owner *owner = &search->tree->owners.items[number];
     const struct shape *shape = graph_shape(search->graph, block);
-    bool is_shared = (search->flags[block] & FLAG_SHARED) != 0 ||
+    bool is_shared = (search->ranking.flags[block] & FLAG_SHARED) != 0 ||
                      (search->owners[block] == FREE_OF_VARIABLE && owner->kind == ANCHOR_THREAD);
     search->owners[block] = number;
     owner->example = owner->blocks == 0 ? block : owner->example;
@@ -407,7 +222,7 @@ static void follow(struct search *search, struct visit *visit, uint32_t edge)
 {
     const struct source *source = &visit->source;
     enum anchor_kind kind = visit->anchor != NULL ? visit->anchor->kind : ANCHOR_OBJECT;
-    struct link link = read_link(search->graph, source, edge);
+    struct link link = ranks_read_link(search->graph, source, edge);
     uint32_t object =
         search->graph->anchors.objects.count > 0 ? free_object(search, &link) : NO_NODE;
     enum rank to_object = kind == ANCHOR_THREAD ? RANK_LOCAL : RANK_DECLARED;
@@ -425,7 +240,7 @@ static void follow(struct search *search, struct visit *visit, uint32_t edge)
         visit->header_start = link.edge.offset;
         in_header = visit->header.bytes > 0;
     }
-    if (may_take(search, visit, rank_of(search, kind, source, &link, in_header))) {
+    if (may_take(search, visit, ranks_judge(&search->ranking, kind, source, &link, in_header))) {
         take_block(search, visit, edge, &link, in_header);
     }
 }
@@ -441,7 +256,7 @@ static enum rank visit_source(struct search *search, struct visit *visit)
         if (span->end - edge > EDGE_LEAD) {
             uint32_t ahead = span_target(graph, span, edge + EDGE_LEAD);
             __builtin_prefetch(&search->owners[ahead]);
-            __builtin_prefetch(&search->flags[ahead]);
+            __builtin_prefetch(&search->ranking.flags[ahead]);
             graph_prefetch_shape(graph, ahead);
         }
         if (has_objects || is_free(search, span_target(graph, span, edge))) {
@@ -464,7 +279,8 @@ static void count_pointers(const struct graph *graph, const struct span *span, s
 
 static void visit_block(struct search *search, enum rank rank)
 {
-    uint32_t block = span_take(&search->blocks[rank], search->graph, search->flags, search->owners);
+    uint32_t block =
+        span_take(&search->blocks[rank], search->graph, search->ranking.flags, search->owners);
     struct visit visit = {.source = source_of_block(search, block), .limit = rank};
     const struct span *span = &visit.source.span;
     if (span->first == span->end) {
@@ -476,10 +292,10 @@ static void visit_block(struct search *search, enum rank rank)
     }
     struct owner *owner = &search->tree->owners.items[visit.source.owner];
     owner->forks += visit.links > 1;
-    bool is_table =
-        span->form.type != NULL
-            ? span->form.is_array && span->form.type->kind == TYPE_POINTER
-            : path_tree_is_table(search->tree, &visit.source) && !is_pool(search, block);
+    bool is_table = span->form.type != NULL
+                        ? span->form.is_array && span->form.type->kind == TYPE_POINTER
+                        : path_tree_is_table(search->tree, &visit.source) &&
+                              !ranks_is_pool(&search->ranking, block);
     if (rank == RANK_LINK && is_table) {
         count_pointers(search->graph, span, owner);
     }
@@ -528,9 +344,9 @@ bool charging_run(struct path_tree *tree)
         .tree = tree,
         .graph = graph,
         .owners = graph->tops,
-        .flags = huge_pages_alloc((size_t)graph_blocks(graph) + 1, sizeof(uint8_t)),
+        .ranking = {graph, huge_pages_alloc((size_t)graph_blocks(graph) + 1, sizeof(uint8_t))},
         .anchor_owners = memory_alloc(graph->anchors.list.count * sizeof(uint32_t))};
-    bool ok = search.flags != NULL && search.anchor_owners != NULL && path_tree_begin(tree);
+    bool ok = search.ranking.flags != NULL && search.anchor_owners != NULL && path_tree_begin(tree);
     if (ok) {
         prepare(&search);
     }
@@ -547,7 +363,7 @@ bool charging_run(struct path_tree *tree)
         ARRAY_FREE(&search.blocks[rank].nodes);
         ARRAY_FREE(&search.anchors[rank].nodes);
     }
-    memory_free(search.flags);
+    memory_free(search.ranking.flags);
     memory_free(search.anchor_owners);
     return ok && !tree->failed;
 }

@@ -51,7 +51,8 @@ bool naming_append_member(const struct graph *graph, uint32_t type_number, uint6
     if (form->is_array) {
         buffer_printf(out, "[%" PRIu64 "]", (offset - form->shift) / form->type->size);
     }
-    if (append_steps(graph->debug_info, form->type, form_offset(form, offset), form->is_array, out) ||
+    if (append_steps(graph->debug_info, form->type, form_offset(form, offset), form->is_array,
+                     out) ||
         form->is_array) {
         return true;
     }
@@ -66,7 +67,8 @@ bool naming_append_member(const struct graph *graph, uint32_t type_number, uint6
 bool naming_append_global(const struct graph *graph, uint64_t address, struct buffer *out)
 {
     struct variable variable;
-    if (graph->debug_info == NULL || !debug_info_find_global(graph->debug_info, address, &variable)) {
+    if (graph->debug_info == NULL ||
+        !debug_info_find_global(graph->debug_info, address, &variable)) {
         return false;
     }
     buffer_printf(out, "%s", variable.name);

@@ -65,7 +65,8 @@ void column_free(struct column *column);
 
 static inline uint32_t column_get(const struct column *column, size_t index)
 {
-    return packed_get(&column->parts.items[index / COLUMN_PART_NUMBERS], index % COLUMN_PART_NUMBERS);
+    return packed_get(&column->parts.items[index / COLUMN_PART_NUMBERS],
+                      index % COLUMN_PART_NUMBERS);
 }
 
 static inline void column_prefetch(const struct column *column, size_t index)

@@ -78,7 +78,7 @@ struct graph {
     ARRAY(struct form) forms;      /* the first has no type */
     struct anchors anchors;
     struct buffer notes; /* a line each */
-    bool knows_leaks; /* whether each block's reach is right */
+    bool knows_leaks;    /* whether each block's reach is right */
 
     /* Once the graph has been shed, only these and `types` are left. */
     bool is_shed;
@@ -134,5 +134,6 @@ bool tops_compute(struct graph *graph);
 /* dominators.c: fills graph->dominators, once. False when out of memory. */
 bool dominators_compute(struct graph *graph);
 
-/* typing.c: gives each shape its form and its name, from the anchors on. False when out of memory. */
+/* typing.c: gives each shape its form and its name, from the anchors on. False when out of memory.
+ */
 bool typing_run(struct graph *graph);

@@ -91,8 +91,9 @@ static void put_steps(const struct graph *graph, const uint32_t *chain, size_t l
         if (type->frames.count > 0) {
             origin_add(step, type, 1, graph_shape(graph, block)->size);
         }
-        uint32_t word =
-            left > 0 ? column_get(&graph->offsets, find_edge(graph, block, chain[left - 1])) : NO_OFFSET;
+        uint32_t word = left > 0
+                            ? column_get(&graph->offsets, find_edge(graph, block, chain[left - 1]))
+                            : NO_OFFSET;
         json_put_figure(step, "offset_bytes",
                         word != NO_OFFSET ? (uint64_t)word * HEAP_WORD_BYTES : FIGURE_UNKNOWN);
     }

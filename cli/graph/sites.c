@@ -42,10 +42,10 @@ static bool sum_claims(struct estimate *estimate)
     for (size_t i = 0; ok && i < estimate->samples.list.count; i++) {
         const struct sum *samples = &estimate->samples.list.items[i];
         const struct shape *shape = &estimate->graph->shapes.items[samples->item];
-        ok =
-            sums_add(&estimate->sampled, samples->owner, shape->name, samples->blocks, shape->size) &&
-            sums_add(&estimate->claims, samples->owner, shape->name,
-                   claimed_blocks(estimate, samples), shape->size);
+        ok = sums_add(&estimate->sampled, samples->owner, shape->name, samples->blocks,
+                      shape->size) &&
+             sums_add(&estimate->claims, samples->owner, shape->name,
+                      claimed_blocks(estimate, samples), shape->size);
     }
     return ok;
 }
@@ -68,7 +68,7 @@ static bool add_to_site(struct estimate *estimate, struct sums *by_name, const s
     uint64_t more = min_u64(share_of(claimed, all->blocks - sampled->blocks, claims->blocks),
                             share_of(claimed, all->bytes - sampled->bytes, claims->bytes));
     return sums_add(&estimate->sites, samples->owner, shape->type, samples->blocks + more,
-                  shape->size) &&
+                    shape->size) &&
            sums_add(&estimate->site_samples, samples->owner, shape->type, samples->blocks, 0);
 }
 
@@ -91,8 +91,8 @@ static bool list_sites(struct estimate *estimate, json_t *const *entries)
     return true;
 }
 
-static bool put_sites(const struct graph *graph, json_t *const *entries, const struct sums *by_shape,
-               struct sums *by_name, json_t *result)
+static bool put_sites(const struct graph *graph, json_t *const *entries,
+                      const struct sums *by_shape, struct sums *by_name, json_t *result)
 {
     bool has_stacks = false;
     for (size_t i = 0; i < graph->types.count; i++) {
@@ -111,8 +111,8 @@ static bool put_sites(const struct graph *graph, json_t *const *entries, const s
     ok = ok && list_sites(&estimate, entries);
     if (interval == FIGURE_UNKNOWN && estimate.sites.list.count > 0) {
         json_put_note_once(result,
-                      "the sampling interval is not known, so the holders' sites count bare "
-                      "samples, which favour large blocks");
+                           "the sampling interval is not known, so the holders' sites count bare "
+                           "samples, which favour large blocks");
     }
     sums_free(&estimate.samples);
     sums_free(&estimate.claims);

@@ -27,9 +27,11 @@ static inline struct span span_of_anchor(const struct graph *graph, const struct
                          anchor->first, anchor->end, anchor->form};
 }
 
-static inline uint32_t span_target(const struct graph *graph, const struct span *span, uint32_t edge)
+static inline uint32_t span_target(const struct graph *graph, const struct span *span,
+                                   uint32_t edge)
 {
-    return span->edges != NULL ? span->edges[edge].target : graph->edges.items[edge] & ~EDGE_BORROWED;
+    return span->edges != NULL ? span->edges[edge].target
+                               : graph->edges.items[edge] & ~EDGE_BORROWED;
 }
 
 static inline struct edge span_edge(const struct graph *graph, const struct span *span,
@@ -45,7 +47,8 @@ static inline struct edge span_edge(const struct graph *graph, const struct span
 }
 
 /* Returns the first edge at or behind `offset`, or the span's end. */
-static inline uint32_t span_seek(const struct graph *graph, const struct span *span, uint64_t offset)
+static inline uint32_t span_seek(const struct graph *graph, const struct span *span,
+                                 uint64_t offset)
 {
     uint32_t low = span->first;
     for (uint32_t high = span->end; low < high;) {

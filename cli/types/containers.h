@@ -1,4 +1,5 @@
-/* What the standard libraries' containers and smart pointers hold, which their members do not say. */
+/* What the standard libraries' containers and smart pointers hold, which their members do not say.
+ */
 #pragma once
 
 #include "cli/types/debug_info.h"

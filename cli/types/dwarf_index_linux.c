@@ -88,7 +88,8 @@ static bool read_constant(Dwarf_Attribute *location, Dwarf_Op *operation, uint64
     }
 }
 
-/* libdw keeps each expression that it has parsed, so those of locals are told by their first byte. */
+/* libdw keeps each expression that it has parsed, so those of locals are told by their first byte.
+ */
 static bool may_be_static(Dwarf_Attribute *location)
 {
     Dwarf_Block block;
@@ -129,7 +130,8 @@ static void add_function(struct walk *walk, Dwarf_Die *die)
 {
     Dwarf_Addr base = 0;
     struct function_range range = {.entry = (uintptr_t)die->addr};
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &range.start, &range.end)) > 0;) {
+    for (ptrdiff_t next = 0;
+         (next = dwarf_ranges(die, next, &base, &range.start, &range.end)) > 0;) {
         if (range.start > 1 && range.start < range.end) {
             walk->failed |= !ARRAY_PUSH(&walk->index->functions, range);
         }
@@ -142,9 +144,8 @@ static void add_scope(struct walk *walk, Dwarf_Die *die, int tag, uint64_t paren
     if (parent != 0) {
         walk->failed |= !ARRAY_PUSH(&walk->index->scopes, (struct scope){entry, parent});
     }
-    const char *name = tag != DW_TAG_namespace && dwarf_hasattr(die, DW_AT_byte_size)
-                           ? dwarf_diename(die)
-                           : NULL;
+    const char *name =
+        tag != DW_TAG_namespace && dwarf_hasattr(die, DW_AT_byte_size) ? dwarf_diename(die) : NULL;
     if (name != NULL) {
         walk->failed |=
             !ARRAY_PUSH(&walk->index->structs, (struct keyed_entry){dwarf_hash_name(name), entry});

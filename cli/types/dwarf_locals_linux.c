@@ -114,7 +114,8 @@ void debug_info_visit_locals(struct debug_info *info, const struct heap_thread *
                              uint32_t number, variable_visitor *visit, void *context)
 {
     uint64_t pc = thread->frames.items[number].pc;
-    struct dwarf_module *module = number < thread->registers.count ? dwarf_module_at(info, pc) : NULL;
+    struct dwarf_module *module =
+        number < thread->registers.count ? dwarf_module_at(info, pc) : NULL;
     if (module == NULL) {
         return;
     }

@@ -29,9 +29,9 @@ static uint64_t parent_of(const struct dwarf_module *module, Dwarf_Die *die)
 {
     /* A nested class may be defined outside the class that declares it. */
     Dwarf_Die declaration;
-    uint64_t entry = (uintptr_t)(dwarf_follow(die, DW_AT_specification, &declaration)
-                                     ? declaration.addr
-                                     : die->addr);
+    uint64_t entry =
+        (uintptr_t)(dwarf_follow(die, DW_AT_specification, &declaration) ? declaration.addr
+                                                                         : die->addr);
     size_t rank = ARRAY_RANK(&module->index.scopes, entry);
     const struct scope *scope = rank > 0 ? &module->index.scopes.items[rank - 1] : NULL;
     return scope != NULL && scope->entry == entry ? scope->parent : 0;

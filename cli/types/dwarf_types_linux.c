@@ -148,8 +148,8 @@ static struct type *read_array(struct reading reading, Dwarf_Die *die)
     Dwarf_Die range;
     for (int status = dwarf_child(die, &range); status == 0 && dimensions < MAX_DIMENSIONS;
          status = dwarf_siblingof(&range, &range)) {
-        counts[dimensions++] =
-            dwarf_number(&range, DW_AT_count, dwarf_number(&range, DW_AT_upper_bound, UINT64_MAX) + 1);
+        counts[dimensions++] = dwarf_number(
+            &range, DW_AT_count, dwarf_number(&range, DW_AT_upper_bound, UINT64_MAX) + 1);
     }
     struct type *type = read_inner(reading, die, NULL);
     while (dimensions > 0) {

@@ -103,7 +103,8 @@ static size_t append_word(struct buffer *out, const char *at, enum language lang
 {
     for (size_t i = 0; language != LANGUAGE_RUST && i < COUNT_OF(words); i++) {
         size_t length = strlen(words[i].from);
-        if (text_starts_with(at, words[i].from) && !(is_word(at[length - 1]) && is_word(at[length]))) {
+        if (text_starts_with(at, words[i].from) &&
+            !(is_word(at[length - 1]) && is_word(at[length]))) {
             buffer_printf(out, "%s", words[i].to);
             return length;
         }

@@ -66,7 +66,7 @@ struct type {
     bool is_open;                               /* its last member is a flexible array */
     bool is_linked;                             /* it has a pointer to its own type */
     bool is_only_links;                         /* it has nothing else */
-    const char *shape;     /* of the container whose node it is; else NULL */
+    const char *shape;                          /* of the container whose node it is; else NULL */
     struct type *larger;   /* a node that starts with this one, and may stand in its place */
     struct type *contents; /* what a user would call a block of this type, if not by its name */
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/graph/accounts.h"
+#include "cli/graph/answer.h"
 #include "cli/graph/holders.h"
 #include "tests/support/made_heap.h"
 
@@ -297,6 +298,52 @@ START_TEST(packed_numbers_survive_each_widening)
 }
 END_TEST
 
+START_TEST(a_column_keeps_its_numbers_and_widens_only_where_they_are_large)
+{
+    struct column column = {0};
+    const uint32_t count = 3 * COLUMN_PART_NUMBERS;
+    for (uint32_t i = 0; i < count; i++) {
+        MUST(column_push(&column, i / COLUMN_PART_NUMBERS == 1 ? i * 4099 : i % 7), "no memory");
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        MUST(column_get(&column, i) == (i / COLUMN_PART_NUMBERS == 1 ? i * 4099 : i % 7), "at %u",
+             i);
+    }
+    ck_assert_uint_eq(column.parts.items[2].width, 1);
+    column_free(&column);
+}
+END_TEST
+
+START_TEST(a_global_owns_at_least_what_it_retains_and_the_owners_have_every_block)
+{
+    for (uint64_t seed = 1; seed <= 60; seed++) {
+        struct made_heap heap = made_random_heap(seed, 20 + seed * 30, 1 + seed % 9);
+        struct graph *graph = graph_new();
+        graph_want_owners(graph);
+        made_feed(&heap, graph_consumer(graph));
+        json_t *result = json_object();
+        struct error err;
+        ck_assert(answer_put_holders(graph, SIZE_MAX, result, &err));
+        int64_t blocks = 0;
+        int64_t bytes = 0;
+        size_t i = 0;
+        const json_t *owner = NULL;
+        json_array_foreach (json_object_get(result, "owners"), i, owner) {
+            const json_t *holder =
+                find_entry(result, "holders", "name", json_get_text(owner, "name"));
+            ck_assert_str_eq(json_get_text(owner, "kind"), "global");
+            ck_assert_int_eq(figure(owner, "bytes") - figure(owner, "shared_bytes"),
+                             holder != NULL ? figure(holder, "retained_bytes") : 0);
+            blocks += figure(owner, "blocks");
+            bytes += figure(owner, "bytes");
+        }
+        ck_assert_int_eq(blocks, heap.blocks.count);
+        ck_assert_int_eq(bytes, heap.catalog.bytes);
+        graph_free(graph);
+    }
+}
+END_TEST
+
 int main(void)
 {
     return RUN_TESTS(each_top_is_the_highest_dominator_below_the_source,
@@ -304,5 +351,7 @@ int main(void)
                      a_shape_that_would_take_quadratic_time_gets_the_tree,
                      the_sharers_are_holders_that_lead_there,
                      an_address_finds_its_block_however_the_blocks_are_scattered,
-                     packed_numbers_survive_each_widening);
+                     packed_numbers_survive_each_widening,
+                     a_column_keeps_its_numbers_and_widens_only_where_they_are_large,
+                     a_global_owns_at_least_what_it_retains_and_the_owners_have_every_block);
 }
