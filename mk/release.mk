@@ -54,5 +54,5 @@ $(EARLIER)/build/hpcmd $(EARLIER)/build/libhpcmd.so &: | $(SOURCES)/libunwind
 	    build/libhpcmd.so build/hpcmd
 
 test-earlier: all $(BUILD)/tests/e2e/compatibility $(BUILD)/tests/hosts/few_blocks \
-    $(EARLIER)/build/hpcmd $(EARLIER)/build/libhpcmd.so
+    $(BUILD)/tests/hosts/holdings $(EARLIER)/build/hpcmd $(EARLIER)/build/libhpcmd.so
 	$(Q)$(BUILD)/tests/e2e/compatibility $(EARLIER)/build '$(EARLIER_KEYS)' </dev/null

@@ -195,7 +195,9 @@ const struct command_spec command_table[] = {
         .jcmd_name = "GC.heap_dump",
         .jcmd_words = WORDS("-all", ""),
         .summary = "Write the live heap blocks as an HPROF file.",
-        .details = "Eclipse MAT and VisualVM open the file. A name that ends in .gz compresses it.",
+        .details = "Eclipse MAT and VisualVM open the file. A name that ends in .gz compresses it. "
+                   "Where there is debug information, classes and fields get their names from it, "
+                   "which takes as much time and memory as holders does.",
         .impact = IMPACT_MEDIUM,
         .impact_note = SNAPSHOT_IMPACT,
         .file = FILE_REQUIRED,
@@ -218,7 +220,9 @@ const struct command_spec command_table[] = {
         .jcmd_name = "GC.class_histogram",
         .jcmd_words = WORDS("-all", ""),
         .summary = "Count the heap's blocks and bytes by type.",
-        .details = "An object with a vtable has its C++ type; other blocks go by their usable "
+        .details = "Where there is debug information, blocks get their types from it, which takes "
+                   "as much time and memory as holders does. Otherwise, and with a baseline, an "
+                   "object with a vtable has its C++ type, and other blocks go by their usable "
                    "size.",
         .impact = IMPACT_MEDIUM,
         .impact_note = SNAPSHOT_IMPACT,

@@ -100,6 +100,26 @@ void json_put_note_once(json_t *result, const char *format, ...)
     }
 }
 
+/* jansson has limited the depth. */
+void json_make_printable(json_t *value) /* NOLINT(misc-no-recursion) */
+{
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach (value, key, member) {
+        if (strcmp(key, "raw") != 0) {
+            json_make_printable(member);
+        }
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        json_make_printable(json_array_get(value, i));
+    }
+    if (json_is_string(value)) {
+        json_t *printable = json_text(json_string_value(value));
+        json_string_set(value, printable != NULL ? json_string_value(printable) : "");
+        json_decref(printable);
+    }
+}
+
 uint64_t json_get_figure(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);

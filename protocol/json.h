@@ -11,6 +11,8 @@
 
 /* Any bytes as a printable string. */
 json_t *json_text(const char *text);
+/* Does so to every string in a value that is not trusted, except for members named "raw". */
+void json_make_printable(json_t *value);
 
 void json_put_text(json_t *object, const char *key, const char *text);
 /* Leaves FIGURE_UNKNOWN out. */

@@ -132,26 +132,6 @@ static bool handle_notification(struct client *client, const json_t *message,
     return true;
 }
 
-/* jansson has limited the depth. */
-static void make_printable(json_t *value) /* NOLINT(misc-no-recursion) */
-{
-    const char *key = NULL;
-    json_t *member = NULL;
-    json_object_foreach (value, key, member) {
-        if (strcmp(key, "raw") != 0) {
-            make_printable(member);
-        }
-    }
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        make_printable(json_array_get(value, i));
-    }
-    if (json_is_string(value)) {
-        json_t *printable = json_text(json_string_value(value));
-        json_string_set(value, printable != NULL ? json_string_value(printable) : "");
-        json_decref(printable);
-    }
-}
-
 static json_t *take_result(struct client *client, json_t *reply, struct error *err)
 {
     json_t *result = json_object_get(reply, "result");
@@ -161,7 +141,7 @@ static json_t *take_result(struct client *client, json_t *reply, struct error *e
                json_get_figure(reply, "id") != (uint64_t)client->last_id) {
         malformed(client, "a reply that does not fit the request", err);
     } else {
-        make_printable(result);
+        json_make_printable(result);
         return json_incref(result);
     }
     return NULL;

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cli/commands/view.h"
+#include "cli/dumps/typed.h"
 #include "cli/files/direct.h"
 #include "cli/render/census.h"
 #include "protocol/hprof/writer.h"
@@ -13,12 +14,17 @@ static json_t *dump_to(struct task *task, struct sink sink, struct error *err)
         return task_call(task, task->command, task->params, &sink, err);
     }
     struct hprof_writer *writer = hprof_writer_new(sink);
-    if (writer == NULL) {
+    struct typed_dump *typed = typed_dump_new(writer, task->output, task->session->process.pid);
+    struct heap_consumer consumer = json_get_flag(task->values, "no_types")
+                                        ? hprof_writer_consumer(writer)
+                                        : typed_dump_consumer(typed);
+    json_t *result = NULL;
+    if (writer == NULL || typed == NULL) {
         error_no_memory(err);
-        return NULL;
+    } else if ((result = task_capture(task, task->command, task->params, consumer, err)) != NULL) {
+        typed_dump_put_notes(typed, result);
     }
-    json_t *result =
-        task_capture(task, task->command, task->params, hprof_writer_consumer(writer), err);
+    typed_dump_free(typed);
     hprof_writer_free(writer);
     return result;
 }

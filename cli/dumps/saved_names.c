@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "cli/graph/naming.h"
+#include "cli/memory/guard.h"
+#include "cli/owners/tree.h"
 #include "cli/symbols/symbols.h"
 #include "protocol/hprof/format.h"
 
@@ -128,9 +131,34 @@ static bool suits(const struct saved_names *names, const struct heap_catalog *ca
         ok = names->origins.items[i] < catalog->types.count - names->origins.count;
     }
     for (size_t i = 0; ok && i < names->modules.count; i++) {
-        ok = names->modules.items[i] < catalog->modules.count;
+        ok = names->modules.items[i] < catalog->modules.count &&
+             (i == 0 || names->modules.items[i] > names->modules.items[i - 1]);
     }
     return ok;
+}
+
+static bool has_debug_files(const struct saved_names *names, const struct heap_catalog *catalog)
+{
+    bool has_all = true;
+    for (size_t i = 0; has_all && i < names->modules.count; i++) {
+        has_all = naming_reads_module(0, &catalog->modules.items[names->modules.items[i]]);
+    }
+    return has_all;
+}
+
+static bool put_owners(const struct saved_names *names, json_t *result, struct error *err)
+{
+    json_t *saved = json_loadb(buffer_text(&names->owners), names->owners.size, 0, NULL);
+    json_make_printable(saved);
+    owner_tree tree = {0};
+    bool is_whole =
+        json_is_array(json_object_get(saved, "owners")) && owner_tree_read(&tree, saved, err);
+    json_object_set(result, "owners", json_object_get(saved, "owners"));
+    json_object_set(result, "missing_debug_info", json_object_get(saved, "missing_debug_info"));
+    ARRAY_FREE(&tree);
+    json_decref(saved);
+    return memory_check_json(err) &&
+           (is_whole || error_set(err, ERROR_PROTOCOL, "the saved owners are malformed"));
 }
 
 bool saved_names_settle(struct saved_names *names, struct heap_catalog *catalog,
@@ -139,10 +167,11 @@ bool saved_names_settle(struct saved_names *names, struct heap_catalog *catalog,
     if (!suits(names, catalog)) {
         return error_set(err, ERROR_PROTOCOL, "the saved names do not match the catalog");
     }
-    (void)graph;
-    (void)result;
-    catalog->types.count -= names->origins.count;
-    return true;
+    if (!naming_is_wanted(graph) || has_debug_files(names, catalog)) {
+        catalog->types.count -= names->origins.count;
+        return true;
+    }
+    return !naming_leave_to_dump(graph) || put_owners(names, result, err);
 }
 
 uint32_t saved_names_origin(const struct saved_names *names, size_t number)

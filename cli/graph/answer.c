@@ -36,7 +36,7 @@ bool answer_check_whole(const struct graph *graph, struct error *err)
     return error_hint(err, REMEDY);
 }
 
-static void put_notes(const struct graph *graph, json_t *result)
+void answer_put_notes(const struct graph *graph, json_t *result)
 {
     for (const char *line = buffer_text(&graph->notes); *line != '\0';) {
         size_t length = strcspn(line, "\n");
@@ -55,7 +55,7 @@ bool answer_put_holders(struct graph *graph, size_t top, json_t *result, struct 
     json_object_set(holders, "interval_bytes", json_object_get(result, "interval_bytes"));
     bool fits = !graph->is_shed && holders_put(graph, top, holders, err) &&
                 (!graph->wants_owners || owners_put(graph, holders, err));
-    put_notes(graph, result);
+    answer_put_notes(graph, result);
     if (memory_check_json(err) && fits) {
         json_array_extend(json_object_get(result, "notes"), json_object_get(holders, "notes"));
         json_object_update_missing(result, holders);
@@ -100,7 +100,7 @@ static bool put_named_types(const struct graph *graph, json_t *result, struct er
 static bool put_census(const struct graph *graph, bool with_leaks, json_t *result,
                        struct error *err)
 {
-    put_notes(graph, result);
+    answer_put_notes(graph, result);
     if (with_leaks && !put_leaks(graph, result, err)) {
         return false;
     }

@@ -15,5 +15,7 @@ bool answer_put_holders(struct graph *graph, size_t top, json_t *result, struct 
 bool answer_put_types(const struct graph *graph, json_t *result, struct error *err);
 /* Adds the leaks as well or, if they cannot be known, a note. */
 bool answer_put_types_and_leaks(const struct graph *graph, json_t *result, struct error *err);
+/* Adds why any debug information was not used. The three above do so too. */
+void answer_put_notes(const struct graph *graph, json_t *result);
 /* Fails if the graph was shed. Call it before anything that needs the pointers. */
 bool answer_check_whole(const struct graph *graph, struct error *err);

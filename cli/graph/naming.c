@@ -7,12 +7,28 @@
 bool naming_is_possible(pid_t pid, const struct heap_catalog *catalog)
 {
     for (size_t i = 0; catalog->has_offsets && i < catalog->modules.count; i++) {
-        const struct heap_module *module = &catalog->modules.items[i];
-        if (!debug_info_skips(module) && debug_info_exists(pid, module)) {
+        if (naming_reads_module(pid, &catalog->modules.items[i])) {
             return true;
         }
     }
     return false;
+}
+
+bool naming_reads_module(pid_t pid, const struct heap_module *module)
+{
+    return !debug_info_skips(module) && debug_info_exists(pid, module);
+}
+
+bool naming_is_wanted(const struct graph *graph)
+{
+    return graph->wants_types;
+}
+
+bool naming_leave_to_dump(struct graph *graph)
+{
+    bool wanted_owners = graph->wants_owners;
+    graph->wants_types = graph->wants_owners = false;
+    return wanted_owners;
 }
 
 struct block_type naming_of_block(const struct graph *graph, uint32_t block)

@@ -14,6 +14,13 @@ struct block_type {
 /* Whether a graph of this catalog could get any types. It reads no debug information, and is
  * quick. Files are looked for as the process `pid` sees them, or with 0 as hpcmd does. */
 bool naming_is_possible(pid_t pid, const struct heap_catalog *catalog);
+/* The same for one module. */
+bool naming_reads_module(pid_t pid, const struct heap_module *module);
+
+/* These two serve a dump that brings its own types, before the graph begins. */
+bool naming_is_wanted(const struct graph *graph);
+/* Takes back graph_want_types() and graph_want_owners(). Returns whether owners were wanted. */
+bool naming_leave_to_dump(struct graph *graph);
 
 /* The rest needs graph_want_types(), and a graph that has ended and was not shed. */
 

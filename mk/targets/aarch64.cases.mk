@@ -33,7 +33,7 @@ NOT_EMULATED += e2e/attach_services e2e/owners_postgres \
     a_dump_of_a_jvm_has_the_bytes_in_use foreign_files_are_named_for_what_they_are
 # No gdb:
 NOT_EMULATED += e2e/cores e2e/partial_cores e2e/jemalloc_sources \
-    a_core_gives_the_same_offsets_and_registers
+    a_core_gives_the_same_offsets_and_registers a_histogram_tells_two_structs_of_one_size_apart
 # No Valgrind or heaptrack:
 NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
     random_graphs_leak_what_valgrind_says totals_agree_with_heaptrack_on_sqlite
@@ -58,6 +58,8 @@ NOT_EMULATED += e2e/soak two_hundred_dumps_of_six_allocating_threads_are_all_con
 # The guest's files are in memory, have no holes and cannot leave the page cache:
 NOT_EMULATED += blocks_over_a_gibibyte_keep_their_size_in_a_sparse_file \
     a_dump_keeps_at_most_a_quarter_of_the_room_in_the_page_cache \
-    analyze_under_a_limit_gives_what_fits cached_directory_entries_are_room
+    analyze_under_a_limit_gives_what_fits cached_directory_entries_are_room \
+    a_dump_and_a_histogram_go_without_types_where_the_graph_does_not_fit \
+    pointers_in_an_arrays_last_words_return_to_their_places
 # Debian builds jemalloc for arm64 without its profiler:
 NOT_EMULATED += jemallocs_own_profiler_makes_no_leak

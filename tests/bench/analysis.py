@@ -1,8 +1,9 @@
 """leaks beside gcore, and holders and analyze beside the last release and VisualVM's heap library.
 
 many_blocks.c describes the heaps. Times are medians, except VisualVM's, which runs once, in a JVM
-with its default settings, and includes the JVM's start. All read the same dump. For holders, each
-release has a host of its own with its own agent. The memory is the CLI's peak resident size.
+with its default settings, and includes the JVM's start. Each release reads its own dump of one host.
+For holders, each has a host of its own with its own agent. The memory is the CLI's peak resident
+size.
 """
 
 import json
@@ -22,6 +23,7 @@ VISUALVM_BLOCKS = 1_000_000
 ROUNDS = 3
 EARLIER = Path(os.environ["EARLIER_BUILD"]) / "hpcmd"
 DUMP = Path("heap.hprof")
+EARLIER_DUMP = Path("earlier.hprof")
 JAR = "/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar"
 RETAINED = Path(__file__).parents[1] / "tools" / "Retained.java"
 
@@ -66,9 +68,9 @@ def beside_earlier(what: str, shape: str, ours: list[Word], theirs: list[Word]) 
     ours = [*ours, "--no-types"]
     rounds = [(measure(BLOCKS, *ours), measure(BLOCKS, *theirs)) for _ in range(ROUNDS)]
     new, old = (run.result for run in rounds[0])
-    # Two hosts differ in their threads, so only their largest holders can be compared.
+    # Two snapshots differ in their threads, so only their largest holders can be compared.
     if new["holders"][0] != old["holders"][0] or (
-        what == "analyze" and any(new[key] != old[key] for key in ("holders", "types", "groups"))
+        what == "analyze" and any(new[key] != old[key] for key in ("types", "groups"))
     ):
         raise Failure(f"{what} gives {new}, but the last release gives {old}")
     times = [median(run.seconds for run in side) for side in zip(*rounds)]
@@ -90,11 +92,13 @@ def on_large_heap(shape: str) -> Iterator[Row]:
                 yield from beside_earlier(
                     "holders", shape, [HPCMD, host.pid, "holders"], [EARLIER, other.pid, "holders"]
                 )
-        timed(HPCMD, host.pid, "heap_dump", DUMP)
+        timed(HPCMD, host.pid, "heap_dump", DUMP, "--no-types")
+        timed(EARLIER, host.pid, "heap_dump", EARLIER_DUMP)
     yield from beside_earlier(
-        "analyze", shape, [HPCMD, "analyze", DUMP], [EARLIER, "analyze", DUMP]
+        "analyze", shape, [HPCMD, "analyze", DUMP], [EARLIER, "analyze", EARLIER_DUMP]
     )
     DUMP.unlink()
+    EARLIER_DUMP.unlink()
 
 
 def in_bytes(value: float) -> str:
@@ -103,7 +107,7 @@ def in_bytes(value: float) -> str:
 
 def beside_visualvm(shape: str) -> Row:
     with start_heap(shape, VISUALVM_BLOCKS) as host:
-        timed(HPCMD, host.pid, "heap_dump", DUMP)
+        timed(HPCMD, host.pid, "heap_dump", DUMP, "--no-types")
     runs = [measure(VISUALVM_BLOCKS, HPCMD, "analyze", DUMP) for _ in range(ROUNDS)]
     theirs, output = timed("java", "-cp", f"{JAR}:.", "Retained", DUMP, "global.head")
     DUMP.unlink()

@@ -4,6 +4,9 @@ many_blocks.c describes the heaps. Each release has a host of its own with its o
 medians. The stall is the longest gap that the host itself saw between two turns of a loop that
 sleeps for a millisecond and allocates, so it includes waiting for a core.
 
+The last release knows no types, so the dumps are without them, except in the row that shows what
+they add. It does not wait until its file is on the disk either, so one row adds that wait.
+
 Memory is sampled in a dump of its own, since reading smaps slows the walker. The walker's is the
 peak of the snapshot process's private pages and page tables.
 """
@@ -29,6 +32,7 @@ DUMP = Path("heap.hprof")
 class Cost(NamedTuple):
     stall_s: float
     whole_s: float
+    stored_s: float = 0  # until the file is on the disk
 
 
 def start_heap(shape: str, blocks: int, hpcmd: Path = HPCMD) -> AbstractContextManager[Host]:
@@ -41,8 +45,14 @@ def watch(host: Host, *command: str | int | Path) -> tuple[Cost, str]:
     return Cost(int(host.ask("stall")) / 1e9, elapsed), output
 
 
-def dump(host: Host, blocks: int, hpcmd: Path = HPCMD) -> Cost:
-    cost, output = watch(host, hpcmd, host.pid, "heap_dump", DUMP, "--json")
+def dump_command(host: Host, hpcmd: Path, with_types: bool = False) -> list[str]:
+    options = [] if with_types or hpcmd == EARLIER else ["--no-types"]
+    return [str(hpcmd), str(host.pid), "heap_dump", str(DUMP), "--json", *options]
+
+
+def dump(host: Host, blocks: int, hpcmd: Path = HPCMD, with_types: bool = False) -> Cost:
+    cost, output = watch(host, *dump_command(host, hpcmd, with_types))
+    cost = cost._replace(stored_s=cost.whole_s + timed("sync", DUMP)[0])
     DUMP.unlink()
     if not blocks <= json.loads(output)["blocks"] < blocks + 100:
         raise Failure(f"the dump does not hold {blocks} blocks: {output}")
@@ -73,8 +83,7 @@ def snapshots_of(host: Host) -> Iterator[int]:
 def peak_memory(host: Host, hpcmd: Path = HPCMD) -> tuple[int, int]:
     """The bytes of the walker, and of the CLI."""
     walker = cli = 0
-    command = [str(hpcmd), str(host.pid), "heap_dump", str(DUMP)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(dump_command(host, hpcmd), stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(FileNotFoundError, ProcessLookupError):
                 cli = max(cli, kernel_bytes(process.pid, "status", "VmHWM"))
@@ -113,11 +122,14 @@ def compare(shape: str) -> Iterator[Row]:
 def beside_earlier(shape: str) -> Iterator[Row]:
     with start_heap(shape, BLOCKS) as host, start_heap(shape, BLOCKS, EARLIER) as other:
         rounds = [(dump(host, BLOCKS), dump(other, BLOCKS, EARLIER)) for _ in range(2 * ROUNDS - 1)]
+        typed = medians([dump(host, BLOCKS, with_types=True) for _ in range(ROUNDS)])
         walkers = peak_memory(host)[0], peak_memory(other, EARLIER)[0]
     ours, theirs = (medians(list(costs)) for costs in zip(*rounds))
     name = f"heap_dump, {shape}:"
     peer = "the last release"
     yield Row(f"{name} whole dump", ours.whole_s, peer, theirs.whole_s, at_most=1 / 1.7)
+    yield Row(f"{name} until on the disk", ours.stored_s, peer, theirs.stored_s)
+    yield Row(f"{name} with types", typed.whole_s, "--no-types", ours.whole_s)
     yield Row(f"{name} longest stall", ours.stall_s, peer, theirs.stall_s)
     yield Row(f"{name} walker's memory", walkers[0], peer, walkers[1], 1.05, mebibytes)
 

@@ -10,6 +10,7 @@
 
 /* Of "holdings 30". Never replace one: a new format gets a file of its own. */
 #define OLD_DUMP SOURCE_DIR "/tests/data/format1.hprof.gz"
+#define TYPED_DUMP SOURCE_DIR "/tests/data/format2.hprof.gz"
 
 struct bytes {
     uint8_t *data;
@@ -35,10 +36,10 @@ static void store(const char *path, const uint8_t *data, size_t size)
     ck_assert(file != NULL && fwrite(data, 1, size, file) == size && fclose(file) == 0);
 }
 
-static struct bytes old_dump_unpacked(void)
+static struct bytes unpacked(const char *path)
 {
-    ck_assert_int_eq(shell("gzip -dc " OLD_DUMP " >old.hprof").status, 0);
-    return load("old.hprof");
+    ck_assert_int_eq(shell("gzip -dc %s >unpacked.hprof", path).status, 0);
+    return load("unpacked.hprof");
 }
 
 static void assert_refused(const char *arguments, const char *code, const char *words)
@@ -51,15 +52,24 @@ static void assert_refused(const char *arguments, const char *code, const char *
     ck_assert_str_eq(outcome.err, "");
 }
 
-START_TEST(a_dump_of_the_first_format_opens)
+static json_t *check_stored(const char *path)
 {
-    json_t *result = analyzed(OLD_DUMP);
+    json_t *result = analyzed(path);
     /* 30 times a map's node, a Session and its text; three Links. */
     json_t *cache = named(result, "holders", "session_cache");
     ck_assert_int_eq(figure(cache, "retained_bytes"), INT64_C(30) * (56 + 40 + 1400));
     ck_assert_int_eq(figure(named(cache, "types", "Session"), "blocks"), 30);
     ck_assert_int_eq(figure(result, "direct_bytes"), 40);
     ck_assert_int_eq(figure(result, "indirect_bytes"), 80);
+    return result;
+}
+
+START_TEST(a_dump_of_each_format_opens)
+{
+    check_stored(OLD_DUMP);
+    json_t *cache = named(check_stored(TYPED_DUMP), "owners", "session_cache");
+    ck_assert_str_eq(json_get_text(cache, "type"), "std::map<int, Session *>");
+    ck_assert_int_eq(figure(cache, "entries"), 30);
 }
 END_TEST
 
@@ -83,7 +93,7 @@ START_TEST(foreign_files_are_named_for_what_they_are)
     assert_refused("absent", "io", "cannot open absent");
     assert_refused(".", "io", "cannot read .");
 
-    struct bytes dump = old_dump_unpacked();
+    struct bytes dump = unpacked(OLD_DUMP);
     ((char *)memmem(dump.data, dump.size, "hpcmd/format 1", 14))[13] = '3';
     store("newer.hprof", dump.data, dump.size);
     assert_refused("newer.hprof", "bad_file", "has a newer format");
@@ -105,6 +115,8 @@ static bool examine(const char *path, uint64_t address, struct error *err)
     struct graph *graph = graph_new();
     json_t *result = json_object();
     graph_keep_offsets(graph);
+    graph_want_types(graph, 0);
+    graph_want_owners(graph);
     bool ok = dump_read(path, graph, result, err);
     if (ok) {
         ck_assert(holders_put(graph, SIZE_MAX, result, err));
@@ -117,19 +129,19 @@ static bool examine(const char *path, uint64_t address, struct error *err)
 
 START_TEST(a_file_cut_anywhere_is_called_cut)
 {
-    struct bytes dumps[] = {old_dump_unpacked(), load(OLD_DUMP)};
+    struct bytes dumps[] = {unpacked(OLD_DUMP), load(OLD_DUMP), unpacked(TYPED_DUMP)};
     uint64_t seed = 1;
-    for (size_t i = 0; i < 400; i++) {
-        struct bytes dump = dumps[i % 2];
-        size_t size = i < 60    ? dump.size - 1 - i / 2
-                      : i < 200 ? 2 + (i - 60) / 2
+    for (size_t i = 0; i < 600; i++) {
+        struct bytes dump = dumps[i % 3];
+        size_t size = i < 90    ? dump.size - 1 - i / 3
+                      : i < 300 ? 2 + (i - 90) / 3
                                 : 2 + seeded_below(&seed, dump.size - 2);
         struct error err;
         store("cut", dump.data, size);
         ck_assert_msg(!examine("cut", 0, &err), "%zu of %zu bytes were enough", size, dump.size);
         ck_assert_msg(strstr(err.message, "cut is cut short") != NULL, "at %zu: %s", size,
                       err.message);
-        if (i % 40 < 2) {
+        if (i % 60 < 3) {
             assert_refused("cut", "bad_file", "cut short");
         }
     }
@@ -167,13 +179,14 @@ START_TEST(damage_gives_an_error_or_an_answer_and_never_a_crash)
             text("app+0x%" PRIx64, heap.catalog.roots.items[i].start - 0x1000);
     }
     made_write(&heap, "made.hprof");
-    struct bytes dumps[] = {old_dump_unpacked(), load("made.hprof"), load(OLD_DUMP)};
+    struct bytes dumps[] = {unpacked(OLD_DUMP), load("made.hprof"), unpacked(TYPED_DUMP),
+                            load(OLD_DUMP)};
     uint8_t *copy = malloc(4 * MIB);
     uint64_t seed = 2;
     size_t refused = 0;
     const size_t rounds = 1500;
     for (size_t i = 0; i < rounds; i++) {
-        struct bytes dump = dumps[i % 15 == 0 ? 2 : i % 2];
+        struct bytes dump = dumps[i % 16 == 0 ? 3 : i % 3];
         dump.data = memcpy(copy, dump.data, dump.size);
         damage(dump, &seed);
         store("damaged", dump.data, dump.size);
@@ -194,7 +207,7 @@ END_TEST
 
 int main(void)
 {
-    return RUN_TESTS(a_dump_of_the_first_format_opens, foreign_files_are_named_for_what_they_are,
+    return RUN_TESTS(a_dump_of_each_format_opens, foreign_files_are_named_for_what_they_are,
                      wrong_usage_exits_with_2, a_file_cut_anywhere_is_called_cut,
                      damage_gives_an_error_or_an_answer_and_never_a_crash);
 }

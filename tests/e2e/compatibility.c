@@ -5,7 +5,8 @@
  */
 #include <stdlib.h>
 
-#include "tests/support/harness.h"
+#include "tests/support/agent_dump.h"
+#include "tests/support/made_heap.h"
 
 #define DATA SOURCE_DIR "/tests/data/"
 #define LIST_MEMBERS                                                                               \
@@ -86,12 +87,23 @@ START_TEST(the_earlier_cli_serves_todays_agent)
 }
 END_TEST
 
+START_TEST(a_dump_that_the_earlier_agent_wrote_gets_its_symbols)
+{
+    struct host host = host_start("LD_PRELOAD=%s/libhpcmd.so " HOSTS "holdings", earlier_build);
+    agent_dump(host.pid, "raw.hprof");
+    ck_assert_int_eq(shell("grep -q session_cache raw.hprof").status, 1);
+    json_t *cache = named(analyzed("raw.hprof"), "holders", "session_cache");
+    ck_assert_int_eq(figure(cache, "retained_bytes"), host_number(&host, "session_cache"));
+}
+END_TEST
+
 int main(int count, char **arguments)
 {
     if (count == 3) {
         earlier_build = arguments[1];
         earlier_keys = arguments[2];
-        return RUN_TESTS(todays_cli_serves_the_earlier_agent, the_earlier_cli_serves_todays_agent);
+        return RUN_TESTS(todays_cli_serves_the_earlier_agent, the_earlier_cli_serves_todays_agent,
+                         a_dump_that_the_earlier_agent_wrote_gets_its_symbols);
     }
     return RUN_TESTS(
         every_released_key_is_there_with_its_type, every_released_command_and_option_is_there,

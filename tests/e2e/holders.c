@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli/client/session.h"
-#include "cli/files/output.h"
+#include "tests/support/agent_dump.h"
 #include "tests/support/made_heap.h"
 
 /* Without AVX-512's upper registers, which the host does not clear, no stale pointer is left. */
@@ -185,28 +184,11 @@ START_TEST(a_dump_gives_the_same_answers_as_its_process)
 }
 END_TEST
 
-static void dump_without_symbols(pid_t pid, const char *path)
-{
-    session_list sessions = {0};
-    struct output output;
-    struct error err = {0};
-    bool absent = false;
-    ck_assert_msg(sessions_select(text("%d", pid), &sessions, &err) &&
-                      session_connect(sessions.items, 0, &absent, &err) &&
-                      output_open(&output, path, pid, false, &err),
-                  "%s", err.message);
-    struct sink sink = output_sink(&output);
-    ck_assert_msg(client_call(&sessions.items->client, "heap_dump", json_object(),
-                              &(struct receiver){.sink = &sink}, &err) != NULL &&
-                      output_commit(&output, &err),
-                  "%s", err.message);
-}
-
 START_TEST(a_dump_that_the_agent_wrote_gets_symbols_while_its_program_is_there)
 {
     ck_assert_int_eq(shell("cp " HOSTS "holdings program").status, 0);
     struct host host = host_start(ENVIRONMENT "$PWD/program");
-    dump_without_symbols(host.pid, "raw.hprof");
+    agent_dump(host.pid, "raw.hprof");
     ck_assert_int_eq(shell("grep -q session_cache raw.hprof").status, 1);
     json_t *result = analyzed("raw.hprof");
     assert_retains(&host, "session_cache", named(result, "holders", "session_cache"));

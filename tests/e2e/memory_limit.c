@@ -95,6 +95,20 @@ START_TEST(diagnose_in_the_hosts_cgroup_kills_nobody_and_says_what_it_left_out)
 }
 END_TEST
 
+START_TEST(a_dump_and_a_histogram_go_without_types_where_the_graph_does_not_fit)
+{
+    struct host host = start_tiny_blocks(170 * MIB);
+    json_t *result = ask_inside(0, text("%d heap_dump heap.hprof.gz", host.pid));
+    assert_contains(notes_of(result), "the dump has no types from debug information: the graph");
+    json_t *saved = parse(hpcmd("analyze heap.hprof.gz --no-types --json").out);
+    ck_assert_int_eq(figure(saved, "bytes"), figure(result, "bytes"));
+    result = ask_inside(0, text("%d heap_histogram", host.pid));
+    assert_contains(notes_of(result), "the blocks have no types from debug information");
+    assert_near(figure(named(result, "types", "malloc(24)"), "blocks"), TINY_BLOCKS, 5);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+END_TEST
+
 START_TEST(analyze_under_a_limit_gives_what_fits)
 {
     struct host host = start_tiny_blocks(400 * MIB);
@@ -190,6 +204,7 @@ int main(void)
     cgroup_create();
     int status = RUN_TESTS(
         diagnose_in_the_hosts_cgroup_kills_nobody_and_says_what_it_left_out,
+        a_dump_and_a_histogram_go_without_types_where_the_graph_does_not_fit,
         analyze_under_a_limit_gives_what_fits, the_graph_may_run_out_of_room_at_any_stage,
         a_file_in_memory_is_refused_before_it_causes_a_kill,
         hpcmd_is_the_first_victim_but_a_program_that_it_runs_is_not,

@@ -50,7 +50,7 @@ static void assert_sites(const json_t *leaks, const json_t *holders)
     assert_site(site_at(small, 1), "lose", 200, true);
     assert_site(site_at(named(leaks, "groups", "malloc(5000)"), 0), "lose_large", 5000, false);
     json_t *cache = named(holders, "holders", "cache");
-    ck_assert_int_eq(figure(named(cache, "types", "malloc(40)"), "blocks"), 200);
+    ck_assert_int_eq(figure(named(cache, "types", "struct node"), "blocks"), 200);
     assert_site(site_at(cache, 0), "remember", 40, false);
 }
 
@@ -86,7 +86,7 @@ START_TEST(a_dump_keeps_the_stacks)
     struct seen_dump dump = visualvm_read("out.hprof");
     int remembered = 0;
     for (size_t i = 0; i < dump.blocks.count; i++) {
-        remembered += strcmp(dump.blocks.items[i].class_name, "malloc(40) @ remember") == 0;
+        remembered += strcmp(dump.blocks.items[i].class_name, "struct node @ remember") == 0;
     }
     ck_assert_int_eq(remembered, 100);
     ck_assert_int_eq(seen_root(&dump, "global.cache")->retained, 200 * 40);

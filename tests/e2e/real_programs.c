@@ -85,7 +85,7 @@ START_TEST(two_hundred_dumps_of_six_allocating_threads_are_all_consistent)
     int64_t others = figure(ask(host.pid, "heap_dump /dev/null"), "blocks") + 6;
     ck_assert_str_eq(host_ask(&host, "start"), "started");
     for (int i = 0; i < 200; i++) {
-        check_busy_dump(ask(host.pid, "heap_dump out.hprof --overwrite"), others);
+        check_busy_dump(ask(host.pid, "heap_dump out.hprof --overwrite --no-types"), others);
         /* The name of a static field is in the file only if that slot points to a block. */
         ck_assert_str_eq(shell("head -c 1M out.hprof | grep -aoF slots+0x | wc -l").out, "239\n");
     }

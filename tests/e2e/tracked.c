@@ -76,7 +76,8 @@ START_TEST(a_profile_from_the_start_gives_the_graph_and_the_leaks)
         assert_partial(dump, "tracked", subject->counts_blocks);
         ck_assert(!subject->counts_blocks || percent(dump) > 50);
         assert_graph(&host, dump);
-        json_t *histogram = ask(host.pid, "heap_histogram");
+        assert_partial(ask(host.pid, "heap_histogram"), "tracked", subject->counts_blocks);
+        json_t *histogram = ask(host.pid, "heap_histogram --no-types");
         assert_partial(histogram, "tracked", subject->counts_blocks);
         ck_assert_int_eq(figure(named(histogram, "types", "malloc(40)"), "blocks"), NODES);
         json_t *holders = ask(host.pid, "holders");

@@ -76,6 +76,8 @@ def main(hpcmd: str, host: str, cored_host: str, static_host: str, folder: Path)
         save("dump", "fresh", (work / "out.hprof").read_bytes())
     for number, stored in enumerate(sorted((HERE.parent / "data/evidence1").iterdir())):
         save("evidence", stored.name, bytes([number]) + stored.read_bytes())
+    for stored in sorted((HERE.parent / "data").glob("format*.hprof.gz")):
+        save("dump", stored.name, gzip.decompress(stored.read_bytes()))
     capture = (HERE.parent / "data/capture2/heap.capture").read_bytes()
     save("dump", "capture2", capture)
     save("evidence", "capture2", bytes([0]) + capture)
