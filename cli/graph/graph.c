@@ -272,7 +272,9 @@ static bool resolve_targets(struct graph *graph)
     const struct heap_catalog *catalog = graph->catalog;
     /* The holders' edges will not move the arrays again. */
     if (!HUGE_PAGES_FIT(&graph->edges, catalog->pointers.count + catalog->roots.count + 1) ||
-        !HUGE_PAGES_FIT(&graph->first_edge, catalog->roots.count + 3)) {
+        !HUGE_PAGES_FIT(&graph->first_edge, catalog->roots.count + 3) ||
+        !column_close(&graph->offsets) || !column_close(&graph->insides) ||
+        !packed_close(&graph->shape_of)) {
         return false;
     }
     graph->first_edge.items[graph->first_edge.count++] = (uint32_t)graph->edges.count;

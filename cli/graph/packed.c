@@ -1,5 +1,7 @@
 #include "cli/graph/packed.h"
 
+#include "cli/memory/huge_pages.h"
+
 bool packed_make_room(struct packed *packed, uint32_t number)
 {
     uint32_t width = packed->width;
@@ -20,29 +22,13 @@ bool packed_make_room(struct packed *packed, uint32_t number)
     return true;
 }
 
+bool packed_close(struct packed *packed)
+{
+    return HUGE_PAGES_FIT(&packed->bytes, packed->count * packed->width + sizeof(uint32_t));
+}
+
 void packed_free(struct packed *packed)
 {
     ARRAY_FREE(&packed->bytes);
     *packed = (struct packed){0};
-}
-
-bool column_add_part(struct column *column)
-{
-    if (column->parts.count > 0) {
-        struct packed *full = &column->parts.items[column->parts.count - 1];
-        size_t size = full->count * full->width + sizeof(uint32_t);
-        uint8_t *bytes = memory_resize(full->bytes.items, size);
-        full->bytes.items = bytes != NULL ? bytes : full->bytes.items;
-        full->bytes.capacity = size;
-    }
-    return ARRAY_PUSH(&column->parts, (struct packed){0});
-}
-
-void column_free(struct column *column)
-{
-    for (size_t i = 0; i < column->parts.count; i++) {
-        packed_free(&column->parts.items[i]);
-    }
-    ARRAY_FREE(&column->parts);
-    column->count = 0;
 }

@@ -16,6 +16,8 @@ struct packed {
 
 /* Makes room for one more number, as large as `number`. False when memory runs out. */
 bool packed_make_room(struct packed *packed, uint32_t number);
+/* Moves the numbers to huge pages, once all are there. False when memory runs out. */
+bool packed_close(struct packed *packed);
 void packed_free(struct packed *packed);
 
 static inline uint32_t packed_get(const struct packed *packed, size_t index)
@@ -48,38 +50,4 @@ static inline bool packed_set(struct packed *packed, size_t index, uint32_t numb
         at[i] = (uint8_t)(number >> 8 * i);
     }
     return true;
-}
-
-enum {
-    COLUMN_PART_NUMBERS = 1 << 14
-};
-
-/* Packed arrays in a row, so that a few large numbers widen only their neighbours. */
-struct column {
-    ARRAY(struct packed) parts;
-    size_t count;
-};
-
-bool column_add_part(struct column *column);
-void column_free(struct column *column);
-
-static inline uint32_t column_get(const struct column *column, size_t index)
-{
-    return packed_get(&column->parts.items[index / COLUMN_PART_NUMBERS],
-                      index % COLUMN_PART_NUMBERS);
-}
-
-static inline void column_prefetch(const struct column *column, size_t index)
-{
-    if (index < column->count) {
-        const struct packed *part = &column->parts.items[index / COLUMN_PART_NUMBERS];
-        __builtin_prefetch(part->bytes.items + index % COLUMN_PART_NUMBERS * part->width);
-    }
-}
-
-/* False when memory runs out; the column may then only be freed. */
-static inline bool column_push(struct column *column, uint32_t number)
-{
-    return (column->count++ % COLUMN_PART_NUMBERS != 0 || column_add_part(column)) &&
-           packed_push(&column->parts.items[column->parts.count - 1], number);
 }

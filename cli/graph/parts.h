@@ -7,6 +7,7 @@
 
 #include "cli/graph/addresses.h"
 #include "cli/graph/anchors.h"
+#include "cli/graph/column.h"
 #include "cli/graph/graph.h"
 #include "common/id_map.h"
 #include "protocol/census.h"

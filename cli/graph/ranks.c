@@ -23,6 +23,15 @@ static void read_declared(const struct graph *graph, const struct source *source
         (to->is_named || graph_shape(graph, link->edge.target)->size < POOL_BYTES) && !to->is_array;
 }
 
+/* glibc gives a block 16 bytes more if the rest would be too small to use. Among small blocks, that
+ * is more likely another struct. */
+static bool are_alike(const struct shape *from, const struct shape *to)
+{
+    uint64_t less = min_u64(from->size, to->size);
+    return from->name == to->name || (from->type == 0 && to->type == 0 && less > 64 &&
+                                      less % 16 == 8 && max_u64(from->size, to->size) == less + 16);
+}
+
 struct link ranks_read_link(const struct graph *graph, const struct source *source, uint32_t edge)
 {
     struct link link = {.edge = span_edge(graph, &source->span, edge)};
@@ -32,7 +41,7 @@ struct link ranks_read_link(const struct graph *graph, const struct source *sour
     } else if (source->block != NO_NODE && source->span.form.type == NULL) {
         const struct shape *from = graph_shape(graph, source->block);
         const struct shape *to = graph_shape(graph, link.edge.target);
-        link.is_kin = from->name == to->name && !from->is_text && !to->is_text &&
+        link.is_kin = are_alike(from, to) && !from->is_text && !to->is_text &&
                       link.edge.inside % HEAP_WORD_BYTES == 0;
         link.is_free = link.is_kin && from->size < POOL_BYTES;
     }

@@ -62,7 +62,8 @@ static inline uint32_t span_seek(const struct graph *graph, const struct span *s
     return low;
 }
 
-static inline void graph_prefetch_shape(const struct graph *graph, uint32_t block)
+__attribute__((always_inline)) static inline void graph_prefetch_shape(const struct graph *graph,
+                                                                       uint32_t block)
 {
     __builtin_prefetch(graph->shape_of.bytes.items + (size_t)block * graph->shape_of.width);
 }

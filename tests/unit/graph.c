@@ -305,6 +305,7 @@ START_TEST(a_column_keeps_its_numbers_and_widens_only_where_they_are_large)
     for (uint32_t i = 0; i < count; i++) {
         MUST(column_push(&column, i / COLUMN_PART_NUMBERS == 1 ? i * 4099 : i % 7), "no memory");
     }
+    ck_assert(column_close(&column));
     for (uint32_t i = 0; i < count; i++) {
         MUST(column_get(&column, i) == (i / COLUMN_PART_NUMBERS == 1 ? i * 4099 : i % 7), "at %u",
              i);
