@@ -31,6 +31,10 @@ static bool dump_heap(struct question *question, json_t *result, struct error *e
 
 static bool count_types(struct question *question, json_t *result, struct error *err)
 {
+    /* The CLI has no other way to learn whether a core's program has debug information. */
+    if (subject_is_core()) {
+        results_put_modules(result, &question->image);
+    }
     return results_heap_histogram(&question->image, question->params, result, err);
 }
 

@@ -1,7 +1,6 @@
 /* The commands that take a census of an image's blocks. */
 #include "common/heap/progress.h"
 #include "common/heap/types.h"
-#include "common/os/subject.h"
 #include "protocol/census.h"
 #include "protocol/results/results.h"
 
@@ -49,9 +48,6 @@ bool results_heap_histogram(struct image *image, const json_t *params, json_t *r
         return false;
     }
     results_put_coverage(result, &heap);
-    if (subject_is_core()) {
-        results_put_modules(result, image);
-    }
     return census_put_types(&census, names, result, err);
 }
 
