@@ -84,8 +84,9 @@ static void append_holder(const json_t *holder, uint64_t whole, struct buffer *o
                   label_count(holder, "retained_blocks").text,
                   blocks_word(holder, "retained_blocks"), label_share(bytes, whole).text);
     if (mostly != NULL) {
-        buffer_printf(out, "; %s%s",
-                      json_get_figure(holder, "retained_blocks") > 1 ? "mostly " : "", mostly);
+        const json_t *largest = json_array_get(json_object_get(holder, "types"), 0);
+        buffer_printf(out, "; %s%s", json_get_figure(largest, "bytes") < bytes ? "mostly " : "",
+                      mostly);
     }
     buffer_printf(out, "\n");
 }

@@ -28,22 +28,21 @@ void missing_put_note(json_t *result, const json_t *owners_result, uint64_t leas
                                  .build_id = (char *)json_get_text(entry, "build_id")};
     struct buffer remedy = {0};
     struct buffer package = {0};
-    if (!is_build_id(module.build_id)) {
-        buffer_printf(&remedy, "build it with -g");
+    bool has_id = is_build_id(module.build_id);
+    if (has_id && package_find(pid, &module, &package)) {
+        buffer_printf(&remedy, "install the debug symbols of %s", buffer_text(&package));
     } else {
-        if (package_find(pid, &module, &package)) {
-            buffer_printf(&remedy, "install the debug symbols of %s", buffer_text(&package));
-        } else {
-            buffer_printf(&remedy, "build it with -g");
-        }
+        buffer_printf(&remedy, "build it with -g");
+    }
+    if (has_id) {
         buffer_printf(&remedy,
                       ", put its debug file at /usr/lib/debug/.build-id/%.2s/%s.debug, or set "
-                      "DEBUGINFOD_URLS to a server that has the build id %s",
-                      module.build_id, module.build_id + 2, module.build_id);
+                      "DEBUGINFOD_URLS",
+                      module.build_id, module.build_id + 2);
     }
     json_put_note(result,
-                  "the globals of %.200s own %s, but it has no debug information. For the "
-                  "names of types and members, %s",
+                  "%.200s has no debug information, and its globals own %s. For the names of "
+                  "types and members, %s",
                   text_base_name(module.path), units_bytes(bytes).text, buffer_text(&remedy));
     buffer_free(&remedy);
     buffer_free(&package);

@@ -7,6 +7,7 @@
 #include "cli/owners/words.h"
 #include "cli/render/origin.h"
 #include "cli/render/table.h"
+#include "common/text.h"
 
 enum {
     USUAL_ROWS = 12,
@@ -17,6 +18,9 @@ enum {
     SHARE_COLUMNS = 7,
     MARGIN = SIZE_COLUMNS + SHARE_COLUMNS + 2,
     STEP_COLUMNS = 2,
+    /* The same for a chain inside a container's elements, each step of which has its own blocks. */
+    ELEMENT_DIVISOR = 10,
+    LONG_PATH_BYTES = 16,
 };
 
 /* By the index of an owner. A chain has one row, which is that of its last owner. */
@@ -24,6 +28,7 @@ struct row {
     bool is_shown;
     bool is_passed;      /* as a link of a chain */
     uint64_t head_bytes; /* of the chain's first owner */
+    size_t above;        /* the owner of the row that this one is indented under, or 0 */
     int indent;
 };
 
@@ -39,9 +44,23 @@ static bool leads_on(const struct layout *layout, size_t index)
     const struct owner *owner = &layout->tree.items[index];
     uint64_t head_bytes = layout->rows[index].head_bytes;
     bool was_asked_for = owner->depth < cut_first_level(layout->tree.items[0].json);
-    return !was_asked_for && owner->children > 0 && head_bytes > 0 &&
-           owner[1].all.bytes >= head_bytes - head_bytes / SMALL_DIVISOR &&
-           !owner_tree_enters_elements(&layout->tree, index + 1) && !words_is_mapping(owner->json);
+    if (was_asked_for || owner->children == 0 || head_bytes == 0 || words_is_mapping(owner->json) ||
+        owner_tree_enters_elements(&layout->tree, index + 1)) {
+        return false;
+    }
+    bool is_element =
+        json_get_flag(owner->json, "repeated") && json_object_get(owner->json, "entries") == NULL;
+    return owner[1].all.bytes >=
+           head_bytes - head_bytes / (is_element ? ELEMENT_DIVISOR : SMALL_DIVISOR);
+}
+
+/* Elements that have no parts add nothing to what the line of their container says. */
+static bool repeats_container(const owner_tree *tree, size_t index)
+{
+    const struct owner *owner = &tree->items[index];
+    return owner->children == 0 && tree->items[owner->parent].children == 1 &&
+           strcmp(json_get_text(owner->json, "name"), "[]") == 0 &&
+           json_object_get(owner->json, "entries") == NULL;
 }
 
 static void find_chains(struct layout *layout)
@@ -53,6 +72,7 @@ static void find_chains(struct layout *layout)
         struct row *row = &layout->rows[i];
         row->head_bytes = above->is_passed ? above->head_bytes : owner->all.bytes;
         row->indent = above->indent + (above->is_passed ? 0 : STEP_COLUMNS);
+        row->above = above->is_passed ? above->above : owner->parent;
         row->is_passed = leads_on(layout, i);
     }
 }
@@ -74,7 +94,8 @@ static bool choose_rows(struct layout *layout, const json_t *values)
         return false;
     }
     for (size_t i = 1; i < tree->count; i++) {
-        if (heads_chain(layout, i) && tree->items[i].depth > asked_depth) {
+        if (heads_chain(layout, i) && tree->items[i].depth > asked_depth &&
+            !repeats_container(tree, i)) {
             sizes[count++] = tree->items[i].all.bytes;
         }
     }
@@ -85,9 +106,10 @@ static bool choose_rows(struct layout *layout, const json_t *values)
         const struct owner *owner = &tree->items[i];
         bool is_wanted = owner->position == 0;
         if (heads_chain(layout, i)) {
-            is_wanted = owner->depth <= asked_depth ||
-                        (owner->all.bytes >= least_bytes && layout->rows[owner->parent].is_shown &&
-                         owner_quota_admits(&quota, owner->all.bytes));
+            is_wanted =
+                owner->depth <= asked_depth ||
+                (owner->all.bytes >= least_bytes && layout->rows[owner->parent].is_shown &&
+                 !repeats_container(tree, i) && owner_quota_admits(&quota, owner->all.bytes));
         }
         layout->rows[i].is_shown = layout->rows[owner->parent].is_shown && is_wanted;
     }
@@ -112,17 +134,38 @@ static uint64_t shown_below(const struct layout *layout, size_t index)
     return bytes;
 }
 
+/* Of a long path above, only the last member is repeated. */
+static void append_path(const json_t *owner, const json_t *above, struct buffer *out)
+{
+    const char *path = words_title(owner);
+    const char *head = json_get_text(above, "path");
+    size_t cut = text_starts_with(path, head) ? strlen(head) : 0;
+    while (cut > 0 && strchr(".>:", head[cut - 1]) == NULL) {
+        cut--;
+    }
+    if (cut > LONG_PATH_BYTES) {
+        buffer_printf(out, "...%s", path + cut + strspn(path + cut, " "));
+    } else {
+        buffer_printf(out, "%s", path);
+    }
+}
+
 static void append_owner(const struct layout *layout, size_t index, struct buffer *out)
 {
     const struct owner *owner = &layout->tree.items[index];
     int indent = layout->rows[index].indent;
+    const json_t *above = layout->tree.items[layout->rows[index].above].json;
     append_margin(layout, owner->all.bytes, indent, out);
-    buffer_printf(out, "%s", words_title(owner->json));
+    append_path(owner->json, above, out);
     if (owner_growth(owner) != 0) {
         buffer_printf(out, "  (%s)", label_bytes_change(owner->json, "bytes_delta").text);
     }
     buffer_printf(out, "\n%*s", indent, "");
-    words_append_about(owner->json, out);
+    if (words_is_all_shared(above)) {
+        words_append_contents(owner->json, out);
+    } else {
+        words_append_about(owner->json, out);
+    }
     buffer_printf(out, "\n");
     /* Otherwise the lines below have the same stacks. */
     if (shown_below(layout, index) <= owner->all.bytes / 2) {
@@ -151,7 +194,8 @@ static void append_smaller(const struct layout *layout, size_t index, struct buf
         bytes += hidden;
     }
     bool has_siblings = shown_below(layout, index) > 0;
-    if (bytes > 0 && (index == 0 || (has_siblings && bytes >= owner->all.bytes / SMALL_DIVISOR))) {
+    uint64_t least_bytes = layout->tree.items[0].all.bytes / SMALL_DIVISOR;
+    if (bytes > 0 && (index == 0 || (has_siblings && bytes >= least_bytes))) {
         append_margin(layout, bytes, row->indent + STEP_COLUMNS, out);
         buffer_printf(out, "in ");
         words_append_count(count, "smaller owner", "smaller owners", out);

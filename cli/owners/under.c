@@ -12,6 +12,7 @@ enum {
 /* The better match has the higher value. */
 enum match {
     MATCH_NONE,
+    MATCH_ENDS,
     MATCH_CONTINUES,
     MATCH_LOOSE,
     MATCH_EXACT,
@@ -45,20 +46,33 @@ static const char *path_of(const struct search *search, size_t index)
     return json_get_text(search->tree.items[index].json, "path");
 }
 
+/* The tree prints the end of a long path after three dots. */
+static bool ends_with_steps(const char *path, const char *steps)
+{
+    steps += strspn(steps, ".:");
+    if (steps[0] == '\0' || strlen(steps) >= strlen(path) || !text_ends_with(path, steps)) {
+        return false;
+    }
+    return strchr("[+", steps[0]) != NULL ||
+           strchr(".:", path[strlen(path) - strlen(steps) - 1]) != NULL;
+}
+
 static enum match match_of(struct search *search, size_t index)
 {
     if (strcmp(path_of(search, index), search->wanted) == 0) {
         return MATCH_EXACT;
     }
     const char *path = loosen(path_of(search, index), &search->loose);
-    if (!text_starts_with(path, buffer_text(&search->loose_wanted))) {
-        return MATCH_NONE;
+    if (text_starts_with(path, buffer_text(&search->loose_wanted))) {
+        char next = path[search->loose_wanted.size];
+        if (next == '\0') {
+            return MATCH_LOOSE;
+        }
+        if (strchr(".[+:", next) != NULL) {
+            return MATCH_CONTINUES;
+        }
     }
-    char next = path[search->loose_wanted.size];
-    if (next == '\0') {
-        return MATCH_LOOSE;
-    }
-    return strchr(".[+:", next) != NULL ? MATCH_CONTINUES : MATCH_NONE;
+    return ends_with_steps(path, buffer_text(&search->loose_wanted)) ? MATCH_ENDS : MATCH_NONE;
 }
 
 /* The letters that the two paths have in common at their ends, less a little for the others. */

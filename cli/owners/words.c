@@ -6,8 +6,10 @@
 #include "common/text.h"
 
 enum {
-    /* Below this share of an owner, neither a type nor what others reach is worth a mention. */
-    NOTABLE_DIVISOR = 10,
+    /* Below these shares of an owner, a type and what others reach are not worth a mention. */
+    TYPE_DIVISOR = 3,
+    SHARING_DIVISOR = 10,
+    NEARLY_ALL_DIVISOR = 100,
     MAX_NAME_BYTES = 200
 };
 
@@ -69,7 +71,9 @@ static bool append_form(const json_t *owner, struct buffer *out)
     append_name(type, out);
     buffer_printf(out, "%s%.40s", type[0] != '\0' ? ", " : "", shape);
     if (json_get_figure(owner, "entries") == FIGURE_UNKNOWN) {
-        buffer_printf(out, "%s", shape[0] != '\0' ? " in " : "");
+        if (shape[0] != '\0') {
+            buffer_printf(out, strcmp(shape, "text") == 0 ? " in " : ", ");
+        }
         words_append_count(json_get_figure(owner, "blocks"), "block", "blocks", out);
         return false;
     }
@@ -95,7 +99,7 @@ static void append_largest_type(const json_t *owner, bool told_nodes, struct buf
     const json_t *types = json_object_get(owner, "types");
     const char *name = json_get_text(json_array_get(types, 0), "name");
     uint64_t part = json_get_figure(json_array_get(types, 0), "bytes");
-    if (part > bytes || part <= bytes / NOTABLE_DIVISOR) {
+    if (part > bytes || part <= bytes / TYPE_DIVISOR) {
         return;
     }
     if (words_mostly(types, "bytes", bytes) == NULL) {
@@ -111,17 +115,28 @@ static void append_largest_type(const json_t *owner, bool told_nodes, struct buf
     append_name(name, out);
 }
 
+bool words_is_all_shared(const json_t *owner)
+{
+    uint64_t bytes = json_get_figure(owner, "bytes");
+    uint64_t shared = json_get_figure(owner, "shared_bytes");
+    return shared <= bytes && bytes - shared <= bytes / NEARLY_ALL_DIVISOR;
+}
+
 static void append_sharing(const json_t *owner, struct buffer *out)
 {
     uint64_t bytes = json_get_figure(owner, "bytes");
     uint64_t shared = json_get_figure(owner, "shared_bytes");
-    if (shared <= bytes && shared > bytes / NOTABLE_DIVISOR) {
-        buffer_printf(out, "; other roots reach %s of it too",
-                      shared == bytes ? "all" : units_bytes(shared).text);
+    if (shared > bytes || shared <= bytes / SHARING_DIVISOR) {
+        return;
+    }
+    if (words_is_all_shared(owner)) {
+        buffer_printf(out, "; other roots reach %sall of it too", shared < bytes ? "nearly " : "");
+    } else {
+        buffer_printf(out, "; other roots reach %s of it too", units_bytes(shared).text);
     }
 }
 
-void words_append_about(const json_t *owner, struct buffer *out)
+void words_append_contents(const json_t *owner, struct buffer *out)
 {
     if (json_get_flag(owner, "gone")) {
         const char *type = json_get_text(owner, "type");
@@ -131,11 +146,16 @@ void words_append_about(const json_t *owner, struct buffer *out)
     }
     bool told_nodes = append_form(owner, out);
     if (words_is_mapping(owner)) {
-        buffer_printf(out, ", reached from the mapping \"%.100s\"", json_get_text(owner, "name"));
+        buffer_printf(out, " that only pointers in %.100s lead to", json_get_text(owner, "name"));
     }
     if (json_get_flag(owner, "rest")) {
         buffer_printf(out, ", not counting the parts that are listed by themselves");
     }
     append_largest_type(owner, told_nodes, out);
+}
+
+void words_append_about(const json_t *owner, struct buffer *out)
+{
+    words_append_contents(owner, out);
     append_sharing(owner, out);
 }

@@ -9,6 +9,10 @@ bool words_is_mapping(const json_t *owner);
 const char *words_title(const json_t *owner);
 /* "std::map<int, Session *>, 3,000 entries; mostly char[]" */
 void words_append_about(const json_t *owner, struct buffer *out);
+/* The same without what other roots reach. */
+void words_append_contents(const json_t *owner, struct buffer *out);
+/* Whether they reach all of it, or nearly. */
+bool words_is_all_shared(const json_t *owner);
 /* The name of the first of `kinds`, if its member `key` is over half of `bytes`; else NULL. */
 const char *words_mostly(const json_t *kinds, const char *key, uint64_t bytes);
 /* Whether `bytes` is more than a known `limit`, by enough to show in print. */

@@ -47,7 +47,8 @@ START_TEST(a_cache_in_a_c_global_is_named)
     json_t *finding = only_finding(host.pid, "holder");
     ck_assert_str_eq(json_get_text(finding, "name"), "session_cache");
     ck_assert_int_eq(figure(finding, "bytes"), bytes);
-    assert_contains(json_get_text(finding, "summary"), "20,000 blocks");
+    assert_contains(json_get_text(finding, "summary"),
+                    "linked list of 20,000 nodes of 1,000 bytes");
 }
 END_TEST
 

@@ -37,6 +37,7 @@ START_TEST(the_page_draws_zooms_sorts_and_shows_any_name_as_text)
                 1000 * figure(named(result, "holders", "session_cache"), "retained_bytes") /
                     figure(result, "bytes"),
                 3);
+    assert_contains(json_get_text(seen, "trail"), "session_cache");
     assert_contains(json_get_text(seen, "details"), "43.8 KiB in 90 blocks");
     ck_assert_str_eq(json_get_text(seen, "back"), "Heap");
     ck_assert_str_eq(json_get_text(seen, "largest"), "malloc(100008)");
@@ -65,7 +66,8 @@ START_TEST(a_click_shows_who_allocated_what_grew_and_a_switch_what_shrank)
     ask(host.pid, "profile_start --interval 0");
     host_ask(&host, "grow");
     ask(host.pid, "heap_dump now.hprof");
-    analyzed("now.hprof base.hprof --html page.html");
+    json_t *cache =
+        named(analyzed("now.hprof base.hprof --html page.html"), "owners", "session_cache");
     json_t *seen = browser_seen(
         browser_visit("const tiles = () => [...document.querySelectorAll('#treemap > .tile')];"
                       "const said = (tile) => `${tile.className}: ${tile.firstChild.textContent}`;"
@@ -76,7 +78,10 @@ START_TEST(a_click_shows_who_allocated_what_grew_and_a_switch_what_shrank)
                       "seen.shrunk = tiles().map(said).join();"));
     assert_contains(json_get_text(seen, "largest"), "grown");
     assert_contains(json_get_text(seen, "largest"), "session_cache");
+    assert_contains(json_get_text(seen, "details"), "Session *&gt;, 4,000 entries");
     assert_contains(json_get_text(seen, "details"), "add_sessions");
+    assert_contains(json_get_text(seen, "details"), json_get_text(cache, "example"));
+    ck_assert_uint_ne(json_get_address(cache, "example"), 0);
     assert_contains(json_get_text(seen, "shrunk"), "shrunk");
     assert_contains(json_get_text(seen, "shrunk"), "(-195.3 KiB)");
     ck_assert_ptr_null(strstr(json_get_text(seen, "shrunk"), "session_cache"));

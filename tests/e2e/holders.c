@@ -164,11 +164,14 @@ START_TEST(a_path_says_so_when_a_block_is_leaked_or_there_is_none)
 }
 END_TEST
 
-static void assert_as_live(struct host *host, json_t *saved)
+static void assert_as_live(struct host *host, const char *file)
 {
+    json_t *saved = analyzed(file);
     json_t *holders = ask(host->pid, "holders");
     assert_same(holders, saved, "holders");
-    assert_same(ask(host->pid, "heap_histogram"), saved, "types");
+    assert_same(holders, saved, "owners");
+    assert_same(ask(host->pid, "heap_histogram --no-types"), analyzed(text("%s --no-types", file)),
+                "types");
     assert_same(ask(host->pid, "leaks"), saved, "groups");
     ck_assert_int_eq(figure(saved, "leaked_bytes"), own_bytes(host, "leaked"));
 }
@@ -178,9 +181,9 @@ START_TEST(a_dump_gives_the_same_answers_as_its_process)
     struct host host = start();
     ask(host.pid, "heap_dump plain.hprof");
     ask(host.pid, "heap_dump full.hprof.gz --contents");
-    assert_as_live(&host, analyzed("plain.hprof"));
-    assert_as_live(&host, analyzed("full.hprof.gz"));
-    assert_as_live(&host, analyzed("- <full.hprof.gz"));
+    assert_as_live(&host, "plain.hprof");
+    assert_as_live(&host, "full.hprof.gz");
+    assert_as_live(&host, "- <full.hprof.gz");
 }
 END_TEST
 
@@ -192,7 +195,8 @@ START_TEST(a_dump_that_the_agent_wrote_gets_symbols_while_its_program_is_there)
     ck_assert_int_eq(shell("grep -q session_cache raw.hprof").status, 1);
     json_t *result = analyzed("raw.hprof");
     assert_retains(&host, "session_cache", named(result, "holders", "session_cache"));
-    assert_same(ask(host.pid, "heap_histogram"), result, "types");
+    assert_same(ask(host.pid, "heap_histogram --no-types"), analyzed("raw.hprof --no-types"),
+                "types");
 
     ck_assert_int_eq(shell("rm program && cp " HOSTS "idle program").status, 0);
     json_t *first = json_array_get(json_object_get(analyzed("raw.hprof"), "holders"), 0);

@@ -50,7 +50,8 @@ static void assert_sites(const json_t *leaks, const json_t *holders)
     assert_site(site_at(small, 1), "lose", 200, true);
     assert_site(site_at(named(leaks, "groups", "malloc(5000)"), 0), "lose_large", 5000, false);
     json_t *cache = named(holders, "holders", "cache");
-    ck_assert_int_eq(figure(named(cache, "types", "struct node"), "blocks"), 200);
+    ck_assert_int_eq(figure(json_array_get(json_object_get(cache, "types"), 0), "blocks"), 200);
+    assert_site(site_at(named(holders, "owners", "cache"), 0), "remember", 40, false);
     assert_site(site_at(cache, 0), "remember", 40, false);
 }
 

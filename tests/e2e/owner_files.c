@@ -75,6 +75,33 @@ START_TEST(under_shows_one_owner_or_says_what_is_near)
 }
 END_TEST
 
+START_TEST(the_verdicts_command_runs_as_it_is_printed)
+{
+    struct host host = host_start(PRELOAD HOSTS "holdings 20000");
+    json_t *finding = find_entry(ask(host.pid, "diagnose"), "findings", "kind", "holder");
+    ck_assert_str_eq(json_get_text(finding, "path"), "session_cache");
+    ck_assert_int_eq(figure(finding, "bytes"), host_number(&host, "session_cache"));
+    struct outcome outcome = shell("PATH=" CLI_DIR ":$PATH; %s", json_get_text(finding, "advice"));
+    assert_contains(outcome.out, "std::map<int, Session *>, 20,000 entries; mostly char[]");
+    const char *hint = strstr(outcome.out, "--path 0x");
+    ck_assert_ptr_nonnull(hint);
+    assert_contains(hpcmd("%d holders --path %llu", host.pid, strtoull(hint + 7, NULL, 16)).out,
+                    "session_cache");
+}
+END_TEST
+
+START_TEST(a_stripped_program_is_told_where_its_names_would_come_from)
+{
+    ck_assert_int_eq(shell("strip -o bare " HOSTS "holdings").status, 0);
+    struct host host = host_start(PRELOAD "./bare 20000");
+    const char *id = shell("readelf -n bare | awk '/Build ID/ { printf $3 }'").out;
+    const char *file = text("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
+    assert_contains(notes_of(ask(host.pid, "holders")), file);
+    assert_contains(notes_of(ask(host.pid, "diagnose")), file);
+    ck_assert_ptr_null(strstr(notes_of(ask(host.pid, "diagnose --no-types")), file));
+}
+END_TEST
+
 START_TEST(options_that_do_not_go_together_are_refused)
 {
     struct host host = start();
@@ -91,5 +118,7 @@ int main(void)
     return RUN_TESTS(folded_stacks_add_up_to_each_owner, pprof_reads_the_owners,
                      growth_goes_by_path_into_the_text_and_the_files,
                      under_shows_one_owner_or_says_what_is_near,
+                     the_verdicts_command_runs_as_it_is_printed,
+                     a_stripped_program_is_told_where_its_names_would_come_from,
                      options_that_do_not_go_together_are_refused);
 }

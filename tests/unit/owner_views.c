@@ -81,13 +81,28 @@ START_TEST(a_chain_is_one_line_and_a_container_keeps_its_own)
                      "                   Store, 102,300 blocks\n"
                      "  60.0 MiB  60.0%    g_app->store->series\n"
                      "                     std::map<int, Series>, 3,000 entries\n"
-                     "  59.6 MiB  59.6%      g_app->store->series[]\n"
-                     "                       Series, 61,000 blocks\n"
-                     "  58.6 MiB  58.6%        g_app->store->series[].samples\n"
-                     "                         Sample[], 60,000 blocks\n"
+                     "  58.6 MiB  58.6%      g_app->store->series[].samples\n"
+                     "                       Sample[], 60,000 blocks\n"
                      "  39.1 MiB  39.1%    g_app->store->log\n"
                      "                     linked list of 150,000 nodes of 72 bytes\n"
                      "  20.0 KiB   0.0%  in 1 smaller owner\n");
+}
+END_TEST
+
+START_TEST(a_line_repeats_nothing_of_the_line_above)
+{
+    ck_assert_str_eq(rendered(tree_of("a_very_long_name->tree 100 'shared_bytes': 102399\n"
+                                      " .left 60 'entries': 3, 'shared_bytes': 61440\n"
+                                      "  [] 59 'repeated': true\n"
+                                      " ->right 40\n"),
+                              "{}"),
+                     "     Bytes  Share  Owner\n"
+                     " 100.0 KiB 100.0%  a_very_long_name->tree\n"
+                     "                   100 blocks; other roots reach nearly all of it too\n"
+                     "  60.0 KiB  60.0%    ...tree.left\n"
+                     "                     3 entries\n"
+                     "  40.0 KiB  40.0%    ...tree->right\n"
+                     "                     40 blocks\n");
 }
 END_TEST
 
@@ -103,7 +118,7 @@ START_TEST(mostly_is_said_only_of_more_than_half)
     ck_assert_str_eq(about("'types': [{'name': 'T', 'bytes': 1000}]"), "10 blocks; all T");
     ck_assert_str_eq(about("'types': [{'name': 'T', 'bytes': 501}]"), "10 blocks; mostly T");
     ck_assert_str_eq(about("'types': [{'name': 'T', 'bytes': 500}]"), "10 blocks; 50.0% is T");
-    ck_assert_str_eq(about("'types': [{'name': 'T', 'bytes': 90}]"), "10 blocks");
+    ck_assert_str_eq(about("'types': [{'name': 'T', 'bytes': 300}]"), "10 blocks");
     ck_assert_str_eq(about("'shared_bytes': 600"), "10 blocks; other roots reach 600 B of it too");
 }
 END_TEST
@@ -112,7 +127,7 @@ START_TEST(a_mapping_is_not_called_an_owner)
 {
     const char *lines = rendered(tree_of("anonymous 100 'kind': 'mapping'\n"), "{}");
     assert_contains(lines, "%  (no named owner)\n");
-    assert_contains(lines, "reached from the mapping \"anonymous\"");
+    assert_contains(lines, "100 blocks that only pointers in anonymous lead to");
 }
 END_TEST
 
@@ -173,8 +188,13 @@ static const char *under(const char *lines, const char *path)
 
 START_TEST(under_takes_a_path_as_people_type_it)
 {
-    static const char *const spellings[] = {"g_app->store->log", "g_app.store.log",
-                                            " G_APP -> store -> Log\n", "'g_app->store->log'"};
+    static const char *const spellings[] = {"g_app->store->log",
+                                            "g_app.store.log",
+                                            " G_APP -> store -> Log\n",
+                                            "'g_app->store->log'",
+                                            "log",
+                                            "...->log",
+                                            "store->log"};
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         ck_assert_str_eq(under(SERVICE, spellings[i]), "g_app->store->log=40000 ");
     }
@@ -182,6 +202,7 @@ START_TEST(under_takes_a_path_as_people_type_it)
     ck_assert_str_eq(under("server.db 3\nserverless 2\nserver+0x8 1\n", "server"),
                      "server.db=3 server+0x8=1 ");
     assert_contains(under(SERVICE, "g_app->stor->log"), "the nearest paths: 'g_app->store->log'");
+    assert_contains(under(SERVICE, "og"), "no owner has the path");
     assert_contains(under(SERVICE, "zzz"), "the largest owners: 'g_app', 'g_small'");
     assert_contains(under(SERVICE, " "), "needs the path");
 }
@@ -301,10 +322,11 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(
-        a_chain_is_one_line_and_a_container_keeps_its_own, mostly_is_said_only_of_more_than_half,
-        a_mapping_is_not_called_an_owner, every_cut_adds_up, a_tree_that_does_not_add_up_is_refused,
-        under_takes_a_path_as_people_type_it, depth_counts_from_the_owner_that_under_names,
-        growth_is_named_where_it_lies, the_verdict_descends_to_where_the_bytes_divide,
+        a_line_repeats_nothing_of_the_line_above, a_chain_is_one_line_and_a_container_keeps_its_own,
+        mostly_is_said_only_of_more_than_half, a_mapping_is_not_called_an_owner, every_cut_adds_up,
+        a_tree_that_does_not_add_up_is_refused, under_takes_a_path_as_people_type_it,
+        depth_counts_from_the_owner_that_under_names, growth_is_named_where_it_lies,
+        the_verdict_descends_to_where_the_bytes_divide,
         a_holder_beyond_what_is_resident_has_both_figures,
         missing_debug_information_is_named_by_its_build_id,
         a_table_skips_wrappers_of_malloc_and_nothing_else);
