@@ -57,7 +57,8 @@ static void describe(json_t *tile, const json_t *owner)
     bool is_root = json_object_get(owner, "kind") != NULL;
     json_put_text(tile, "name", is_root ? words_title(owner) : json_get_text(owner, "name"));
     json_put_text(tile, "path", words_title(owner));
-    json_put_text(tile, "type", json_get_text(owner, "type"));
+    json_put_text(tile, "type",
+                  json_get_text(owner, json_object_get(owner, "type") != NULL ? "type" : "shape"));
     struct buffer about = {0};
     words_append_about(owner, &about);
     put_buffer(tile, "about", &about);

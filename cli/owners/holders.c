@@ -201,15 +201,20 @@ void holders_render_growth(const json_t *result, const json_t *values, struct bu
     table_row(&table, "Growth\tIn blocks\tRetains\tBlocks\tKind\tHolder");
     for (size_t i = 0; i < min_u64(rows, count); i++) {
         const json_t *holder = json_array_get(growth, i);
-        const char *kind = json_get_text(holder, "kind");
-        const char *lead = is_shared(holder) ? "several roots, through " : "";
-        table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s%s",
+        struct buffer name = {0};
+        if (is_shared(holder)) {
+            append_sharers(holder, &name);
+        } else {
+            buffer_printf(&name, "%s%s", words_is_mapping(holder) ? "no named owner, from " : "",
+                          json_get_text(holder, "name"));
+        }
+        table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s",
                   label_bytes_change(holder, "retained_bytes_delta").text,
                   label_count_change(holder, "retained_blocks_delta").text,
                   label_bytes(holder, "retained_bytes").text,
-                  label_count(holder, "retained_blocks").text, kind,
-                  words_is_mapping(holder) ? "no named owner, from " : lead,
-                  json_get_text(holder, "name"));
+                  label_count(holder, "retained_blocks").text, json_get_text(holder, "kind"),
+                  buffer_text(&name));
+        buffer_free(&name);
     }
     table_flush(&table, out);
     table_append_rest(count - min_u64(rows, count), out);

@@ -269,16 +269,25 @@ static uint64_t size_of_change(const json_t *entry)
     return change < 0 ? -(uint64_t)change : (uint64_t)change;
 }
 
+static bool append_count_change(const json_t *entry, const char *key, const char *one,
+                                const char *many, struct buffer *out)
+{
+    json_int_t change = json_integer_value(json_object_get(entry, key));
+    if (change != 0) {
+        buffer_printf(out, "; %s %s", label_count_change(entry, key).text,
+                      change == 1 || change == -1 ? one : many);
+    }
+    return change != 0;
+}
+
 static void append_change(const json_t *entry, struct buffer *out)
 {
     buffer_printf(out, "%*s %*s  %s\n%*s", SIZE_COLUMNS + 1,
                   label_bytes_change(entry, "bytes_delta").text, SIZE_COLUMNS,
                   label_bytes(entry, "bytes").text, words_title(entry), 2 * SIZE_COLUMNS + 4, "");
-    words_append_about(entry, out);
-    if (json_integer_value(json_object_get(entry, "entries_delta")) != 0) {
-        buffer_printf(out, "; %s entries", label_count_change(entry, "entries_delta").text);
-    } else if (json_integer_value(json_object_get(entry, "blocks_delta")) != 0) {
-        buffer_printf(out, "; %s blocks", label_count_change(entry, "blocks_delta").text);
+    words_append_contents(entry, out);
+    if (!append_count_change(entry, "entries_delta", "entry", "entries", out)) {
+        append_count_change(entry, "blocks_delta", "block", "blocks", out);
     }
     buffer_printf(out, "\n");
     if (json_integer_value(json_object_get(entry, "bytes_delta")) > 0) {
@@ -295,12 +304,15 @@ void owners_render_growth(const json_t *result, const json_t *values, struct buf
         out->failed = true;
         return;
     }
+    uint64_t largest = 0;
     for (size_t i = 0; i < count; i++) {
         sizes[i] = size_of_change(json_array_get(changes, i));
+        largest = max_u64(largest, sizes[i]);
     }
     uint64_t top = json_get_figure(values, "top");
     struct owner_quota quota =
         owner_quota_for(sizes, count, top != FIGURE_UNKNOWN ? top : USUAL_CHANGES);
+    uint64_t least_bytes = top != FIGURE_UNKNOWN ? 0 : largest / SMALL_DIVISOR;
     memory_free(sizes);
     if (count == 0) {
         buffer_printf(out, "No owner has grown or shrunk\n");
@@ -309,7 +321,8 @@ void owners_render_growth(const json_t *result, const json_t *values, struct buf
     buffer_printf(out, "%*s %*s  Owner\n", SIZE_COLUMNS + 1, "Growth", SIZE_COLUMNS, "Now");
     size_t hidden = 0;
     for (size_t i = 0; i < count; i++) {
-        if (owner_quota_admits(&quota, size_of_change(json_array_get(changes, i)))) {
+        uint64_t bytes = size_of_change(json_array_get(changes, i));
+        if (bytes >= least_bytes && owner_quota_admits(&quota, bytes)) {
             append_change(json_array_get(changes, i), out);
         } else {
             hidden++;

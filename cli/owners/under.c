@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/owners/tree.h"
+#include "cli/owners/words.h"
 #include "common/text.h"
 
 enum {
@@ -62,8 +63,14 @@ static enum match match_of(struct search *search, size_t index)
     if (strcmp(path_of(search, index), search->wanted) == 0) {
         return MATCH_EXACT;
     }
+    const char *wanted = buffer_text(&search->loose_wanted);
+    const json_t *owner = search->tree.items[index].json;
+    /* What is printed in place of a mapping's path serves too. */
+    if (words_is_mapping(owner) && strstr(wanted, "nonamedowner") != NULL) {
+        return MATCH_LOOSE;
+    }
     const char *path = loosen(path_of(search, index), &search->loose);
-    if (text_starts_with(path, buffer_text(&search->loose_wanted))) {
+    if (text_starts_with(path, wanted)) {
         char next = path[search->loose_wanted.size];
         if (next == '\0') {
             return MATCH_LOOSE;
@@ -72,7 +79,7 @@ static enum match match_of(struct search *search, size_t index)
             return MATCH_CONTINUES;
         }
     }
-    return ends_with_steps(path, buffer_text(&search->loose_wanted)) ? MATCH_ENDS : MATCH_NONE;
+    return ends_with_steps(path, wanted) ? MATCH_ENDS : MATCH_NONE;
 }
 
 /* The letters that the two paths have in common at their ends, less a little for the others. */

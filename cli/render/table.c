@@ -102,7 +102,8 @@ void table_wrap(struct buffer *out, int indent, const char *text)
 void table_append_rest(size_t hidden, struct buffer *out)
 {
     if (hidden > 0) {
-        buffer_printf(out, "%s more are not shown; see --top\n", units_count(hidden).text);
+        buffer_printf(out, "%s more %s not shown; see --top\n", units_count(hidden).text,
+                      hidden == 1 ? "is" : "are");
     }
 }
 

@@ -68,7 +68,8 @@ START_TEST(an_older_agent_is_told_to_lack_the_command)
 {
     host_spawn("socat UNIX-LISTEN:old.sock,fork SYSTEM:'read -r _; cat " DATA
                "hello-0.1.0.json; cat' 2>/dev/null");
-    eventually(access("old.sock", F_OK) == 0);
+    /* The socket's file is there before socat listens. */
+    eventually(hpcmd("./old.sock timeline").status != 3);
     struct outcome outcome = hpcmd("./old.sock timeline");
     ck_assert_int_eq(outcome.status, 1);
     assert_contains(outcome.err, "is version 0.1.0 and has no command 'timeline'");

@@ -202,6 +202,7 @@ START_TEST(under_takes_a_path_as_people_type_it)
     ck_assert_str_eq(under("server.db 3\nserverless 2\nserver+0x8 1\n", "server"),
                      "server.db=3 server+0x8=1 ");
     assert_contains(under(SERVICE, "g_app->stor->log"), "the nearest paths: 'g_app->store->log'");
+    ck_assert_str_eq(under("heap 2 'kind': 'mapping'\na 1\n", "(no named owner)"), "heap=2 ");
     assert_contains(under(SERVICE, "og"), "no owner has the path");
     assert_contains(under(SERVICE, "zzz"), "the largest owners: 'g_app', 'g_small'");
     assert_contains(under(SERVICE, " "), "needs the path");
@@ -238,6 +239,23 @@ START_TEST(growth_is_named_where_it_lies)
     const char *before = "m 11 'entries': 5\n [] 10 'repeated': true\n";
     ck_assert_str_eq(growth("m 21 'entries': 9\n [] 20 'repeated': true\n", before), "m=10 ");
     ck_assert_str_eq(growth("m 21 'entries': 5\n [] 20 'repeated': true\n", before), "m[]=10 ");
+}
+END_TEST
+
+START_TEST(the_text_of_growth_leaves_out_what_hardly_changed)
+{
+    json_t *result = tree_of("a 1000 'entries': 3\nb 2\n");
+    struct error err = {0};
+    struct buffer out = {0};
+    ck_assert(growth_compare_owners(result, tree_of("c 500\na 100 'entries': 2\nb 1\n"), &err) &&
+              growth_list_owners(result, parse("{}"), &err));
+    owners_render_growth(result, parse("{}"), &out);
+    ck_assert_str_eq(buffer_text(&out), "     Growth        Now  Owner\n"
+                                        " +900.0 KiB 1000.0 KiB  a\n"
+                                        "                        3 entries; +1 entry\n"
+                                        " -500.0 KiB        0 B  c\n"
+                                        "                        gone; -500 blocks\n"
+                                        "1 more is not shown; see --top\n");
 }
 END_TEST
 
@@ -326,6 +344,7 @@ int main(void)
         mostly_is_said_only_of_more_than_half, a_mapping_is_not_called_an_owner, every_cut_adds_up,
         a_tree_that_does_not_add_up_is_refused, under_takes_a_path_as_people_type_it,
         depth_counts_from_the_owner_that_under_names, growth_is_named_where_it_lies,
+        the_text_of_growth_leaves_out_what_hardly_changed,
         the_verdict_descends_to_where_the_bytes_divide,
         a_holder_beyond_what_is_resident_has_both_figures,
         missing_debug_information_is_named_by_its_build_id,
