@@ -268,7 +268,9 @@ static size_t add_thread(struct finder *finder, size_t first)
            roots[count].thread == roots->thread) {
         count++;
     }
-    finder->thread_name = graph_name(finder->graph, thread->name);
+    /* A core has no names of threads, and their ids differ from run to run. */
+    finder->thread_name = graph_name(
+        finder->graph, text_starts_with(thread->name, "tid ") ? "unnamed" : thread->name);
     if (finder->graph->debug_info != NULL) {
         add_variables(finder, thread, roots, count);
     }

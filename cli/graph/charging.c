@@ -28,15 +28,16 @@ struct search {
 
 static struct source source_of_block(const struct search *search, uint32_t block)
 {
-    return (struct source){search->owners[block], span_of_block(search->graph, block), block,
-                           false};
+    return (struct source){.owner = search->owners[block],
+                           .span = span_of_block(search->graph, block),
+                           .block = block};
 }
 
 static struct source source_of_anchor(const struct search *search, uint32_t number)
 {
     const struct anchor *anchor = &search->graph->anchors.list.items[number];
     return (struct source){search->anchor_owners[number], span_of_anchor(search->graph, anchor),
-                           NO_NODE, anchor->kind == ANCHOR_OBJECT};
+                           NO_NODE, anchor->kind == ANCHOR_OBJECT, 0};
 }
 
 static void prepare(struct search *search)
@@ -93,7 +94,8 @@ static bool folds(const struct search *search, const struct source *source, cons
                ranks_is_pool(&search->ranking, link->edge.target) &&
                (type == NULL || type == source->span.form.type);
     }
-    return !link->is_free || path_tree_is_elements(search->tree, source->owner) ||
+    return !link->is_free || source->link_words != 0 ||
+           path_tree_is_elements(search->tree, source->owner) ||
            (search->ranking.flags[source->block] & FLAG_LINKS) != 0 ||
            (search->ranking.flags[link->edge.target] & FLAG_GOES_ON) != 0;
 }
@@ -209,8 +211,9 @@ static void take_block(struct search *search, struct visit *visit, uint32_t edge
     if (!is_link) {
         const char *shape = in_header ? visit->header.shape : NULL;
         owner->shape = owner->blocks == 0 || owner->shape == shape ? shape : NULL;
+        owner->link_words = owner->shape != NULL && in_header ? visit->header.link_words : 0;
     }
-    owner->is_repeated |= in_header && visit->header.has_nodes && owner->blocks > 0;
+    owner->is_repeated |= in_header && visit->header.link_words != 0 && owner->blocks > 0;
     if (link->pointer != NULL && link->pointer->hold == HOLD_VECTOR) {
         count_elements(search, source, edge, link, owner);
     }
@@ -286,6 +289,7 @@ static void visit_block(struct search *search, enum rank rank)
     if (span->first == span->end) {
         return;
     }
+    visit.source.link_words = search->tree->owners.items[visit.source.owner].link_words;
     enum rank next = visit_source(search, &visit);
     if (next != RANKS) {
         wait_for(search, search->blocks, next, block);

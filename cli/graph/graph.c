@@ -236,9 +236,22 @@ static bool add_pointers(struct graph *graph, const struct heap_block *block)
     return true;
 }
 
+/* Neighbours are often alike. */
+static uint32_t find_plain_shape(struct graph *graph, struct shape model)
+{
+    uint32_t last = graph->shape_of.count > 0
+                        ? packed_get(&graph->shape_of, graph->shape_of.count - 1)
+                        : NO_NODE;
+    const struct shape *shape = last != NO_NODE ? &graph->shapes.items[last] : NULL;
+    return shape != NULL && shape->size == model.size && shape->type == model.type &&
+                   shape->is_text == model.is_text
+               ? last
+               : graph_find_shape(graph, model);
+}
+
 static bool add_block(struct graph *graph, const struct heap_block *block)
 {
-    uint32_t shape = graph_find_shape(
+    uint32_t shape = find_plain_shape(
         graph, (struct shape){.size = block->size, .type = block->type, .is_text = block->is_text});
     /* The address comes last, since it makes the block count. */
     return shape != NO_NODE && packed_push(&graph->shape_of, shape) &&

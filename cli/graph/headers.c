@@ -10,6 +10,9 @@ enum {
     TREE_LEFT = 16,
     TREE_RIGHT = 24,
     TREE_LEAST_BYTES = 40,
+    TREE_LINK_WORDS = 0xc,
+    LIST_LINK_WORDS = 0x3,
+    HASH_LINK_WORDS = 0x1,
     NODE_POINTERS = 16,
     CHECKED_BUCKETS = 4,
     SEARCHED_BUCKETS = 256,
@@ -187,24 +190,25 @@ struct header headers_recognise(const struct graph *graph, const struct span *sp
     }
     bool is_gnu = graph->anchors.has_libstdcxx;
     if (is_vector(&words)) {
-        return (struct header){3 * WORD, is_gnu ? "std::vector" : NULL, false, false};
+        return (struct header){3 * WORD, is_gnu ? "std::vector" : NULL, 0, false};
     }
     if (is_deque(&words)) {
-        return (struct header){HEADERS_MOST_BYTES, is_gnu ? "std::deque" : NULL, false, false};
+        return (struct header){HEADERS_MOST_BYTES, is_gnu ? "std::deque" : NULL, 0, false};
     }
     if (is_tree(&words)) {
-        return (struct header){3 * WORD, is_gnu ? "std::map or set" : "tree", true, false};
+        return (struct header){3 * WORD, is_gnu ? "std::map or set" : "tree", TREE_LINK_WORDS,
+                               false};
     }
     if (is_list(&words)) {
-        bool is_ring = block != NO_NODE &&
+        bool is_ring = words.at[0].inside == 0 && block != NO_NODE &&
                        leads_to_header(&words, edge_at(graph, words.at[0].target, WORD), start);
         return (struct header){
             2 * WORD, is_gnu && is_ring && graph->anchors.has_vtables ? "std::list" : "linked list",
-            true, false};
+            is_ring ? LIST_LINK_WORDS : 0, false};
     }
     if (is_hash_table(&words)) {
-        return (struct header){3 * WORD, is_gnu ? "std::unordered_map or set" : "hash table", true,
-                               true};
+        return (struct header){3 * WORD, is_gnu ? "std::unordered_map or set" : "hash table",
+                               HASH_LINK_WORDS, true};
     }
     return (struct header){0};
 }

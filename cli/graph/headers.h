@@ -8,10 +8,10 @@ enum {
 };
 
 struct header {
-    uint64_t bytes;    /* from its first pointer on; 0 if there is no header */
-    const char *shape; /* NULL if it has no name */
-    bool has_nodes;    /* whether it leads to one block for each entry */
-    bool has_buckets;  /* its first pointer leads to a table, and not to a node */
+    uint64_t bytes;     /* from its first pointer on; 0 if there is no header */
+    const char *shape;  /* NULL if it has no name */
+    uint8_t link_words; /* a bit for each word of a node that is known to lead to another */
+    bool has_buckets;   /* its first pointer leads to a table, and not to a node */
 };
 
 /* Looks for one whose first pointer is the span's edge `first`. `block` is that of the span, or

@@ -205,11 +205,26 @@ bool path_tree_is_elements(const struct path_tree *tree, uint32_t owner)
     return strcmp(tree->graph->names.items[tree->owners.items[owner].name], MEMBER_ELEMENTS) == 0;
 }
 
+static uint64_t size_at(const struct graph *graph, const struct span *span, uint32_t edge)
+{
+    return graph_shape(graph, span_target(graph, span, edge))->size;
+}
+
 bool path_tree_is_table(const struct path_tree *tree, const struct source *source)
 {
-    return source->span.end - source->span.first > (tree->owners.items[source->owner].is_repeated
-                                                        ? TABLE_POINTERS_IN_MANY
-                                                        : TABLE_POINTERS);
+    const struct graph *graph = tree->graph;
+    const struct span *span = &source->span;
+    uint32_t count = span->end - span->first;
+    if (count >
+        (tree->owners.items[source->owner].is_repeated ? TABLE_POINTERS_IN_MANY : TABLE_POINTERS)) {
+        return true;
+    }
+    /* A short one has no gaps, and leads to blocks of one size. */
+    return count > MOST_INDEXED_POINTERS &&
+           span_edge(graph, span, span->end - 1).offset ==
+               (uint64_t)(count - 1) * HEAP_WORD_BYTES &&
+           size_at(graph, span, span->first) == size_at(graph, span, span->end - 1) &&
+           size_at(graph, span, span->first) == size_at(graph, span, span->first + count / 2);
 }
 
 uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uint64_t offset,

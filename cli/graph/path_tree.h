@@ -13,7 +13,8 @@ struct owner {
     uint32_t depth;
     uint64_t step_key; /* says which pointer of which type has led here; 0 if none has */
     const struct type *type;
-    const char *shape; /* of a container that has been recognised; else NULL */
+    const char *shape;  /* of a container that has been recognised; else NULL */
+    uint8_t link_words; /* as in struct header */
     bool is_repeated;
     bool is_mixed; /* it has also been given blocks of other steps */
 
@@ -46,6 +47,7 @@ struct source {
     struct span span;
     uint32_t block; /* NO_NODE for a variable or an object */
     bool is_object;
+    uint8_t link_words; /* as in struct header, if the block is a node of one */
 };
 
 /* False when out of memory. */

@@ -1,6 +1,14 @@
 #include "cli/graph/ranks.h"
 
+#include <limits.h>
+
 #include "cli/graph/fit.h"
+
+enum {
+    SMALL_BYTES = 64,
+    TAGS = 4,
+    LEAST_SLABS = 4
+};
 
 bool ranks_is_pool(const struct ranking *ranking, uint32_t block)
 {
@@ -28,7 +36,7 @@ static void read_declared(const struct graph *graph, const struct source *source
 static bool are_alike(const struct shape *from, const struct shape *to)
 {
     uint64_t less = min_u64(from->size, to->size);
-    return from->name == to->name || (from->type == 0 && to->type == 0 && less > 64 &&
+    return from->name == to->name || (from->type == 0 && to->type == 0 && less > SMALL_BYTES &&
                                       less % 16 == 8 && max_u64(from->size, to->size) == less + 16);
 }
 
@@ -41,8 +49,15 @@ struct link ranks_read_link(const struct graph *graph, const struct source *sour
     } else if (source->block != NO_NODE && source->span.form.type == NULL) {
         const struct shape *from = graph_shape(graph, source->block);
         const struct shape *to = graph_shape(graph, link.edge.target);
-        link.is_kin = are_alike(from, to) && !from->is_text && !to->is_text &&
-                      link.edge.inside % HEAP_WORD_BYTES == 0;
+        /* A tree may keep a colour in the low bits of its links. In a small block, they more likely
+         * lead past a string's header. */
+        bool is_aligned =
+            link.edge.inside % HEAP_WORD_BYTES < (from->size > SMALL_BYTES ? TAGS : 1);
+        uint64_t word = link.edge.offset / HEAP_WORD_BYTES;
+        link.is_kin =
+            source->link_words != 0 && word < CHAR_BIT && (source->link_words >> word & 1) != 0
+                ? link.edge.inside == 0
+                : are_alike(from, to) && !from->is_text && !to->is_text && is_aligned;
         link.is_free = link.is_kin && from->size < POOL_BYTES;
     }
     /* A variable that is a node itself heads its list. */
@@ -50,10 +65,29 @@ struct link ranks_read_link(const struct graph *graph, const struct source *sour
     return link;
 }
 
+/* Whether the source is nothing but pointers to the starts of large blocks of one size. */
+static bool lists_slabs(const struct graph *graph, const struct span *span)
+{
+    if (span->end - span->first < LEAST_SLABS || span->form.type != NULL) {
+        return false;
+    }
+    uint64_t size = graph_shape(graph, span_target(graph, span, span->first))->size;
+    for (uint32_t i = span->first; i < span->end; i++) {
+        struct edge edge = span_edge(graph, span, i);
+        if (size < POOL_BYTES || edge.inside != 0 ||
+            graph_shape(graph, edge.target)->size != size ||
+            edge.offset != (uint64_t)(i - span->first) * HEAP_WORD_BYTES) {
+            return false;
+        }
+    }
+    return true;
+}
+
 void ranks_note_links(struct ranking *ranking, const struct source *source)
 {
     const struct graph *graph = ranking->graph;
     uint32_t end = source->block != NO_NODE ? (uint32_t)graph->offsets.count : source->span.end;
+    bool owns_all = lists_slabs(graph, &source->span);
     for (uint32_t i = source->span.first; i < source->span.end; i++) {
         if (end - i > EDGE_LEAD) {
             uint32_t ahead = span_target(graph, &source->span, i + EDGE_LEAD);
@@ -70,7 +104,7 @@ void ranks_note_links(struct ranking *ranking, const struct source *source)
             continue;
         }
         *flags |= link.edge.inside == 0 ? FLAG_START : 0;
-        *flags |= link.pointer != NULL && type_owns(link.pointer) ? FLAG_OWNED : 0;
+        *flags |= owns_all || (link.pointer != NULL && type_owns(link.pointer)) ? FLAG_OWNED : 0;
         if (link.is_free) {
             *flags = (uint8_t)(*flags + ((*flags & FLAG_LINKS) < 2));
             ranking->flags[source->block] |= FLAG_GOES_ON;
@@ -119,7 +153,7 @@ static enum rank rank_unknown(const struct ranking *ranking, const struct source
         return link->is_free ? RANK_LINK : RANK_UNKNOWN;
     }
     if (link->edge.inside > 0 && (flags & FLAG_START) != 0 &&
-        !ranks_is_pool(ranking, link->edge.target)) {
+        ((flags & FLAG_OWNED) != 0 || !ranks_is_pool(ranking, link->edge.target))) {
         return RANK_STRAY;
     }
     return RANK_UNKNOWN + (flags & FLAG_LINKS);

@@ -32,7 +32,7 @@ enum {
     FLAG_INTERIORS = 12, /* how many pointers lead far into it, up to 3 */
     FLAG_ONE_INTERIOR = 4,
     FLAG_START = 16,   /* a block or a global points to its start */
-    FLAG_OWNED = 32,   /* by a container or a smart pointer */
+    FLAG_OWNED = 32,   /* by a container, a smart pointer or a table of slabs */
     FLAG_GOES_ON = 64, /* it links to a node */
     FLAG_SHARED = 128,
 };
