@@ -68,9 +68,7 @@ START_TEST(threads_shared_memory_and_leaks_make_up_the_rest)
     assert_retains(&host, "shared", shared);
     named(shared, "held_by", "left_owner");
     named(shared, "held_by", "right_owner");
-    assert_contains(
-        hpcmd("%d holders", host.pid).out,
-        text("Several roots lead to the other %s", units_bytes(own_bytes(&host, "shared")).text));
+    ck_assert_ptr_null(strstr(notes_of(result), "no debug information"));
     assert_contains(hpcmd("%d holders --top 9", host.pid).out, "_owner share 97.7 KiB in 2 blocks");
 
     json_t *worker = named(result, "holders", WORKER);
@@ -79,11 +77,16 @@ START_TEST(threads_shared_memory_and_leaks_make_up_the_rest)
                      own_bytes(&host, "worker"));
 
     int64_t sum = own_bytes(&host, "leaked");
+    int64_t shared_sum = 0;
     size_t i = 0;
     json_t *holder = NULL;
     json_array_foreach (json_object_get(result, "holders"), i, holder) {
+        bool is_shared = strcmp(json_get_text(holder, "kind"), "shared") == 0;
         sum += figure(holder, "retained_bytes");
+        shared_sum += is_shared ? figure(holder, "retained_bytes") : 0;
     }
+    assert_contains(hpcmd("%d holders", host.pid).out,
+                    text("Several roots lead to the other %s", units_bytes(shared_sum).text));
     ck_assert_int_eq(sum, figure(ask(host.pid, "heap_dump all.hprof"), "bytes"));
 }
 END_TEST

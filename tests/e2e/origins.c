@@ -85,9 +85,10 @@ START_TEST(a_dump_keeps_the_stacks)
     json_t *analysis = parse(hpcmd("analyze out.hprof --json").out);
     assert_sites(analysis, analysis);
     struct seen_dump dump = visualvm_read("out.hprof");
+    const char *name = ON_WINDOWS ? "malloc(40) @ remember" : "struct node @ remember";
     int remembered = 0;
     for (size_t i = 0; i < dump.blocks.count; i++) {
-        remembered += strcmp(dump.blocks.items[i].class_name, "struct node @ remember") == 0;
+        remembered += strcmp(dump.blocks.items[i].class_name, name) == 0;
     }
     ck_assert_int_eq(remembered, 100);
     ck_assert_int_eq(seen_root(&dump, "global.cache")->retained, 200 * 40);

@@ -302,6 +302,7 @@ START_TEST(missing_debug_information_is_named_by_its_build_id)
                     "/usr/lib/debug/.build-id/ab/cdef.debug");
     ck_assert_ptr_null(strstr(note_on("'module': '/srv/app', 'bytes': 100"), "build-id"));
     ck_assert_ptr_null(strstr(note_on("'module': '/srv/app', 'bytes': 99"), "app"));
+    ck_assert_ptr_null(strstr(note_on("'module': 'C:\\\\app.exe', 'bytes': 100"), "app"));
     const char *id = shell("readelf -n /usr/bin/env | awk '/Build ID/ { printf $3 }'").out;
     assert_contains(note_on(text("'module': '/usr/bin/env', 'build_id': '%s', 'bytes': 100", id)),
                     "coreutils-dbgsym");
