@@ -8,6 +8,7 @@
 #include "agent/runtime/guest.h"
 #include "agent/runtime/settings.h"
 #include "agent/track/sampler.h"
+#include "common/allocators/walker.h"
 #include "common/os/limit.h"
 
 static void put_unless_off(json_t *result, const char *key, uint64_t value)
@@ -39,7 +40,8 @@ static void put_obstacles(json_t *result)
     }
     if (!folder_check(settings_dump_dir(), &err)) {
         json_put_note(result, "a crossing would leave no evidence: %s", err.message);
-    } else if (allocator->walk == NULL && sampler_state() == NULL) {
+    } else if (allocator->walk == NULL && walker_named(allocator->name) == NULL &&
+               sampler_state() == NULL) {
         json_put_note(result, "on %s, evidence has a heap dump only with the option profile",
                       allocator->name);
     }

@@ -120,8 +120,8 @@ static bool work_in_snapshot(struct image *image, void *context, struct error *e
 
 static bool start_snapshot(struct call *call, struct error *err)
 {
-    if (call->handler->walks_heap && !heap_prepare(err)) {
-        return false;
+    if (call->handler->walks_heap) {
+        heap_prepare();
     }
     if (atomic_exchange(&snapshot_taken, true)) {
         error_set(err, ERROR_BUSY, "another command is reading a snapshot of this process");

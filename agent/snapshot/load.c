@@ -5,21 +5,17 @@
 #include "agent/snapshot/tracked.h"
 #include "agent/snapshot/unforked.h"
 #include "agent/track/sampler.h"
-#include "common/heap/heap.h"
+#include "common/heap/listing.h"
 
-bool heap_prepare(struct error *err)
+void heap_prepare(void)
 {
     const struct allocator *allocator = allocator_active();
     if (allocator->prepare_walk != NULL) {
         allocator->prepare_walk(allocator);
     }
-    if (allocator->walk == NULL && !tracked_exists(err)) {
-        return false;
-    }
-    if (allocator->walk == NULL || (allocator->prepare_walk != NULL && sampler_state() != NULL)) {
+    if ((allocator->walk == NULL || allocator->prepare_walk != NULL) && sampler_state() != NULL) {
         tracked_prepare();
     }
-    return true;
 }
 
 /* `err` comes with the reason why the walk failed, which goes into a note or into the error. */
@@ -50,17 +46,26 @@ static bool list_blocks(struct heap *heap, struct error *err)
         if (!fall_back(heap->image, err)) {
             return false;
         }
+    } else {
+        enum walk_outcome outcome = listing_walk_serving(heap, err);
+        if (outcome == WALK_DONE) {
+            return true;
+        }
+        if (outcome == WALK_REFUSED ? !fall_back(heap->image, err) : !tracked_exists(err)) {
+            return false;
+        }
     }
     return tracked_walk(heap->image, &visitor, &heap->tracked, &heap->totals, err);
 }
 
 static void describe_sample(struct heap *heap)
 {
+    const struct listed_heap *first = &heap->coverage.listed[0];
     heap->sampling = tracked_coverage();
-    tracked_note(heap->image, heap->index.blocks, heap->index.bytes);
-    if (!tracked_percent(heap->index.bytes, &heap->listed_percent)) {
+    tracked_note(heap->image, first->blocks, first->bytes);
+    if (!tracked_percent(first->bytes, &heap->listed_percent)) {
         heap->listed_percent = -1;
-        if (heap->index.bytes > heap->totals.in_use_bytes) {
+        if (first->bytes > heap->totals.in_use_bytes) {
             heap->totals.in_use_bytes = FIGURE_UNKNOWN;
         }
     }
@@ -75,12 +80,12 @@ bool heap_load(struct heap *heap, struct image *image, struct error *err)
         }
     }
     heap_open(heap, image, allocator_active()->name);
-    if (!list_blocks(heap, err) || !heap_find_roots(heap, err)) {
+    if (!list_blocks(heap, err) || !listing_complete(heap, err)) {
         return false;
     }
     if (!heap->is_complete) {
         describe_sample(heap);
     }
-    heap_note_unlisted(heap);
+    listing_note_unlisted(heap);
     return unforked_add_root(image, &heap->index, &heap->roots, err);
 }

@@ -324,6 +324,49 @@ static void add_outside(const struct verdict *verdict, uint64_t bytes, const cha
     }
 }
 
+/* The bytes of the blocks in the listed heaps from this one on. The first serves malloc(). */
+static uint64_t listed_bytes_from(const json_t *stats, size_t first)
+{
+    const json_t *heaps = json_object_get(stats, "heaps");
+    uint64_t bytes = 0;
+    for (size_t i = first; i < json_array_size(heaps); i++) {
+        bytes += known(json_array_get(heaps, i), "bytes");
+    }
+    return bytes;
+}
+
+static bool lists_several_heaps(const json_t *stats)
+{
+    return json_array_size(json_object_get(stats, "heaps")) > 1;
+}
+
+/* The anonymous memory that was examined is that of the listed heaps. Their blocks need not all be
+ * resident, so what is left beside them is a lower bound. */
+static void find_beside_blocks(const struct verdict *verdict, uint64_t counted_bytes)
+{
+    const json_t *stats = verdict->stats;
+    size_t first = tells_heap_apart(stats) ? 1 : 0;
+    uint64_t anonymous = part(verdict, "resident", "anonymous_bytes");
+    uint64_t explained =
+        known(stats, "unexamined_bytes") + listed_bytes_from(stats, first) + counted_bytes;
+    if (json_object_get(stats, "unexamined_bytes") == NULL ||
+        anonymous < explained + verdict->notable_bytes) {
+        return;
+    }
+    struct buffer names = {0};
+    const json_t *heaps = json_object_get(stats, "heaps");
+    for (size_t i = first; i < json_array_size(heaps); i++) {
+        buffer_printf(&names, "%s%.60s", i > first ? " and " : "",
+                      json_get_text(json_array_get(heaps, i), "allocator"));
+    }
+    advise(add(verdict, "free", anonymous - explained,
+               "at least this much is resident in the pages of %.400s and in no block: free "
+               "memory, caches and metadata",
+               buffer_text(&names)),
+           "hpcmd %s maps shows each region", verdict->target);
+    buffer_free(&names);
+}
+
 /* `counted_bytes` of the anonymous memory are in other findings. If they exceed it, they are not
  * all resident, and what is left over cannot be known. */
 static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes)
@@ -331,7 +374,12 @@ static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes
     struct buffer unlisted = {0};
     census_append_unlisted(verdict->stats, &unlisted);
     uint64_t bytes = 0;
-    if (tells_heap_apart(verdict->stats)) {
+    if (lists_several_heaps(verdict->stats)) {
+        find_beside_blocks(verdict, counted_bytes);
+        bytes = known(verdict->stats, "unexamined_bytes");
+        /* What a listed heap counts is no part of that. */
+        counted_bytes = unlisted.size > 0 ? counted_bytes : 0;
+    } else if (tells_heap_apart(verdict->stats)) {
         bytes = part(verdict, "resident", "anonymous_bytes");
     } else if (unlisted.size > 0 || verdict->is_core) {
         bytes = known(verdict->stats, "unexamined_bytes");
@@ -365,7 +413,10 @@ static bool has_seen_all(const struct verdict *verdict)
     if (json_object_get(verdict->blocks, "leaks") == NULL ||
         json_object_get(verdict->blocks, "owners") == NULL ||
         strcmp(json_get_text(stats, "coverage"), "complete") != 0 ||
-        json_object_get(stats, "other_allocators") != NULL) {
+        (json_object_get(stats, "other_allocators") != NULL && !lists_several_heaps(stats))) {
+        return false;
+    }
+    if (lists_several_heaps(stats) && json_object_get(stats, "unexamined_bytes") == NULL) {
         return false;
     }
     if (tells_heap_apart(stats)) {
@@ -373,7 +424,7 @@ static bool has_seen_all(const struct verdict *verdict)
     }
     /* Where the heap lies among the anonymous memory, its blocks have to account for that. */
     return part(verdict, "resident", "anonymous_bytes") <
-           known(stats, "heap_in_use_bytes") + verdict->notable_bytes;
+           known(stats, "heap_in_use_bytes") + listed_bytes_from(stats, 1) + verdict->notable_bytes;
 }
 
 /* A core has no RSS, so the shares are of the memory that it does tell of. */
@@ -383,7 +434,7 @@ static uint64_t size_of_process(const json_t *stats)
         return known(stats, "rss_bytes");
     }
     return known(stats, "heap_in_use_bytes") + known(stats, "heap_free_bytes") +
-           known(stats, "unexamined_bytes");
+           listed_bytes_from(stats, 1) + known(stats, "unexamined_bytes");
 }
 
 bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *err)

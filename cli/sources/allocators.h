@@ -7,5 +7,7 @@
 void allocators_identify(struct image *image);
 /* For a process whose memory cannot be read. */
 void allocators_give_up(const struct error *cause);
+/* Whether the allocator that serves malloc() has a `walk` or a walker. */
+bool allocators_can_walk(void);
 /* Always fails. */
 bool allocators_explain_no_walk(struct error *err);

@@ -2,6 +2,7 @@
 
 #include "cli/sources/glibc.h"
 #include "cli/sources/jemalloc.h"
+#include "common/allocators/walker.h"
 #include "common/heap/coverage.h"
 #include "common/heap/modules.h"
 #include "common/text.h"
@@ -28,6 +29,11 @@ const struct allocator *allocator_active(void)
 const struct allocator *allocator_other(size_t index)
 {
     return index < other_count ? &others[index].allocator : NULL;
+}
+
+bool allocators_can_walk(void)
+{
+    return active->walk != NULL || walker_named(active->name) != NULL;
 }
 
 bool allocators_explain_no_walk(struct error *err)
@@ -128,6 +134,19 @@ static void adopt_jemalloc(struct image *image, const struct image_module *modul
     active = &active_jemalloc.allocator;
 }
 
+static const char *identify(const struct image *image, const struct image_module *module,
+                            bool is_libc)
+{
+    const char *name = coverage_identify(image, module, !is_libc);
+    for (const struct walker *const *walker = walkers; name == NULL && !is_libc && *walker != NULL;
+         walker++) {
+        if ((*walker)->is_in != NULL && (*walker)->is_in(image, module)) {
+            name = (*walker)->name;
+        }
+    }
+    return name;
+}
+
 static void find_active(struct image *image)
 {
     struct loader loader;
@@ -138,7 +157,7 @@ static void find_active(struct image *image)
     ARRAY_FREE(&loader.link_maps);
     bool is_static = serving == NULL && libc == NULL;
     serving = serving != NULL ? serving : libc != NULL ? libc : program;
-    const char *name = serving != NULL ? coverage_identify(image, serving, serving != libc) : NULL;
+    const char *name = serving != NULL ? identify(image, serving, serving == libc) : NULL;
     const struct image_module *jemalloc =
         is_jemalloc(name) ? serving : find_nameless_jemalloc(image, libc);
     if (jemalloc != NULL) {
@@ -154,7 +173,8 @@ static void find_active(struct image *image)
     }
     if (name != NULL) {
         error_set(&cause, ERROR_UNSUPPORTED,
-                  "malloc is served by %s, whose heap hpcmd can read only with its agent", name);
+                  "malloc is served by %s, whose %s hpcmd can read only with its agent", name,
+                  walker_named(name) != NULL ? "figures" : "heap");
     } else {
         error_set(&cause, ERROR_UNSUPPORTED, "%s has no allocator that hpcmd knows",
                   serving != NULL ? text_base_name(serving->path) : "the process");
@@ -176,7 +196,8 @@ void allocators_identify(struct image *image)
     find_active(image);
     for (size_t i = 0; i < image->modules.count && other_count < MAX_OTHERS; i++) {
         const struct image_module *module = &image->modules.items[i];
-        bool is_active = active == &active_jemalloc.allocator && module == active_jemalloc.module;
+        bool is_active =
+            active == &active_jemalloc.allocator && module == active_jemalloc.found.module;
         if (is_active || !may_have_jemalloc(image, module) ||
             !jemalloc_adopt(&others[other_count], image, module, false)) {
             continue;

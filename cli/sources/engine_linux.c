@@ -5,7 +5,7 @@
 #include "cli/client/process.h"
 #include "cli/sources/agent_traces.h"
 #include "cli/sources/allocators.h"
-#include "common/heap/heap.h"
+#include "common/heap/listing.h"
 #include "common/os/subject.h"
 
 static struct {
@@ -84,19 +84,36 @@ bool threads_read(struct host_threads *threads, struct error *err)
     return true;
 }
 
-bool heap_load(struct heap *heap, struct image *image, struct error *err)
+static bool list_serving(struct heap *heap, struct error *err)
 {
     const struct allocator *allocator = allocator_active();
-    heap_open(heap, image, allocator->name);
-    if (allocator->walk == NULL) {
+    if (allocator->walk != NULL) {
+        struct heap_visitor visitor = index_visitor(&heap->index);
+        heap->is_complete = allocator->walk(heap->image, &visitor, &heap->totals, err);
+        return heap->is_complete;
+    }
+    if (!allocators_can_walk()) {
         return allocators_explain_no_walk(err);
     }
-    struct heap_visitor visitor = index_visitor(&heap->index);
-    heap->is_complete = allocator->walk(image, &visitor, &heap->totals, err);
-    if (!heap->is_complete || !heap_find_roots(heap, err)) {
+    struct error cause;
+    enum walk_outcome outcome = listing_walk_serving(heap, &cause);
+    if (outcome == WALK_DONE) {
+        return true;
+    }
+    if (outcome == WALK_ABSENT) {
+        error_set(&cause, ERROR_UNSUPPORTED, "it is unused, or has an unknown layout");
+    }
+    error_set(err, cause.code, "the heap of %s cannot be read: %s", allocator->name, cause.message);
+    return error_hint(err, "maps and threads work with any allocator");
+}
+
+bool heap_load(struct heap *heap, struct image *image, struct error *err)
+{
+    heap_open(heap, image, allocator_active()->name);
+    if (!list_serving(heap, err) || !listing_complete(heap, err)) {
         return false;
     }
-    heap_note_unlisted(heap);
+    listing_note_unlisted(heap);
     return true;
 }
 

@@ -25,7 +25,7 @@ static bool explain(const struct jemalloc_copy *copy, struct error cause, struct
         return false;
     }
     error_set(err, ERROR_UNSUPPORTED, "the heap of jemalloc in %s cannot be read: %s",
-              text_base_name(copy->module->path), cause.message);
+              text_base_name(copy->found.module->path), cause.message);
     return error_hint(err, "maps and threads work with any allocator");
 }
 
@@ -66,14 +66,14 @@ static const char *find_version(const struct allocator *self)
     static char version[VERSION_BYTES];
     const struct jemalloc_copy *copy = copy_of(self);
     version[0] = '\0';
-    for (size_t i = 0; i < copy->module->header_count; i++) {
-        const ElfW(Phdr) *segment = &copy->module->headers[i];
-        uint64_t start = copy->module->bias + segment->p_vaddr;
+    for (size_t i = 0; i < copy->found.module->header_count; i++) {
+        const ElfW(Phdr) *segment = &copy->found.module->headers[i];
+        uint64_t start = copy->found.module->bias + segment->p_vaddr;
         uint64_t size = min_u64(segment->p_filesz, MOST_SEARCHED_BYTES);
         /* Constants lie among the code only where that starts the file. */
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) == 0 &&
             ((segment->p_flags & PF_X) == 0 || segment->p_offset == 0) &&
-            maps_cover(&copy->image->maps, start, size) &&
+            maps_cover(&copy->found.image->maps, start, size) &&
             !find_version_in((struct range){start, start + size}, version)) {
             return NULL;
         }
@@ -85,7 +85,7 @@ static bool read_stats(const struct allocator *self, struct heap_stats *stats, s
 {
     const struct jemalloc_copy *copy = copy_of(self);
     struct error cause = copy->failure;
-    return (copy->arenas.count > 0 && jemalloc_add_up(copy, stats, &cause)) ||
+    return (copy->found.arenas.count > 0 && jemalloc_add_up(&copy->found, stats, &cause)) ||
            explain(copy, cause, err);
 }
 
@@ -93,32 +93,24 @@ static bool walk_heap(struct image *image, const struct heap_visitor *visitor,
                       struct walk_totals *totals, struct error *err)
 {
     struct error cause = walked->failure;
-    if (walked->arenas.count == 0) {
-        return explain(walked, cause, err);
-    }
-    if (!walked->knows_threads) {
-        error_set(&cause, ERROR_UNSUPPORTED,
-                  "its thread caches cannot be found, as in a build without statistics");
-        return explain(walked, cause, err);
-    }
-    return jemalloc_walk(&walked->facts, image, visitor, totals, &cause) ||
+    (void)image;
+    return (walked->found.arenas.count > 0 &&
+            jemalloc_walk_found(&walked->found, visitor, totals, &cause)) ||
            explain(walked, cause, err);
 }
 
 bool jemalloc_adopt(struct jemalloc_copy *copy, struct image *image,
                     const struct image_module *module, bool serves_malloc)
 {
-    ARRAY_FREE(&copy->arenas);
-    ARRAY_FREE(&copy->facts.counters);
+    jemalloc_forget(&copy->found);
     *copy = (struct jemalloc_copy){.allocator = {.name = "jemalloc",
                                                  .version = find_version,
                                                  .read_stats = read_stats,
                                                  .walk = serves_malloc ? walk_heap : NULL},
-                                   .image = image,
-                                   .module = module};
-    if (!jemalloc_find_facts(copy, &copy->failure)) {
-        ARRAY_FREE(&copy->arenas);
+                                   .found = {.image = image, .module = module}};
+    if (!jemalloc_search(&copy->found, &copy->failure)) {
+        jemalloc_forget(&copy->found);
     }
     walked = serves_malloc ? copy : walked;
-    return copy->arenas.count > 0;
+    return copy->found.arenas.count > 0;
 }

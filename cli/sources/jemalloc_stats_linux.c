@@ -34,7 +34,7 @@ static uint64_t system_bytes(const struct sums *sums)
 
 /* The agent does not purge an arena that has the program's hooks. jemalloc's own are the first
  * that lie in its module. */
-static bool put_arenas(const struct jemalloc_copy *copy, const struct sums *by_number,
+static bool put_arenas(const struct jemalloc_found *copy, const struct sums *by_number,
                        struct heap_stats *stats)
 {
     uint64_t own_hooks = 0;
@@ -94,7 +94,7 @@ static void put_totals(const struct sums *all, struct heap_stats *stats)
     stats->own[3] = (struct own_figure){"retained_bytes", all->bytes[STATE_RETAINED]};
 }
 
-static bool put_figures(const struct jemalloc_copy *copy, const struct walk *walk,
+static bool put_figures(const struct jemalloc_found *copy, const struct walk *walk,
                         struct heap_stats *stats)
 {
     struct sums *by_number = memory_alloc((EXTENT_ARENA_MASK + 1) * sizeof(struct sums));
@@ -117,7 +117,7 @@ static bool put_figures(const struct jemalloc_copy *copy, const struct walk *wal
     return ok;
 }
 
-bool jemalloc_add_up(const struct jemalloc_copy *copy, struct heap_stats *stats, struct error *err)
+bool jemalloc_add_up(const struct jemalloc_found *copy, struct heap_stats *stats, struct error *err)
 {
     struct walk walk = {.facts = &copy->facts, .image = copy->image};
     bool ok = walk_open(&walk, err) && (put_figures(copy, &walk, stats) || error_no_memory(err));

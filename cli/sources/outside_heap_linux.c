@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "cli/attach/frame.h"
+#include "cli/sources/allocators.h"
 #include "cli/sources/engine.h"
 #include "common/allocators/glibc/glibc.h"
 #include "common/text.h"
@@ -100,7 +101,7 @@ bool outside_heap_probe(struct outside_heap *heap, struct error *err)
         const struct allocator *allocator = allocator_active();
         bool is_glibc = allocator->walk == glibc_walk;
         layout = is_glibc ? glibc_layout(&unknown) : NULL;
-        heap->is_readable = is_glibc ? layout != NULL : allocator->walk != NULL;
+        heap->is_readable = is_glibc ? layout != NULL : allocators_can_walk();
     }
     heap->has_arenas = layout != NULL;
     if (heap->has_arenas) {

@@ -1,6 +1,7 @@
 /* A thread of ours, the keeper, does all the tracing. It takes the snapshot, watches the room under
  * the process's memory limit while the engine reads, and ends the snapshot.
  */
+#include "cli/sources/allocators.h"
 #include "cli/sources/outside.h"
 
 #include <elf.h>
@@ -167,7 +168,7 @@ static bool check_unpaused(struct error *err)
 {
     const struct allocator *allocator = allocator_active();
     struct error unknown;
-    if (allocator->walk == NULL ||
+    if (!allocators_can_walk() ||
         (allocator->walk == glibc_walk && glibc_layout(&unknown) == NULL)) {
         return true;
     }

@@ -9,9 +9,6 @@
 #include "common/os/subject.h"
 #include "common/text.h"
 
-/* A search for messages reads files, so it needs this much unexamined memory. In a module
- * with few globals, it also needs a tenth as much as is listed. */
-#define MUCH_BYTES (512 * KIB)
 #define GLIBC_SYMBOL "gnu_get_libc_version"
 
 static const struct signature {
@@ -134,10 +131,8 @@ static bool may_hide_allocator(const struct image_module *module)
 static void add_unlisted(struct coverage *coverage, const char *allocator,
                          const struct image_module *module)
 {
-    if (coverage->unlisted_count < MAX_UNLISTED_HEAPS) {
-        coverage->unlisted[coverage->unlisted_count++] =
-            (struct heap_name){allocator, text_base_name(module->path)};
-    }
+    coverage_add_unlisted(coverage,
+                          (struct heap_name){allocator, text_base_name(module->path), module});
 }
 
 static void examine(struct coverage *coverage, const struct image *image,
@@ -146,7 +141,7 @@ static void examine(struct coverage *coverage, const struct image *image,
     by_messages = by_messages && !is_listed && may_hide_allocator(module);
     for (size_t i = 0; i < COUNT_OF(signatures); i++) {
         const struct signature *signature = &signatures[i];
-        if (is_listed && strcmp(signature->allocator, coverage->listed.allocator) == 0) {
+        if (is_listed && strcmp(signature->allocator, coverage->listed[0].name.allocator) == 0) {
             continue;
         }
         if (exports(module, signature) ||
@@ -156,23 +151,41 @@ static void examine(struct coverage *coverage, const struct image *image,
     }
 }
 
-void coverage_find(struct coverage *coverage, const struct image *image, const root_list *roots,
-                   const range_list *tracked, uint64_t listed_bytes)
+uint64_t coverage_count_unexamined(const struct image *image, const root_list *roots,
+                                   const range_list *tracked)
 {
-    coverage->unexamined_bytes =
-        subject_is_core() ? count_written(image, roots) : count_unexamined(image, roots, tracked);
-    bool is_much = coverage->unexamined_bytes == FIGURE_UNKNOWN ||
-                   coverage->unexamined_bytes >= max_u64(MUCH_BYTES, listed_bytes / 10);
-    bool is_some = coverage->unexamined_bytes >= MUCH_BYTES;
+    return subject_is_core() ? count_written(image, roots)
+                             : count_unexamined(image, roots, tracked);
+}
+
+const struct image_module *coverage_find_serving(const struct image *image)
+{
+    struct loader loader;
+    modules_read_loader(image, &loader);
+    const struct image_module *module = modules_first_to_define(image, &loader, "malloc");
+    ARRAY_FREE(&loader.link_maps);
+    return module != NULL ? module : image_find_module(image, image->program_headers);
+}
+
+/* A search for messages reads files, so it needs much unexamined memory. In a module with few
+ * globals, it also needs a tenth as much as is listed. */
+void coverage_find_others(struct coverage *coverage, const struct image *image)
+{
+    struct heap_name *first = &coverage->listed[0].name;
+    bool is_some = coverage->unexamined_bytes >= COVERAGE_MUCH_BYTES;
+    bool is_much = is_some && coverage->unexamined_bytes >= coverage->listed[0].bytes / 10;
     struct loader loader;
     modules_read_loader(image, &loader);
     const struct image_module *glibc = modules_first_to_define(image, &loader, GLIBC_SYMBOL);
     /* A tracer's malloc() may come first, and hand on to glibc's. */
-    const struct image_module *listed = strcmp(coverage->listed.allocator, "glibc") == 0
+    const struct image_module *listed = strcmp(first->allocator, "glibc") == 0
                                             ? glibc
                                             : modules_first_to_define(image, &loader, "malloc");
     ARRAY_FREE(&loader.link_maps);
-    coverage->listed.module = listed != NULL ? text_base_name(listed->path) : NULL;
+    if (first->home == NULL && listed != NULL) {
+        *first = (struct heap_name){first->allocator, text_base_name(listed->path), listed};
+    }
+    listed = first->home;
     for (size_t i = 0; i < image->modules.count; i++) {
         const struct image_module *module = &image->modules.items[i];
         bool is_listed = listed != NULL ? module == listed : modules_defines(module, "malloc");

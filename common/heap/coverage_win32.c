@@ -1,11 +1,22 @@
 #include "common/heap/coverage.h"
 
-void coverage_find(struct coverage *coverage, const struct image *image, const root_list *roots,
-                   const range_list *tracked, uint64_t listed_bytes)
+uint64_t coverage_count_unexamined(const struct image *image, const root_list *roots,
+                                   const range_list *tracked)
 {
     (void)image;
     (void)roots;
     (void)tracked;
-    (void)listed_bytes;
-    coverage->unexamined_bytes = FIGURE_UNKNOWN;
+    return FIGURE_UNKNOWN;
+}
+
+void coverage_find_others(struct coverage *coverage, const struct image *image)
+{
+    (void)coverage;
+    (void)image;
+}
+
+const struct image_module *coverage_find_serving(const struct image *image)
+{
+    (void)image;
+    return NULL;
 }

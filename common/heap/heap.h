@@ -36,12 +36,11 @@ struct heap {
     struct id_map borrowed;  /* as in struct heap_catalog */
 };
 
-/* Lists the blocks and finds the roots. The agent and the CLI each define it, with the next three:
- * the walk goes to index_visitor() between the first and the second. */
+/* Lists the blocks and finds the roots. The agent and the CLI each define it, with listing.h. */
 bool heap_load(struct heap *heap, struct image *image, struct error *err);
 void heap_open(struct heap *heap, struct image *image, const char *allocator);
-bool heap_find_roots(struct heap *heap, struct error *err);
-void heap_note_unlisted(const struct heap *heap);
+/* Takes what the C library allocated for the agent's threads out of a sealed index. */
+void heap_withdraw_own_blocks(struct heap *heap);
 
 bool heap_mark(struct heap *heap, struct error *err);
 

@@ -103,13 +103,11 @@ static void withdraw(void *context, uint64_t address)
     }
 }
 
+/* The address may be in a heap that is walked later, so it is looked up only for marking. */
 static void hold(void *context, uint64_t address)
 {
     struct block_index *index = context;
-    struct block_ref block;
-    sort_regions(index);
-    index->failed = index->failed || (index_find(index, address, &block) &&
-                                      !ARRAY_PUSH(&index->held, block.address));
+    index->failed = index->failed || !ARRAY_PUSH(&index->held, address);
 }
 
 struct heap_visitor index_visitor(struct block_index *index)
@@ -122,6 +120,7 @@ bool index_seal(struct block_index *index, struct error *err)
 {
     sort_regions(index);
     ARRAY_SORT(&index->owned, array_compare_keys);
+    index->by_cell.count = 0;
     for (size_t i = 0; i < index->regions.count && !index->failed; i++) {
         index->failed =
             !ARRAY_PUSH(&index->by_cell, (struct cell_owner){index->regions.items[i].first_cell,
@@ -129,6 +128,40 @@ bool index_seal(struct block_index *index, struct error *err)
     }
     ARRAY_SORT(&index->by_cell, array_compare_keys);
     return !index->failed || error_no_memory(err);
+}
+
+struct index_savepoint index_save(const struct block_index *index)
+{
+    return (struct index_savepoint){index->regions.count, index->cells.count, index->owned.count,
+                                    index->held.count,    index->blocks,      index->bytes};
+}
+
+void index_roll_back(struct block_index *index, struct index_savepoint saved)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < index->regions.count; i++) {
+        if (index->regions.items[i].first_cell < saved.cells) {
+            index->regions.items[kept++] = index->regions.items[i];
+        }
+    }
+    index->regions.count = kept;
+    index->cells.count = saved.cells;
+    index->owned.count = saved.owned;
+    index->held.count = saved.held;
+    index->blocks = saved.blocks;
+    index->bytes = saved.bytes;
+    index->sorted = false;
+}
+
+bool index_has_overlap(struct block_index *index)
+{
+    sort_regions(index);
+    for (size_t i = 1; i < index->regions.count; i++) {
+        if (index->regions.items[i].range.start < index->regions.items[i - 1].range.end) {
+            return true;
+        }
+    }
+    return false;
 }
 
 const struct index_region *index_find_region(struct block_index *index, uint64_t address)

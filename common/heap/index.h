@@ -53,8 +53,24 @@ struct block_ref {
 };
 
 struct heap_visitor index_visitor(struct block_index *index);
-/* After the walk, before the first lookup. */
+/* After the walks, before the first lookup. */
 bool index_seal(struct block_index *index, struct error *err);
+
+struct index_savepoint {
+    size_t regions;
+    size_t cells;
+    size_t owned;
+    size_t held;
+    uint64_t blocks;
+    uint64_t bytes;
+};
+
+/* With these two, a walk that has failed is taken back. The index must not be sealed in between. */
+struct index_savepoint index_save(const struct block_index *index);
+void index_roll_back(struct block_index *index, struct index_savepoint saved);
+/* Whether two regions share an address, which no lookup could bear. */
+bool index_has_overlap(struct block_index *index);
+
 const struct index_region *index_find_region(struct block_index *index, uint64_t address);
 /* The block whose first granule is `bit`. */
 struct block_ref index_block_at(struct block_index *index, uint64_t bit);

@@ -185,16 +185,26 @@ static bool find_borrowed(const struct marker *marker)
 static bool add_held_root(struct marker *marker)
 {
     struct block_index *index = &marker->heap->index;
-    size_t count = 0;
-    for (size_t i = 0; i < index->held.count; i++) {
-        struct block_ref block;
-        if (index_find(index, index->held.items[i], &block) && flood_from(marker, block)) {
-            index->held.items[count++] = block.address;
+    const struct coverage *coverage = &marker->heap->coverage;
+    size_t next = 0;
+    for (size_t i = 0; i < coverage->listed_count; i++) {
+        size_t first = next;
+        size_t count = 0;
+        for (; next < coverage->listed[i].held_end; next++) {
+            struct block_ref block;
+            if (index_find(index, index->held.items[next], &block) && flood_from(marker, block)) {
+                index->held.items[first + count++] = block.address;
+            }
+        }
+        if (count > 0 &&
+            !ARRAY_PUSH(&marker->heap->roots,
+                        (struct root_range){
+                            peek_expose(&index->held.items[first], count * sizeof(uint64_t)),
+                            ROOT_MAPPING, NULL, coverage->listed[i].name.allocator})) {
+            return false;
         }
     }
-    struct root_range root = {peek_expose(index->held.items, count * sizeof(uint64_t)),
-                              ROOT_MAPPING, NULL, marker->heap->coverage.listed.allocator};
-    return count == 0 || ARRAY_PUSH(&marker->heap->roots, root);
+    return true;
 }
 
 static void follow_links(struct marker *marker)

@@ -56,12 +56,15 @@ void results_put_coverage(json_t *result, const struct heap *heap)
         json_put_figure(result, "heap_in_use_bytes", heap->totals.in_use_bytes);
     }
     json_put_figure(result, "unexamined_bytes", coverage->unexamined_bytes);
-    json_t *listed = push_heap(json_put_array(result, "heaps"), coverage->listed);
-    json_put_figure(listed, "blocks", heap->index.blocks);
-    json_put_figure(listed, "bytes", heap->index.bytes);
+    json_t *heaps = json_put_array(result, "heaps");
+    for (size_t i = 0; i < coverage->listed_count; i++) {
+        json_t *listed = push_heap(heaps, coverage->listed[i].name);
+        json_put_figure(listed, "blocks", coverage->listed[i].blocks);
+        json_put_figure(listed, "bytes", coverage->listed[i].bytes);
+    }
     json_t *others = coverage->unlisted_count > 0 ? json_put_array(result, "unlisted_heaps") : NULL;
     for (size_t i = 0; i < coverage->unlisted_count; i++) {
-        push_heap(others, coverage->unlisted[i]);
+        push_heap(others, coverage->unlisted[i].name);
     }
 }
 

@@ -201,9 +201,8 @@ START_TEST(a_host_that_allocates_without_pause_is_unharmed)
 
 START_TEST(an_unknown_allocator_is_named_and_no_zeros_are_printed)
 {
-    static const char *const commands[] = {
-        "malloc_info",   "malloc_info --raw", "trim",  "trim --dry-run",
-        "heap_dump out", "heap_histogram",    "leaks", "holders"};
+    static const char *const commands[] = {"malloc_info", "malloc_info --raw", "trim",
+                                           "trim --dry-run"};
     build_any_malloc(LIBRARIES "libjemalloc_pic.a"); /* which exports malloc(), but not mallctl() */
     struct host host = host_start(PRELOAD "./host");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -212,7 +211,7 @@ START_TEST(an_unknown_allocator_is_named_and_no_zeros_are_printed)
     json_t *stats = ask(host.pid, "native_stats");
     ck_assert_ptr_null(json_object_get(stats, "heap_in_use_bytes"));
     ck_assert_int_gt(figure(stats, "rss_bytes"), MIB);
-    ck_assert_uint_eq(json_array_size(json_object_get(ask(host.pid, "diagnose"), "findings")), 0);
+    ck_assert_ptr_nonnull(find_entry(ask(host.pid, "diagnose"), "heaps", "allocator", "jemalloc"));
 }
 
 static void assert_serves(const char *preloaded, const char *name)

@@ -36,6 +36,21 @@ static void assert_partial(pid_t pid, int64_t bytes, const char *allocator, cons
     }
 }
 
+static void assert_listed(pid_t pid, int64_t bytes, const char *allocator, const char *module)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        json_t *result = ask(pid, "%s", commands[i]);
+        assert_complete(result);
+        const json_t *heap = json_array_get(json_object_get(result, "heaps"), 1);
+        ck_assert_str_eq(json_get_text(heap, "allocator"), allocator);
+        assert_contains(json_get_text(heap, "module"), module);
+        assert_near(figure(heap, "bytes"), bytes, 128 * KIB);
+        ck_assert_int_eq(sum_of(result, "heaps", "blocks"), figure(result, "blocks"));
+        ck_assert_int_eq(sum_of(result, "heaps", "bytes"), figure(result, "bytes"));
+        ck_assert_int_lt(figure(result, "unexamined_bytes"), MIB);
+    }
+}
+
 START_TEST(unexamined_memory_is_what_the_host_made_resident_outside_its_heap)
 {
     static const char *const ways[] = {"malloc",   "mapped", "only_read", "static",
@@ -83,7 +98,7 @@ START_TEST(an_allocator_that_exports_nothing_is_known_by_its_messages)
               "/tests/hosts/other_heaps.c prefixed.a -pthread -lm -ldl -o stripped");
     ck_assert_msg(built.status == 0, "%s", built.err);
     struct host host = host_start("./stripped");
-    assert_partial(host.pid, host_number(&host, "own"), "jemalloc", "stripped");
+    assert_listed(host.pid, host_number(&host, "own"), "jemalloc", "stripped");
 
     for (const struct subject *subject = TRACKED; subject < END; subject++) {
         shell("LC_ALL=C sed 's/_version/_vers1on/g' " LIBRARIES "%s >%.2s.so", subject->library,

@@ -19,13 +19,10 @@ static struct host start(const char *settings)
     return host_start("%s LD_PRELOAD=%s " HOSTS "jemalloc_heap", settings, library);
 }
 
-/* Each test runs in a process of its own. */
-static const char *coverage = "complete";
-
 static json_t *ask_complete(pid_t pid, const char *command)
 {
     json_t *result = ask(pid, "%s", command);
-    ck_assert_msg(strcmp(json_get_text(result, "coverage"), coverage) == 0, "%s", shown(result));
+    ck_assert_msg(strcmp(json_get_text(result, "coverage"), "complete") == 0, "%s", shown(result));
     return result;
 }
 
@@ -156,7 +153,6 @@ START_TEST(a_prefixed_jemalloc_inside_the_program_is_walked_beside_another)
         struct host host =
             host_start("PREFIX=%s SECOND_MALLOC=%s LD_PRELOAD=%s ./host", prefixes[i],
                        i == 0 ? "__libc_malloc" : "valloc", i == 0 ? "" : library);
-        coverage = i == 0 ? "complete" : "partial";
         host_ask(&host, "lodge");
         assert_finds_the_lost(&host);
     }

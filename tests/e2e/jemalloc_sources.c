@@ -288,11 +288,12 @@ START_TEST(a_core_without_the_library_is_not_taken_for_glibcs)
 static void assert_shows_both_heaps(struct target target)
 {
     json_t *leaks = ask_once(target, "leaks");
-    ck_assert_msg(strcmp(json_get_text(leaks, "coverage"), "partial") == 0, "%s", shown(leaks));
-    assert_contains(notes_of(leaks), "jemalloc in host");
-    ck_assert_str_eq(
-        json_get_text(json_array_get(json_object_get(leaks, "unlisted_heaps"), 0), "module"),
-        "host");
+    ck_assert_msg(strcmp(json_get_text(leaks, "coverage"), "complete") == 0, "%s", shown(leaks));
+    ck_assert_str_eq(json_get_text(find_entry(leaks, "heaps", "allocator", "jemalloc"), "module"),
+                     "host");
+    ck_assert_ptr_nonnull(find_entry(leaks, "heaps", "allocator", "glibc"));
+    ck_assert_int_eq(figure(leaks, "leaked_blocks"), DOOMED_LOST);
+    ck_assert_int_eq(figure(leaks, "leaked_bytes"), DOOMED_LOST * 3072L);
     json_t *info = ask_once(target, "malloc_info");
     ck_assert_str_eq(json_get_text(json_object_get(info, "allocator"), "name"), "glibc");
     json_t *other = json_array_get(json_object_get(info, "other_allocators"), 0);
@@ -301,7 +302,7 @@ static void assert_shows_both_heaps(struct target target)
 }
 
 /* As in a Rust program: the program's own calls go to jemalloc, and the C library's to glibc. */
-START_TEST(a_prefixed_jemalloc_beside_glibc_makes_the_list_partial)
+START_TEST(a_prefixed_jemalloc_beside_glibc_is_listed_with_it)
 {
     static const char *const links[] = {"", "-static"};
     build_prefixed_jemalloc("_rjem_");
@@ -350,6 +351,6 @@ int main(int argc, char **argv)
                      a_background_thread_without_a_name_is_not_busy, a_busy_host_has_no_false_leak,
                      a_stripped_program_with_jemalloc_inside_is_read,
                      a_core_without_the_library_is_not_taken_for_glibcs,
-                     a_prefixed_jemalloc_beside_glibc_makes_the_list_partial,
+                     a_prefixed_jemalloc_beside_glibc_is_listed_with_it,
                      a_heap_that_does_not_add_up_is_refused, redis_is_the_same_in_each_source);
 }

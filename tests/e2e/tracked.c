@@ -175,11 +175,13 @@ START_TEST(a_busy_host_has_no_false_leaks)
     }
 }
 
-START_TEST(an_allocator_inside_the_program_has_no_record_to_trust)
+START_TEST(an_allocator_inside_the_program_is_walked_and_not_recorded)
 {
     build_any_malloc(LIBRARIES "libjemalloc_pic.a");
     struct host host = host_start("HPCMD_OPTIONS=profile=0 " PRELOAD "./host");
-    assert_unsupported(host.pid, "leaks", "host inside the program");
+    json_t *leaks = ask(host.pid, "leaks");
+    ck_assert_str_eq(json_get_text(leaks, "coverage"), "complete");
+    ck_assert_ptr_nonnull(find_entry(leaks, "heaps", "allocator", "jemalloc"));
 }
 
 int main(void)
@@ -189,5 +191,5 @@ int main(void)
                      blocks_held_from_before_the_profile_are_no_leaks,
                      a_sampled_heap_says_how_little_it_saw,
                      a_block_freed_unseen_gives_way_to_newer_ones, a_busy_host_has_no_false_leaks,
-                     an_allocator_inside_the_program_has_no_record_to_trust);
+                     an_allocator_inside_the_program_is_walked_and_not_recorded);
 }

@@ -6,9 +6,11 @@
  * There the count of active pages is known by its neighbours. The walker then checks all of this
  * against the extents.
  */
+#include "common/allocators/jemalloc/search.h"
+
 #include <pthread.h>
 
-#include "cli/sources/jemalloc.h"
+#include "common/allocators/walker.h"
 
 #define LARGEST_CLASS (UINT64_C(7) << 60)
 
@@ -86,7 +88,7 @@ static bool read_classes(const struct walk *walk, uint64_t bin, uint64_t stride,
 }
 
 struct search {
-    struct jemalloc_copy *copy;
+    struct jemalloc_found *copy;
     size_t tables;
     address_list blocks; /* the oldest of each arena */
     bool out_of_memory;
@@ -172,7 +174,7 @@ static bool read_arena(const struct walk *walk, uint64_t block, struct jemalloc_
     return arena->counter > hooks && arena->number < MOST_ARENAS;
 }
 
-static bool read_arenas(struct walk *walk, const address_list *blocks, struct jemalloc_copy *copy)
+static bool read_arenas(struct walk *walk, const address_list *blocks, struct jemalloc_found *copy)
 {
     for (size_t i = 0; i < blocks->count; i++) {
         struct jemalloc_arena arena;
@@ -192,7 +194,7 @@ static bool read_arenas(struct walk *walk, const address_list *blocks, struct je
 
 /* With statistics, each lock names the state of the thread that held it last, and the list of
  * caches names a later part of such a state. */
-static void find_state(const struct walk *walk, uint64_t counter, struct jemalloc_copy *copy)
+static void find_state(const struct walk *walk, uint64_t counter, struct jemalloc_found *copy)
 {
     const struct host_threads *threads = walk->image->threads;
     for (uint64_t at = counter - CACHE_LIST_REACH; at < counter + OWNERS_REACH; at += WORD) {
@@ -225,8 +227,9 @@ static bool lists_caches(const struct walk *walk, uint64_t counter)
 
 static bool search_module(struct walk *walk, struct search *search, struct error *err)
 {
-    struct jemalloc_copy *copy = search->copy;
+    struct jemalloc_found *copy = search->copy;
     metadata_each_word(walk, try_global, search);
+    copy->has_started = search->tables > 0;
     if (search->tables != 1) {
         return error_set(err, ERROR_UNSUPPORTED, "%s",
                          search->tables > 1
@@ -250,7 +253,7 @@ static bool search_module(struct walk *walk, struct search *search, struct error
     return true;
 }
 
-bool jemalloc_find_facts(struct jemalloc_copy *copy, struct error *err)
+bool jemalloc_search(struct jemalloc_found *copy, struct error *err)
 {
     copy->facts = (struct facts){.code = copy->module->range.start, .is_of_same_moment = true};
     struct walk walk = {.facts = &copy->facts, .image = copy->image, .module = copy->module};
@@ -260,3 +263,34 @@ bool jemalloc_find_facts(struct jemalloc_copy *copy, struct error *err)
     walk_close(&walk);
     return ok;
 }
+
+bool jemalloc_walk_found(const struct jemalloc_found *copy, const struct heap_visitor *visitor,
+                         struct walk_totals *totals, struct error *err)
+{
+    if (!copy->knows_threads) {
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "its thread caches cannot be found, as in a build without statistics");
+    }
+    return jemalloc_walk(&copy->facts, copy->image, visitor, totals, err);
+}
+
+void jemalloc_forget(struct jemalloc_found *copy)
+{
+    ARRAY_FREE(&copy->arenas);
+    ARRAY_FREE(&copy->facts.counters);
+}
+
+static enum walk_outcome walk_copy(struct image *image, const struct image_module *module,
+                                   const struct heap_visitor *visitor, struct walk_totals *totals,
+                                   struct error *err)
+{
+    struct jemalloc_found copy = {.image = image, .module = module};
+    bool ok = jemalloc_search(&copy, err) && jemalloc_walk_found(&copy, visitor, totals, err);
+    jemalloc_forget(&copy);
+    if (ok) {
+        return WALK_DONE;
+    }
+    return copy.has_started ? WALK_REFUSED : WALK_ABSENT;
+}
+
+const struct walker walker_jemalloc = {.name = "jemalloc", .walk = walk_copy};

@@ -1,0 +1,8 @@
+#include "common/allocators/walker.h"
+
+extern const struct walker walker_jemalloc;
+
+const struct walker *const walkers[] = {
+    &walker_jemalloc,
+    NULL,
+};

@@ -1,0 +1,3 @@
+#include "common/allocators/walker.h"
+
+const struct walker *const walkers[] = {NULL};
