@@ -130,13 +130,13 @@ END_TEST
 
 START_TEST(recorded_blocks_are_examined_and_their_share_is_never_clamped)
 {
-    struct host host = host_start("LD_PRELOAD=%s " HOSTS "other_heaps", TRACKED->library);
+    struct host host = host_start("LD_PRELOAD=%s " HOSTS "other_heaps", BUMP_TCMALLOC);
     ask(host.pid, "profile_start --interval 0");
     int64_t before = figure(ask(host.pid, "leaks"), "unexamined_bytes");
     host_ask(&host, "malloc");
     json_t *result = ask(host.pid, "leaks");
     assert_near(figure(result, "unexamined_bytes"), before, 4 * MIB);
-    assert_heap(result, "heaps", "tcmalloc", "libtcmalloc");
+    assert_heap(result, "heaps", "tcmalloc", "bump_tcmalloc");
     ck_assert_ptr_nonnull(json_object_get(result, "coverage_percent"));
 
     host_ask(&host, "free_unseen");

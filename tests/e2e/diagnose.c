@@ -5,8 +5,6 @@
 #include "common/units.h"
 #include "tests/support/results.h"
 
-#define TCMALLOC "LD_PRELOAD=libtcmalloc_minimal.so.4 "
-
 static json_t *only_finding(pid_t pid, const char *kind)
 {
     json_t *findings = json_object_get(ask(pid, "diagnose"), "findings");
@@ -172,7 +170,7 @@ END_TEST
 
 START_TEST(a_heap_that_cannot_be_read_is_never_healthy)
 {
-    struct host host = host_start(TCMALLOC HOSTS "faults");
+    struct host host = host_start("LD_PRELOAD=" HOSTS "bump_tcmalloc " HOSTS "faults");
     json_t *result = ask(host.pid, "diagnose");
     ck_assert_msg(find_entry(result, "findings", "kind", "healthy") == NULL, "%s", shown(result));
     assert_contains(shown(json_object_get(result, "notes")), "were not looked for");

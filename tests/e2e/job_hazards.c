@@ -90,7 +90,7 @@ START_TEST(a_counter_of_tcmalloc_that_is_below_zero_is_absent)
             .status,
         0);
     struct host host =
-        host_start("LD_PRELOAD=./racy.so:%s:" AGENT " " HOSTS "idle", TRACKED->library);
+        host_start("LD_PRELOAD=./racy.so:%s:" AGENT " " HOSTS "idle", "libtcmalloc_minimal.so.4");
     const json_t *info = ask(host.pid, "malloc_info");
     ck_assert_ptr_null(json_object_get(info, "in_use_bytes"));
     ck_assert_ptr_null(json_object_get(info, "system_bytes"));

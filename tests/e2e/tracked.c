@@ -2,13 +2,19 @@
 #include "tests/support/allocators.h"
 #include "tests/support/visualvm.h"
 
+static const struct subject unwalked[] = {
+    {.name = "tcmalloc", .library = BUMP_TCMALLOC, .counts_blocks = true},
+    {.name = "bump_malloc", .library = BUMP_MALLOC},
+};
+#define UNWALKED_END (unwalked + COUNT_OF(unwalked))
+
 START_TEST(without_a_record_the_error_says_how_to_start_one)
 {
     static const char *const commands[] = {"heap_dump out", "heap_histogram", "leaks", "holders"};
-    for (size_t i = TRACKED - subjects; i < SUBJECTS; i++) {
-        struct host host = subject_start(&subjects[i]);
+    for (size_t i = 0; i < COUNT_OF(unwalked); i++) {
+        struct host host = subject_start(&unwalked[i]);
         for (size_t j = 0; j < COUNT_OF(commands); j++) {
-            assert_unsupported(host.pid, commands[j], subjects[i].name);
+            assert_unsupported(host.pid, commands[j], unwalked[i].name);
         }
         assert_contains(hpcmd("%d leaks", host.pid).err, "profile_start --interval 0");
     }
@@ -69,7 +75,7 @@ static void assert_graph(struct host *host, const json_t *result)
 
 START_TEST(a_profile_from_the_start_gives_the_graph_and_the_leaks)
 {
-    for (const struct subject *subject = TRACKED; subject < END; subject++) {
+    for (const struct subject *subject = unwalked; subject < UNWALKED_END; subject++) {
         struct host host = start_recorded(subject->library, "profile=0");
         host_ask(&host, "build");
         json_t *dump = ask(host.pid, "heap_dump out.hprof");
@@ -102,25 +108,18 @@ START_TEST(a_profile_from_the_start_gives_the_graph_and_the_leaks)
 
 START_TEST(blocks_held_from_before_the_profile_are_no_leaks)
 {
-    /* To hpcmd, a copy of mimalloc with no mi_version() is an unknown allocator. */
-    ck_assert_int_eq(
-        shell("LC_ALL=C sed s/mi_version/mi_vers1on/g " LIBRARIES "libmimalloc.so.2 >libother.so")
-            .status,
-        0);
-    for (size_t i = TRACKED - subjects; i <= SUBJECTS; i++) {
-        bool is_known = i < SUBJECTS;
-        struct host host = host_start("LD_PRELOAD=%s " HOSTS "recorded",
-                                      is_known ? subjects[i].library : "./libother.so");
+    for (const struct subject *subject = unwalked; subject < UNWALKED_END; subject++) {
+        struct host host = host_start("LD_PRELOAD=%s " HOSTS "recorded", subject->library);
         ask(host.pid, "profile_start --interval 0");
         host_ask(&host, "adopt");
         json_t *leaks = ask(host.pid, "leaks");
-        assert_partial(leaks, "tracked", is_known && subjects[i].counts_blocks);
-        assert_contains(notes_of(leaks), is_known ? subjects[i].name : "libother.so");
+        assert_partial(leaks, "tracked", subject->counts_blocks);
+        assert_contains(notes_of(leaks), subject->name);
         ck_assert_int_eq(figure(leaks, "blocks"), NODES);
         ck_assert_int_eq(figure(leaks, "leaked_blocks"), 0);
         host_ask(&host, "lose");
         assert_only_the_lost_leak(host.pid);
-        if (!is_known) {
+        if (!subject->counts_blocks) {
             assert_partial(ask(host.pid, "heap_dump out.hprof"), "tracked", false);
             assert_partial(ask(host.pid, "heap_histogram"), "tracked", false);
             assert_partial(ask(host.pid, "holders"), "tracked", false);
@@ -132,7 +131,7 @@ START_TEST(blocks_held_from_before_the_profile_are_no_leaks)
 
 START_TEST(a_sampled_heap_says_how_little_it_saw)
 {
-    for (const struct subject *subject = TRACKED; subject < END; subject++) {
+    for (const struct subject *subject = unwalked; subject < UNWALKED_END; subject++) {
         struct host host = start_recorded(subject->library, "profile=4096");
         host_ask(&host, "adopt");
         json_t *leaks = ask(host.pid, "leaks");
@@ -154,7 +153,7 @@ START_TEST(a_sampled_heap_says_how_little_it_saw)
 
 START_TEST(a_block_freed_unseen_gives_way_to_newer_ones)
 {
-    struct host host = start_recorded("libtcmalloc_minimal.so.4", "profile=0");
+    struct host host = start_recorded(BUMP_TCMALLOC, "profile=0");
     ck_assert_int_gt(host_number(&host, "overlap"), 0);
     json_t *histogram = ask(host.pid, "heap_histogram");
     ck_assert_int_eq(figure(named(histogram, "types", "malloc(2048)"), "blocks"), NODES);
@@ -164,7 +163,7 @@ START_TEST(a_block_freed_unseen_gives_way_to_newer_ones)
 
 START_TEST(a_busy_host_has_no_false_leaks)
 {
-    for (const struct subject *subject = TRACKED; subject < END; subject++) {
+    for (const struct subject *subject = unwalked; subject < UNWALKED_END; subject++) {
         struct host host = start_recorded(subject->library, "profile=0");
         host_ask(&host, "churn");
         for (int i = 0; i < 5; i++) {

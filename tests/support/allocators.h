@@ -28,6 +28,10 @@ extern const struct subject subjects[SUBJECTS];
 #define TRACKED (subjects + 2)
 #define END (subjects + SUBJECTS)
 
+/* Stand-ins whose heaps cannot be walked: one that tells its figures, and one that is unknown. */
+#define BUMP_TCMALLOC HOSTS "bump_tcmalloc"
+#define BUMP_MALLOC HOSTS "bump_malloc"
+
 /* True if its trim may stop short: tcmalloc's does where pages are larger than its own. */
 bool subject_trims_in_part(const struct subject *subject);
 /* hosts/any_malloc.c, with the agent. */
