@@ -14,7 +14,7 @@ static enum walk_outcome try_walker(struct heap *heap, const struct walker *walk
 {
     struct heap_visitor visitor = index_visitor(&heap->index);
     struct index_savepoint before = index_save(&heap->index);
-    *totals = (struct walk_totals){FIGURE_UNKNOWN, FIGURE_UNKNOWN};
+    *totals = (struct walk_totals){0};
     enum walk_outcome outcome = walker->walk(heap->image, module, &visitor, totals, err);
     if (outcome == WALK_DONE && before.regions > 0 && index_has_overlap(&heap->index)) {
         error_set(err, ERROR_UNSUPPORTED, "its memory lies within another heap");
