@@ -119,14 +119,19 @@ static void append_word(struct buffer *out, const char *lead, const char *word)
     buffer_printf(out, "%s", quote);
 }
 
+static bool lists_several_heaps(const json_t *stats)
+{
+    return json_array_size(json_object_get(stats, "heaps")) > 1;
+}
+
 /* A block's size counts whether or not its pages were ever written. */
 static void append_residency(const struct verdict *verdict, json_t *finding, struct buffer *out)
 {
     uint64_t bytes = known(finding, "bytes");
     uint64_t in_use =
         json_get_figure(json_object_get(verdict->stats, "heap_resident"), "in_use_bytes");
-    bool tells_in_use =
-        in_use != FIGURE_UNKNOWN && json_object_get(verdict->stats, "other_allocators") == NULL;
+    bool tells_in_use = in_use != FIGURE_UNKNOWN && !lists_several_heaps(verdict->stats) &&
+                        json_object_get(verdict->stats, "other_allocators") == NULL;
     uint64_t resident = tells_in_use ? in_use : json_get_figure(verdict->stats, "rss_bytes");
     if (!verdict->is_core && words_exceeds(bytes, resident)) {
         json_put_figure(finding, "resident_at_most_bytes", resident);
@@ -333,11 +338,6 @@ static uint64_t listed_bytes_from(const json_t *stats, size_t first)
         bytes += known(json_array_get(heaps, i), "bytes");
     }
     return bytes;
-}
-
-static bool lists_several_heaps(const json_t *stats)
-{
-    return json_array_size(json_object_get(stats, "heaps")) > 1;
 }
 
 /* The anonymous memory that was examined is that of the listed heaps. Their blocks need not all be

@@ -2,14 +2,13 @@
 
 #include <string.h>
 
+#include "common/allocators/glibc/glibc.h"
 #include "common/heap/modules.h"
 #include "common/heap/pages.h"
 #include "common/heap/progress.h"
 #include "common/os/residency.h"
 #include "common/os/subject.h"
 #include "common/text.h"
-
-#define GLIBC_SYMBOL "gnu_get_libc_version"
 
 static const struct signature {
     const char *allocator;
@@ -195,6 +194,10 @@ void coverage_find_others(struct coverage *coverage, const struct image *image)
         if (glibc != NULL && module != glibc && modules_defines(module, GLIBC_SYMBOL)) {
             add_unlisted(coverage, "glibc", module);
         }
+    }
+    if (glibc != NULL && glibc != listed && strcmp(first->allocator, "glibc") != 0 &&
+        glibc_adopt(image, glibc)) {
+        add_unlisted(coverage, "glibc", glibc);
     }
 }
 

@@ -11,6 +11,7 @@
  *   fork       the child answers from here on, with its pid first
  *   hook       gives the first arena extent hooks that only jemalloc points to
  *   skew       adds 1 GiB to jemalloc's count of active pages
+ *   unlist     leaves this thread's cache as a build without statistics has it; nothing may follow
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -195,8 +196,25 @@ static void *linger(void *unused)
     return unused;
 }
 
+/* The structure that links the cache to its arena has two links of its own, two of the descriptor,
+ * and the address of the bins. The word before the bins points back to it. */
+static size_t unlist(void)
+{
+    uintptr_t *state = (uintptr_t *)read_control("thread.allocatedp", sizeof state);
+    for (uintptr_t *slow = state - 128; slow < state; slow++) {
+        if (slow[4] - (uintptr_t)state < 4096 && ((uintptr_t *)slow[4])[-1] == (uintptr_t)slow) {
+            memset(slow, 0, 5 * sizeof *slow);
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static NOINLINE size_t obey(const char *line)
 {
+    if (strcmp(line, "unlist") == 0) {
+        return unlist();
+    }
     if (strcmp(line, "plant") == 0) {
         return plant_everywhere();
     }

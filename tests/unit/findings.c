@@ -52,6 +52,27 @@ START_TEST(a_heap_that_was_not_listed_is_named)
 }
 END_TEST
 
+#define TWO_HEAPS                                                                                  \
+    "'heaps': [{'allocator': 'glibc', 'bytes': 1000}, {'allocator': 'jemalloc', "                  \
+    "'bytes': 50000000}], "
+
+START_TEST(a_second_listed_heap_is_not_counted_as_memory_outside)
+{
+    only_finding("{" TWO_HEAPS "'unexamined_bytes': 0, 'resident': {'anonymous_bytes': 50000000}}",
+                 "healthy", 0);
+    only_finding("{" TWO_HEAPS "'unexamined_bytes': 40000000, "
+                 "'resident': {'anonymous_bytes': 90000000}}",
+                 "outside_heap", 40000000);
+    json_t *finding = only_finding(
+        "{" TWO_HEAPS "'unexamined_bytes': 0, 'resident': {'anonymous_bytes': 90000000}}", "free",
+        40000000);
+    assert_contains(json_get_text(finding, "summary"), "pages of jemalloc");
+    only_finding("{" TWO_HEAPS "'unexamined_bytes': 0, 'resident': {'anonymous_bytes': 90000000}, "
+                 "'other_allocators': [{'heap_reclaimable_bytes': 40000000}]}",
+                 "reclaimable", 40000000);
+}
+END_TEST
+
 START_TEST(a_figure_beyond_its_whole_is_not_cut_to_fit)
 {
     json_t *finding = only_finding(
@@ -67,6 +88,7 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(
-        only_what_was_seen_whole_is_healthy, huge_pages_and_locked_free_pages_are_findings,
-        a_heap_that_was_not_listed_is_named, a_figure_beyond_its_whole_is_not_cut_to_fit);
+        a_second_listed_heap_is_not_counted_as_memory_outside, only_what_was_seen_whole_is_healthy,
+        huge_pages_and_locked_free_pages_are_findings, a_heap_that_was_not_listed_is_named,
+        a_figure_beyond_its_whole_is_not_cut_to_fit);
 }

@@ -4,6 +4,9 @@
 #include "common/allocators/allocator.h"
 #include "common/os/system.h"
 
+/* Only libc.so defines it. */
+#define GLIBC_SYMBOL "gnu_get_libc_version"
+
 enum {
     CHUNK_HEADER_BYTES = 16, /* the size of the previous chunk if that is free, then its own */
     CHUNK_SHIFT = 4,
@@ -84,6 +87,11 @@ bool glibc_counts_may_be_wrong(const struct glibc_layout *layout);
 uint64_t glibc_first_chunk(const struct glibc_layout *layout);
 /* The next in the ring, which leads back to the main arena. */
 uint64_t glibc_next_arena(const struct glibc_layout *layout, uint64_t arena);
+
+/* module_linux.c. Describes the glibc in this module. False if the module shows no heap. */
+bool glibc_adopt(const struct image *image, const struct image_module *module);
+/* NULL if it is unknown. */
+const char *glibc_adopted_version(void);
 
 /* arena.c */
 typedef ARRAY(uint64_t) arena_list;

@@ -121,14 +121,27 @@ static void unsettle(struct walk *walk, struct range words, bool with_slabs)
     }
 }
 
+static void add_thread(struct walk *walk, uint64_t pointer, struct walk_thread thread)
+{
+    const struct facts *facts = walk->facts;
+    uint64_t start = pointer + facts->state_offset - CACHE_REACH / 2;
+    uint64_t bytes = CACHE_REACH;
+    if (facts->locals_bytes != 0) {
+        start = thread_locals_address(walk->image, facts->locals,
+                                      &(struct host_thread){.pointer = pointer});
+        bytes = facts->locals_bytes;
+    }
+    if (pointer != 0 && start != 0) {
+        thread.state = (struct range){align_down(start, WORD), start + bytes};
+        WALK_PUSH(walk, threads, thread);
+    }
+}
+
 /* The agent's threads are not stopped, and in a forked child the parent's other threads stopped
  * wherever they were. */
 static void add_rootless(struct walk *walk, uint64_t pointer)
 {
-    if (pointer != 0) {
-        WALK_PUSH(walk, threads,
-                  (struct walk_thread){pointer, .is_busy = true, .is_rootless = true});
-    }
+    add_thread(walk, pointer, (struct walk_thread){.is_busy = true, .is_rootless = true});
 }
 
 static void add_ended(void *walk, const struct dead_thread *thread)
@@ -146,9 +159,7 @@ void busy_find(struct walk *walk)
         }
         bool busy = is_busy(walk, thread);
         walk->busy_threads += busy ? 1 : 0;
-        if (thread->pointer != 0) {
-            WALK_PUSH(walk, threads, (struct walk_thread){thread->pointer, .is_busy = busy});
-        }
+        add_thread(walk, thread->pointer, (struct walk_thread){.is_busy = busy});
         if (busy && thread->position == POSITION_EXACT) {
             uint64_t sp = align_down(cpu_sp(&thread->registers), WORD);
             unsettle(walk, general_registers(thread), true);

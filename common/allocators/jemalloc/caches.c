@@ -2,6 +2,8 @@
  * stacks lie in one block of the heap, in the order of the classes, and fill downwards.
  *
  * A cache is known by the node that links it to its arena: next, previous, the bins, the arena.
+ * A build without statistics fills in only the arena. In 5.3 the structure around the node
+ * (tcache_slow_t in tcache_structs.h) ends with a pointer to the word before the bins.
  */
 #include "common/allocators/jemalloc/walk.h"
 
@@ -11,7 +13,7 @@ enum {
     NODE_BYTES = 40,
     BIN_BYTES = 24,
     GAP_BYTES = 256,
-    CACHE_REACH = 8192, /* between the parts of a cache, and of a thread's state */
+    SLOW_REACH = 512,   /* from a node to the end of the structure around it */
     TIMERS_REACH = 512, /* in a thread's state, up to its first bin */
     TABLE_ENTRIES = 4094,
     MOST_STACK_BYTES = 1 << 16,
@@ -35,19 +37,36 @@ static bool is_near(uint64_t one, uint64_t other)
     return one - other + CACHE_REACH < 2 * (uint64_t)CACHE_REACH;
 }
 
+static uint64_t first_bin(const struct walk *walk, uint64_t node)
+{
+    uint64_t named = peek_word(node + NODE_BINS);
+    if (named != 0 || walk->layout->has_split_bins ||
+        !metadata_holds(walk, peek_word(node + NODE_BINS + WORD), 1)) {
+        return named;
+    }
+    for (uint64_t at = node; at < node + SLOW_REACH && walk_can_read(walk, at, WORD); at += WORD) {
+        uint64_t word = peek_word(at);
+        if (word % WORD == 0 && is_near(word, node) && walk_can_read(walk, word, WORD) &&
+            peek_word(word) + NODE_OFFSET == node) {
+            return word + WORD;
+        }
+    }
+    return 0;
+}
+
 static uint64_t bin_of(const struct walk *walk, uint64_t node, unsigned class)
 {
     unsigned small = walk->facts->small_classes;
     return walk->layout->has_split_bins && class >= small
                ? peek_word(node + NODE_BINS + WORD) + (uint64_t)(class - small) * BIN_BYTES
-               : peek_word(node + NODE_BINS) + (uint64_t) class * BIN_BYTES;
+               : first_bin(walk, node) + (uint64_t) class * BIN_BYTES;
 }
 
 /* A cache that was given up has no arena, and that of another jemalloc has none of ours. */
 static bool is_node(const struct walk *walk, uint64_t node)
 {
     if (node % WORD != 0 || !walk_can_read(walk, node, NODE_BYTES) ||
-        !is_near(peek_word(node + NODE_BINS), node)) {
+        !is_near(first_bin(walk, node), node)) {
         return false;
     }
     uint64_t bins = bin_of(walk, node, 0);
@@ -121,8 +140,8 @@ static void find_all(const struct walk *walk, struct caches *caches)
         find_listed(walk, walk->facts->counters.items[i], caches);
     }
     for (size_t i = 0; i < walk->threads.count; i++) {
-        uint64_t state = walk->threads.items[i].pointer + walk->facts->state_offset;
-        find_in_range(walk, state - CACHE_REACH / 2, CACHE_REACH, caches);
+        struct range state = walk->threads.items[i].state;
+        find_in_range(walk, state.start, state.end - state.start, caches);
     }
     metadata_each_global(walk, find_in_table, caches);
     ARRAY_SORT(&caches->list, array_compare_keys);
@@ -157,9 +176,8 @@ static bool may_be_bin(const struct walk *walk, uint64_t bin, unsigned class, ui
 /* A cache that is in no thread's TLS may be in any thread's hands. */
 static bool is_in_use(const struct walk *walk, uint64_t node)
 {
-    uint64_t pointer = node - walk->facts->state_offset;
-    size_t rank = ARRAY_RANK(&walk->threads, pointer + CACHE_REACH / 2);
-    return rank > 0 && is_near(walk->threads.items[rank - 1].pointer, pointer)
+    size_t rank = ARRAY_RANK(&walk->threads, node);
+    return rank > 0 && range_holds(walk->threads.items[rank - 1].state, node)
                ? walk->threads.items[rank - 1].is_busy
                : walk->busy_threads > 0;
 }
@@ -238,9 +256,14 @@ static bool read_cache(struct walk *walk, const struct cache *cache)
 static void hold_timers(struct walk *walk)
 {
     for (size_t i = 0; i < walk->threads.count && walk->layout->has_split_bins; i++) {
-        uint64_t state = walk->threads.items[i].pointer + walk->facts->state_offset;
-        if (walk->threads.items[i].is_rootless && walk_can_read(walk, state, TIMERS_REACH)) {
-            walk_hold_words(walk, (struct range){state, state + TIMERS_REACH});
+        struct range state = walk->threads.items[i].state;
+        if (walk->facts->locals_bytes == 0) {
+            state.start += CACHE_REACH / 2;
+            state.end = state.start + TIMERS_REACH;
+        }
+        if (walk->threads.items[i].is_rootless &&
+            walk_can_read(walk, state.start, state.end - state.start)) {
+            walk_hold_words(walk, state);
         }
     }
 }

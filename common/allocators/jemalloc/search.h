@@ -15,7 +15,7 @@ struct jemalloc_found {
     struct facts facts;
     ARRAY(struct jemalloc_arena) arenas; /* by number */
     bool has_started;                    /* its table of size classes is filled in */
-    bool knows_threads;                  /* `facts` has `state_offset` and `has_caches` */
+    bool knows_threads;                  /* `facts` tells where the threads' caches are */
 };
 
 /* `copy` starts zeroed but for `image` and `module`. Call jemalloc_forget() whatever the result. */

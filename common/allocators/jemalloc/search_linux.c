@@ -35,6 +35,7 @@ enum {
     /* Of 5.2's extents_t. */
     LEAST_SET_BYTES = 4096,
     MOST_SET_BYTES = 8192,
+    MOST_LOCALS_BYTES = 1 << 20,
     OWNERS_REACH = 32 * 1024 /* of an arena's locks, after its count of pages */
 };
 
@@ -225,6 +226,26 @@ static bool lists_caches(const struct walk *walk, uint64_t counter)
     return false;
 }
 
+/* No lock names a thread in a build without statistics, and a module that was opened later has its
+ * thread-local data in blocks of malloc's. */
+static void find_locals(struct jemalloc_found *copy)
+{
+    struct facts *facts = &copy->facts;
+    if (!thread_locals_find(copy->image, copy->module, &facts->locals) ||
+        (copy->knows_threads && facts->locals.id == 0)) {
+        return;
+    }
+    for (size_t i = 0; i < copy->module->header_count; i++) {
+        const module_header *segment = &copy->module->headers[i];
+        if (segment->p_type == PT_TLS && segment->p_memsz - 1 < MOST_LOCALS_BYTES) {
+            facts->locals_bytes = segment->p_memsz;
+            /* Caches of an unknown layout must not pass for none. */
+            facts->has_caches = facts->has_caches || !copy->knows_threads;
+            copy->knows_threads = true;
+        }
+    }
+}
+
 static bool search_module(struct walk *walk, struct search *search, struct error *err)
 {
     struct jemalloc_found *copy = search->copy;
@@ -250,6 +271,7 @@ static bool search_module(struct walk *walk, struct search *search, struct error
         }
         copy->facts.has_caches = copy->facts.has_caches || lists_caches(walk, counter);
     }
+    find_locals(copy);
     return true;
 }
 
@@ -268,8 +290,7 @@ bool jemalloc_walk_found(const struct jemalloc_found *copy, const struct heap_vi
                          struct walk_totals *totals, struct error *err)
 {
     if (!copy->knows_threads) {
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "its thread caches cannot be found, as in a build without statistics");
+        return error_set(err, ERROR_UNSUPPORTED, "its thread-local data cannot be found");
     }
     return jemalloc_walk(&copy->facts, copy->image, visitor, totals, err);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/allocators/allocator.h"
+#include "common/heap/thread_locals.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -19,6 +20,7 @@ enum {
     EXTENT_BITMAP = 64,
     EXTENT_ALIGNMENT = 64,
     METADATA_ALIGNMENT = 2 << 20, /* of a block of metadata: a huge page */
+    CACHE_REACH = 8192,           /* between the parts of a cache, and of a thread's state */
     CACHE_LIST_REACH = 1024       /* from the head of an arena's caches up to its count of pages */
 };
 
@@ -38,7 +40,10 @@ struct facts {
         uint64_t slab_bytes;
         uint64_t slab_blocks;
     } class[MAX_CLASSES];
-    uint64_t state_offset;    /* from a thread's pointer to the first part of jemalloc's TLS */
+    uint64_t state_offset; /* from a thread's pointer to the first part of jemalloc's TLS */
+    /* If not 0, that is unknown, and all of the module's thread-local data is searched. */
+    uint64_t locals_bytes;
+    struct thread_locals locals;
     ARRAY(uint64_t) counters; /* where each arena counts its active pages */
 };
 
@@ -73,7 +78,7 @@ struct extent {
 };
 
 struct walk_thread {
-    uint64_t pointer;
+    struct range state; /* jemalloc's TLS lies within it */
     bool is_busy;
     bool is_rootless; /* its TLS is no root */
 };
@@ -85,7 +90,7 @@ struct walk {
     const struct image_module *module; /* that has jemalloc's code */
     ARRAY(struct range) metadata;      /* by address */
     ARRAY(struct extent) extents;      /* by address */
-    ARRAY(struct walk_thread) threads; /* by pointer */
+    ARRAY(struct walk_thread) threads; /* by state */
     ARRAY(uint64_t) held;              /* addresses that count as roots */
     ARRAY(uint64_t) withdrawn;         /* blocks that rest in a cache, or are one */
     size_t busy_threads;
