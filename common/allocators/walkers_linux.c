@@ -2,9 +2,11 @@
 
 extern const struct walker walker_glibc;
 extern const struct walker walker_jemalloc;
+extern const struct walker walker_mimalloc;
 
 const struct walker *const walkers[] = {
     &walker_glibc,
     &walker_jemalloc,
+    &walker_mimalloc,
     NULL,
 };

@@ -75,8 +75,8 @@ START_TEST(an_allocator_that_is_loaded_later_makes_the_list_partial)
 {
     struct host host = host_start(HOSTS "other_heaps");
     assert_complete(ask(host.pid, "leaks"));
-    assert_partial(host.pid, host_number(&host, "load libmimalloc.so.2 mi_malloc"), "mimalloc",
-                   "libmimalloc");
+    assert_listed(host.pid, host_number(&host, "load libmimalloc.so.2 mi_malloc"), "mimalloc",
+                  "libmimalloc");
     host = host_start(HOSTS "other_heaps");
     assert_partial(host.pid, host_number(&host, "load libtcmalloc_minimal.so.4 tc_malloc"),
                    "tcmalloc", "libtcmalloc");
@@ -104,7 +104,7 @@ START_TEST(an_allocator_that_exports_nothing_is_known_by_its_messages)
         shell("LC_ALL=C sed 's/_version/_vers1on/g' " LIBRARIES "%s >%.2s.so", subject->library,
               subject->name);
         host = host_start(HOSTS "other_heaps");
-        assert_partial(
+        (subject->counts_blocks ? assert_partial : assert_listed)(
             host.pid,
             host_number(&host, "load ./%.2s.so %.2s_malloc", subject->name, subject->name),
             subject->name, text("%.2s.so", subject->name));

@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 
 #include "common/units.h"
-#include "tests/support/results.h"
+#include "tests/support/allocators.h"
 
 static json_t *only_finding(pid_t pid, const char *kind)
 {
@@ -202,20 +202,20 @@ START_TEST(a_second_allocator_is_named_and_its_memory_is_not_examined)
 {
     struct host host =
         host_start("/usr/bin/python3 -c 'import ctypes, sys\n"
-                   "library = ctypes.CDLL(\"libmimalloc.so.2\")\n"
-                   "library.mi_malloc.restype = ctypes.c_void_p\n"
-                   "for i in range(1000): ctypes.memset(library.mi_malloc(50000), 1, 50000)\n"
+                   "library = ctypes.CDLL(\"" BUMP_TCMALLOC "\")\n"
+                   "library.malloc.restype = ctypes.c_void_p\n"
+                   "for i in range(1000): ctypes.memset(library.malloc(50000), 1, 50000)\n"
                    "print(\"ready\", flush=True); sys.stdin.read()'");
     json_t *result = ask(host.pid, "diagnose");
     ck_assert_str_eq(json_get_text(result, "coverage"), "partial");
     assert_near(figure(result, "unexamined_bytes"), 55000000, 8000000);
     ck_assert_ptr_nonnull(find_entry(result, "heaps", "allocator", "glibc"));
-    ck_assert_ptr_nonnull(find_entry(result, "unlisted_heaps", "allocator", "mimalloc"));
-    assert_contains(shown(find_entry(result, "findings", "kind", "outside_heap")), "mimalloc");
+    ck_assert_ptr_nonnull(find_entry(result, "unlisted_heaps", "allocator", "tcmalloc"));
+    assert_contains(shown(find_entry(result, "findings", "kind", "outside_heap")), "tcmalloc");
     const char *const commands[] = {"leaks", "holders", "heap_histogram", "heap_dump /dev/null"};
     for (size_t i = 0; i < 4; i++) {
         assert_contains(hpcmd("%d %s", host.pid, commands[i]).out,
-                        "outside the heap, with the blocks of mimalloc");
+                        "outside the heap, with the blocks of tcmalloc");
     }
 }
 END_TEST

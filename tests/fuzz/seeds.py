@@ -86,6 +86,7 @@ def main(hpcmd: str, host: str, cored_host: str, static_host: str, folder: Path)
     save("script", "all", "\n".join(["# all", "", 'heap_dump "a b" \\"', *commands]).encode())
     save("heap", "edit", bytes(44))
     save("jemalloc", "edit", bytes(44))
+    save("mimalloc", "edit", bytes(44))
     for number, words in enumerate([[cored_host], [static_host], [hpcmd, "run", "--", host]]):
         core = take_core(words, folder / f"sample-{number}.core")
         for request in range(8):

@@ -1,0 +1,100 @@
+/* Finds mimalloc among a module's variables, by the block sizes in its main heap's queues. */
+#include <elf.h>
+
+#include "common/allocators/mimalloc/walk.h"
+#include "common/heap/modules.h"
+#include "common/heap/pages.h"
+#include "common/heap/progress.h"
+
+enum {
+    TELLING_BIN = 11,
+    TELLING_BYTES = 112 /* its block size */
+};
+
+bool mi_can_read(const struct image *image, uint64_t address, uint64_t size)
+{
+    const struct mapping *mapping = maps_find(&image->maps, address);
+    return mapping != NULL && mapping->readable && address % MI_WORD == 0 &&
+           size <= UINT64_MAX - address &&
+           (address + size <= mapping->end || maps_cover(&image->maps, address, size));
+}
+
+bool mi_has_queues(const struct image *image, uint64_t address, uint64_t queue_bytes)
+{
+    static const uint8_t words[] = {1, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40};
+    if (!mi_can_read(image, address, MI_QUEUES * queue_bytes)) {
+        return false;
+    }
+    for (size_t bin = 0; bin < COUNT_OF(words); bin++) {
+        if (peek_word(address + (bin + 1) * queue_bytes - MI_WORD) !=
+            (uint64_t)words[bin] * MI_WORD) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The part of a segment that has initial values, less the constants at its start. */
+static struct range initialized_data(const struct image_module *module, size_t segment)
+{
+    const module_header *header = &module->headers[segment];
+    struct range data = modules_data(module, segment);
+    data.end = min_u64(data.end, data.start + header->p_filesz);
+    for (header = module->headers; header < module->headers + module->header_count; header++) {
+        uint64_t start = module->bias + header->p_vaddr;
+        if (header->p_type == PT_GNU_RELRO && start <= data.start) {
+            data.start = max_u64(data.start, align_up(start + header->p_memsz, MI_WORD));
+        }
+    }
+    return data;
+}
+
+/* Without RELRO, the constant heap that new threads start with is found too, and comes first. */
+uint64_t mi_find_queues(const struct image *image, const struct image_module *module,
+                        uint64_t *queue_bytes)
+{
+    uint64_t found = 0;
+    for (size_t i = 0; i < module->header_count; i++) {
+        struct range data = initialized_data(module, i);
+        if (data.start >= data.end || !mi_can_read(image, data.start, data.end - data.start)) {
+            continue;
+        }
+        for (uint64_t at = data.start; at + MI_WORD <= data.end; at += MI_WORD) {
+            if (peek_word(at) != TELLING_BYTES) {
+                continue;
+            }
+            for (uint64_t size = MI_QUEUE_BYTES_2; size <= MI_QUEUE_BYTES_3; size += MI_WORD) {
+                uint64_t queues = at + MI_WORD - (TELLING_BIN + 1) * size;
+                if (mi_has_queues(image, queues, size)) {
+                    found = queues;
+                    *queue_bytes = size;
+                }
+            }
+        }
+    }
+    return found;
+}
+
+void mi_each_global(struct mi_walk *walk,
+                    void (*visit)(struct mi_walk *walk, uint64_t address, void *context),
+                    void *context)
+{
+    struct pages pages;
+    pages_open(&pages, true);
+    for (size_t i = 0; i < walk->module->header_count; i++) {
+        struct range rest = modules_data(walk->module, i);
+        struct range run;
+        if (!mi_can_read(walk->image, rest.start, rest.end - rest.start)) {
+            continue;
+        }
+        while (pages_next_run(&pages, &rest, MIB, &run)) {
+            for (uint64_t at = run.start; at + MI_WORD <= run.end; at += MI_WORD) {
+                if (peek_word(at) != 0) {
+                    visit(walk, at, context);
+                }
+            }
+            progress_report(0, 0, 0, 1);
+        }
+    }
+    pages_close(&pages);
+}

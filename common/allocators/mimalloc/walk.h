@@ -1,0 +1,78 @@
+/* The steps of a walk of mimalloc's heap. The layouts follow include/mimalloc/types.h.
+ *
+ * Every version keeps its blocks in pages of one block size, and each page has three lists of free
+ * blocks. The versions differ in how the pages are found: segments.c does it for version 2, and
+ * page_map.c for version 3. Then free_lists.c tells which blocks are free, and walk.c reports the
+ * others.
+ */
+#pragma once
+
+#include "common/allocators/allocator.h"
+#include "common/heap/peek.h"
+
+enum {
+    MI_WORD = 8,
+    MI_SLICE_BYTES = 64 * 1024,
+    MI_QUEUES = 75, /* in a heap: one for each bin, and one for full pages */
+    MI_QUEUE_BYTES_2 = 24,
+    MI_QUEUE_BYTES_3 = 32,
+    MI_FREE_LISTS = 3
+};
+
+/* A page that has blocks in use. */
+struct mi_page {
+    struct range range; /* its slices */
+    uint64_t first_block;
+    uint64_t block_bytes;
+    uint64_t lists[MI_FREE_LISTS]; /* the heads of `free`, `local_free` and `xthread_free` */
+    uint32_t used;                 /* with those that other threads have freed */
+    uint32_t capacity;             /* the blocks that have been put on a list so far */
+    uint32_t reserved;
+    bool is_unsettled; /* its lists and its count disagree */
+    size_t first_word; /* in `free_bits` */
+};
+
+struct mi_walk {
+    struct image *image;
+    const struct image_module *module;
+    uint64_t queues; /* of the main thread's heap, which is a global */
+    ARRAY(struct mi_page) pages;
+    range_list owned;     /* segments, arenas and tables */
+    address_list delayed; /* the heads of the heaps' `thread_delayed_free` */
+    address_list held;    /* blocks that are mimalloc's own */
+    ARRAY(uint64_t) free_bits;
+    size_t unsettled_pages;
+    bool out_of_memory;
+};
+
+#define MI_PUSH(walk, list, ...)                                                                   \
+    ((walk)->out_of_memory = (walk)->out_of_memory || !ARRAY_PUSH(&(walk)->list, __VA_ARGS__))
+
+static inline uint32_t mi_peek_short(uint64_t address)
+{
+    uint16_t value = 0;
+    peek_copy(&value, address, sizeof value);
+    return value;
+}
+
+/* globals_linux.c */
+bool mi_can_read(const struct image *image, uint64_t address, uint64_t size);
+/* Whether a heap's queues, of this size each, start at `address`. */
+bool mi_has_queues(const struct image *image, uint64_t address, uint64_t queue_bytes);
+/* The last queues among the module's variables, or 0. */
+uint64_t mi_find_queues(const struct image *image, const struct image_module *module,
+                        uint64_t *queue_bytes);
+/* Visits each of the module's variables that is a word other than 0. */
+void mi_each_global(struct mi_walk *walk,
+                    void (*visit)(struct mi_walk *walk, uint64_t address, void *context),
+                    void *context);
+
+/* These two fill `pages`, `owned`, `delayed` and `held`. */
+bool mi_read_segments(struct mi_walk *walk, struct error *err);
+bool mi_read_page_map(struct mi_walk *walk, struct error *err);
+
+/* free_lists.c */
+/* Adds the page if its blocks lie within it. */
+bool mi_add_page(struct mi_walk *walk, struct mi_page page);
+/* Sorts the pages, and fills `free_bits`. */
+bool mi_read_free_lists(struct mi_walk *walk, struct error *err);

@@ -1,0 +1,198 @@
+/* A heap whose every block is written down, for a mimalloc in $LIBRARY or else a preloaded one.
+ *
+ *   plant    blocks of many sizes and alignments, from a thread that waits, one that ends, the main
+ *            one and a heap of its own; the main thread frees every third, and answers with their
+ *            number
+ *   entry N  "address size" of one of them; the size is 0 if it was freed
+ *   lose     leaks blocks, and answers with their bytes
+ *   churn    threads come, go, allocate, resize and free from now on, and lose nothing
+ *   damage N writes to a freed block in each of N pages
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "tests/hosts/ledger.h"
+
+enum {
+    ENTRIES = 8192,
+    LOST = 300,
+    SLOTS = 4096
+};
+
+static void *library;
+static void *(*allocate)(size_t size);
+static void *(*allocate_aligned)(size_t size, size_t alignment);
+static void *(*allocate_in)(void *heap, size_t size);
+static void *(*resize)(void *block, size_t size);
+static void (*release)(void *block);
+static size_t (*usable_size)(const void *block);
+
+static void *volatile kept[ENTRIES];
+static struct {
+    uintptr_t inverted; /* so that it holds nothing */
+    size_t size;
+} entries[ENTRIES];
+static size_t count;
+static sem_t planted;
+static void *_Atomic slots[SLOTS];
+
+static void keep(void *block)
+{
+    kept[count] = block;
+    entries[count].inverted = ~(uintptr_t)block;
+    entries[count++].size = usable_size(block);
+}
+
+static void *plant(void *heap)
+{
+    for (size_t size = 1; size < 3000000; size += size / 4 + 1) {
+        for (int i = 0; i < (size < 1000 ? 10 : size < 100000 ? 5 : 1); i++) {
+            keep(heap != NULL ? allocate_in(heap, size)
+                 : i == 1     ? allocate_aligned(size, (size_t)8 << size % 15)
+                              : allocate(size));
+        }
+    }
+    /* These fill pages, where a block that another thread frees takes another way. */
+    for (int i = 0; i < 200; i++) {
+        keep(allocate(4000));
+    }
+    return NULL;
+}
+
+static void *plant_and_wait(void *unused)
+{
+    plant(NULL);
+    for (int i = 0; i < 3; i++) {
+        keep(allocate(40 << 20));
+    }
+    sem_post(&planted);
+    for (;;) {
+        pause();
+    }
+    return unused;
+}
+
+static size_t plant_everywhere(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, plant_and_wait, NULL);
+    sem_wait(&planted);
+    plant(NULL);
+    plant(((void *(*)(void))dlsym(library, "mi_heap_new"))());
+    keep(allocate_aligned(100, 64 << 20));
+    keep(allocate_aligned(100, 64 << 20));
+    pthread_create(&thread, NULL, plant, NULL);
+    pthread_join(thread, NULL);
+    for (size_t i = 0; i < count; i += 3) {
+        release(kept[i]);
+        entries[i].size = 0; /* its pointer stays, and dangles */
+    }
+    return count;
+}
+
+/* Each is last pointed to by a block that is then freed: a small, a large or a huge one. */
+static NOINLINE size_t lose(void)
+{
+    static const size_t sizes[] = {8, 200, 5000, 20000, 300000};
+    void **parents[LOST];
+    size_t bytes = 0;
+    for (size_t i = 0; i < LOST; i++) {
+        parents[i] = allocate(i == 1 ? 40 << 20 : i % 50 == 0 ? 700000 : 640);
+        parents[i][0] = NULL;
+        parents[i][4] = allocate(sizes[i < 10 ? i % 5 : i % 2]);
+        bytes += usable_size(parents[i][4]);
+        memset(parents[i][4], 0, usable_size(parents[i][4]));
+    }
+    for (size_t i = 0; i < LOST; i++) {
+        release(parents[i]);
+    }
+    return bytes;
+}
+
+/* Blocks change hands through the slots, so most are freed by another thread than their own. */
+static void *churn(void *seed)
+{
+    unsigned state = (unsigned)(uintptr_t)seed;
+    for (int i = 0; i < 20000; i++) {
+        size_t size = 8 + (size_t)rand_r(&state) % (i % 64 == 0 ? 400000 : 2000);
+        void **holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], NULL);
+        if (holder == NULL) {
+            holder = allocate(size);
+            holder[0] = allocate((size_t)rand_r(&state) % 300);
+        } else {
+            holder = resize(holder, size);
+        }
+        holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], holder);
+        if (holder != NULL) {
+            release(holder[0]);
+            release(holder);
+        }
+    }
+    return NULL;
+}
+
+static void *churn_in_turns(void *first)
+{
+    for (char *seed = first;; seed += 4) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, churn, seed);
+        pthread_join(thread, NULL);
+    }
+    return NULL;
+}
+
+static void damage(size_t pages)
+{
+    size_t first = count;
+    for (size_t i = 0; i < pages * 64; i++) {
+        keep(allocate(1000));
+    }
+    for (size_t i = first; i < count; i += 64) {
+        release(kept[i]);
+        *(uintptr_t *)kept[i] = 12345;
+    }
+}
+
+static NOINLINE size_t obey(const char *line)
+{
+    if (strcmp(line, "plant") == 0) {
+        return plant_everywhere();
+    }
+    if (strcmp(line, "lose") == 0) {
+        return lose();
+    }
+    if (strncmp(line, "damage ", 7) == 0) {
+        damage(strtoul(line + 7, NULL, 10));
+    }
+    for (char *seed = NULL; strcmp(line, "churn") == 0 && (uintptr_t)seed < 3; seed++) {
+        pthread_create(&(pthread_t){0}, NULL, churn_in_turns, seed);
+    }
+    return 0;
+}
+
+int main(void)
+{
+    library = dlopen(getenv("LIBRARY"), RTLD_NOW | RTLD_LOCAL);
+    allocate = dlsym(library, "mi_malloc");
+    allocate_aligned = dlsym(library, "mi_malloc_aligned");
+    allocate_in = dlsym(library, "mi_heap_malloc");
+    resize = dlsym(library, "mi_realloc");
+    release = dlsym(library, "mi_free");
+    usable_size = dlsym(library, "mi_usable_size");
+    free(host_keep(malloc(1)));
+    sem_init(&planted, 0, 0);
+    host_say("ready");
+    for (const char *line = host_listen(); line != NULL; line = host_listen()) {
+        if (strncmp(line, "entry ", 6) == 0) {
+            size_t i = strtoul(line + 6, NULL, 10) % ENTRIES;
+            host_say("%zu %zu", (size_t)~entries[i].inverted, entries[i].size);
+        } else {
+            size_t answer = obey(line);
+            scrub();
+            host_say("%zu", answer);
+        }
+    }
+    _exit(0);
+}
