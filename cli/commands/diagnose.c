@@ -117,6 +117,22 @@ static void append_finding(const json_t *finding, struct buffer *out)
     buffer_free(&wrapped);
 }
 
+/* The first heap is malloc's, which has rows of its own. */
+static void add_other_heaps(struct table *table, const json_t *result)
+{
+    const json_t *heaps = json_object_get(result, "heaps");
+    for (size_t i = 1; i < json_array_size(heaps); i++) {
+        const json_t *heap = json_array_get(heaps, i);
+        struct buffer label = {0};
+        buffer_printf(&label, "Allocated from %.40s", json_get_text(heap, "allocator"));
+        if (json_object_get(heap, "module") != NULL) {
+            buffer_printf(&label, " in %.40s", json_get_text(heap, "module"));
+        }
+        table_bytes(table, buffer_text(&label), heap, "bytes");
+        buffer_free(&label);
+    }
+}
+
 static void render(const json_t *result, const json_t *values, struct buffer *out)
 {
     (void)values;
@@ -129,6 +145,7 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
         table_bytes(&table, "Allocated from malloc", result, "heap_in_use_bytes");
         table_bytes(&table, "Free in malloc", result, "heap_free_bytes");
     }
+    add_other_heaps(&table, result);
     table_bytes(&table, "Memory limit", result, "limit_bytes");
     table_flush(&table, out);
     size_t i = 0;

@@ -207,14 +207,11 @@ START_TEST(a_heap_that_does_not_add_up_falls_back_to_the_record)
     assert_falls_back(host.pid, "bytes as active, and the walk found");
 }
 
-START_TEST(a_jemalloc_that_hides_its_arenas_falls_back_to_the_record)
+START_TEST(a_jemalloc_that_hides_its_arenas_is_searched_for_them)
 {
     ck_assert_int_eq(shell("LC_ALL=C sed s/pactivep/pactiveq/g %s >libold.so", library).status, 0);
     struct host host = host_start("LD_PRELOAD=./libold.so " HOSTS "jemalloc_heap");
-    assert_falls_back(host.pid, "does not tell where its arenas are");
-    host_ask(&host, "lose");
-    ck_assert_int_eq(
-        figure(named(ask(host.pid, "heap_histogram"), "types", "malloc(5000)"), "blocks"), 2);
+    assert_finds_the_lost(&host);
 }
 
 START_TEST(redis_is_seen_whole_and_has_no_leak)
@@ -243,15 +240,14 @@ START_TEST(redis_is_seen_whole_and_has_no_leak)
 int main(int argc, char **argv)
 {
     library = argc > 1 ? argv[1] : library;
-    return RUN_TESTS(the_dump_has_the_hosts_blocks_and_none_that_it_freed,
-                     lost_blocks_are_found_exactly_whatever_the_settings,
-                     jemallocs_own_profiler_makes_no_leak,
-                     a_first_arena_with_the_programs_hooks_is_walked_but_not_purged,
-                     the_caches_of_a_parents_threads_are_no_leaks_in_its_child,
-                     a_prefixed_jemalloc_inside_the_program_is_walked_beside_another,
-                     a_busy_host_has_no_false_leak_and_shows_true_ones,
-                     a_busy_threads_cache_shares_nothing_with_its_true_holder,
-                     a_heap_that_does_not_add_up_falls_back_to_the_record,
-                     a_jemalloc_that_hides_its_arenas_falls_back_to_the_record,
-                     redis_is_seen_whole_and_has_no_leak);
+    return RUN_TESTS(
+        the_dump_has_the_hosts_blocks_and_none_that_it_freed,
+        lost_blocks_are_found_exactly_whatever_the_settings, jemallocs_own_profiler_makes_no_leak,
+        a_first_arena_with_the_programs_hooks_is_walked_but_not_purged,
+        the_caches_of_a_parents_threads_are_no_leaks_in_its_child,
+        a_prefixed_jemalloc_inside_the_program_is_walked_beside_another,
+        a_busy_host_has_no_false_leak_and_shows_true_ones,
+        a_busy_threads_cache_shares_nothing_with_its_true_holder,
+        a_heap_that_does_not_add_up_falls_back_to_the_record,
+        a_jemalloc_that_hides_its_arenas_is_searched_for_them, redis_is_seen_whole_and_has_no_leak);
 }

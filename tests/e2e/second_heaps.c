@@ -89,6 +89,7 @@ START_TEST(a_linked_jemalloc_has_its_exact_blocks_and_leaks)
         ck_assert_int_eq(figure(second_heap(after, "jemalloc"), "bytes"),
                          figure(second_heap(before, "jemalloc"), "bytes") + bytes);
         assert_sources_agree(host.pid, "jemalloc", after);
+        assert_contains(hpcmd("%d diagnose", host.pid).out, "Allocated from jemalloc in host");
         ck_assert_int_eq(host_finish(&host), 0);
     }
 }
@@ -147,9 +148,10 @@ START_TEST(a_busy_stripped_jemalloc_has_no_false_leak)
     assert_never_leaks(&host);
 }
 
+/* Its threads live briefly, so a snapshot often meets one that is emptying its cache. */
 START_TEST(a_busy_glibc_in_second_place_has_no_false_leak)
 {
-    build_host("__libc_", "malloc calloc realloc free", "");
+    build_host("__libc_", "malloc calloc realloc free", "-DTHREAD_STEPS=1000");
     struct host host = host_start("LD_PRELOAD=%s ./host", JEMALLOC->library);
     assert_never_leaks(&host);
 }

@@ -159,6 +159,7 @@ static bool walk(void)
     ARRAY_FREE(&index.cells);
     ARRAY_FREE(&index.owned);
     ARRAY_FREE(&index.by_cell);
+    ARRAY_FREE(&index.held);
     buffer_free(&process.notes);
     return ok;
 }

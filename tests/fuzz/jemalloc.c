@@ -7,6 +7,7 @@
 
 #include "agent/allocators/jemalloc/control.h"
 #include "common/allocators/jemalloc/walk.h"
+#include "common/allocators/walker.h"
 #include "common/heap/index.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -76,12 +77,17 @@ static void hide_other_mappings(void)
     }
 }
 
-static bool walk(struct block_index *index)
+/* With `searches`, it goes as for a copy that cannot be asked. */
+static bool walk(struct block_index *index, bool searches)
 {
     struct error err;
     struct walk_totals totals = {0};
     struct heap_visitor visitor = index_visitor(index);
-    bool ok = jemalloc_walk_prepared(&image, &visitor, &totals, &err) && index_seal(index, &err);
+    const struct image_module *module = image_find_module(&image, (uintptr_t)mallctl);
+    bool ok = searches ? walker_named("jemalloc")->walk(&image, module, &visitor, &totals, &err) ==
+                             WALK_DONE
+                       : jemalloc_walk_prepared(&image, &visitor, &totals, &err);
+    ok = ok && index_seal(index, &err);
     CLAIM(ok || err.code == ERROR_UNSUPPORTED);
     CLAIM(!ok || index->bytes <= totals.in_use_bytes);
     for (size_t i = 0; ok && i < BLOCKS; i++) {
@@ -119,7 +125,7 @@ static void prepare(void)
         image.maps.list.items[i].writable = false;
     }
     struct block_index index = {0};
-    CLAIM(walk(&index) && index.blocks == BLOCKS - BLOCKS / 3);
+    CLAIM(walk(&index, false) && index.blocks == BLOCKS - BLOCKS / 3);
     add_area((struct range){state, state + STATE_BYTES});
     for (size_t i = 0; i < index.owned.count; i++) {
         add_area(index.owned.items[i]);
@@ -131,7 +137,7 @@ static void prepare(void)
     CLAIM(words.count <= UINT16_MAX);
     hide_other_mappings();
     index = (struct block_index){0};
-    CLAIM(walk(&index));
+    CLAIM(walk(&index, true) && index.blocks == BLOCKS - BLOCKS / 3);
     free_index(&index);
 }
 
@@ -154,12 +160,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         prepare();
     }
     threads.list.items[0].position = size % 2 == 0 ? POSITION_EXACT : POSITION_UNKNOWN;
+    bool searches = size % 4 >= 2;
     for (struct edit edit; size >= sizeof edit; data += sizeof edit, size -= sizeof edit) {
         memcpy(&edit, data, sizeof edit);
         damage(edit);
     }
     struct block_index index = {0};
-    walk(&index);
+    walk(&index, searches);
     free_index(&index);
     for (size_t i = 0; i < words.count; i++) {
         *words.items[i].place = words.items[i].sound;

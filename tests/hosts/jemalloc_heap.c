@@ -22,6 +22,10 @@
 
 #include "tests/hosts/ledger.h"
 
+#ifndef THREAD_STEPS
+#define THREAD_STEPS 20000
+#endif
+
 enum {
     ENTRIES = 8192,
     LOST = 300,
@@ -129,7 +133,7 @@ static NOINLINE void lodge(void)
 static void *churn(void *seed)
 {
     unsigned state = (unsigned)(uintptr_t)seed;
-    for (int i = 0; i < 20000; i++) {
+    for (int i = 0; i < THREAD_STEPS; i++) {
         size_t size = 8 + (size_t)rand_r(&state) % (i % 16 == 0 ? 400000 : 2000);
         void **holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], NULL);
         if (holder == NULL) {

@@ -30,7 +30,7 @@ void control_enter(const struct jemalloc *copy);
 /* Enters. Without this, the statistics and the list of arenas are those of the last time. */
 bool control_refresh(const struct jemalloc *copy, struct error *err);
 
-/* In the host. If it cannot learn what the walk needs, the walk fails and says why. */
+/* In the host. If it cannot learn what the walk needs, the walk searches for it. */
 void jemalloc_prepare_walk(const struct jemalloc *copy);
 bool jemalloc_walk_prepared(struct image *image, const struct heap_visitor *visitor,
                             struct walk_totals *totals, struct error *err);

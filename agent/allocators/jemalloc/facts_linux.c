@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "agent/allocators/jemalloc/control.h"
-#include "common/allocators/jemalloc/walk.h"
+#include "common/allocators/jemalloc/search.h"
 
 enum {
     ASK_TIMEOUT_S = 2
@@ -93,5 +93,13 @@ void jemalloc_prepare_walk(const struct jemalloc *copy)
 bool jemalloc_walk_prepared(struct image *image, const struct heap_visitor *visitor,
                             struct walk_totals *totals, struct error *err)
 {
-    return jemalloc_walk(&facts, image, visitor, totals, err);
+    const struct image_module *module = image_find_module(image, facts.code);
+    if (facts.counters.count > 0 || module == NULL) {
+        return jemalloc_walk(&facts, image, visitor, totals, err);
+    }
+    /* Without statistics it does not tell where its arenas are. */
+    struct jemalloc_found found = {.image = image, .module = module};
+    bool ok = jemalloc_search(&found, err) && jemalloc_walk_found(&found, visitor, totals, err);
+    jemalloc_forget(&found);
+    return ok;
 }

@@ -3,7 +3,9 @@
 #include "common/os/system.h"
 
 enum {
-    SMALL_BINS = 64
+    SMALL_BINS = 64,
+    FRAMES_BYTES = 1024, /* from tcache_thread_shutdown() down to a wait for an arena's lock */
+    MOST_HELD = 1 << 20
 };
 
 /* The usable size of a thread's cache tells its form. 2.43 may round the request up twice. */
@@ -68,6 +70,14 @@ static bool is_cache(const struct glibc_layout *layout, struct cache *cache)
     return most_filled >= 0;
 }
 
+/* Whether links are protected is told by where they lead. */
+static uint64_t next_in_bin(const struct cache *cache, uint64_t block, uint64_t bin)
+{
+    return chunk_reveal(block) == 0 || size_in_bin(cache, chunk_reveal(block), bin) != 0
+               ? chunk_reveal(block)
+               : peek_word(block);
+}
+
 /* The counters are not read: a thread takes no lock here, and may have stopped between changing
  * a list and its counter. A withdrawn block fits no bin, which ends a cycle. */
 static uint64_t withdraw_cache(const struct cache *cache)
@@ -79,9 +89,7 @@ static uint64_t withdraw_cache(const struct cache *cache)
         for (uint64_t size = 0; (size = size_in_bin(cache, block, bin)) != 0;) {
             bytes += size + CHUNK_SLACK_BYTES;
             visitor->withdraw(visitor->context, block);
-            block = chunk_reveal(block) == 0 || size_in_bin(cache, chunk_reveal(block), bin) != 0
-                        ? chunk_reveal(block)
-                        : peek_word(block);
+            block = next_in_bin(cache, block, bin);
         }
     }
     visitor->withdraw(visitor->context, cache->address);
@@ -93,6 +101,7 @@ struct sweep {
     const struct image *image;
     const struct heap_visitor *visitor;
     uint64_t bytes;
+    size_t held;
 };
 
 static bool withdraw_cache_of(struct sweep *sweep, uint64_t pointer)
@@ -110,6 +119,38 @@ static bool withdraw_cache_of(struct sweep *sweep, uint64_t pointer)
     return true;
 }
 
+/* A block of the program's may pass for a cache, so what this finds is kept, not withdrawn. */
+static void hold_caches_in(struct sweep *sweep, struct range words)
+{
+    for (uint64_t at = words.start; at + 8 <= words.end; at += 8) {
+        struct cache cache = {.visitor = sweep->visitor, .address = peek_word(at)};
+        bool found = is_cache(sweep->layout, &cache);
+        for (uint64_t bin = 0; found && bin < cache.form->bins; bin++) {
+            for (uint64_t block = first_in_bin(&cache, bin);
+                 sweep->held < MOST_HELD && size_in_bin(&cache, block, bin) != 0;
+                 block = next_in_bin(&cache, block, bin), sweep->held++) {
+                sweep->visitor->hold(sweep->visitor->context, block);
+            }
+        }
+    }
+}
+
+/* A thread that is ending forgets its cache first, and then frees the blocks in it one by one.
+ * Protected links are no pointers, so those that are left would look lost. */
+static void hold_ending_cache(struct sweep *sweep, const struct host_thread *thread)
+{
+    uint64_t sp = thread->position == POSITION_ROUGH ? thread->seen.sp : 0;
+    if (thread->position == POSITION_EXACT) {
+        sp = cpu_sp(&thread->registers);
+        hold_caches_in(sweep, peek_expose(&thread->registers, sizeof thread->registers));
+    }
+    const struct mapping *stack = maps_find(&sweep->image->maps, sp);
+    if (stack != NULL && stack->readable) {
+        hold_caches_in(sweep,
+                       (struct range){align_up(sp, 8), min_u64(sp + FRAMES_BYTES, stack->end)});
+    }
+}
+
 /* A thread that ends frees its cache, but one that a fork left behind never does. */
 static void withdraw_abandoned_cache(void *context, const struct dead_thread *thread)
 {
@@ -119,11 +160,15 @@ static void withdraw_abandoned_cache(void *context, const struct dead_thread *th
 uint64_t cache_withdraw_all(const struct glibc_layout *layout, struct image *image,
                             const struct heap_visitor *visitor)
 {
-    struct sweep sweep = {layout, image, visitor, 0};
+    struct sweep sweep = {layout, image, visitor, 0, 0};
     size_t unknown = 0;
     for (size_t i = 0; i < image->threads->list.count; i++) {
         const struct host_thread *thread = &image->threads->list.items[i];
+        uint64_t before = sweep.bytes;
         unknown += thread->is_gone || withdraw_cache_of(&sweep, thread->pointer) ? 0 : 1;
+        if (sweep.bytes == before && !thread->is_gone && !thread->is_agent) {
+            hold_ending_cache(&sweep, thread);
+        }
     }
     dead_threads_each(image, withdraw_abandoned_cache, &sweep);
     if (unknown > 0) {
