@@ -14,7 +14,7 @@ FUZZ_SOURCES := $(filter-out %/attach/stub.c,$(CLI_SOURCES)) $(wildcard tests/fu
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZED)/obj/%.o)
 # These damage the memory of their own process, and read it as the agent does. The agent's memory
 # comes from ASan too, so cli/memory/guard.o goes first, and wins.
-IN_PROCESS := heap jemalloc mimalloc
+IN_PROCESS := heap jemalloc mimalloc walkers
 IN_PROCESS_OBJECTS := $(patsubst %.c,$(FUZZED)/agent/%.o,$(ENGINE_SOURCES) \
     $(filter $(addprefix agent/,allocators/% process/% runtime/% snapshot/% track/%),$(AGENT_SOURCES)))
 
@@ -42,6 +42,12 @@ $(FUZZED)/core/fuzzer: private CLI_LIBS += -Wl,--defsym=counters_start=__start__
     -Wl,--defsym=counters_end=__stop___sancov_cntrs
 $(FUZZED)/options/fuzzer: $(FUZZED)/agent.a
 $(FUZZED)/jemalloc/fuzzer: private CLI_LIBS += -ljemalloc
+$(FUZZED)/walkers/fuzzer: private CLI_LIBS += -Wl,-rpath,$(abspath $(FUZZED))/walkers
+$(FUZZED)/walkers/fuzzer: | $(FUZZED)/walkers/libmallocng.so
+
+$(FUZZED)/walkers/libmallocng.so: tests/fuzz/libraries/mallocng.c
+	$(Q)mkdir -p $(@D) && clang -shared -fPIC -nostdlib -Wl,-Bsymbolic $< \
+	    /usr/lib/$$(uname -m)-linux-musl/libc.a -o $@
 
 link_fuzzer = mkdir -p $(@D) && clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ \
     -Wl,--allow-multiple-definition,--gc-sections $(CLI_LIBS) $(DEPS_LIBS) -o $@

@@ -1,4 +1,4 @@
-/* musl's malloc has no figures, no trim and no way to list its blocks. */
+/* musl's malloc has no figures and no trim. A walker lists its blocks. */
 #include "agent/allocators/choice.h"
 
 static bool musl_is_active(const struct allocator *self)

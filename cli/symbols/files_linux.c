@@ -140,9 +140,11 @@ static int open_by_build_id(const struct heap_module *module)
     }
     char agent[PATH_MAX];
     struct error ignored;
-    if (fd < 0 && strstr(module->path, "hpcmd") != NULL &&
-        library_find(FAMILY_GLIBC, agent, &ignored)) {
-        fd = open_checked(module, "%s", agent);
+    for (enum libc_family family = FAMILY_GLIBC; family <= FAMILY_MUSL; family++) {
+        if (fd < 0 && strstr(module->path, "hpcmd") != NULL &&
+            library_find(family, agent, &ignored)) {
+            fd = open_checked(module, "%s", agent);
+        }
     }
     return fd;
 }

@@ -3,10 +3,9 @@
 extern const struct walker walker_glibc;
 extern const struct walker walker_jemalloc;
 extern const struct walker walker_mimalloc;
+extern const struct walker walker_tcmalloc;
+extern const struct walker walker_mallocng;
 
 const struct walker *const walkers[] = {
-    &walker_glibc,
-    &walker_jemalloc,
-    &walker_mimalloc,
-    NULL,
+    &walker_glibc, &walker_jemalloc, &walker_mimalloc, &walker_tcmalloc, &walker_mallocng, NULL,
 };

@@ -16,4 +16,4 @@ PRODUCTS = $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(BUILD)/glibc/$(SONAME)
 
 TESTS ?= $(patsubst tests/%.c,%,$(wildcard tests/musl/*.c))
 override TEST_HOSTS := $(addprefix $(BUILD)/tests/hosts/,allocating filtered idle manners parked \
-    privileges recorded restless waiter watchful)
+    privileges recorded restless waiter walked_heap watchful)

@@ -141,8 +141,7 @@ START_TEST(diagnose_tells_free_pages_from_fragmentation)
     for (const struct subject *subject = subjects; subject < END; subject++) {
         struct host host = subject_start(subject);
         json_t *idle = ask(host.pid, "diagnose");
-        ck_assert_int_eq(find_entry(idle, "findings", "kind", "healthy") != NULL,
-                         subject < TRACKED || !subject->counts_blocks);
+        ck_assert_ptr_nonnull(find_entry(idle, "findings", "kind", "healthy"));
         if (subject->counts_blocks) {
             free_pages(&host, subject);
             if (subject_trims_in_part(subject)) {

@@ -55,7 +55,7 @@ START_TEST(unexamined_memory_is_what_the_host_made_resident_outside_its_heap)
 {
     static const char *const ways[] = {"malloc",   "mapped", "only_read", "static",
                                        "unforked", "wiped",  "shared"};
-    for (const struct subject *subject = subjects; subject < TRACKED; subject++) {
+    for (const struct subject *subject = subjects; subject < END; subject++) {
         struct host host = host_start("LD_PRELOAD=%s " HOSTS "other_heaps", subject->library);
         int64_t bytes = 0;
         for (size_t i = 0; i < COUNT_OF(ways); i++) {
@@ -63,7 +63,8 @@ START_TEST(unexamined_memory_is_what_the_host_made_resident_outside_its_heap)
             json_t *result = ask(host.pid, "%s", commands[i % COUNT_OF(commands)]);
             assert_near(figure(result, "unexamined_bytes"), bytes, MIB);
             assert_complete(result);
-            assert_heap(result, "heaps", subject->name, subject == JEMALLOC ? "jemalloc" : "libc");
+            assert_heap(result, "heaps", subject->name,
+                        subject == subjects ? "libc" : subject->name);
             ck_assert_int_eq(sum_of(result, "heaps", "blocks"), figure(result, "blocks"));
             ck_assert_int_eq(sum_of(result, "heaps", "bytes"), figure(result, "bytes"));
         }
@@ -78,8 +79,11 @@ START_TEST(an_allocator_that_is_loaded_later_makes_the_list_partial)
     assert_listed(host.pid, host_number(&host, "load libmimalloc.so.2 mi_malloc"), "mimalloc",
                   "libmimalloc");
     host = host_start(HOSTS "other_heaps");
-    assert_partial(host.pid, host_number(&host, "load libtcmalloc_minimal.so.4 tc_malloc"),
-                   "tcmalloc", "libtcmalloc");
+    assert_listed(host.pid, host_number(&host, "load libtcmalloc_minimal.so.4 tc_malloc"),
+                  "tcmalloc", "libtcmalloc");
+    host = host_start(HOSTS "other_heaps");
+    assert_partial(host.pid, host_number(&host, "load " BUMP_TCMALLOC " tc_malloc"), "tcmalloc",
+                   "bump_tcmalloc");
 }
 END_TEST
 
@@ -100,11 +104,11 @@ START_TEST(an_allocator_that_exports_nothing_is_known_by_its_messages)
     struct host host = host_start("./stripped");
     assert_listed(host.pid, host_number(&host, "own"), "jemalloc", "stripped");
 
-    for (const struct subject *subject = TRACKED; subject < END; subject++) {
+    for (const struct subject *subject = JEMALLOC + 1; subject < END; subject++) {
         shell("LC_ALL=C sed 's/_version/_vers1on/g' " LIBRARIES "%s >%.2s.so", subject->library,
               subject->name);
         host = host_start(HOSTS "other_heaps");
-        (subject->counts_blocks ? assert_partial : assert_listed)(
+        assert_listed(
             host.pid,
             host_number(&host, "load ./%.2s.so %.2s_malloc", subject->name, subject->name),
             subject->name, text("%.2s.so", subject->name));

@@ -87,6 +87,8 @@ def main(hpcmd: str, host: str, cored_host: str, static_host: str, folder: Path)
     save("heap", "edit", bytes(44))
     save("jemalloc", "edit", bytes(44))
     save("mimalloc", "edit", bytes(44))
+    save("walkers", "tcmalloc", bytes(44))
+    save("walkers", "musl", bytes(45))
     for number, words in enumerate([[cored_host], [static_host], [hpcmd, "run", "--", host]]):
         core = take_core(words, folder / f"sample-{number}.core")
         for request in range(8):

@@ -4,7 +4,6 @@
 #include "tests/support/attaching.h"
 #include "tests/support/profiling.h"
 #include "tests/support/results.h"
-#include "tests/support/visualvm.h"
 
 static const char *const ways_in[] = {"", PRELOAD};
 
@@ -24,9 +23,8 @@ START_TEST(native_stats_names_musl_and_agrees_with_the_kernel)
 
 START_TEST(what_musl_lacks_is_unsupported)
 {
-    static const char *const commands[] = {
-        "malloc_info",   "malloc_info --raw", "trim",  "trim --dry-run",
-        "heap_dump out", "heap_histogram",    "leaks", "holders"};
+    static const char *const commands[] = {"malloc_info", "malloc_info --raw", "trim",
+                                           "trim --dry-run"};
     struct host host = host_start(HOSTS "recorded");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         struct outcome outcome = hpcmd("%d %s --json", host.pid, commands[i]);
@@ -84,23 +82,21 @@ START_TEST(samples_of_calloc_estimate_it_once)
     assert_near(figure(ask(host.pid, "profile_dump"), "live_bytes"), 4000000, 600000);
 }
 
-START_TEST(a_tracked_dump_has_the_blocks_and_the_leaks)
+START_TEST(a_profile_gives_the_leaks_their_stacks)
 {
     for (size_t i = 0; i < COUNT_OF(ways_in); i++) {
         struct host host = host_start("%s" HOSTS "recorded", ways_in[i]);
         ask(host.pid, "profile_start --interval 0");
         host_ask(&host, "build");
-        json_t *dump = ask(host.pid, "heap_dump out.hprof --overwrite");
-        ck_assert_str_eq(json_get_text(dump, "coverage"), "tracked");
-        ck_assert_int_eq(figure(dump, "blocks"), 2003);
-        struct seen_dump seen = visualvm_read_shallow("out.hprof");
-        ck_assert_int_eq(seen.blocks.count, 2003);
-        ck_assert_int_eq(seen.bytes, figure(dump, "bytes"));
         host_ask(&host, "adopt");
         ck_assert_int_eq(figure(ask(host.pid, "leaks"), "leaked_blocks"), 0);
         host_ask(&host, "lose");
-        /* Stale words in musl's own memory hide a few. */
-        assert_near(figure(ask(host.pid, "leaks"), "leaked_blocks"), 1950, 50);
+        json_t *leaks = ask(host.pid, "leaks");
+        ck_assert_str_eq(json_get_text(leaks, "coverage"), "complete");
+        /* This host leaves stale words on its stack. */
+        assert_near(figure(leaks, "leaked_blocks"), 1995, 5);
+        assert_contains(shown(json_object_get(named(leaks, "groups", "malloc(200)"), "sites")),
+                        "lose");
         ck_assert_int_eq(host_finish(&host), 0);
     }
 }
@@ -112,7 +108,7 @@ START_TEST(a_thread_that_is_older_than_the_agent_is_recorded)
     ask(host.pid, "profile_start --interval 0");
     eventually(figure(ask(host.pid, "profile_dump"), "live_blocks") > 3000);
     for (int i = 0; i < 5; i++) {
-        ck_assert_int_le(figure(ask(host.pid, "heap_histogram"), "blocks"), 4001);
+        ck_assert_int_eq(figure(ask(host.pid, "leaks"), "leaked_blocks"), 0);
     }
     ask(host.pid, "profile_stop");
     ck_assert_int_eq(host_finish(&host), 0);
@@ -131,6 +127,6 @@ int main(void)
         native_stats_names_musl_and_agrees_with_the_kernel, what_musl_lacks_is_unsupported,
         each_form_counts_once_and_has_the_programs_stack,
         the_hooks_are_there_only_between_start_and_stop, samples_of_calloc_estimate_it_once,
-        a_tracked_dump_has_the_blocks_and_the_leaks,
-        a_thread_that_is_older_than_the_agent_is_recorded, a_stack_that_ends_inside_musl_says_so);
+        a_profile_gives_the_leaks_their_stacks, a_thread_that_is_older_than_the_agent_is_recorded,
+        a_stack_that_ends_inside_musl_says_so);
 }

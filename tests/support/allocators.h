@@ -22,10 +22,9 @@ enum {
     SUBJECTS = 4
 };
 
-/* glibc, jemalloc, and then those that cannot be walked. */
+/* glibc, jemalloc, tcmalloc and mimalloc. */
 extern const struct subject subjects[SUBJECTS];
 #define JEMALLOC (subjects + 1)
-#define TRACKED (subjects + 2)
 #define END (subjects + SUBJECTS)
 
 /* Stand-ins whose heaps cannot be walked: one that tells its figures, and one that is unknown. */
