@@ -40,6 +40,7 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     static const char *const carried[] = {"coverage",
                                           "coverage_percent",
                                           "unexamined_bytes",
+                                          "other_heaps_resident_bytes",
                                           "heaps",
                                           "unlisted_heaps",
                                           "pause_ms",
@@ -123,6 +124,9 @@ static void add_other_heaps(struct table *table, const json_t *result)
     const json_t *heaps = json_object_get(result, "heaps");
     for (size_t i = 1; i < json_array_size(heaps); i++) {
         const json_t *heap = json_array_get(heaps, i);
+        if (json_get_figure(heap, "bytes") == 0) {
+            continue;
+        }
         struct buffer label = {0};
         buffer_printf(&label, "Allocated from %.40s", json_get_text(heap, "allocator"));
         if (json_object_get(heap, "module") != NULL) {
@@ -131,6 +135,7 @@ static void add_other_heaps(struct table *table, const json_t *result)
         table_bytes(table, buffer_text(&label), heap, "bytes");
         buffer_free(&label);
     }
+    table_bytes(table, "Resident in heaps beside malloc's", result, "other_heaps_resident_bytes");
 }
 
 static void render(const json_t *result, const json_t *values, struct buffer *out)

@@ -329,37 +329,33 @@ static void add_outside(const struct verdict *verdict, uint64_t bytes, const cha
     }
 }
 
-/* The bytes of the blocks in the listed heaps from this one on. The first serves malloc(). */
-static uint64_t listed_bytes_from(const json_t *stats, size_t first)
+/* The blocks of the listed heaps but the first, which serves malloc(). */
+static uint64_t other_heaps_bytes(const json_t *stats)
 {
     const json_t *heaps = json_object_get(stats, "heaps");
     uint64_t bytes = 0;
-    for (size_t i = first; i < json_array_size(heaps); i++) {
+    for (size_t i = 1; i < json_array_size(heaps); i++) {
         bytes += known(json_array_get(heaps, i), "bytes");
     }
     return bytes;
 }
 
-/* The anonymous memory that was examined is that of the listed heaps. Their blocks need not all be
- * resident, so what is left beside them is a lower bound. */
+/* The blocks of the other heaps need not all be resident, so what is left beside them is a lower
+ * bound. */
 static void find_beside_blocks(const struct verdict *verdict, uint64_t counted_bytes)
 {
-    const json_t *stats = verdict->stats;
-    size_t first = tells_heap_apart(stats) ? 1 : 0;
-    uint64_t anonymous = part(verdict, "resident", "anonymous_bytes");
-    uint64_t explained =
-        known(stats, "unexamined_bytes") + listed_bytes_from(stats, first) + counted_bytes;
-    if (json_object_get(stats, "unexamined_bytes") == NULL ||
-        anonymous < explained + verdict->notable_bytes) {
+    uint64_t resident = known(verdict->stats, "other_heaps_resident_bytes");
+    uint64_t explained = other_heaps_bytes(verdict->stats) + counted_bytes;
+    if (resident < explained + verdict->notable_bytes) {
         return;
     }
     struct buffer names = {0};
-    const json_t *heaps = json_object_get(stats, "heaps");
-    for (size_t i = first; i < json_array_size(heaps); i++) {
-        buffer_printf(&names, "%s%.60s", i > first ? " and " : "",
+    const json_t *heaps = json_object_get(verdict->stats, "heaps");
+    for (size_t i = 1; i < json_array_size(heaps); i++) {
+        buffer_printf(&names, "%s%.60s", i > 1 ? " or " : "",
                       json_get_text(json_array_get(heaps, i), "allocator"));
     }
-    advise(add(verdict, "free", anonymous - explained,
+    advise(add(verdict, "free", resident - explained,
                "at least this much is resident in the pages of %.400s and in no block: free "
                "memory, caches and metadata",
                buffer_text(&names)),
@@ -424,7 +420,7 @@ static bool has_seen_all(const struct verdict *verdict)
     }
     /* Where the heap lies among the anonymous memory, its blocks have to account for that. */
     return part(verdict, "resident", "anonymous_bytes") <
-           known(stats, "heap_in_use_bytes") + listed_bytes_from(stats, 1) + verdict->notable_bytes;
+           known(stats, "heap_in_use_bytes") + other_heaps_bytes(stats) + verdict->notable_bytes;
 }
 
 /* A core has no RSS, so the shares are of the memory that it does tell of. */
@@ -434,7 +430,7 @@ static uint64_t size_of_process(const json_t *stats)
         return known(stats, "rss_bytes");
     }
     return known(stats, "heap_in_use_bytes") + known(stats, "heap_free_bytes") +
-           listed_bytes_from(stats, 1) + known(stats, "unexamined_bytes");
+           other_heaps_bytes(stats) + known(stats, "unexamined_bytes");
 }
 
 bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *err)

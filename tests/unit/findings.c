@@ -63,11 +63,12 @@ START_TEST(a_second_listed_heap_is_not_counted_as_memory_outside)
     only_finding("{" TWO_HEAPS "'unexamined_bytes': 40000000, "
                  "'resident': {'anonymous_bytes': 90000000}}",
                  "outside_heap", 40000000);
-    json_t *finding = only_finding(
-        "{" TWO_HEAPS "'unexamined_bytes': 0, 'resident': {'anonymous_bytes': 90000000}}", "free",
-        40000000);
+    json_t *finding =
+        only_finding("{" TWO_HEAPS "'unexamined_bytes': 0, 'other_heaps_resident_bytes': 90000000}",
+                     "free", 40000000);
     assert_contains(json_get_text(finding, "summary"), "pages of jemalloc");
     only_finding("{" TWO_HEAPS "'unexamined_bytes': 0, 'resident': {'anonymous_bytes': 90000000}, "
+                 "'other_heaps_resident_bytes': 90000000, "
                  "'other_allocators': [{'heap_reclaimable_bytes': 40000000}]}",
                  "reclaimable", 40000000);
 }
