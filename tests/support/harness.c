@@ -199,7 +199,7 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 /* What check, the makefiles and the runners of the ports pass on purpose. */
 static bool is_meant_for_tests(const char *variable)
 {
-    static const char *const patterns[] = {"CK_*",        "SOAK_*",           "JEMALLOC_ROUNDS=*",
+    static const char *const patterns[] = {"CK_*",        "SOAK_*",           "*_ROUNDS=*",
                                            "DEB=*",       "DIST=*",           "OLD_LIBC=*",
                                            "OTHER_LIBC*", "HOST_PID_FOLDER=*"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
