@@ -72,7 +72,7 @@ START_TEST(unexamined_memory_is_what_the_host_made_resident_outside_its_heap)
 }
 END_TEST
 
-START_TEST(an_allocator_that_is_loaded_later_makes_the_list_partial)
+START_TEST(an_allocator_that_is_loaded_later_is_listed_or_named)
 {
     struct host host = host_start(HOSTS "other_heaps");
     assert_complete(ask(host.pid, "leaks"));
@@ -154,7 +154,7 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(unexamined_memory_is_what_the_host_made_resident_outside_its_heap,
-                     an_allocator_that_is_loaded_later_makes_the_list_partial,
+                     an_allocator_that_is_loaded_later_is_listed_or_named,
                      a_second_c_library_makes_the_list_partial,
                      an_allocator_that_exports_nothing_is_known_by_its_messages,
                      a_dump_has_the_figures_of_its_result,

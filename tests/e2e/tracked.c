@@ -183,6 +183,13 @@ START_TEST(an_allocator_inside_the_program_is_walked_and_not_recorded)
     ck_assert_ptr_nonnull(find_entry(leaks, "heaps", "allocator", "jemalloc"));
 }
 
+START_TEST(an_unknown_allocator_inside_the_program_has_no_record_to_trust)
+{
+    build_any_malloc("-fno-builtin " SOURCE_DIR "/tests/hosts/bump_malloc.c");
+    struct host host = host_start("HPCMD_OPTIONS=profile=0 " PRELOAD "./host");
+    assert_unsupported(host.pid, "leaks", "host inside the program");
+}
+
 int main(void)
 {
     return RUN_TESTS(without_a_record_the_error_says_how_to_start_one,
@@ -190,5 +197,6 @@ int main(void)
                      blocks_held_from_before_the_profile_are_no_leaks,
                      a_sampled_heap_says_how_little_it_saw,
                      a_block_freed_unseen_gives_way_to_newer_ones, a_busy_host_has_no_false_leaks,
-                     an_allocator_inside_the_program_is_walked_and_not_recorded);
+                     an_allocator_inside_the_program_is_walked_and_not_recorded,
+                     an_unknown_allocator_inside_the_program_has_no_record_to_trust);
 }
