@@ -183,7 +183,8 @@ enum rank ranks_judge(const struct ranking *ranking, enum anchor_kind kind,
         return rank;
     }
     /* A "void *" on a stack says no more than a word there, and is as often unset. */
-    if (rank < RANK_LOCAL && graph_form(ranking->graph, link->edge.target)->type != NULL &&
+    if (link->pointer != NULL && rank < RANK_LOCAL &&
+        graph_form(ranking->graph, link->edge.target)->type != NULL &&
         link->pointer->target != NULL) {
         return rank <= RANK_DECLARED ? RANK_LOCAL : RANK_LOCAL_TO_INNER;
     }

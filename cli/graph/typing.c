@@ -9,6 +9,7 @@
 
 #include "cli/graph/fit.h"
 #include "cli/types/containers.h"
+#include "cli/types/spelling.h"
 #include "common/text.h"
 
 enum {
@@ -287,26 +288,37 @@ static void seed_vtables(struct typer *typer)
     id_map_free(&classes);
 }
 
-/* Whether the block is far too large for the class that its vtable names, as a pool is that starts
- * with such an object. */
-static bool is_outgrown(const struct graph *graph, const struct shape *shape,
-                        const struct form *form)
+static bool is_class_of_vtable(const struct graph *graph, const struct shape *shape,
+                               const struct form *form)
 {
-    return form->type != NULL && shape->size >= POOL_BYTES && shape->size / 4 >= form->type->size &&
-           strcmp(form->type->name, graph->types.items[shape->type].name) == 0;
+    if (form->type == NULL || form->is_array || !has_vtable(graph, shape)) {
+        return false;
+    }
+    struct buffer plain = {0};
+    spelling_append(&plain, graph->types.items[shape->type].name, LANGUAGE_CXX);
+    bool same = strcmp(form->type->name, buffer_text(&plain)) == 0;
+    buffer_free(&plain);
+    return same;
 }
 
+/* A class keeps the name that its vtable gives, which a leaked block of it has too. It loses that
+ * only if the block is far too large, as a pool is that starts with such an object. */
 static void name_shape(struct typer *typer, struct shape *shape)
 {
     struct graph *graph = typer->graph;
     struct form form = graph->forms.items[shape->form];
     form.is_doubtful = form.is_sure = form.is_disputed = false;
     shape->form = find_form(typer, form);
+    if (form.type == NULL) {
+        return;
+    }
+    bool is_class = is_class_of_vtable(graph, shape, &form);
     struct buffer name = {0};
-    if (form.type != NULL && form.is_named) {
+    if (form.is_named && !is_class) {
         const struct type *named = form.type->contents != NULL ? form.type->contents : form.type;
         buffer_printf(&name, "%s%s", named->name, form.is_array ? "[]" : "");
-    } else if (is_outgrown(graph, shape, &form)) {
+    } else if (is_class && !form.is_named && shape->size >= POOL_BYTES &&
+               shape->size / 4 >= form.type->size) {
         census_append_name(&name, graph->types.items, 0, shape->size);
     } else {
         return;

@@ -63,22 +63,21 @@ START_TEST(set_says_how_little_a_trim_can_do_on_mimalloc)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
-START_TEST(evidence_has_a_dump_on_jemalloc_and_elsewhere_says_how_to_get_one)
+START_TEST(evidence_has_a_dump_on_each_known_allocator_and_elsewhere_says_how_to_get_one)
 {
     for (const struct subject *subject = JEMALLOC; subject < END; subject++) {
         struct host host = subject_start(subject);
         host_ask(&host, "fill");
         ask(host.pid, "set dump_dir=sets");
-        const char *set = write_set(host.pid);
-        if (subject == JEMALLOC) {
-            ck_assert_int_eq(retained_in(set, "blocks"), 64 * MIB);
-        } else {
-            ck_assert_str_eq(shell("ls %s", set).out, WITHOUT_DUMP);
-            assert_contains(hpcmd("analyze %s", set).out, "only while the profiler runs");
-            assert_contains(notes_of(ask(host.pid, "set dump_at=1G")), "option profile");
-        }
+        ck_assert_int_eq(retained_in(write_set(host.pid), "blocks"), 64 * MIB);
         ck_assert_int_eq(host_finish(&host), 0);
     }
+    struct host host = subject_start(&(struct subject){.library = BUMP_MALLOC});
+    ask(host.pid, "set dump_dir=sets");
+    const char *set = write_set(host.pid);
+    ck_assert_str_eq(shell("ls %s", set).out, WITHOUT_DUMP);
+    assert_contains(hpcmd("analyze %s", set).out, "only while the profiler runs");
+    assert_contains(notes_of(ask(host.pid, "set dump_at=1G")), "option profile");
 }
 
 START_TEST(a_counter_of_tcmalloc_that_is_below_zero_is_absent)
@@ -245,19 +244,20 @@ START_TEST(threads_of_a_forked_child_may_all_add_its_first_event)
 int main(void)
 {
     cgroup_create();
-    int status = RUN_TESTS(the_sampler_and_the_trim_work_on_each_allocator_that_counts,
-                           set_says_how_little_a_trim_can_do_on_mimalloc,
-                           evidence_has_a_dump_on_jemalloc_and_elsewhere_says_how_to_get_one,
-                           a_counter_of_tcmalloc_that_is_below_zero_is_absent,
-                           free_bytes_are_absent_while_jemalloc_counts_more_in_blocks_than_in_pages,
-                           a_host_that_is_not_root_leaves_evidence_of_its_own,
-                           set_warns_once_a_host_has_put_its_folder_or_proc_out_of_reach,
-                           a_link_of_another_user_does_not_steer_the_evidence,
-                           a_set_that_was_renamed_is_out_of_the_rotation,
-                           a_host_that_cuts_every_dump_short_neither_loops_nor_loses_its_older_sets,
-                           a_dump_keeps_at_most_a_quarter_of_the_room_in_the_page_cache,
-                           jobs_do_not_keep_waiting_for_a_lock_that_is_stuck,
-                           threads_of_a_forked_child_may_all_add_its_first_event);
+    int status =
+        RUN_TESTS(the_sampler_and_the_trim_work_on_each_allocator_that_counts,
+                  set_says_how_little_a_trim_can_do_on_mimalloc,
+                  evidence_has_a_dump_on_each_known_allocator_and_elsewhere_says_how_to_get_one,
+                  a_counter_of_tcmalloc_that_is_below_zero_is_absent,
+                  free_bytes_are_absent_while_jemalloc_counts_more_in_blocks_than_in_pages,
+                  a_host_that_is_not_root_leaves_evidence_of_its_own,
+                  set_warns_once_a_host_has_put_its_folder_or_proc_out_of_reach,
+                  a_link_of_another_user_does_not_steer_the_evidence,
+                  a_set_that_was_renamed_is_out_of_the_rotation,
+                  a_host_that_cuts_every_dump_short_neither_loops_nor_loses_its_older_sets,
+                  a_dump_keeps_at_most_a_quarter_of_the_room_in_the_page_cache,
+                  jobs_do_not_keep_waiting_for_a_lock_that_is_stuck,
+                  threads_of_a_forked_child_may_all_add_its_first_event);
     cgroup_remove();
     return status;
 }
