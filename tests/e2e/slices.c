@@ -52,19 +52,9 @@ START_TEST(a_thread_that_allocates_gets_many_turns_during_each_command)
     struct host host = start("1000000 24 120 300");
     host_number(&host, "knock 0");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        int64_t turns = 0;
-        /* On a loaded machine, the host's thread may not get to run in time. Each try takes a new
-         * host, since a trim leaves nothing to do. */
-        for (int tries = 0; turns < 10 && tries < 4; tries++) {
-            if (tries > 0) {
-                host_finish(&host);
-                host = start("1000000 24 120 300");
-                host_number(&host, "knock 0");
-            }
-            int64_t before = host_number(&host, "waits");
-            ck_assert_int_eq(hpcmd("%d %s --timeout 100s", host.pid, commands[i]).status, 0);
-            turns = host_number(&host, "waits") - before;
-        }
+        int64_t before = host_number(&host, "waits");
+        ck_assert_int_eq(hpcmd("%d %s --timeout 100s", host.pid, commands[i]).status, 0);
+        int64_t turns = host_number(&host, "waits") - before;
         ck_assert_msg(turns >= 10, "%s gave the host %ld turns", commands[i], turns);
     }
 }

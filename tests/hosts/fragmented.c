@@ -128,15 +128,15 @@ static size_t now_us(void)
     return (size_t)now.tv_sec * 1000000 + (size_t)now.tv_nsec / 1000;
 }
 
-/* A block of this size takes the arena's lock. Shrinking one by nothing takes it too, and neither
- * sorts nor merges the free chunks. */
+/* A block of this size takes the arena's lock. Shrinking one by too little to split off takes it
+ * too, and neither sorts nor merges the free chunks. For any less, glibc 2.38 returns at once. */
 static void *knock(void *context)
 {
     const struct worker *worker = context;
     void *block = worker->blocks[0];
     while (!is_stopping) {
         size_t start_us = now_us();
-        block = host_keep(realloc(block, 2000));
+        block = host_keep(realloc(block, malloc_usable_size(block) - 16));
         free(worker->largest > 0 ? host_keep(malloc(worker->largest)) : NULL);
         size_t stall_us = now_us() - start_us;
         longest_stall_us = stall_us > longest_stall_us ? stall_us : longest_stall_us;
