@@ -26,7 +26,7 @@ struct search {
     uint32_t waiting; /* a bit for each rank whose queues may not be empty */
 };
 
-static struct source source_of_block(const struct search *search, uint32_t block)
+static inline struct source source_of_block(const struct search *search, uint32_t block)
 {
     return (struct source){.owner = search->owners[block],
                            .span = span_of_block(search->graph, block),
@@ -225,7 +225,8 @@ static void follow(struct search *search, struct visit *visit, uint32_t edge)
 {
     const struct source *source = &visit->source;
     enum anchor_kind kind = visit->anchor != NULL ? visit->anchor->kind : ANCHOR_OBJECT;
-    struct link link = ranks_read_link(search->graph, source, edge);
+    struct link link;
+    ranks_read_link(search->graph, source, edge, &link);
     uint32_t object =
         search->graph->anchors.objects.count > 0 ? free_object(search, &link) : NO_NODE;
     enum rank to_object = kind == ANCHOR_THREAD ? RANK_LOCAL : RANK_DECLARED;

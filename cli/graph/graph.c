@@ -237,22 +237,23 @@ static bool add_pointers(struct graph *graph, const struct heap_block *block)
 }
 
 /* Neighbours are often alike. */
-static uint32_t find_plain_shape(struct graph *graph, struct shape model)
+static uint32_t find_plain_shape(struct graph *graph, const struct heap_block *block)
 {
-    uint32_t last = graph->shape_of.count > 0
-                        ? packed_get(&graph->shape_of, graph->shape_of.count - 1)
-                        : NO_NODE;
-    const struct shape *shape = last != NO_NODE ? &graph->shapes.items[last] : NULL;
-    return shape != NULL && shape->size == model.size && shape->type == model.type &&
-                   shape->is_text == model.is_text
-               ? last
-               : graph_find_shape(graph, model);
+    for (size_t back = 1; back <= 2 && back <= graph->shape_of.count; back++) {
+        uint32_t number = packed_get(&graph->shape_of, graph->shape_of.count - back);
+        const struct shape *shape = &graph->shapes.items[number];
+        if (shape->size == block->size && shape->type == block->type &&
+            shape->is_text == block->is_text) {
+            return number;
+        }
+    }
+    return graph_find_shape(
+        graph, (struct shape){.size = block->size, .type = block->type, .is_text = block->is_text});
 }
 
 static bool add_block(struct graph *graph, const struct heap_block *block)
 {
-    uint32_t shape = find_plain_shape(
-        graph, (struct shape){.size = block->size, .type = block->type, .is_text = block->is_text});
+    uint32_t shape = find_plain_shape(graph, block);
     /* The address comes last, since it makes the block count. */
     return shape != NO_NODE && packed_push(&graph->shape_of, shape) &&
            ARRAY_PUSH(&graph->reach, (uint8_t)block->reach) &&

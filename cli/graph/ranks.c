@@ -40,29 +40,29 @@ static bool are_alike(const struct shape *from, const struct shape *to)
                                       less % 16 == 8 && max_u64(from->size, to->size) == less + 16);
 }
 
-struct link ranks_read_link(const struct graph *graph, const struct source *source, uint32_t edge)
+void ranks_read_link(const struct graph *graph, const struct source *source, uint32_t edge,
+                     struct link *link)
 {
-    struct link link = {.edge = span_edge(graph, &source->span, edge)};
-    link.pointer = form_pointer(graph->debug_info, &source->span.form, link.edge.offset);
-    if (link.pointer != NULL) {
-        read_declared(graph, source, &link);
+    *link = (struct link){.edge = span_edge(graph, &source->span, edge)};
+    link->pointer = form_pointer(graph->debug_info, &source->span.form, link->edge.offset);
+    if (link->pointer != NULL) {
+        read_declared(graph, source, link);
     } else if (source->block != NO_NODE && source->span.form.type == NULL) {
         const struct shape *from = graph_shape(graph, source->block);
-        const struct shape *to = graph_shape(graph, link.edge.target);
+        const struct shape *to = graph_shape(graph, link->edge.target);
         /* A tree may keep a colour in the low bits of its links. In a small block, they more likely
          * lead past a string's header. */
         bool is_aligned =
-            link.edge.inside % HEAP_WORD_BYTES < (from->size > SMALL_BYTES ? TAGS : 1);
-        uint64_t word = link.edge.offset / HEAP_WORD_BYTES;
-        link.is_kin =
+            link->edge.inside % HEAP_WORD_BYTES < (from->size > SMALL_BYTES ? TAGS : 1);
+        uint64_t word = link->edge.offset / HEAP_WORD_BYTES;
+        link->is_kin =
             source->link_words != 0 && word < CHAR_BIT && (source->link_words >> word & 1) != 0
-                ? link.edge.inside == 0
+                ? link->edge.inside == 0
                 : are_alike(from, to) && !from->is_text && !to->is_text && is_aligned;
-        link.is_free = link.is_kin && from->size < POOL_BYTES;
+        link->is_free = link->is_kin && from->size < POOL_BYTES;
     }
     /* A variable that is a node itself heads its list. */
-    link.is_free = link.is_free && source->block != NO_NODE;
-    return link;
+    link->is_free = link->is_free && source->block != NO_NODE;
 }
 
 /* Whether the source is nothing but pointers to the starts of large blocks of one size. */
@@ -94,7 +94,8 @@ void ranks_note_links(struct ranking *ranking, const struct source *source)
             __builtin_prefetch(&ranking->flags[ahead]);
             graph_prefetch_shape(graph, ahead);
         }
-        struct link link = ranks_read_link(graph, source, i);
+        struct link link;
+        ranks_read_link(graph, source, i, &link);
         uint8_t *flags = &ranking->flags[link.edge.target];
         bool is_far = link.edge.inside > HEADER_BYTES;
         if (is_far && (*flags & FLAG_INTERIORS) != FLAG_INTERIORS) {

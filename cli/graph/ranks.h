@@ -49,7 +49,8 @@ struct ranking {
     uint8_t *flags; /* by block */
 };
 
-struct link ranks_read_link(const struct graph *graph, const struct source *source, uint32_t edge);
+void ranks_read_link(const struct graph *graph, const struct source *source, uint32_t edge,
+                     struct link *link);
 /* Adds to the flags of the source's targets. Call it for every source before any rank is asked. */
 void ranks_note_links(struct ranking *ranking, const struct source *source);
 bool ranks_is_pool(const struct ranking *ranking, uint32_t block);
