@@ -75,7 +75,9 @@ def beside_earlier(what: str, shape: str, ours: list[Word], theirs: list[Word]) 
         raise Failure(f"{what} gives {new}, but the last release gives {old}")
     times = [median(run.seconds for run in side) for side in zip(*rounds)]
     peaks = [median(run.peak_bytes for run in side) / BLOCKS for side in zip(*rounds)]
-    most_time, most_memory = (1 / 2.5, 1 / 2) if shape == "random" else (1, 1)
+    # A list's holders were always quick to find, and the last release makes no tree of owners.
+    most_time = {"random": 1 / 2.5, "list": 1.5, "leaked": 1}[shape]
+    most_memory = 1 / 2 if shape == "random" else 1
     peer = "the last release"
     yield Row(f"{what}, {shape}: time", times[0], peer, times[1], most_time)
     yield Row(f"{what}, {shape}: memory a block", peaks[0], peer, peaks[1], most_memory, in_bytes)
