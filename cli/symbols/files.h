@@ -18,5 +18,7 @@ int files_open_shared_debug(pid_t pid, const struct heap_module *shared, int deb
 int files_open_given(const char *path);
 /* Whether `fd`, which may be -1, is the file of --exe. */
 bool files_is_given_program(int fd);
+/* False unless it is an ELF file. The digits are "" if that has no build id. */
+bool files_read_build_id(int fd, char digits[HEAP_BUILD_ID_DIGITS + 1]);
 /* Whether the file has the CRC-32 that a debug link gives. */
 bool files_has_checksum(int fd, uint32_t checksum);

@@ -21,20 +21,26 @@
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
-/* With no id `wanted`, any ELF file will do. */
-static bool has_build_id(int fd, const char *wanted)
+bool files_read_build_id(int fd, char digits[HEAP_BUILD_ID_DIGITS + 1])
 {
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     const void *bytes = NULL;
     ssize_t size =
         elf != NULL && elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : -1;
-    char digits[HEAP_BUILD_ID_DIGITS + 1] = "";
+    digits[0] = '\0';
     for (ssize_t i = 0; i < size && size <= HEAP_BUILD_ID_DIGITS / 2; i++) {
         snprintf(digits + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
     }
     elf_end(elf);
-    return size >= 0 && (wanted == NULL || strcmp(digits, wanted) == 0);
+    return size >= 0;
+}
+
+/* With no id `wanted`, any ELF file will do. */
+static bool has_build_id(int fd, const char *wanted)
+{
+    char digits[HEAP_BUILD_ID_DIGITS + 1];
+    return files_read_build_id(fd, digits) && (wanted == NULL || strcmp(digits, wanted) == 0);
 }
 
 /* Opening a device or a named pipe could act on it or block, so the kind is checked first. */

@@ -1,25 +1,15 @@
 #include "cli/symbols/mapped.h"
 
-#include <elfutils/libdwelf.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "cli/attach/target.h"
+#include "cli/symbols/files.h"
 #include "common/text.h"
 
 static char *copy_build_id(int fd)
 {
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    const void *bytes = NULL;
-    ssize_t size =
-        elf != NULL && elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : -1;
-    char digits[HEAP_BUILD_ID_DIGITS + 1] = "";
-    for (ssize_t i = 0; i < size && size <= HEAP_BUILD_ID_DIGITS / 2; i++) {
-        snprintf(digits + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
-    }
-    elf_end(elf);
-    return size >= 0 ? text_copy(digits) : NULL;
+    char digits[HEAP_BUILD_ID_DIGITS + 1];
+    return files_read_build_id(fd, digits) ? text_copy(digits) : NULL;
 }
 
 static void add_module(const struct target *target, const struct mapping *first,

@@ -1,4 +1,4 @@
-/* What the walkers of tcmalloc and mallocng share: the search of a module's globals, and what the
+/* What the walkers share: the search of a module's globals, and what the
  * threads may have had in their hands when the process was stopped.
  */
 #pragma once
@@ -12,6 +12,9 @@ bool probe_can_read(const struct image *image, uint64_t address, uint64_t size);
  * true. Returns that word's address, or 0. */
 uint64_t probe_globals(const struct image *image, const struct image_module *module,
                        bool (*matches)(void *context, uint64_t address), void *context);
+
+/* Whether a thread in this system call, other than futex, may have come from an allocator. */
+bool probe_is_allocators_call(long number);
 
 /* Starts zeroed. Call in_flight_free() whatever the result. */
 struct in_flight {

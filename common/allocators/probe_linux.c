@@ -93,7 +93,18 @@ static bool is_busy(const struct host_thread *thread, const struct image_module 
     case SYS_futex:
         return waits_in_module(thread, module);
     case -1:
+        return true;
+    default:
+        return probe_is_allocators_call(cpu_syscall(&thread->registers));
+    }
+}
+
+bool probe_is_allocators_call(long number)
+{
+    switch (number) {
     case SYS_brk:
+    case SYS_clock_gettime:
+    case SYS_getcpu:
     case SYS_madvise:
     case SYS_mmap:
     case SYS_mprotect:

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "common/allocators/jemalloc/walk.h"
+#include "common/allocators/probe.h"
 #include "common/heap/dead_threads.h"
 #include "common/os/subject.h"
 
@@ -76,22 +77,8 @@ static bool is_busy(const struct walk *walk, const struct host_thread *thread)
         return runs_its_code(walk, cpu_pc(&thread->registers));
     case SYS_futex:
         return !is_background_thread(walk, thread) && waits_for_its_lock(walk, thread);
-    case SYS_brk:
-    case SYS_clock_gettime:
-    case SYS_getcpu:
-    case SYS_madvise:
-    case SYS_mmap:
-    case SYS_mprotect:
-    case SYS_munmap:
-    case SYS_sched_yield:
-    /* The thread that dumps core may have come from jemalloc, by abort() or a crash handler. */
-    case SYS_kill:
-    case SYS_rt_sigprocmask:
-    case SYS_tgkill:
-    case SYS_tkill:
-        return true;
     default:
-        return false;
+        return probe_is_allocators_call(cpu_syscall(&thread->registers));
     }
 }
 
