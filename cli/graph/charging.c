@@ -274,6 +274,7 @@ static enum rank visit_source(struct search *search, struct visit *visit)
 static void count_pointers(const struct graph *graph, const struct span *span, struct owner *owner)
 {
     bool is_known = owner->pointers != FIGURE_UNKNOWN;
+    owner->pointer_tables++;
     for (uint32_t edge = span->first + 1; is_known && edge < span->end; edge++) {
         is_known = span_target(graph, span, edge) != span_target(graph, span, edge - 1);
     }

@@ -114,15 +114,17 @@ static void put_shape(const struct listing *listing, uint32_t number, json_t *en
         return;
     }
     const char *shape = known_shape(listing, owner);
+    /* Behind a "void *" there may be values of many kinds, and a table among them. */
+    bool is_table = owner->pointer_tables > owner->blocks / 2;
     if (owner->entries != 0 || (shape != NULL && shape[0] == '\0')) {
         json_put_figure(entry, "entries", owner->entries != 0 ? owner->entries : FIGURE_UNKNOWN);
     } else if (shape != NULL && strstr(shape, "vector") == NULL && strstr(shape, "deque") == NULL) {
         put_nodes(owner, shape, entry);
     } else if (shape != NULL) {
         json_put_text(entry, "shape", shape);
-    } else if (owner->pointers > 0 && elements != 0 && has_chains(&owners[elements])) {
+    } else if (is_table && elements != 0 && has_chains(&owners[elements])) {
         put_nodes(&owners[elements], "hash table", entry);
-    } else if (owner->pointers > 0) {
+    } else if (is_table) {
         json_put_text(entry, "shape", "table");
         json_put_figure(entry, "entries", owner->pointers);
     } else if (has_chains(owner) && !is_bucket && owner->links > owner->blocks / 2) {

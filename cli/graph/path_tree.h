@@ -28,7 +28,8 @@ struct owner {
     uint32_t forks;      /* how many lead to several such */
     uint64_t node_bytes; /* FIGURE_UNKNOWN if the sizes differ */
     uint64_t text_bytes;
-    uint64_t entries;  /* of vectors, or FIGURE_UNKNOWN */
+    uint64_t entries; /* of vectors, or FIGURE_UNKNOWN */
+    uint32_t pointer_tables;
     uint64_t pointers; /* in tables, or FIGURE_UNKNOWN */
 };
 
