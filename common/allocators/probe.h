@@ -5,13 +5,31 @@
 
 #include "common/allocators/walker.h"
 
-/* Only private, writable memory counts: a read of [vvar] or of a device can do harm. */
-bool probe_can_read(const struct image *image, uint64_t address, uint64_t size);
+/* Each asks more than the one before. */
+enum probe_need {
+    PROBE_READABLE,
+    PROBE_PRIVATE,
+    PROBE_WRITABLE
+};
+
+/* Ask this before following a word that may be anything. [vvar], devices and shared files never
+ * count, since a read of them can do harm. */
+bool probe_has_memory(const struct image *image, uint64_t address, uint64_t size,
+                      enum probe_need need);
+
+static inline bool probe_can_read(const struct image *image, uint64_t address, uint64_t size)
+{
+    return probe_has_memory(image, address, size, PROBE_WRITABLE);
+}
 
 /* Goes through the module's globals that are not 0, by ascending address, until `matches` returns
  * true. Returns that word's address, or 0. */
 uint64_t probe_globals(const struct image *image, const struct image_module *module,
                        bool (*matches)(void *context, uint64_t address), void *context);
+
+/* For a part of a heap that the image lacks. Unless the program has kept memory out of snapshots, a
+ * thread was only moving it. */
+void probe_note_missing(struct image *image, const char *allocator);
 
 /* Whether a thread in this system call, other than futex, may have come from an allocator. */
 bool probe_is_allocators_call(long number);

@@ -6,6 +6,7 @@
 #include "common/heap/dead_threads.h"
 #include "common/heap/modules.h"
 #include "common/heap/pages.h"
+#include "common/text.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -13,11 +14,27 @@ enum {
     FAR_BYTES = 16384 /* tcmalloc may unwind the stack while it holds a new span */
 };
 
-bool probe_can_read(const struct image *image, uint64_t address, uint64_t size)
+/* The snapshot still has the host's devices, and a load from one may act on it. */
+static bool is_plain_memory(const struct mapping *mapping)
+{
+    if (mapping->shared) {
+        return mapping_is_shared_memory(mapping);
+    }
+    return !text_starts_with(mapping->path, "[vvar") &&
+           (!text_starts_with(mapping->path, "/dev/") ||
+            text_starts_with(mapping->path, "/dev/zero") ||
+            text_starts_with(mapping->path, "/dev/shm/") ||
+            text_starts_with(mapping->path, "/dev/hugepages/"));
+}
+
+bool probe_has_memory(const struct image *image, uint64_t address, uint64_t size,
+                      enum probe_need need)
 {
     for (uint64_t at = address; address + size > address;) {
         const struct mapping *mapping = maps_find(&image->maps, at);
-        if (mapping == NULL || !mapping->readable || !mapping->writable || mapping->shared) {
+        if (mapping == NULL || !mapping->readable || !is_plain_memory(mapping) ||
+            (need >= PROBE_PRIVATE && mapping->shared) ||
+            (need >= PROBE_WRITABLE && !mapping->writable)) {
             return false;
         }
         if (address + size <= mapping->end) {
@@ -96,6 +113,16 @@ static bool is_busy(const struct host_thread *thread, const struct image_module 
         return true;
     default:
         return probe_is_allocators_call(cpu_syscall(&thread->registers));
+    }
+}
+
+void probe_note_missing(struct image *image, const char *allocator)
+{
+    if (image->missing_anonymous_bytes != 0) {
+        image_note(image,
+                   COVERAGE_NOTE "partial: %s's blocks in memory that is missing, as that marked "
+                                 "MADV_DONTFORK is, are not listed",
+                   allocator);
     }
 }
 

@@ -34,6 +34,7 @@ struct coverage {
     size_t listed_count;
     struct unlisted_heap unlisted[MAX_OTHER_HEAPS];
     size_t unlisted_count;
+    bool has_more; /* than `unlisted` had room for */
     /* Resident, private, anonymous, and neither in a listed heap, nor a stack, nor the agent's.
      * It may be FIGURE_UNKNOWN. */
     uint64_t unexamined_bytes;
@@ -46,6 +47,8 @@ static inline void coverage_add_unlisted(struct coverage *coverage, struct heap_
 {
     if (coverage->unlisted_count < MAX_OTHER_HEAPS) {
         coverage->unlisted[coverage->unlisted_count++] = (struct unlisted_heap){.name = name};
+    } else {
+        coverage->has_more = true;
     }
 }
 

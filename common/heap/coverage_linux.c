@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/allocators/glibc/glibc.h"
+#include "common/allocators/walker.h"
 #include "common/heap/modules.h"
 #include "common/heap/pages.h"
 #include "common/heap/progress.h"
@@ -150,6 +151,35 @@ static void examine(struct coverage *coverage, const struct image *image,
     }
 }
 
+static bool is_named(const struct coverage *coverage, const char *allocator,
+                     const struct image_module *module)
+{
+    const struct heap_name *name = &coverage->listed[0].name;
+    for (size_t i = 0; name->home != module || strcmp(name->allocator, allocator) != 0; i++) {
+        if (i == coverage->unlisted_count) {
+            return false;
+        }
+        name = &coverage->unlisted[i].name;
+    }
+    return true;
+}
+
+/* A static program has its C library's malloc beside the one that it brings, and musl keeps its own
+ * under a preloaded one. */
+static void find_beside(struct coverage *coverage, const struct image *image,
+                        const struct image_module *module, bool is_static)
+{
+    for (const struct walker *const *walker = walkers; *walker != NULL; walker++) {
+        if ((*walker)->is_in != NULL && !is_named(coverage, (*walker)->name, module) &&
+            (*walker)->is_in(image, module)) {
+            add_unlisted(coverage, (*walker)->name, module);
+        }
+    }
+    if (is_static && glibc_adopt(image, module)) {
+        add_unlisted(coverage, "glibc", module);
+    }
+}
+
 uint64_t coverage_count_unexamined(const struct image *image, const root_list *roots,
                                    const range_list *tracked)
 {
@@ -191,6 +221,11 @@ void coverage_find_others(struct coverage *coverage, const struct image *image)
         bool is_listed = listed != NULL ? module == listed : modules_defines(module, "malloc");
         examine(coverage, image, module, is_listed,
                 is_much || (is_some && coverage_has_room_for_jemalloc(module)));
+        bool is_home = listed != NULL && is_listed;
+        if (glibc == NULL && strcmp(first->allocator, "glibc") != 0 &&
+            (is_home || text_starts_with(text_base_name(module->path), "ld-musl"))) {
+            find_beside(coverage, image, module, is_home && !modules_imports(module, "mmap"));
+        }
         /* dlmopen() loads a second one, which has a heap of its own. */
         if (glibc != NULL && module != glibc && modules_defines(module, GLIBC_SYMBOL)) {
             add_unlisted(coverage, "glibc", module);

@@ -185,6 +185,13 @@ static void append_name(struct buffer *text, struct heap_name name)
 void listing_note_unlisted(const struct heap *heap)
 {
     const struct coverage *coverage = &heap->coverage;
+    if (coverage->has_more && heap->is_complete) {
+        image_note(
+            heap->image,
+            COVERAGE_NOTE
+            "partial: the process has over %d further allocators, and the rest were not examined",
+            MAX_OTHER_HEAPS);
+    }
     if (coverage->unlisted_count == 0) {
         return;
     }

@@ -103,6 +103,21 @@ START_TEST(memcached_is_seen_whole_and_has_no_leak)
     service_stop(&service);
 }
 
+START_TEST(a_block_that_is_kept_out_of_snapshots_makes_the_answer_partial)
+{
+    struct host host = host_start(
+        "LD_PRELOAD=%s/libtcmalloc_minimal.so.4 /usr/bin/python3 -c 'import ctypes, mmap, sys\n"
+        "data = bytearray(b\"x\" * (64 << 20))\n"
+        "page = (ctypes.addressof(ctypes.c_char.from_buffer(data)) | 0xfffff) + 1\n"
+        "assert ctypes.CDLL(None).madvise(ctypes.c_void_p(page), 1 << 20, mmap.MADV_DONTFORK) == "
+        "0\n"
+        "print(\"ready\", flush=True); sys.stdin.read()'",
+        folder);
+    json_t *result = ask(host.pid, "heap_histogram");
+    ck_assert_str_eq(json_get_text(result, "coverage"), "partial");
+    assert_contains(notes_of(result), "tcmalloc's blocks in memory that is missing");
+}
+
 int main(int argc, char **argv)
 {
     folder = argc > 1 ? argv[1] : folder;
@@ -113,5 +128,6 @@ int main(int argc, char **argv)
                      a_stripped_copy_inside_the_program_is_walked,
                      the_caches_of_a_parents_threads_are_no_leaks_in_its_child,
                      a_busy_host_has_no_false_leak, damaged_free_lists_fall_back_to_the_record,
-                     memcached_is_seen_whole_and_has_no_leak);
+                     memcached_is_seen_whole_and_has_no_leak,
+                     a_block_that_is_kept_out_of_snapshots_makes_the_answer_partial);
 }

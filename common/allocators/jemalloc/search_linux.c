@@ -113,8 +113,8 @@ static void try_as_arena(const struct walk *walk, uint64_t pointer, struct searc
     uint64_t block = align_down(pointer, METADATA_ALIGNMENT);
     size_t rank = ARRAY_RANK(&search->blocks, block);
     if ((rank > 0 && search->blocks.items[rank - 1] == block) ||
-        search->blocks.count == MOST_ARENAS || !peek_is_readable(block) ||
-        !metadata_starts_at(walk, block)) {
+        search->blocks.count == MOST_ARENAS || !walk_can_read(walk, block, WORD) ||
+        !peek_is_readable(block) || !metadata_starts_at(walk, block)) {
         return;
     }
     search->out_of_memory = search->out_of_memory || !ARRAY_PUSH(&search->blocks, block);

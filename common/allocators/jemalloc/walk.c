@@ -1,4 +1,5 @@
 #include "common/allocators/jemalloc/walk.h"
+#include "common/allocators/probe.h"
 
 #include <inttypes.h>
 
@@ -9,9 +10,7 @@ enum {
 
 bool walk_can_read(const struct walk *walk, uint64_t address, uint64_t size)
 {
-    const struct mapping *mapping = maps_find(&walk->image->maps, address);
-    return mapping != NULL && mapping->readable && address + size >= address &&
-           (address + size <= mapping->end || maps_cover(&walk->image->maps, address, size));
+    return probe_has_memory(walk->image, address, max_u64(size, 1), PROBE_READABLE);
 }
 
 void walk_hold_words(struct walk *walk, struct range words)

@@ -69,6 +69,7 @@ struct mallocng {
     uint64_t slots[CLASSES];
     uint64_t unsound_slots;
     uint64_t bytes;
+    bool lacks_group;
     bool out_of_memory;
 };
 
@@ -126,12 +127,15 @@ static void add_area(struct mallocng *heap, uint64_t area)
     PUSH(heap, areas, (struct range){area, area + AREA_BYTES});
     for (uint64_t i = 0; i < RECORDS_IN_AREA; i++) {
         struct group group;
-        if (read_group(area + AREA_RECORDS + i * RECORD_BYTES, &group) &&
-            (group.is_mapping || group.is_donated) &&
+        if (!read_group(area + AREA_RECORDS + i * RECORD_BYTES, &group) ||
+            !(group.is_mapping || group.is_donated)) {
+            continue;
+        }
+        bool is_there =
             probe_can_read(heap->image, group.range.start, UNIT) &&
-            maps_cover(&heap->image->maps, group.range.start,
-                       group.range.end - group.range.start) &&
-            peek_word(group.range.start) == group.record) {
+            maps_cover(&heap->image->maps, group.range.start, group.range.end - group.range.start);
+        heap->lacks_group = heap->lacks_group || !is_there;
+        if (is_there && peek_word(group.range.start) == group.record) {
             PUSH(heap, groups, group);
         }
     }
@@ -327,6 +331,9 @@ static enum walk_outcome walk(struct image *image, const struct image_module *mo
     bool ok = heap.out_of_memory ? error_no_memory(err) : check(&heap, err);
     if (ok) {
         *totals = (struct walk_totals){.in_use_bytes = heap.bytes};
+        if (heap.lacks_group) {
+            probe_note_missing(image, "musl");
+        }
         in_flight_note(image, "musl's malloc", heap.held.count);
     }
     in_flight_free(&heap.flight);

@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "common/allocators/mimalloc/walk.h"
+#include "common/allocators/probe.h"
 #include "common/heap/modules.h"
 #include "common/heap/pages.h"
 #include "common/heap/progress.h"
@@ -13,10 +14,7 @@ enum {
 
 bool mi_can_read(const struct image *image, uint64_t address, uint64_t size)
 {
-    const struct mapping *mapping = maps_find(&image->maps, address);
-    return mapping != NULL && mapping->readable && address % MI_WORD == 0 &&
-           size <= UINT64_MAX - address &&
-           (address + size <= mapping->end || maps_cover(&image->maps, address, size));
+    return address % MI_WORD == 0 && probe_has_memory(image, address, size, PROBE_PRIVATE);
 }
 
 bool mi_has_queues(const struct image *image, uint64_t address, uint64_t queue_bytes)

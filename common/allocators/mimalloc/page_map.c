@@ -11,6 +11,7 @@
 enum {
     SUBMAP_ENTRIES = 8192,
     SUBMAP_BYTES = SUBMAP_ENTRIES * MI_WORD,
+    MOST_SUBMAPS = 16384, /* each is for 512 MiB */
     LEAST_MAP_BYTES = 4096,
     PAGE_FREE = 8,
     PAGE_USED = 16,
@@ -46,6 +47,7 @@ struct search {
     const struct page_layout *layout;
     struct range arena; /* the last that was seen */
     uint64_t heap;      /* likewise */
+    uint64_t submaps;
 };
 
 /* An arena starts with its mi_arena_t. Empty if there is none. */
@@ -142,7 +144,8 @@ static bool read_page(struct search *search, uint64_t slice, uint64_t record)
 
 static bool read_submap(struct search *search, uint64_t index, uint64_t submap)
 {
-    if (!mi_can_read(search->walk->image, submap, SUBMAP_BYTES)) {
+    if (++search->submaps > MOST_SUBMAPS ||
+        !mi_can_read(search->walk->image, submap, SUBMAP_BYTES)) {
         return false;
     }
     MI_PUSH(search->walk, owned, (struct range){submap, submap + SUBMAP_BYTES});

@@ -196,6 +196,9 @@ bool tcmalloc_find_spans(struct tcmalloc *heap, struct error *err)
             heap->spans.items[kept++] = span;
         }
     }
+    if (kept < heap->spans.count) {
+        probe_note_missing(heap->image, "tcmalloc");
+    }
     heap->spans.count = kept;
     return true;
 }
