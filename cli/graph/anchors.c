@@ -253,18 +253,13 @@ static void add_thread_root(struct finder *finder, const struct heap_thread *thr
     end_anchor(finder, anchor);
 }
 
-static bool is_of_thread(const struct heap_root *root)
-{
-    return root->kind != ROOT_GLOBAL && root->kind != ROOT_MAPPING;
-}
-
 /* Returns how many roots it has taken. */
 static size_t add_thread(struct finder *finder, size_t first)
 {
     const struct heap_root *roots = &finder->catalog->roots.items[first];
     const struct heap_thread *thread = &finder->catalog->threads.items[roots->thread];
     size_t count = 1;
-    while (first + count < finder->catalog->roots.count && is_of_thread(&roots[count]) &&
+    while (first + count < finder->catalog->roots.count && heap_is_of_thread(roots[count].kind) &&
            roots[count].thread == roots->thread) {
         count++;
     }
@@ -323,7 +318,7 @@ bool anchors_find(struct graph *graph, const struct heap_catalog *catalog, const
     finder.failed = finder.unnamed_of == NULL;
     for (size_t i = 0; i < catalog->roots.count && !finder.failed;) {
         const struct heap_root *root = &catalog->roots.items[i];
-        if (is_of_thread(root)) {
+        if (heap_is_of_thread(root->kind)) {
             i += add_thread(&finder, i);
         } else {
             i += root->kind == ROOT_GLOBAL ? add_global(&finder, i) : add_mapping(&finder, i);

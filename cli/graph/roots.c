@@ -135,7 +135,7 @@ static bool gather_threads(struct gatherer *gatherer)
 {
     for (size_t i = 0; i < gatherer->catalog->roots.count; i++) {
         const struct heap_root *root = &gatherer->catalog->roots.items[i];
-        if (root->kind == ROOT_GLOBAL || root->kind == ROOT_MAPPING) {
+        if (!heap_is_of_thread(root->kind)) {
             continue;
         }
         const struct heap_thread *thread = &gatherer->catalog->threads.items[root->thread];
@@ -210,7 +210,7 @@ static void settle_blocks(struct gatherer *gatherer)
 
 static uint32_t place_of(struct gatherer *gatherer, const struct heap_root *root)
 {
-    if (root->kind == ROOT_GLOBAL || root->kind == ROOT_MAPPING) {
+    if (!heap_is_of_thread(root->kind)) {
         return NO_NODE;
     }
     const struct heap_thread *thread = &gatherer->catalog->threads.items[root->thread];

@@ -18,7 +18,6 @@ enum {
     NONE = UINT8_MAX,
     /* No smart pointer or iterator has more. */
     MOST_WORDS = 8,
-    LIBCXX_STRING_BYTES = 24,
     LIBCXX_STRING_DATA = 16
 };
 

@@ -8,9 +8,7 @@
 #include "common/text.h"
 
 enum {
-    MAX_DIMENSIONS = 8,
-    LIBSTDCXX_STRING_BYTES = 32,
-    LIBCXX_STRING_BYTES = 24
+    MAX_DIMENSIONS = 8
 };
 
 struct reading {

@@ -8,6 +8,11 @@
 
 #include "common/array.h"
 
+enum {
+    LIBSTDCXX_STRING_BYTES = 32,
+    LIBCXX_STRING_BYTES = 24
+};
+
 enum type_kind {
     TYPE_SCALAR,
     TYPE_POINTER,

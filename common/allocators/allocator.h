@@ -169,3 +169,7 @@ void allocator_free_stats(struct heap_stats *stats);
 bool allocator_scan(const struct allocator *allocator, struct heap_scan *scan, uint64_t deadline_ns,
                     struct error *err);
 void allocator_end_scan(const struct allocator *allocator, struct heap_scan *scan);
+
+/* Adds to a list in a walk's state, whose `out_of_memory` remembers a failure. */
+#define WALK_PUSH(walk, list, ...)                                                                 \
+    ((walk)->out_of_memory = (walk)->out_of_memory || !ARRAY_PUSH(&(walk)->list, __VA_ARGS__))

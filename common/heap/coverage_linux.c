@@ -57,8 +57,7 @@ static uint64_t count_written(const struct image *image, const root_list *roots)
     for (const struct root_range *root = roots->items; root < roots->items + roots->count; root++) {
         struct range rest = root->range;
         struct range page;
-        while ((root->kind == ROOT_MAPPING || root->kind == ROOT_GLOBAL) &&
-               pages_next_run(&pages, &rest, 1, &page)) {
+        while (!heap_is_of_thread(root->kind) && pages_next_run(&pages, &rest, 1, &page)) {
             const struct mapping *mapping = maps_find(&image->maps, page.start);
             if (mapping != NULL && mapping_is_anonymous(mapping) && holds_anything(page)) {
                 bytes += page.end - page.start;
@@ -86,8 +85,7 @@ static uint64_t count_unexamined(const struct image *image, const root_list *roo
     for (const struct root_range *root = roots->items; root < roots->items + roots->count; root++) {
         struct range rest = root->range;
         struct range part;
-        while ((root->kind == ROOT_MAPPING || root->kind == ROOT_GLOBAL) &&
-               ranges_next_gap(tracked, &rest, &part)) {
+        while (!heap_is_of_thread(root->kind) && ranges_next_gap(tracked, &rest, &part)) {
             bytes += count_anonymous(&residency, &smaps, part);
         }
         progress_report(0, 0, 0, 1);

@@ -3,12 +3,12 @@
  */
 #include <jemalloc/jemalloc.h>
 #include <pthread.h>
-#include <string.h>
 
 #include "agent/allocators/jemalloc/control.h"
 #include "common/allocators/jemalloc/walk.h"
 #include "common/allocators/walker.h"
 #include "common/heap/index.h"
+#include "tests/fuzz/support/damage.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum {
@@ -16,23 +16,12 @@ enum {
     STATE_BYTES = 2048 /* of a thread's state, from its count of bytes to the end of its bins */
 };
 
-struct __attribute__((packed)) edit {
-    uint16_t word;
-    uint8_t kind;
-    uint64_t value;
-};
-
-struct word {
-    uint64_t *place;
-    uint64_t sound;
-};
-
 static const struct jemalloc copy = {.control = mallctl};
 static struct image image;
 static struct host_threads threads;
 static void *blocks[BLOCKS];
 static ARRAY(struct range) areas;
-static ARRAY(struct word) words;
+static word_list words;
 
 /* Leaves slabs, large and lone blocks, free extents, and blocks in two kinds of cache. */
 static void fill_heap(void)
@@ -100,15 +89,6 @@ static bool walk(struct block_index *index, bool searches)
     return ok;
 }
 
-static void free_index(struct block_index *index)
-{
-    ARRAY_FREE(&index->regions);
-    ARRAY_FREE(&index->cells);
-    ARRAY_FREE(&index->owned);
-    ARRAY_FREE(&index->by_cell);
-    ARRAY_FREE(&index->held);
-}
-
 static void prepare(void)
 {
     struct error err;
@@ -141,19 +121,6 @@ static void prepare(void)
     free_index(&index);
 }
 
-static void damage(struct edit edit)
-{
-    uint64_t *word = words.items[edit.word % words.count].place;
-    const struct word *other = &words.items[(uint16_t)edit.value % words.count];
-    const uint64_t values[] = {edit.value,
-                               (uint16_t)edit.value,
-                               *word + (uint64_t)(int16_t)edit.value,
-                               *word ^ UINT64_C(1) << edit.value % 64,
-                               other->sound,
-                               (uintptr_t)other->place};
-    *word = values[edit.kind % COUNT_OF(values)];
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (words.count == 0) {
@@ -161,15 +128,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     threads.list.items[0].position = size % 2 == 0 ? POSITION_EXACT : POSITION_UNKNOWN;
     bool searches = size % 4 >= 2;
-    for (struct edit edit; size >= sizeof edit; data += sizeof edit, size -= sizeof edit) {
-        memcpy(&edit, data, sizeof edit);
-        damage(edit);
-    }
+    damage_words(&words, data, size);
     struct block_index index = {0};
     walk(&index, searches);
     free_index(&index);
-    for (size_t i = 0; i < words.count; i++) {
-        *words.items[i].place = words.items[i].sound;
-    }
+    restore_words(&words);
     return 0;
 }

@@ -3,28 +3,17 @@
  */
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/allocators/mimalloc/walk.h"
 #include "common/allocators/walker.h"
 #include "common/heap/index.h"
 #include "common/heap/modules.h"
 #include "common/heap/pages.h"
+#include "tests/fuzz/support/damage.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum {
     BLOCKS = 96
-};
-
-struct __attribute__((packed)) edit {
-    uint16_t word;
-    uint8_t kind;
-    uint64_t value;
-};
-
-struct word {
-    uint64_t *place;
-    uint64_t sound;
 };
 
 static struct image image;
@@ -32,7 +21,7 @@ static struct host_threads threads;
 static const struct image_module *module;
 static void *blocks[BLOCKS];
 static range_list areas;
-static ARRAY(struct word) words;
+static word_list words;
 
 /* Returns an address in mimalloc's module. */
 static uint64_t fill_heap(void)
@@ -117,15 +106,6 @@ static bool walk(struct block_index *index)
     return true;
 }
 
-static void free_index(struct block_index *index)
-{
-    ARRAY_FREE(&index->regions);
-    ARRAY_FREE(&index->cells);
-    ARRAY_FREE(&index->owned);
-    ARRAY_FREE(&index->by_cell);
-    ARRAY_FREE(&index->held);
-}
-
 static void prepare(void)
 {
     struct error err;
@@ -148,33 +128,15 @@ static void prepare(void)
     hide_mappings(is_mimallocs);
 }
 
-static void damage(struct edit edit)
-{
-    uint64_t *word = words.items[edit.word % words.count].place;
-    const struct word *other = &words.items[(uint16_t)edit.value % words.count];
-    const uint64_t values[] = {edit.value,
-                               (uint16_t)edit.value,
-                               *word + (uint64_t)(int16_t)edit.value,
-                               *word ^ UINT64_C(1) << edit.value % 64,
-                               other->sound,
-                               (uintptr_t)other->place};
-    *word = values[edit.kind % COUNT_OF(values)];
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (words.count == 0) {
         prepare();
     }
-    for (struct edit edit; size >= sizeof edit; data += sizeof edit, size -= sizeof edit) {
-        memcpy(&edit, data, sizeof edit);
-        damage(edit);
-    }
+    damage_words(&words, data, size);
     struct block_index index = {0};
     walk(&index);
     free_index(&index);
-    for (size_t i = 0; i < words.count; i++) {
-        *words.items[i].place = words.items[i].sound;
-    }
+    restore_words(&words);
     return 0;
 }

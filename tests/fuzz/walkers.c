@@ -3,28 +3,17 @@
  */
 #include <dlfcn.h>
 #include <sanitizer/lsan_interface.h>
-#include <string.h>
 
 #include "common/allocators/walker.h"
 #include "common/heap/index.h"
 #include "common/heap/modules.h"
 #include "common/heap/pages.h"
+#include "tests/fuzz/support/damage.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum {
     BLOCKS = 384,
     WORD = sizeof(uint64_t)
-};
-
-struct __attribute__((packed)) edit {
-    uint16_t word;
-    uint8_t kind;
-    uint64_t value;
-};
-
-struct word {
-    uint64_t *place;
-    uint64_t sound;
 };
 
 static struct subject {
@@ -35,7 +24,7 @@ static struct subject {
     struct image image;
     const struct image_module *module;
     void *blocks[BLOCKS];
-    ARRAY(struct word) words;
+    word_list words;
 } subjects[] = {
     {"tcmalloc", "libtcmalloc_minimal.so.4", "tc_malloc", "tc_free"},
     {"musl", "libmallocng.so", "musl_malloc", "musl_free"},
@@ -126,15 +115,6 @@ static bool walk(struct subject *subject, struct block_index *index)
     return true;
 }
 
-static void free_index(struct block_index *index)
-{
-    ARRAY_FREE(&index->regions);
-    ARRAY_FREE(&index->cells);
-    ARRAY_FREE(&index->owned);
-    ARRAY_FREE(&index->by_cell);
-    ARRAY_FREE(&index->held);
-}
-
 /* Its shadow and its heap, on x86-64. */
 static bool is_asans(uint64_t address)
 {
@@ -178,19 +158,6 @@ static void prepare(struct subject *subject)
     free_index(&index);
 }
 
-static void damage(const struct subject *subject, struct edit edit)
-{
-    uint64_t *word = subject->words.items[edit.word % subject->words.count].place;
-    const struct word *other = &subject->words.items[(uint16_t)edit.value % subject->words.count];
-    const uint64_t values[] = {edit.value,
-                               (uint16_t)edit.value,
-                               *word + (uint64_t)(int16_t)edit.value,
-                               *word ^ UINT64_C(1) << edit.value % 64,
-                               other->sound,
-                               (uintptr_t)other->place};
-    *word = values[edit.kind % COUNT_OF(values)];
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (threads.list.count == 0) {
@@ -202,15 +169,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     /* tcmalloc's walk reads megabytes of tables, so it gets fewer turns. */
     struct subject *subject = &subjects[size % 4 != 0];
-    for (struct edit edit; size >= sizeof edit; data += sizeof edit, size -= sizeof edit) {
-        memcpy(&edit, data, sizeof edit);
-        damage(subject, edit);
-    }
+    damage_words(&subject->words, data, size);
     struct block_index index = {0};
     walk(subject, &index);
     free_index(&index);
-    for (size_t i = 0; i < subject->words.count; i++) {
-        *subject->words.items[i].place = subject->words.items[i].sound;
-    }
+    restore_words(&subject->words);
     return 0;
 }

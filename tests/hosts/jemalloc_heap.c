@@ -17,19 +17,14 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <stdatomic.h>
 #include <sys/wait.h>
 
+#include "tests/hosts/churn.h"
 #include "tests/hosts/ledger.h"
-
-#ifndef THREAD_STEPS
-#define THREAD_STEPS 20000
-#endif
 
 enum {
     ENTRIES = 8192,
-    LOST = 300,
-    SLOTS = 4096
+    LOST = 300
 };
 
 static int (*control)(const char *, void *, size_t *, void *, size_t);
@@ -43,7 +38,6 @@ static struct {
 } entries[ENTRIES];
 static size_t count;
 static sem_t planted;
-static void *_Atomic slots[SLOTS];
 static void **volatile lodging;
 
 static void *find(const char *name)
@@ -129,36 +123,9 @@ static NOINLINE void lodge(void)
     }
 }
 
-/* Blocks change hands through the slots, so caches are filled and flushed all the time. */
-static void *churn(void *seed)
+static void *cleared(size_t size)
 {
-    unsigned state = (unsigned)(uintptr_t)seed;
-    for (int i = 0; i < THREAD_STEPS; i++) {
-        size_t size = 8 + (size_t)rand_r(&state) % (i % 16 == 0 ? 400000 : 2000);
-        void **holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], NULL);
-        if (holder == NULL) {
-            holder = host_keep(calloc(1, size));
-            holder[0] = host_keep(malloc((size_t)rand_r(&state) % 300));
-        } else {
-            holder = realloc(holder, size);
-        }
-        holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], holder);
-        if (holder != NULL) {
-            free(holder[0]);
-            free(holder);
-        }
-    }
-    return NULL;
-}
-
-static void *churn_in_turns(void *first)
-{
-    for (char *seed = first;; seed += 4) {
-        pthread_t thread;
-        pthread_create(&thread, NULL, churn, seed);
-        pthread_join(thread, NULL);
-    }
-    return NULL;
+    return calloc(1, size);
 }
 
 static NOINLINE void hook(void)
@@ -240,8 +207,8 @@ static NOINLINE size_t obey(const char *line)
         control("experimental.arenas.0.pactivep", &pages, &(size_t){sizeof pages}, NULL, 0);
         *pages += (1 << 30) / (size_t)getpagesize();
     }
-    for (char *seed = NULL; strcmp(line, "churn") == 0 && (uintptr_t)seed < 3; seed++) {
-        pthread_create(&(pthread_t){0}, NULL, churn_in_turns, seed);
+    if (strcmp(line, "churn") == 0) {
+        churn_start((struct churn){cleared, malloc, realloc, free, 16});
     }
     control("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t));
     return read_control("stats.allocated", sizeof(size_t));

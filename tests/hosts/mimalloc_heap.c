@@ -11,14 +11,13 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdatomic.h>
 
+#include "tests/hosts/churn.h"
 #include "tests/hosts/ledger.h"
 
 enum {
     ENTRIES = 8192,
-    LOST = 300,
-    SLOTS = 4096
+    LOST = 300
 };
 
 static void *library;
@@ -36,7 +35,6 @@ static struct {
 } entries[ENTRIES];
 static size_t count;
 static sem_t planted;
-static void *_Atomic slots[SLOTS];
 
 static void keep(void *block)
 {
@@ -111,38 +109,6 @@ static NOINLINE size_t lose(void)
     return bytes;
 }
 
-/* Blocks change hands through the slots, so most are freed by another thread than their own. */
-static void *churn(void *seed)
-{
-    unsigned state = (unsigned)(uintptr_t)seed;
-    for (int i = 0; i < 20000; i++) {
-        size_t size = 8 + (size_t)rand_r(&state) % (i % 64 == 0 ? 400000 : 2000);
-        void **holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], NULL);
-        if (holder == NULL) {
-            holder = allocate(size);
-            holder[0] = allocate((size_t)rand_r(&state) % 300);
-        } else {
-            holder = resize(holder, size);
-        }
-        holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], holder);
-        if (holder != NULL) {
-            release(holder[0]);
-            release(holder);
-        }
-    }
-    return NULL;
-}
-
-static void *churn_in_turns(void *first)
-{
-    for (char *seed = first;; seed += 4) {
-        pthread_t thread;
-        pthread_create(&thread, NULL, churn, seed);
-        pthread_join(thread, NULL);
-    }
-    return NULL;
-}
-
 static void damage(size_t pages)
 {
     size_t first = count;
@@ -166,8 +132,8 @@ static NOINLINE size_t obey(const char *line)
     if (strncmp(line, "damage ", 7) == 0) {
         damage(strtoul(line + 7, NULL, 10));
     }
-    for (char *seed = NULL; strcmp(line, "churn") == 0 && (uintptr_t)seed < 3; seed++) {
-        pthread_create(&(pthread_t){0}, NULL, churn_in_turns, seed);
+    if (strcmp(line, "churn") == 0) {
+        churn_start((struct churn){allocate, allocate, resize, release, 64});
     }
     return 0;
 }

@@ -14,12 +14,12 @@
 #include <stdatomic.h>
 #include <sys/wait.h>
 
+#include "tests/hosts/churn.h"
 #include "tests/hosts/ledger.h"
 
 enum {
     ENTRIES = 8192,
     LOST = 300,
-    SLOTS = 4096,
     DAMAGED = 64
 };
 
@@ -30,7 +30,6 @@ static struct {
 } entries[ENTRIES];
 static size_t count;
 static sem_t planted;
-static void *_Atomic slots[SLOTS];
 static void **volatile list;
 
 static size_t whole_words(void *block)
@@ -104,38 +103,6 @@ static NOINLINE size_t lose(void)
     return bytes;
 }
 
-/* Blocks change hands through the slots, so caches are filled and flushed all the time. */
-static void *churn(void *seed)
-{
-    unsigned state = (unsigned)(uintptr_t)seed;
-    for (int i = 0; i < 20000; i++) {
-        size_t size = 8 + (size_t)rand_r(&state) % (i % 64 == 0 ? 400000 : 2000);
-        void **holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], NULL);
-        if (holder == NULL) {
-            holder = host_keep(malloc(size));
-            holder[0] = host_keep(malloc((size_t)rand_r(&state) % 300));
-        } else {
-            holder = realloc(holder, size);
-        }
-        holder = atomic_exchange(&slots[rand_r(&state) % SLOTS], holder);
-        if (holder != NULL) {
-            free(holder[0]);
-            free(holder);
-        }
-    }
-    return NULL;
-}
-
-static void *churn_in_turns(void *first)
-{
-    for (char *seed = first;; seed += 4) {
-        pthread_t thread;
-        pthread_create(&thread, NULL, churn, seed);
-        pthread_join(thread, NULL);
-    }
-    return NULL;
-}
-
 static void damage(void)
 {
     for (size_t i = 0; i < DAMAGED; i++) {
@@ -171,8 +138,8 @@ static NOINLINE size_t obey(const char *line)
         node[0] = list;
         list = node;
     }
-    for (char *seed = NULL; strcmp(line, "churn") == 0 && (uintptr_t)seed < 3; seed++) {
-        pthread_create(&(pthread_t){0}, NULL, churn_in_turns, seed);
+    if (strcmp(line, "churn") == 0) {
+        churn_start((struct churn){malloc, malloc, realloc, free, 64});
     }
     return (size_t)getpid();
 }

@@ -102,9 +102,6 @@ struct walk {
     bool out_of_memory;
 };
 
-#define WALK_PUSH(walk, list, ...)                                                                 \
-    ((walk)->out_of_memory = (walk)->out_of_memory || !ARRAY_PUSH(&(walk)->list, __VA_ARGS__))
-
 /* walk.c */
 bool jemalloc_walk(const struct facts *facts, struct image *image,
                    const struct heap_visitor *visitor, struct walk_totals *totals,

@@ -73,9 +73,6 @@ struct mallocng {
     bool out_of_memory;
 };
 
-#define PUSH(heap, list, ...)                                                                      \
-    ((heap)->out_of_memory = (heap)->out_of_memory || !ARRAY_PUSH(&(heap)->list, __VA_ARGS__))
-
 static bool is_area(const struct mallocng *heap, uint64_t area)
 {
     return area % AREA_BYTES == 0 && probe_can_read(heap->image, area, AREA_BYTES) &&
@@ -124,7 +121,7 @@ static bool read_group(uint64_t record, struct group *group)
 
 static void add_area(struct mallocng *heap, uint64_t area)
 {
-    PUSH(heap, areas, (struct range){area, area + AREA_BYTES});
+    WALK_PUSH(heap, areas, (struct range){area, area + AREA_BYTES});
     for (uint64_t i = 0; i < RECORDS_IN_AREA; i++) {
         struct group group;
         if (!read_group(area + AREA_RECORDS + i * RECORD_BYTES, &group) ||
@@ -136,7 +133,7 @@ static void add_area(struct mallocng *heap, uint64_t area)
             maps_cover(&heap->image->maps, group.range.start, group.range.end - group.range.start);
         heap->lacks_group = heap->lacks_group || !is_there;
         if (is_there && peek_word(group.range.start) == group.record) {
-            PUSH(heap, groups, group);
+            WALK_PUSH(heap, groups, group);
         }
     }
 }
@@ -227,7 +224,7 @@ static void report_block(struct mallocng *heap, const struct group *group, struc
     }
     heap->bytes += size;
     if (is_held) {
-        PUSH(heap, held, block.start);
+        WALK_PUSH(heap, held, block.start);
     }
 }
 

@@ -18,7 +18,7 @@ bool mi_add_page(struct mi_walk *walk, struct mi_page page)
                 page.reserved <= (page.range.end - page.first_block) / page.block_bytes &&
                 maps_cover(&walk->image->maps, page.range.start, page.range.end - page.range.start);
     if (fits) {
-        MI_PUSH(walk, pages, page);
+        WALK_PUSH(walk, pages, page);
     }
     return fits;
 }

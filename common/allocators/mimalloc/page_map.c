@@ -81,7 +81,7 @@ static void try_global(struct mi_walk *walk, uint64_t address, void *context)
         bytes > search->map.end - search->map.start) {
         search->map = (struct range){start, start + bytes};
     } else if (address - peek_word(start + ARENA_SUBPROCESS) < SUBPROCESS_REACH) {
-        MI_PUSH(walk, owned, arena_at(walk, start));
+        WALK_PUSH(walk, owned, arena_at(walk, start));
     }
 }
 
@@ -99,7 +99,7 @@ static struct range read_memid(struct search *search, uint64_t memid)
     }
     if (base != search->arena.start) {
         search->arena = arena_at(walk, base);
-        MI_PUSH(walk, owned, search->arena);
+        WALK_PUSH(walk, owned, search->arena);
     }
     uint64_t start = base + (uint64_t)peek_int(memid + MI_WORD) * MI_SLICE_BYTES;
     uint64_t end = start + (uint64_t)peek_int(memid + MI_WORD + 4) * MI_SLICE_BYTES;
@@ -132,12 +132,12 @@ static bool read_page(struct search *search, uint64_t slice, uint64_t record)
         return true;
     }
     if (!range_holds(search->arena, slice)) {
-        MI_PUSH(walk, owned, page.range);
+        WALK_PUSH(walk, owned, page.range);
     }
     /* A heap that the program made is itself a block. */
     if (peek_word(record + PAGE_HEAP) != search->heap) {
         search->heap = peek_word(record + PAGE_HEAP);
-        MI_PUSH(walk, held, search->heap);
+        WALK_PUSH(walk, held, search->heap);
     }
     return page.used == 0 || mi_add_page(walk, page);
 }
@@ -148,7 +148,7 @@ static bool read_submap(struct search *search, uint64_t index, uint64_t submap)
         !mi_can_read(search->walk->image, submap, SUBMAP_BYTES)) {
         return false;
     }
-    MI_PUSH(search->walk, owned, (struct range){submap, submap + SUBMAP_BYTES});
+    WALK_PUSH(search->walk, owned, (struct range){submap, submap + SUBMAP_BYTES});
     for (uint64_t i = 0; i < SUBMAP_ENTRIES; i++) {
         uint64_t record = peek_word(submap + i * MI_WORD);
         uint64_t slice = (index * SUBMAP_ENTRIES + i) * MI_SLICE_BYTES;
@@ -189,7 +189,7 @@ bool mi_read_page_map(struct mi_walk *walk, struct error *err)
     if (search.map.start == 0) {
         return error_set(err, ERROR_UNSUPPORTED, "its map of pages was not found");
     }
-    MI_PUSH(walk, owned, search.map);
+    WALK_PUSH(walk, owned, search.map);
     size_t known = walk->owned.count;
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         search = (struct search){.walk = walk, .map = search.map, .layout = &layouts[i]};

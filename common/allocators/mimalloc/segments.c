@@ -132,7 +132,7 @@ static uint64_t add_segment(struct search *search, uint64_t start, uint64_t cook
     if (!fits) {
         return segment.used == 0 ? start + SEGMENT_BYTES : 0;
     }
-    MI_PUSH(walk, owned, segment.range);
+    WALK_PUSH(walk, owned, segment.range);
     walk->out_of_memory = walk->out_of_memory || !ARRAY_PUSH(&search->segments, segment);
     return align_up(segment.range.end, SEGMENT_BYTES);
 }
@@ -245,7 +245,7 @@ static bool read_heap(struct search *search, const struct page_layout *layout, u
             return false;
         }
     }
-    MI_PUSH(walk, delayed, peek_word(heap + search->delayed_offset));
+    WALK_PUSH(walk, delayed, peek_word(heap + search->delayed_offset));
     return true;
 }
 
@@ -280,7 +280,7 @@ static bool add_arena(struct mi_walk *walk, uint64_t arena, uint64_t id)
         if (start % SEGMENT_BYTES == 0 && count > 0 && count <= UINT32_MAX &&
             peek_word(arena + starts[i] + MI_WORD + MI_WORD) == (count + 63) / 64 &&
             maps_cover(&walk->image->maps, start, count * SEGMENT_BYTES)) {
-            MI_PUSH(walk, owned, (struct range){start, start + count * SEGMENT_BYTES});
+            WALK_PUSH(walk, owned, (struct range){start, start + count * SEGMENT_BYTES});
             return true;
         }
     }

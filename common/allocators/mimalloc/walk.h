@@ -45,9 +45,6 @@ struct mi_walk {
     bool out_of_memory;
 };
 
-#define MI_PUSH(walk, list, ...)                                                                   \
-    ((walk)->out_of_memory = (walk)->out_of_memory || !ARRAY_PUSH(&(walk)->list, __VA_ARGS__))
-
 static inline uint32_t mi_peek_short(uint64_t address)
 {
     uint16_t value = 0;

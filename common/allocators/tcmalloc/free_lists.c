@@ -84,7 +84,7 @@ static bool take_list(struct reading *reading, struct free_list list)
 static void hold_list(struct tcmalloc *heap, uint64_t head, uint64_t length)
 {
     if (head != 0) {
-        TCMALLOC_PUSH(heap, held, head);
+        WALK_PUSH(heap, held, head);
         heap->held_blocks += max_u64(length, 1);
     }
 }
@@ -201,7 +201,7 @@ static void read_cache(struct reading *reading, uint64_t cache)
             hold_list(heap, list.head, list.length);
         }
     }
-    TCMALLOC_PUSH(heap, tables, (struct range){cache, cache + CACHE_BYTES});
+    WALK_PUSH(heap, tables, (struct range){cache, cache + CACHE_BYTES});
 }
 
 static bool read_caches(struct reading *reading, struct error *err)

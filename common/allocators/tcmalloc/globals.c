@@ -130,6 +130,6 @@ bool tcmalloc_find_tables(struct tcmalloc *heap, struct error *err)
     }
     heap->lists = link - SPAN_NEXT;
     heap->stats = heap->lists + lists_bytes(heap);
-    TCMALLOC_PUSH(heap, tables, (struct range){heap->central, tcmalloc_central(heap, MAX_CLASSES)});
+    WALK_PUSH(heap, tables, (struct range){heap->central, tcmalloc_central(heap, MAX_CLASSES)});
     return true;
 }

@@ -65,7 +65,7 @@ static void add_span(struct tcmalloc *heap, const struct page_map *map, uint64_t
         heap->spans.items[heap->spans.count - 1].range.end > span.range.start) {
         heap->spans.count--;
     }
-    TCMALLOC_PUSH(heap, spans, span);
+    WALK_PUSH(heap, spans, span);
 }
 
 static void read_leaf(struct tcmalloc *heap, const struct page_map *map, uint64_t leaf,
@@ -110,8 +110,7 @@ static bool read_map(struct tcmalloc *heap, uint64_t set_bytes)
     for (uint64_t i = 0; i < map.leaves; i++) {
         uint64_t leaf = leaf_at(heap, &map, i);
         if (leaf != 0 && heap->tables.count < MAX_LEAVES) {
-            TCMALLOC_PUSH(heap, tables,
-                          (struct range){leaf, leaf + ((uint64_t)WORD << map.leaf_bits)});
+            WALK_PUSH(heap, tables, (struct range){leaf, leaf + ((uint64_t)WORD << map.leaf_bits)});
             read_leaf(heap, &map, leaf, i << map.leaf_bits);
         }
     }
@@ -120,8 +119,8 @@ static bool read_map(struct tcmalloc *heap, uint64_t set_bytes)
         return false;
     }
     uint64_t cache = map.root - CLASS_CACHE_BYTES;
-    TCMALLOC_PUSH(heap, tables,
-                  (struct range){is_class_cache(heap, cache) ? cache : map.root, heap->stats});
+    WALK_PUSH(heap, tables,
+              (struct range){is_class_cache(heap, cache) ? cache : map.root, heap->stats});
     return true;
 }
 
@@ -168,7 +167,7 @@ static void add_unused_descriptors(struct tcmalloc *heap)
     for (uint64_t count = 1; descriptor % WORD == 0 && descriptor != landmark &&
                              probe_can_read(heap->image, descriptor, SPAN_BYTES);
          count++) {
-        TCMALLOC_PUSH(heap, tables, (struct range){descriptor, descriptor + SPAN_BYTES});
+        WALK_PUSH(heap, tables, (struct range){descriptor, descriptor + SPAN_BYTES});
         landmark = (count & (count - 1)) == 0 ? descriptor : landmark;
         descriptor = peek_word(descriptor);
     }
@@ -190,7 +189,7 @@ bool tcmalloc_find_spans(struct tcmalloc *heap, struct error *err)
     size_t kept = 0;
     for (size_t i = 0; i < heap->spans.count; i++) {
         struct span span = heap->spans.items[i];
-        TCMALLOC_PUSH(heap, tables, (struct range){span.descriptor, span.descriptor + SPAN_BYTES});
+        WALK_PUSH(heap, tables, (struct range){span.descriptor, span.descriptor + SPAN_BYTES});
         /* A snapshot lacks what the program has marked MADV_DONTFORK. */
         if (maps_cover(&heap->image->maps, span.range.start, span.range.end - span.range.start)) {
             heap->spans.items[kept++] = span;

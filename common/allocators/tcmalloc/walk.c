@@ -18,7 +18,7 @@ static void count_block(struct report *report, const struct span *span, uint64_t
 {
     report->bytes += size;
     if (span->is_unsettled) {
-        TCMALLOC_PUSH(report->heap, held, address);
+        WALK_PUSH(report->heap, held, address);
         report->heap->held_blocks++;
     }
 }
@@ -64,7 +64,7 @@ static void report_objects(struct report *report, const struct span *span)
         uint64_t object = span->range.start + i * class->size;
         report_block(report, span, object, class->size);
         if (class->size == WORD && is_first_extension(report->heap, object)) {
-            TCMALLOC_PUSH(report->heap, held, object);
+            WALK_PUSH(report->heap, held, object);
         }
     }
 }

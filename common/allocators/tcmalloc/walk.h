@@ -74,9 +74,6 @@ struct tcmalloc {
     bool out_of_memory;
 };
 
-#define TCMALLOC_PUSH(heap, list, ...)                                                             \
-    ((heap)->out_of_memory = (heap)->out_of_memory || !ARRAY_PUSH(&(heap)->list, __VA_ARGS__))
-
 static inline uint64_t tcmalloc_central(const struct tcmalloc *heap, unsigned class)
 {
     return heap->central + (uint64_t)CENTRAL_BYTES * class;
