@@ -17,4 +17,5 @@ void dead_threads_each(const struct image *image,
                        void (*visit)(void *context, const struct dead_thread *thread),
                        void *context);
 /* threads_find_stack() for the control block at `pointer`, which may be any address. */
-bool dead_threads_find_stack(const struct image *image, uint64_t pointer, struct range *stack);
+bool dead_threads_find_stack(const struct image *image, uint64_t pointer, pid_t tid,
+                             struct range *stack);

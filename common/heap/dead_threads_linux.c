@@ -8,14 +8,15 @@
 #define MOST_GUARD_BYTES (64 * KIB)
 #define MOST_STACK_BYTES (64 * MIB)
 
-bool dead_threads_find_stack(const struct image *image, uint64_t pointer, struct range *stack)
+bool dead_threads_find_stack(const struct image *image, uint64_t pointer, pid_t tid,
+                             struct range *stack)
 {
     const struct mapping *mapping = maps_find(&image->maps, pointer);
     if (mapping == NULL || pointer % HEAP_WORD_BYTES != 0) {
         return false;
     }
     size_t bytes = min_u64(THREAD_BLOCK_BYTES, mapping->end - pointer);
-    return threads_find_stack(image->threads, pointer, peek_view(pointer, bytes),
+    return threads_find_stack(image->threads, pointer, tid, peek_view(pointer, bytes),
                               bytes / HEAP_WORD_BYTES, stack);
 }
 
@@ -52,7 +53,7 @@ static bool search(const struct image *image, struct pages *pages, struct range 
         for (uint64_t at = run.start + offset % tls_block_alignment; at < run.end;
              at += tls_block_alignment) {
             if (peek_word(at) == at &&
-                dead_threads_find_stack(image, at - offset, &thread->stack)) {
+                dead_threads_find_stack(image, at - offset, 0, &thread->stack)) {
                 thread->pointer = at - offset;
                 return true;
             }

@@ -22,7 +22,8 @@ static bool find_stack(const struct peek_pipe *pipe, const struct host_threads *
            peek_pipe_read(pipe, thread->pointer + bytes, (char *)block + bytes, PEEK_BYTES)) {
         bytes += PEEK_BYTES;
     }
-    return threads_find_stack(threads, thread->pointer, block, bytes / sizeof block[0], stack);
+    return threads_find_stack(threads, thread->pointer, thread->tid, block, bytes / sizeof block[0],
+                              stack);
 }
 
 static bool claim_stacks(const struct regions *regions, claim_list *claims, struct error *err)

@@ -104,7 +104,7 @@ static void claim_thread(struct division *division, const struct host_thread *th
     struct range tls = tls_extent(thread->pointer, division->tls_bytes);
     tls = (struct range){max_u64(tls.start, mapping->start), min_u64(tls.end, mapping->end)};
     uint64_t sp = cpu_sp(&thread->registers);
-    if (dead_threads_find_stack(division->image, thread->pointer, &stack)) {
+    if (dead_threads_find_stack(division->image, thread->pointer, thread->tid, &stack)) {
         tls = (struct range){max_u64(tls.start, stack.start), stack.end};
     } else if (thread->tid == division->image->threads->pid) {
         stack = main_stack(division->image);

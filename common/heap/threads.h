@@ -59,6 +59,6 @@ void threads_free(struct host_threads *threads);
 bool threads_has_ended(const struct host_threads *threads, uint64_t pointer);
 
 /* The memory that glibc gave a thread for its stack, TLS and control block, from a copy of that
- * block. False for the main thread. */
-bool threads_find_stack(const struct host_threads *threads, uint64_t pointer, const uint64_t *block,
-                        size_t words, struct range *stack);
+ * block. `tid` is 0 for a thread that has ended. False for the main thread. */
+bool threads_find_stack(const struct host_threads *threads, uint64_t pointer, pid_t tid,
+                        const uint64_t *block, size_t words, struct range *stack);
