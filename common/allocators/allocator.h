@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/allocators/visitor.h"
 #include "common/heap/image.h"
 #include "common/units.h"
 
@@ -94,32 +95,6 @@ struct heap_scan {
     void *state;
 };
 
-/* Receives a walk. After a failure it ignores the rest, and the walker need not check. */
-struct heap_visitor {
-    /* Memory that the allocator owns. Blocks in it start at multiples of 2^shift from
-     * `first_block` and end `slack` bytes before such a multiple. Regions come in any order. */
-    void (*region)(void *context, struct range owned, uint64_t first_block, unsigned shift,
-                   unsigned slack);
-    /* A block in the last region. */
-    void (*block)(void *context, uint64_t address, uint64_t size);
-    /* A block that has the memory `owned` to itself. */
-    void (*lone_block)(void *context, struct range owned, uint64_t address, uint64_t size);
-    /* The allocator's own state: what it points to is not in use for that reason. */
-    void (*bookkeeping)(void *context, struct range range);
-    /* The size of the block that starts at `address`, or 0. */
-    uint64_t (*size_at)(void *context, uint64_t address);
-    /* Takes back a block that proves to rest in a cache. */
-    void (*withdraw)(void *context, uint64_t address);
-    /* Keeps alive the block, if any, that this address is in: the allocator itself refers to it. */
-    void (*hold)(void *context, uint64_t address);
-    void *context;
-};
-
-struct walk_totals {
-    uint64_t in_use_bytes; /* as read_stats would have said at the moment of the snapshot */
-    uint64_t cached_bytes; /* of those, in the threads' caches */
-};
-
 struct allocator {
     const char *name;
     const char *module; /* the name of the file that has it, or NULL */
@@ -169,7 +144,3 @@ void allocator_free_stats(struct heap_stats *stats);
 bool allocator_scan(const struct allocator *allocator, struct heap_scan *scan, uint64_t deadline_ns,
                     struct error *err);
 void allocator_end_scan(const struct allocator *allocator, struct heap_scan *scan);
-
-/* Adds to a list in a walk's state, whose `out_of_memory` remembers a failure. */
-#define WALK_PUSH(walk, list, ...)                                                                 \
-    ((walk)->out_of_memory = (walk)->out_of_memory || !ARRAY_PUSH(&(walk)->list, __VA_ARGS__))
