@@ -4,6 +4,18 @@
 #include "common/array.h"
 #include "common/range.h"
 
+enum free_kind {
+    FREE_RECLAIMABLE, /* the call that `trim` makes would release them */
+    FREE_KEPT         /* it would not */
+};
+
+struct heap_traits {
+    uint64_t padding_bytes; /* in regions: headers and rounding that the blocks' sizes leave out */
+    /* A literal, or NULL: the environment variable that says how long free pages are kept. */
+    const char *setting;
+    bool setting_may_have_prefix; /* which the module's constants then show */
+};
+
 /* Receives a walk. After a failure it ignores the rest, and the walker need not check. */
 struct heap_visitor {
     /* Memory that the allocator owns. Blocks in it start at multiples of 2^shift from
@@ -22,6 +34,13 @@ struct heap_visitor {
     void (*withdraw)(void *context, uint64_t address);
     /* Keeps alive the block, if any, that this address is in: the allocator itself refers to it. */
     void (*hold)(void *context, uint64_t address);
+    /* Of memory that is in a region or is bookkeeping, the whole pages that lie in this range and
+     * that no block touches are free, whether or not they are resident. */
+    void (*free_pages)(void *context, struct range range, enum free_kind kind);
+    /* Last, from a walker that has told all its free pages. What else is free in a region then
+     * counts as pinned, and the other bookkeeping as metadata. Without this call, the heap's
+     * resident memory is divided only into blocks, the rest of their pages, and all else. */
+    void (*describe)(void *context, struct heap_traits traits);
     void *context;
 };
 

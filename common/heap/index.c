@@ -6,10 +6,28 @@
 
 static const struct index_region no_region;
 
+static void add_part(struct block_index *index, struct range range, enum part_kind kind)
+{
+    index->failed = index->failed || !ARRAY_PUSH(&index->parts, (struct index_part){range, kind});
+}
+
 static void add_bookkeeping(void *context, struct range range)
 {
     struct block_index *index = context;
     index->failed = index->failed || !ARRAY_PUSH(&index->owned, range);
+    add_part(index, range, PART_OWNED);
+}
+
+static void add_free_pages(void *context, struct range range, enum free_kind kind)
+{
+    add_part(context, range, kind == FREE_RECLAIMABLE ? PART_RECLAIMABLE : PART_KEPT);
+}
+
+static void describe(void *context, struct heap_traits traits)
+{
+    struct block_index *index = context;
+    index->failed = index->failed ||
+                    !ARRAY_PUSH(&index->traits, (struct index_traits){index->parts.count, traits});
 }
 
 static void push_region(struct block_index *index, struct index_region region)
@@ -65,6 +83,7 @@ static void add_block(void *context, uint64_t address, uint64_t size)
 static void add_lone_block(void *context, struct range owned, uint64_t address, uint64_t size)
 {
     add_bookkeeping(context, owned);
+    add_part(context, owned, PART_LONE);
     push_region(context, (struct index_region){.range = {address, address + size},
                                                .shift = INDEX_LONE_SHIFT,
                                                .last_granule_bytes = size});
@@ -112,8 +131,8 @@ static void hold(void *context, uint64_t address)
 
 struct heap_visitor index_visitor(struct block_index *index)
 {
-    return (struct heap_visitor){add_region, add_block, add_lone_block, add_bookkeeping,
-                                 size_at,    withdraw,  hold,           index};
+    return (struct heap_visitor){add_region, add_block, add_lone_block, add_bookkeeping, size_at,
+                                 withdraw,   hold,      add_free_pages, describe,        index};
 }
 
 bool index_seal(struct block_index *index, struct error *err)
@@ -133,7 +152,8 @@ bool index_seal(struct block_index *index, struct error *err)
 struct index_savepoint index_save(const struct block_index *index)
 {
     return (struct index_savepoint){index->regions.count, index->cells.count, index->owned.count,
-                                    index->held.count,    index->blocks,      index->bytes};
+                                    index->held.count,    index->parts.count, index->traits.count,
+                                    index->blocks,        index->bytes};
 }
 
 void index_roll_back(struct block_index *index, struct index_savepoint saved)
@@ -148,6 +168,8 @@ void index_roll_back(struct block_index *index, struct index_savepoint saved)
     index->cells.count = saved.cells;
     index->owned.count = saved.owned;
     index->held.count = saved.held;
+    index->parts.count = saved.parts;
+    index->traits.count = saved.traits;
     index->blocks = saved.blocks;
     index->bytes = saved.bytes;
     index->sorted = false;

@@ -32,12 +32,33 @@ struct cell_owner {
     const struct index_region *region;
 };
 
+enum part_kind {
+    PART_OWNED,
+    PART_LONE, /* owned too, and by one block */
+    PART_RECLAIMABLE,
+    PART_KEPT,
+    PART_KINDS
+};
+
+struct index_part {
+    struct range range;
+    enum part_kind kind;
+};
+
+struct index_traits {
+    size_t parts_end; /* of the walk that told them */
+    struct heap_traits told;
+};
+
 struct block_index {
     ARRAY(struct index_region) regions;
     ARRAY(struct index_cell) cells;
     ARRAY(struct cell_owner) by_cell;
     ARRAY(struct range) owned; /* all that is the allocator's */
     ARRAY(uint64_t) held;      /* addresses that the allocator keeps alive */
+    /* In the order of the walks, for telling the heaps' pages apart. */
+    ARRAY(struct index_part) parts;
+    ARRAY(struct index_traits) traits;
     struct range bounds;
     const struct index_region *recent;
     uint64_t blocks;
@@ -61,6 +82,8 @@ struct index_savepoint {
     size_t cells;
     size_t owned;
     size_t held;
+    size_t parts;
+    size_t traits;
     uint64_t blocks;
     uint64_t bytes;
 };

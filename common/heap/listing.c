@@ -79,7 +79,7 @@ static void add_listed(struct heap *heap, struct heap_name name)
 {
     struct coverage *coverage = &heap->coverage;
     struct listed_heap listed = {name, heap->index.blocks, heap->index.bytes,
-                                 heap->index.held.count};
+                                 heap->index.held.count, heap->index.parts.count};
     for (size_t i = 0; i < coverage->listed_count; i++) {
         listed.blocks -= coverage->listed[i].blocks;
         listed.bytes -= coverage->listed[i].bytes;

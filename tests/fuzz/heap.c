@@ -160,6 +160,8 @@ static bool walk(void)
     ARRAY_FREE(&index.owned);
     ARRAY_FREE(&index.by_cell);
     ARRAY_FREE(&index.held);
+    ARRAY_FREE(&index.parts);
+    ARRAY_FREE(&index.traits);
     buffer_free(&process.notes);
     return ok;
 }

@@ -73,6 +73,7 @@ static void begin(unsigned first_seed)
     ARRAY_FREE(&heap.index.cells);
     ARRAY_FREE(&heap.index.by_cell);
     ARRAY_FREE(&heap.index.owned);
+    ARRAY_FREE(&heap.index.parts);
     ARRAY_FREE(&heap.roots);
     memory_free(heap.leaders);
     memory_free(heap.held_by_links);

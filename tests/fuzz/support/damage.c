@@ -43,4 +43,6 @@ void free_index(struct block_index *index)
     ARRAY_FREE(&index->owned);
     ARRAY_FREE(&index->by_cell);
     ARRAY_FREE(&index->held);
+    ARRAY_FREE(&index->parts);
+    ARRAY_FREE(&index->traits);
 }
