@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/allocators/choice.h"
+#include "agent/allocators/errand.h"
 #include "agent/dispatch/call.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/memory.h"
@@ -40,6 +41,7 @@ static void adopt_child(void)
     server_forget();
     call_forget_all();
     custom_forget_runner();
+    errand_forget();
     is_suspended = false;
     owner = getpid();
 }
@@ -53,8 +55,10 @@ static bool start_threads(struct error *warning, struct error *err)
         return error_set(err, ERROR_UNSUPPORTED,
                          "a seccomp filter would kill the process on the agent's system calls");
     }
+    allocator_start();
     if (!server_is_listening() && !server_start(idle_ms, warning, err)) {
         custom_stop_runner();
+        errand_stop();
         settings_log("not started: %s", err->message);
         return false;
     }
@@ -71,6 +75,7 @@ static bool stop_threads(struct error *err)
 {
     server_stop();
     custom_stop_runner();
+    errand_stop();
     return !server_is_listening() ||
            error_set(err, ERROR_FAILED, "the agent's thread cannot be signalled; check ulimit -i");
 }

@@ -3,16 +3,13 @@
 
 #include "common/allocators/allocator.h"
 
-enum {
-    JEMALLOC_PREFIXES = 3
-};
-
-/* The copy of jemalloc whose functions have this one of the usual prefixes. */
-const struct allocator *allocator_jemalloc(size_t prefix);
-extern const struct allocator allocator_tcmalloc;
-extern const struct allocator allocator_mimalloc;
-
-/* Once, on a thread of the host. */
+/* Linux only. Once, on a thread of the host. */
 void allocator_prepare(void);
+/* Linux only. On a thread of the host, when the agent's threads start. */
+void allocator_start(void);
+/* Finds those that export nothing or came later. A poll may put that off, to stay cheap. */
+void allocator_refresh(bool is_polling);
+/* On the server's thread, as it ends. */
+void allocator_dismiss(void);
 /* For `is_active`: whether the module that defines malloc() exports this function too. */
 bool allocator_exports_with_malloc(const char *function);

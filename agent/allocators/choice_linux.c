@@ -1,8 +1,10 @@
-/* Which of the allocators that we know the process has. */
 #include "agent/allocators/choice.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
+#include "agent/allocators/copies.h"
+#include "agent/allocators/errand.h"
 #include "agent/allocators/exporter.h"
 #include "common/text.h"
 
@@ -14,13 +16,10 @@ static const void *malloc_base;
 
 static const struct allocator allocator_unknown = {.name = malloc_module};
 
-enum {
-    KNOWN_ALLOCATORS = JEMALLOC_PREFIXES + 3
-};
-
-static const struct allocator *active = &allocator_unknown;
-static const struct allocator *others[KNOWN_ALLOCATORS];
+static const struct allocator *_Atomic active = &allocator_unknown;
+static const struct allocator *others[MAX_COPIES + 1];
 static size_t other_count;
+static atomic_bool has_copies;
 
 bool allocator_exports_with_malloc(const char *function)
 {
@@ -28,26 +27,61 @@ bool allocator_exports_with_malloc(const char *function)
     return exporter_find(function, &module) && module.dli_fbase == malloc_base;
 }
 
+static void choose(void)
+{
+    other_count = 0;
+    for (size_t i = 0; copies_get(i) != NULL; i++) {
+        const struct copy *copy = copies_get(i);
+        bool serves =
+            copy->serves_malloc || (copy->state == COPY_CALLABLE && copy->is_serving_unexported);
+        if (serves && (active == &allocator_unknown || active == &allocator_libc)) {
+            active = &copy->allocator;
+        }
+        /* A walker tells whether one that cannot be asked is what serves malloc(). */
+        bool is_open = copy->state == COPY_MUTE && copy->is_with_malloc;
+        if (active != &copy->allocator && copy->state != COPY_GONE && !is_open) {
+            others[other_count++] = &copy->allocator;
+        }
+        has_copies = true;
+    }
+}
+
 void allocator_prepare(void)
 {
-    const struct allocator *const known[KNOWN_ALLOCATORS] = {
-        allocator_jemalloc(0), allocator_jemalloc(1), allocator_jemalloc(2),
-        &allocator_tcmalloc,   &allocator_mimalloc,   &allocator_libc};
     Dl_info module;
     if (exporter_find("malloc", &module)) {
         malloc_base = module.dli_fbase;
         snprintf(malloc_module, sizeof malloc_module, "%s", text_base_name(module.dli_fname));
     }
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        bool is_open = active == &allocator_unknown;
-        if (is_open && known[i]->prepare != NULL) {
-            known[i]->prepare();
-        }
-        if (is_open && known[i]->is_active(known[i])) {
-            active = known[i];
-        } else if (known[i]->is_loaded != NULL && known[i]->is_loaded(known[i])) {
-            others[other_count++] = known[i];
-        }
+    copies_prepare((uintptr_t)malloc_base);
+    choose();
+    if (allocator_libc.prepare != NULL) {
+        allocator_libc.prepare();
+    }
+    if (active == &allocator_unknown && allocator_libc.is_active(&allocator_libc)) {
+        active = &allocator_libc;
+    }
+}
+
+void allocator_start(void)
+{
+    if (has_copies || active != &allocator_libc) {
+        errand_start();
+    }
+}
+
+void allocator_dismiss(void)
+{
+    errand_dismiss();
+}
+
+void allocator_refresh(bool is_polling)
+{
+    copies_refresh(is_polling);
+    choose();
+    if (active != &allocator_libc && allocator_libc.is_loaded != NULL &&
+        allocator_libc.is_loaded(&allocator_libc)) {
+        others[other_count++] = &allocator_libc;
     }
 }
 

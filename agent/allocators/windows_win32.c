@@ -1,4 +1,5 @@
 /* The heaps of Windows. Every C runtime's malloc() is served by one, so an arena is a heap. */
+#include "agent/allocators/choice.h"
 #include "agent/allocators/heaps_win32.h"
 #include "agent/process/stop_world_win32.h"
 
@@ -126,6 +127,16 @@ static const struct allocator allocator_windows = {
     .survey = survey,
     .walk = walk,
 };
+
+/* The system's heaps are listed anew for each command, and on the agent's own thread. */
+void allocator_refresh(bool is_polling)
+{
+    (void)is_polling;
+}
+
+void allocator_dismiss(void)
+{
+}
 
 const struct allocator *allocator_active(void)
 {

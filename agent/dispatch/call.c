@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "agent/allocators/choice.h"
 #include "agent/dispatch/handler.h"
 #include "agent/history/history.h"
 #include "agent/runtime/lock.h"
@@ -145,6 +146,7 @@ static bool start_snapshot(struct call *call, struct error *err)
 static bool run_handler(struct call *call, const char *name, struct error *err)
 {
     bool takes_snapshot = call->handler->run == NULL;
+    allocator_refresh(strcmp(name, "sample") == 0);
     journal_begin(&call->journal, name, &call->handler->journal, call->params, takes_snapshot,
                   call->origin);
     uint64_t failures = memory_failures();

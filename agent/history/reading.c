@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "agent/allocators/choice.h"
 #include "agent/history/budget.h"
 #include "common/os/system.h"
 
@@ -136,6 +137,9 @@ bool reading_step(struct heap_reader *reader, uint64_t patience_ms, struct heap_
     if (reading_is_stuck()) {
         reading_abandon(reader);
         return true;
+    }
+    if (!reading_is_under_way(reader)) {
+        allocator_refresh(true);
     }
     bool ok = allocator_scan(allocator_active(), &reader->scan, clock_after_ms(patience_ms), err);
     if (ok && !reader->scan.is_done) {

@@ -12,7 +12,8 @@
 
 enum guest_role {
     GUEST_SERVER,
-    GUEST_RUNNER, /* runs the application's own commands */
+    GUEST_RUNNER,  /* runs the application's own commands */
+    GUEST_ERRANDS, /* calls into the allocators */
     GUEST_ROLES,
 };
 
@@ -23,6 +24,8 @@ void guest_prepare(void);
 bool guest_start(enum guest_role role, void (*run)(void), struct error *err);
 /* Waits until the kernel too has let go of the thread, as unshare() and setns() require. */
 void guest_join(enum guest_role role);
+/* Linux only. True if guest_join() would not wait, by now or within that time. */
+bool guest_await_end(enum guest_role role, uint64_t timeout_ms);
 /* In a forked child, where the threads are gone. */
 void guest_forget_all(void);
 

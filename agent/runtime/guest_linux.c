@@ -39,9 +39,19 @@ struct guest {
     _Atomic pid_t tid;
     pid_t last_tid;
     bool joinable;
+    bool has_ended;
 };
 
 static struct guest guests[GUEST_ROLES];
+
+static const struct {
+    const char *name;
+    size_t stack_bytes;
+} roles[GUEST_ROLES] = {
+    [GUEST_SERVER] = {WIRE_THREAD_NAME, 512 * KIB},
+    [GUEST_RUNNER] = {"hpcmd-app", 8 * MIB},
+    [GUEST_ERRANDS] = {"hpcmd-alloc", 1 * MIB},
+};
 
 void guest_prepare(void)
 {
@@ -60,7 +70,7 @@ static void *guest_main(void *context)
     guest_reset_floating_point();
     guest->last_tid = current_tid();
     guest->tid = guest->last_tid;
-    prctl(PR_SET_NAME, guest == &guests[GUEST_SERVER] ? WIRE_THREAD_NAME : "hpcmd-app", 0, 0, 0);
+    prctl(PR_SET_NAME, roles[guest - guests].name, 0, 0, 0);
     if (guest == &guests[GUEST_SERVER]) {
         uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
     }
@@ -78,9 +88,9 @@ bool guest_start(enum guest_role role, void (*run)(void), struct error *err)
     guest_join(role);
     libc_before_guest();
     /* glibc takes the host's TLS out of the stack that it is given. */
-    size_t stack_bytes = align_up((role == GUEST_SERVER ? 512 * KIB : 8 * MIB) + tls_module_bytes(),
-                                  system_page_size());
+    size_t stack_bytes = align_up(roles[role].stack_bytes + tls_module_bytes(), system_page_size());
     guest->run = run;
+    guest->has_ended = false;
     sem_init(&guest->running, 0, 0);
     guest->stack = memory_alloc_stack(stack_bytes);
     if (guest->stack == NULL) {
@@ -107,18 +117,19 @@ bool guest_start(enum guest_role role, void (*run)(void), struct error *err)
     return guest->joinable;
 }
 
-void guest_join(enum guest_role role)
+bool guest_await_end(enum guest_role role, uint64_t timeout_ms)
 {
     struct guest *guest = &guests[role];
-    if (!guest->joinable) {
-        return;
-    }
-    pthread_join(guest->thread, NULL);
-    guest->joinable = false;
-    uint64_t deadline_ns = clock_after_ms(EXIT_TIMEOUT_MS);
-    for (int turn = 0;
-         syscall(SYS_tgkill, getpid(), guest->last_tid, 0) == 0 && clock_now_ns() < deadline_ns;
-         turn++) {
+    uint64_t deadline_ns = clock_after_ms(timeout_ms);
+    for (int turn = 0; guest->joinable && !guest->has_ended; turn++) {
+        /* Later its id may be another thread's. */
+        guest->has_ended = syscall(SYS_tgkill, getpid(), guest->last_tid, 0) != 0;
+        if (guest->has_ended) {
+            break;
+        }
+        if (clock_now_ns() >= deadline_ns) {
+            return false;
+        }
         /* A real-time thread yields to no ordinary one. */
         if (turn < EXIT_YIELDS) {
             sched_yield();
@@ -126,6 +137,18 @@ void guest_join(enum guest_role role)
             poll(NULL, 0, 1);
         }
     }
+    return true;
+}
+
+void guest_join(enum guest_role role)
+{
+    struct guest *guest = &guests[role];
+    if (!guest->joinable) {
+        return;
+    }
+    pthread_join(guest->thread, NULL);
+    guest_await_end(role, EXIT_TIMEOUT_MS);
+    guest->joinable = false;
     memory_free_stack(guest->stack);
 }
 
@@ -144,7 +167,8 @@ pid_t guest_tid(enum guest_role role)
 
 bool guest_owns(pid_t tid)
 {
-    return tid == guests[GUEST_SERVER].tid || tid == guests[GUEST_RUNNER].tid;
+    return tid == guests[GUEST_SERVER].tid || tid == guests[GUEST_RUNNER].tid ||
+           tid == guests[GUEST_ERRANDS].tid;
 }
 
 bool guest_is(enum guest_role role)

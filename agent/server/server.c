@@ -1,5 +1,6 @@
 #include "agent/server/server.h"
 
+#include "agent/allocators/choice.h"
 #include "agent/dispatch/custom.h"
 #include "agent/jobs/jobs.h"
 #include "agent/runtime/guest.h"
@@ -129,6 +130,7 @@ static void server_main(void)
         }
         server.listening = false;
         custom_dismiss_runner();
+        allocator_dismiss();
         listener_unlink();
         server_thread_clear();
     }

@@ -1,7 +1,8 @@
 /* An allocator is a table of functions. Commands ask what it can do, never which one it is.
  *
  * A process may have several copies of an allocator, so what calls into one is given `self`.
- * One thread at a time calls in. Nothing here may call the host's malloc(), but `prepare`.
+ * One thread at a time calls in. Nothing here may call the host's malloc(), but `is_active` and
+ * what runs as an errand (agent/allocators/errand.h).
  */
 #pragma once
 
@@ -98,13 +99,14 @@ struct heap_scan {
 struct allocator {
     const char *name;
     const char *module; /* the name of the file that has it, or NULL */
-    /* True if this allocator serves the host's malloc(); being loaded is not enough. */
+    /* These three are for the C library's own. Once, on a thread of the host: whether it serves
+     * malloc(). */
     bool (*is_active)(const struct allocator *self);
-    /* Optional from here on: given NULL, the command answers ERROR_UNSUPPORTED. */
-    /* True if the program can call it by name, whoever serves malloc(). */
+    /* Whether it has a heap, though another serves malloc(). */
     bool (*is_loaded)(const struct allocator *self);
     /* Once, on a thread of the host, before the agent's starts. */
     void (*prepare)(void);
+    /* Given NULL for one of these, the command answers ERROR_UNSUPPORTED. */
     const char *(*version)(const struct allocator *self);
     bool (*read_stats)(const struct allocator *self, struct heap_stats *stats, struct error *err);
     /* The allocator's own report. */

@@ -17,8 +17,8 @@ CFLAGS := -O2 -g1
 endif
 CLANG_TARGET := --target=$(TRIPLE)
 DEPS_LIBS = $(DEPS)/lib/libuv.a $(DEPS)/lib/libjansson.a
-LEFT_OUT := agent/allocators/glibc/% agent/allocators/jemalloc% agent/allocators/mimalloc.c \
-    agent/allocators/tcmalloc.c agent/runtime/libunwind_guards.% \
+LEFT_OUT := agent/allocators/glibc/% agent/allocators/jemalloc% \
+    agent/runtime/libunwind_guards.% \
     common/allocators/glibc/% common/allocators/jemalloc/% common/allocators/mimalloc/% \
     common/allocators/mallocng/% common/allocators/tcmalloc/%
 PRODUCTS = $(BUILD)/hpcmd.dll

@@ -28,9 +28,8 @@ static ssize_t append_to_report(void *cookie, const char *data, size_t size)
     return (ssize_t)size;
 }
 
-static void glibc_prepare(void)
+static void open_report_stream(void)
 {
-    glibc_locate_libc();
     report_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = append_to_report});
     if (report_stream != NULL) {
         setvbuf(report_stream, NULL, _IONBF, 0);
@@ -41,9 +40,17 @@ static void glibc_prepare(void)
 static bool glibc_is_active(const struct allocator *self)
 {
     (void)self;
+    open_report_stream();
     /* A tracer's malloc() hands on to glibc's, and then the stream came from an arena. */
     struct error ignored;
     return glibc_layout(&ignored) != NULL || glibc_holds_code((uintptr_t)malloc);
+}
+
+static bool glibc_is_loaded(const struct allocator *self)
+{
+    (void)self;
+    struct error unused;
+    return glibc_layout(&unused) != NULL;
 }
 
 static const char *glibc_version(const struct allocator *self)
@@ -123,7 +130,8 @@ static bool glibc_thaw(void)
 const struct allocator allocator_libc = {
     .name = "glibc",
     .is_active = glibc_is_active,
-    .prepare = glibc_prepare,
+    .is_loaded = glibc_is_loaded,
+    .prepare = glibc_locate_libc,
     .version = glibc_version,
     .read_stats = glibc_read_stats,
     .write_report = glibc_write_report,

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "agent/allocators/errand.h"
 #include "agent/allocators/jemalloc/control.h"
 #include "common/allocators/jemalloc/search.h"
 
@@ -12,8 +13,8 @@ enum {
 };
 
 /* Only the copy that serves malloc() is walked. */
-static const struct jemalloc *walked;
-static struct facts facts;
+static const struct copy *walked;
+static struct facts prepared;
 static sigjmp_buf escape;
 
 static void give_up(int signal)
@@ -33,7 +34,9 @@ static bool ask_totals(struct walk_totals *totals)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
     sigprocmask(SIG_UNBLOCK, &timer, NULL);
     alarm(ASK_TIMEOUT_S);
-    bool ok = walked->control("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0;
+    /* This is the thread's first call, and the cache that it gets would count as allocated. */
+    control_call(walked, "thread.tcache.enabled", NULL, NULL, &(bool){false}, sizeof(bool));
+    bool ok = control_call(walked, "epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0;
     totals->in_use_bytes = GET_SIZE(walked, "stats.allocated");
     totals->cached_bytes = GET_SIZE(walked, "stats.arenas.%d.tcache_bytes", ALL_ARENAS);
     alarm(0);
@@ -41,7 +44,7 @@ static bool ask_totals(struct walk_totals *totals)
     return ok;
 }
 
-static bool read_classes(const struct jemalloc *copy)
+static bool read_classes(const struct copy *copy, struct facts *facts)
 {
     uint64_t small = GET_COUNT(copy, "arenas.nbins");
     uint64_t large = GET_COUNT(copy, "arenas.nlextents");
@@ -49,55 +52,77 @@ static bool read_classes(const struct jemalloc *copy)
     if (small >= MAX_CLASSES || large >= MAX_CLASSES - small || cached - 1 >= small + large) {
         return false;
     }
-    facts.small_classes = (unsigned)small;
-    facts.classes = (unsigned)(small + large);
-    facts.cached_classes = (unsigned)cached;
+    facts->small_classes = (unsigned)small;
+    facts->classes = (unsigned)(small + large);
+    facts->cached_classes = (unsigned)cached;
     bool known = true;
     for (unsigned i = 0; i < small; i++) {
-        facts.class[i].size = GET_SIZE(copy, "arenas.bin.%u.size", i);
-        facts.class[i].slab_bytes = GET_SIZE(copy, "arenas.bin.%u.slab_size", i);
-        facts.class[i].slab_blocks = GET_COUNT(copy, "arenas.bin.%u.nregs", i);
-        known = known && facts.class[i].size % WORD == 0 && facts.class[i].size != 0 &&
-                facts.class[i].slab_blocks == facts.class[i].slab_bytes / facts.class[i].size;
+        facts->class[i].size = GET_SIZE(copy, "arenas.bin.%u.size", i);
+        facts->class[i].slab_bytes = GET_SIZE(copy, "arenas.bin.%u.slab_size", i);
+        facts->class[i].slab_blocks = GET_COUNT(copy, "arenas.bin.%u.nregs", i);
+        known = known && facts->class[i].size % WORD == 0 && facts->class[i].size != 0 &&
+                facts->class[i].slab_blocks == facts->class[i].slab_bytes / facts->class[i].size;
     }
     for (unsigned i = 0; i < large; i++) {
-        facts.class[small + i].size = GET_SIZE(copy, "arenas.lextent.%u.size", i);
+        facts->class[small + i].size = GET_SIZE(copy, "arenas.lextent.%u.size", i);
     }
     return known;
 }
 
-void jemalloc_prepare_walk(const struct jemalloc *copy)
+struct question {
+    const struct copy *copy;
+    struct facts facts;
+};
+
+static bool ask_facts(void *context, struct error *err)
 {
+    const struct copy *copy = ((struct question *)context)->copy;
+    struct facts *facts = &((struct question *)context)->facts;
     control_enter(copy);
-    walked = copy;
-    facts.code = (uintptr_t)copy->control;
-    facts.ask_totals = ask_totals;
-    facts.counters.count = 0;
-    facts.page_bytes = GET_SIZE(copy, "arenas.page");
+    facts->page_bytes = GET_SIZE(copy, "arenas.page");
     uint64_t state = GET_POINTER(copy, "thread.allocatedp");
-    facts.state_offset = state - (uintptr_t)pthread_self();
-    bool ok = state != FIGURE_UNKNOWN && facts.page_bytes != FIGURE_UNKNOWN && read_classes(copy);
+    facts->state_offset = state - (uintptr_t)pthread_self();
+    bool ok =
+        state != FIGURE_UNKNOWN && facts->page_bytes != FIGURE_UNKNOWN && read_classes(copy, facts);
     /* The names of arenas are those of the last refresh. */
-    struct error ignored;
-    uint64_t arenas = ok && control_refresh(copy, &ignored) ? GET_COUNT(copy, "arenas.narenas") : 0;
-    facts.has_caches = or_zero(GET_SIZE(copy, "stats.arenas.%d.tcache_bytes", ALL_ARENAS)) > 0;
+    uint64_t arenas = ok && control_refresh(copy, err) ? GET_COUNT(copy, "arenas.narenas") : 0;
+    facts->has_caches = or_zero(GET_SIZE(copy, "stats.arenas.%d.tcache_bytes", ALL_ARENAS)) > 0;
     for (unsigned i = 0; i < or_zero(arenas); i++) {
         uint64_t counter = GET_POINTER(copy, "experimental.arenas.%u.pactivep", i);
-        if (counter != FIGURE_UNKNOWN && !ARRAY_PUSH(&facts.counters, counter)) {
-            facts.counters.count = 0;
-            return;
+        if (counter != FIGURE_UNKNOWN && !ARRAY_PUSH(&facts->counters, counter)) {
+            return error_no_memory(err);
         }
     }
+    return true;
+}
+
+static void forget_facts(void *context)
+{
+    ARRAY_FREE(&((struct question *)context)->facts.counters);
+}
+
+void jemalloc_prepare_walk(const struct allocator *self)
+{
+    struct copy *copy = (struct copy *)self;
+    struct question question = {copy, {.code = copy->base, .ask_totals = ask_totals}};
+    struct error unknown;
+    if (!copy_make_callable(copy, &unknown) ||
+        !errand_run(ask_facts, forget_facts, &question, sizeof question, &unknown)) {
+        forget_facts(&question);
+    }
+    ARRAY_FREE(&prepared.counters);
+    prepared = question.facts;
+    walked = copy;
 }
 
 bool jemalloc_walk_prepared(struct image *image, const struct heap_visitor *visitor,
                             struct walk_totals *totals, struct error *err)
 {
-    const struct image_module *module = image_find_module(image, facts.code);
-    if (facts.counters.count > 0 || module == NULL) {
-        return jemalloc_walk(&facts, image, visitor, totals, err);
+    const struct image_module *module = image_find_module(image, prepared.code);
+    if (prepared.counters.count > 0 || module == NULL) {
+        return jemalloc_walk(&prepared, image, visitor, totals, err);
     }
-    /* Without statistics it does not tell where its arenas are. */
+    /* Without statistics, or with a lock stuck, it does not tell where its arenas are. */
     struct jemalloc_found found = {.image = image, .module = module};
     bool ok = jemalloc_search(&found, err) && jemalloc_walk_found(&found, visitor, totals, err);
     jemalloc_forget(&found);

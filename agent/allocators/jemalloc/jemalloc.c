@@ -1,50 +1,34 @@
 /* jemalloc, through mallctl(). A process may have several copies, each under its own prefix. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "agent/allocators/choice.h"
+#include "agent/allocators/errand.h"
+#include "agent/allocators/jemalloc/call_sites.h"
 #include "agent/allocators/jemalloc/control.h"
-#include "common/os/proc.h"
 
-struct copy {
-    struct allocator allocator;
-    struct jemalloc jemalloc;
-    const char *control_name;
-};
-
-static const struct jemalloc *copy_of(const struct allocator *allocator)
-{
-    return &((const struct copy *)allocator)->jemalloc;
-}
-
-static bool is_in_same_file(uint64_t one, uint64_t other)
-{
-    struct maps maps = {0};
-    struct error unknown;
-    bool same = maps_read(&maps, PROC_SELF, "maps", &unknown) && maps_find(&maps, one) != NULL &&
-                maps_find(&maps, other) != NULL &&
-                maps_find(&maps, one)->inode == maps_find(&maps, other)->inode;
-    maps_free(&maps);
-    return same;
-}
+/* With the plain name last, since that may be a wrapper of the program's. */
+static const char *const control_names[] = {
+    "je_mallctl", "_rjem_mallctl", "je_arrow_mallctl", "duckdb_je_mallctl", "mallctl", NULL};
 
 /* Hooks that the program gave an arena may use its descriptors, which our thread does not have.
  * jemalloc's own are in its file; inside a program, the first arena's are taken for them. */
-static bool may_purge(const struct jemalloc *copy, unsigned arena)
+static bool may_purge(struct copy *copy, unsigned arena)
 {
     uint64_t hooks = GET_POINTER(copy, "arena.%u.extent_hooks", arena);
-    if (*copy->own_hooks == 0 && hooks != FIGURE_UNKNOWN &&
-        is_in_same_file(hooks, (uintptr_t)copy->control)) {
-        *copy->own_hooks = hooks;
+    if (copy->own_hooks == 0 && range_holds(copy->range, hooks)) {
+        copy->own_hooks = hooks;
     }
-    return hooks == *copy->own_hooks;
+    return hooks == copy->own_hooks;
 }
 
 struct pages_at_rest {
+    uint64_t active_bytes;
     uint64_t dirty_bytes;
     uint64_t muzzy_bytes;
 };
 
-static bool read_arena(const struct jemalloc *copy, unsigned number, struct heap_stats *stats,
+static bool read_arena(struct copy *copy, unsigned number, struct heap_stats *stats,
                        struct pages_at_rest *sums)
 {
     uint64_t active_pages = GET_SIZE(copy, "stats.arenas.%u.pactive", number);
@@ -54,23 +38,28 @@ static bool read_arena(const struct jemalloc *copy, unsigned number, struct heap
     uint64_t page = GET_SIZE(copy, "arenas.page");
     uint64_t dirty = page * or_zero(GET_SIZE(copy, "stats.arenas.%u.pdirty", number));
     uint64_t muzzy = page * or_zero(GET_SIZE(copy, "stats.arenas.%u.pmuzzy", number));
-    uint64_t in_use = or_zero(GET_SIZE(copy, "stats.arenas.%u.small.allocated", number)) +
-                      or_zero(GET_SIZE(copy, "stats.arenas.%u.large.allocated", number));
+    uint64_t small = GET_SIZE(copy, "stats.arenas.%u.small.allocated", number);
+    uint64_t in_use =
+        or_zero(small) + or_zero(GET_SIZE(copy, "stats.arenas.%u.large.allocated", number));
     /* An arena's counters are not all read at one moment. */
     uint64_t system = max_u64(active_pages * page, in_use) + dirty + muzzy;
+    bool is_counted = small != FIGURE_UNKNOWN;
+    sums->active_bytes += active_pages * page;
     sums->dirty_bytes += dirty;
     sums->muzzy_bytes += muzzy;
     stats->reclaimable_bytes += may_purge(copy, number) ? dirty + muzzy : 0;
-    return ARRAY_PUSH(&stats->arenas, (struct arena_stats){.number = number,
-                                                           .system_bytes = system,
-                                                           .in_use_bytes = in_use,
-                                                           .free_bytes = system - in_use,
-                                                           .free_chunks = FIGURE_UNKNOWN,
-                                                           .fast_bytes = FIGURE_UNKNOWN,
-                                                           .top_bytes = FIGURE_UNKNOWN});
+    return ARRAY_PUSH(
+        &stats->arenas,
+        (struct arena_stats){.number = number,
+                             .system_bytes = system,
+                             .in_use_bytes = is_counted ? in_use : FIGURE_UNKNOWN,
+                             .free_bytes = is_counted ? system - in_use : FIGURE_UNKNOWN,
+                             .free_chunks = FIGURE_UNKNOWN,
+                             .fast_bytes = FIGURE_UNKNOWN,
+                             .top_bytes = FIGURE_UNKNOWN});
 }
 
-static bool read_size_classes(const struct jemalloc *copy, struct heap_stats *stats)
+static bool read_size_classes(const struct copy *copy, struct heap_stats *stats)
 {
     bool ok = true;
     uint64_t bins = or_zero(GET_COUNT(copy, "arenas.nbins"));
@@ -100,9 +89,8 @@ enum {
     REFRESH_TRIES = 4
 };
 
-static bool read_stats(const struct allocator *self, struct heap_stats *stats, struct error *err)
+static bool read_stats(struct copy *copy, struct heap_stats *stats, struct error *err)
 {
-    const struct jemalloc *copy = copy_of(self);
     /* jemalloc counts the pages first, so in a host that grows meanwhile the blocks can outweigh
      * them. */
     uint64_t allocated = 1;
@@ -114,9 +102,6 @@ static bool read_stats(const struct allocator *self, struct heap_stats *stats, s
         allocated = GET_SIZE(copy, "stats.allocated");
         active = GET_SIZE(copy, "stats.active");
     }
-    if (allocated == FIGURE_UNKNOWN || active == FIGURE_UNKNOWN) {
-        return error_set(err, ERROR_UNSUPPORTED, "this jemalloc was built without statistics");
-    }
     struct pages_at_rest sums = {0};
     stats->reclaimable_bytes = 0;
     uint64_t arenas = or_zero(GET_COUNT(copy, "arenas.narenas"));
@@ -126,7 +111,12 @@ static bool read_stats(const struct allocator *self, struct heap_stats *stats, s
         }
     }
     stats->in_use_bytes = allocated;
-    if (active >= allocated) {
+    if (allocated == FIGURE_UNKNOWN || active == FIGURE_UNKNOWN) {
+        active = sums.active_bytes;
+        stats->system_bytes = active + sums.dirty_bytes + sums.muzzy_bytes;
+        stats->note = "this jemalloc was built without statistics, so it tells only its pages; "
+                      "heap_histogram counts the bytes in use";
+    } else if (active >= allocated) {
         stats->pinned_bytes = active - allocated;
         stats->free_bytes = stats->pinned_bytes + sums.dirty_bytes + sums.muzzy_bytes;
         stats->system_bytes = allocated + stats->free_bytes;
@@ -145,23 +135,23 @@ static void append_text(void *out, const char *text)
     buffer_printf(out, "%s", text);
 }
 
-static bool write_report(const struct allocator *self, struct buffer *out, struct error *err)
+static bool write_report(struct copy *copy, struct buffer *out, struct error *err)
 {
-    const struct jemalloc *copy = copy_of(self);
-    if (copy->print == NULL) {
-        return error_set(err, ERROR_UNSUPPORTED, "jemalloc's malloc_stats_print() is not exported");
+    typedef void print_fn(void (*write)(void *, const char *), void *context, const char *options);
+    print_fn *print = (print_fn *)copy->functions[JEMALLOC_PRINT];
+    if (print == NULL) {
+        return error_set(err, ERROR_UNSUPPORTED, "jemalloc's malloc_stats_print() has no symbol");
     }
     /* If its own refresh failed, it would write to descriptor 2, and maybe abort. */
     if (!control_refresh(copy, err)) {
         return false;
     }
-    copy->print(append_text, out, NULL);
+    print(append_text, out, NULL);
     return !out->failed || error_no_memory(err);
 }
 
-static bool purge(const struct allocator *self, struct error *err)
+static bool purge(struct copy *copy, struct error *err)
 {
-    const struct jemalloc *copy = copy_of(self);
     if (!control_refresh(copy, err)) {
         return false;
     }
@@ -169,60 +159,62 @@ static bool purge(const struct allocator *self, struct error *err)
     for (unsigned i = 0; i < arenas; i++) {
         char name[NAME_BYTES];
         snprintf(name, sizeof name, "arena.%u.purge", i);
-        if (may_purge(copy, i) && copy->control(name, NULL, NULL, NULL, 0) != 0) {
+        if (may_purge(copy, i) && control_call(copy, name, NULL, NULL, NULL, 0) != 0) {
             return error_set(err, ERROR_FAILED, "jemalloc refused to purge arena %u", i);
+        }
+        if (!errand_progress(err)) {
+            return false;
         }
     }
     return true;
 }
 
-static const char *version(const struct allocator *self)
+static bool resolve(struct copy *copy, const struct loaded *module)
 {
-    const struct jemalloc *copy = copy_of(self);
+    copy_function **functions = copy->functions;
+    for (const char *const *name = control_names;
+         *name != NULL && functions[JEMALLOC_CONTROL] == NULL; name++) {
+        functions[JEMALLOC_CONTROL] = copy_find(module, *name);
+        if (functions[JEMALLOC_CONTROL] != NULL) {
+            char print_name[NAME_BYTES];
+            snprintf(print_name, sizeof print_name, "%.*smalloc_stats_print",
+                     (int)(strlen(*name) - strlen("mallctl")), *name);
+            functions[JEMALLOC_PRINT] = copy_find(module, print_name);
+        }
+    }
+    if (functions[JEMALLOC_CONTROL] == NULL) {
+        uint64_t address = call_sites_find_mallctl(module);
+        if (address == 0) {
+            return false;
+        }
+        memcpy((void *)&functions[JEMALLOC_CONTROL], &address, sizeof address);
+    }
     control_enter(copy);
-    uint64_t text = GET_POINTER(copy, "version");
-    return text != FIGURE_UNKNOWN ? peek_pointer(text) : "";
+    uint64_t version = GET_POINTER(copy, "version");
+    if (version != FIGURE_UNKNOWN) {
+        snprintf(copy->version, sizeof copy->version, "%s", (const char *)peek_pointer(version));
+    }
+    return true;
 }
 
-static bool is_loaded(const struct allocator *self)
+/* Its malloc() has no other name, so this asks whether a call of it is counted. */
+static bool serves_malloc(const struct copy *copy)
 {
-    return copy_of(self)->control != NULL;
+    uint64_t before = control_get(copy, sizeof(uint64_t), "thread.allocated");
+    void *volatile block = malloc(1);
+    free(block);
+    return control_get(copy, sizeof(uint64_t), "thread.allocated") != before;
 }
 
-static bool is_active(const struct allocator *self)
-{
-    return is_loaded(self) &&
-           allocator_exports_with_malloc(((const struct copy *)self)->control_name);
-}
-
-static void prepare_walk(const struct allocator *self)
-{
-    jemalloc_prepare_walk(copy_of(self));
-}
-
-extern control_fn mallctl __attribute__((weak));
-extern control_fn je_mallctl __attribute__((weak));
-extern control_fn rust_mallctl __asm__("_rjem_mallctl") __attribute__((weak));
-extern print_fn malloc_stats_print __attribute__((weak));
-extern print_fn je_malloc_stats_print __attribute__((weak));
-extern print_fn rust_malloc_stats_print __asm__("_rjem_malloc_stats_print") __attribute__((weak));
-
-const struct allocator *allocator_jemalloc(size_t prefix)
-{
-    static uint64_t hooks[JEMALLOC_PREFIXES];
-    static struct copy copies[JEMALLOC_PREFIXES] = {
-        {.jemalloc = {mallctl, malloc_stats_print, &hooks[0]}, "mallctl"},
-        {.jemalloc = {je_mallctl, je_malloc_stats_print, &hooks[1]}, "je_mallctl"},
-        {.jemalloc = {rust_mallctl, rust_malloc_stats_print, &hooks[2]}, "_rjem_mallctl"},
-    };
-    copies[prefix].allocator = (struct allocator){.name = "jemalloc",
-                                                  .is_active = is_active,
-                                                  .is_loaded = is_loaded,
-                                                  .version = version,
-                                                  .read_stats = read_stats,
-                                                  .write_report = write_report,
-                                                  .trim = purge,
-                                                  .prepare_walk = prepare_walk,
-                                                  .walk = jemalloc_walk_prepared};
-    return &copies[prefix].allocator;
-}
+const struct copy_kind kind_jemalloc = {
+    .name = "jemalloc",
+    .message = "<jemalloc>: ",
+    .exports = control_names,
+    .resolve = resolve,
+    .serves_malloc = serves_malloc,
+    .read_stats = read_stats,
+    .write_report = write_report,
+    .trim = purge,
+    .prepare_walk = jemalloc_prepare_walk,
+    .walk = jemalloc_walk_prepared,
+};

@@ -1,0 +1,193 @@
+/* A module is examined once. Every allocator has thread-local data and calls madvise(), and few
+ * other modules do both, so only those are searched for the allocators' messages.
+ */
+#include "agent/allocators/copies.h"
+
+#include <string.h>
+
+#include "agent/allocators/exporter.h"
+#include "common/memory.h"
+#include "common/os/proc.h"
+#include "common/os/system.h"
+#include "common/text.h"
+
+enum {
+    /* A compiler at run time changes the size of the code all the time. */
+    LEAST_REST_FACTOR = 200
+};
+
+/* Google's tcmalloc has the message of the one that it stems from too. */
+static const struct copy_kind *const kinds[] = {&kind_jemalloc, &kind_google_tcmalloc,
+                                                &kind_tcmalloc, &kind_mimalloc};
+
+static struct copy *copies[MAX_COPIES];
+static size_t copy_count;
+static uint64_t base_of_malloc;
+
+struct seen_module {
+    uint64_t base;
+    uint64_t inode;
+};
+
+typedef ARRAY(struct seen_module) seen_list;
+
+static seen_list seen; /* by address */
+static uint64_t seen_code_bytes;
+static uint64_t next_look_ns;
+
+static bool is_tcmalloc(const struct copy_kind *kind)
+{
+    return kind == &kind_tcmalloc || kind == &kind_google_tcmalloc;
+}
+
+static struct copy *add(const struct copy_kind *kind, uint64_t base, const char *path)
+{
+    for (size_t i = 0; i < copy_count; i++) {
+        const struct copy *known = copies[i];
+        if (known->base == base && known->state != COPY_GONE &&
+            (known->kind == kind || (is_tcmalloc(known->kind) && is_tcmalloc(kind)))) {
+            return NULL;
+        }
+    }
+    struct copy *copy = copy_count < MAX_COPIES ? memory_alloc(sizeof *copy) : NULL;
+    char *own_path = copy != NULL ? text_copy(path) : NULL;
+    if (own_path == NULL) {
+        memory_free(copy);
+        return NULL;
+    }
+    copy->kind = kind;
+    copy->base = base;
+    copy->path = own_path;
+    copy->is_with_malloc = base == base_of_malloc;
+    copy_fill_allocator(copy);
+    copies[copy_count++] = copy;
+    return copy;
+}
+
+void copies_prepare(uint64_t malloc_base)
+{
+    base_of_malloc = malloc_base;
+    bool is_served = false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        for (const char *const *name = kinds[i]->exports; *name != NULL; name++) {
+            Dl_info module;
+            struct copy *copy = exporter_find(*name, &module)
+                                    ? add(kinds[i], (uintptr_t)module.dli_fbase, module.dli_fname)
+                                    : NULL;
+            if (copy != NULL && copy->is_with_malloc && !is_served) {
+                copy->serves_malloc = is_served = true;
+            }
+        }
+    }
+}
+
+static void match_messages(void *context, const struct loaded_piece *piece)
+{
+    bool *has = context;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        has[i] = has[i] || memmem(piece->bytes, piece->size, kinds[i]->message,
+                                  strlen(kinds[i]->message)) != NULL;
+    }
+}
+
+/* False if it must be done again. */
+static bool examine(const struct mapping *first)
+{
+    struct loaded module;
+    if (!loaded_open(&module, first->start, first->path)) {
+        return true;
+    }
+    bool has[COUNT_OF(kinds)] = {false};
+    bool is_candidate = loaded_has_segment(&module, PT_TLS) &&
+                        loaded_mentions(&module, "madvise") &&
+                        !loaded_mentions(&module, "hpcmd_attach");
+    bool ok = !is_candidate || loaded_scan(&module, LOADED_CONSTANTS, match_messages, has);
+    for (size_t i = 0; ok && i < COUNT_OF(kinds); i++) {
+        /* CPython's mimalloc is changed to have heaps only for the interpreter's threads. */
+        if (has[i] && (kinds[i] != &kind_mimalloc || !loaded_mentions(&module, "Py_BytesMain"))) {
+            add(kinds[i], first->start, first->path);
+        }
+    }
+    loaded_close(&module);
+    return ok;
+}
+
+/* The loader maps a file's start, and its code soon after. */
+static bool starts_module(const struct maps *maps, size_t index)
+{
+    const struct mapping *first = &maps->list.items[index];
+    if (first->offset != 0 || first->inode == 0 || !first->readable || first->shared ||
+        text_starts_with(first->path, "/dev/")) {
+        return false;
+    }
+    for (size_t i = index; i < maps->list.count && i < index + LOADED_MAX_SEGMENTS; i++) {
+        const struct mapping *mapping = &maps->list.items[i];
+        if (mapping->inode != first->inode && (mapping->inode != 0 || mapping->readable)) {
+            return false;
+        }
+        if (mapping->executable) {
+            /* In a small file, each segment may start in the first page. */
+            return index == 0 || first[-1].inode != first->inode || first[-1].writable;
+        }
+    }
+    return false;
+}
+
+static bool was_seen(const struct mapping *first)
+{
+    size_t next = ARRAY_RANK(&seen, first->start);
+    return next > 0 && seen.items[next - 1].base == first->start &&
+           seen.items[next - 1].inode == first->inode;
+}
+
+static bool examine_new_modules(void)
+{
+    struct maps maps = {0};
+    struct error unknown;
+    seen_list now = {0};
+    uint64_t start_ns = clock_now_ns();
+    bool ok = maps_read(&maps, PROC_SELF, "maps", &unknown);
+    next_look_ns = clock_now_ns() + (clock_now_ns() - start_ns) * LEAST_REST_FACTOR;
+    for (size_t i = 0; ok && i < maps.list.count; i++) {
+        const struct mapping *first = &maps.list.items[i];
+        if (starts_module(&maps, i)) {
+            ok = (was_seen(first) || examine(first)) &&
+                 ARRAY_PUSH(&now, (struct seen_module){first->start, first->inode});
+        }
+    }
+    maps_free(&maps);
+    ARRAY_FREE(&seen);
+    seen = now;
+    return ok;
+}
+
+/* It changes whenever a library is loaded, and is far cheaper to read than the map. */
+static uint64_t read_code_bytes(void)
+{
+    struct buffer status = {0};
+    uint64_t bytes =
+        proc_read(&status, PROC_SELF "/status") ? proc_number(status.data, "VmLib") : 0;
+    buffer_free(&status);
+    return bytes;
+}
+
+void copies_refresh(bool is_polling)
+{
+    uint64_t code_bytes = read_code_bytes();
+    if (code_bytes != seen_code_bytes && (!is_polling || clock_now_ns() >= next_look_ns) &&
+        examine_new_modules()) {
+        seen_code_bytes = code_bytes;
+    }
+    /* Whoever calls it later is told why it failed. */
+    struct error later;
+    for (size_t i = 0; i < copy_count; i++) {
+        if (copies[i]->state == COPY_FOUND) {
+            copy_make_callable(copies[i], &later);
+        }
+    }
+}
+
+struct copy *copies_get(size_t index)
+{
+    return index < copy_count ? copies[index] : NULL;
+}

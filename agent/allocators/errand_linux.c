@@ -1,0 +1,252 @@
+#include "agent/allocators/errand.h"
+
+#include <linux/futex.h>
+#include <semaphore.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/runtime/guest.h"
+#include "agent/runtime/keepalive.h"
+#include "agent/runtime/lock.h"
+#include "agent/runtime/memory.h"
+#include "common/allocators/allocator.h"
+#include "common/os/cpu.h"
+#include "common/os/proc.h"
+#include "common/os/system.h"
+
+enum {
+    PATIENCE_MS = 2000,
+    WORKING_FACTOR = 5, /* a thread that does not sleep gets this many times as long */
+    LOOK_MS = 50,
+    STAT_STATE_FIELD = 3
+};
+
+enum errand_state {
+    ERRAND_IDLE,
+    ERRAND_POSTED,
+    ERRAND_DONE,
+    ERRAND_ABANDONED
+};
+
+static struct errand {
+    struct lock gate; /* for whoever posts, starts or stops */
+    sem_t wake;
+    _Atomic uint32_t state;
+    atomic_bool is_dismissed; /* until the thread has been joined */
+    atomic_bool has_progressed;
+    bool is_stuck; /* while it is abandoned: it was given all its time */
+    _Atomic pid_t process;
+    _Atomic pid_t proc_tid;
+    errand_fn *work;
+    void (*discard)(void *context);
+    void *context;
+    bool ok;
+    struct error failure;
+} errand;
+
+/* /proc may be that of an outer pid namespace. */
+static pid_t own_name_in_proc(void)
+{
+    struct buffer stat = {0};
+    pid_t tid = proc_read(&stat, PROC_SELF "/status") ? (pid_t)proc_number(stat.data, "Pid") : 0;
+    buffer_free(&stat);
+    return tid;
+}
+
+static void finish(void)
+{
+    uint32_t expected = ERRAND_POSTED;
+    if (atomic_compare_exchange_strong(&errand.state, &expected, ERRAND_DONE)) {
+        cpu_raw_syscall(SYS_futex, (const long[6]){(long)&errand.state, FUTEX_WAKE_PRIVATE, 1});
+        return;
+    }
+    if (errand.discard != NULL) {
+        errand.discard(errand.context);
+    }
+    memory_free(errand.context);
+    errand.state = ERRAND_IDLE;
+}
+
+static void serve(void)
+{
+    /* Without a table of its own, it must open nothing. */
+    struct error refusal;
+    bool is_apart = guest_leave_descriptors(&refusal);
+    if (is_apart) {
+        guest_leave_real_time();
+        errand.proc_tid = own_name_in_proc();
+    }
+    do {
+        while (sem_wait(&errand.wake) != 0) {
+        }
+        if (errand.state == ERRAND_POSTED || errand.state == ERRAND_ABANDONED) {
+            errand.failure = refusal;
+            errand.ok = is_apart && errand.work(errand.context, &errand.failure);
+            finish();
+        }
+    } while (!errand.is_dismissed);
+}
+
+static bool fail_busy(struct error *err)
+{
+    error_set(err, ERROR_BUSY, "a call into an allocator of the process has not come back");
+    return error_hint(err, "try again; if it stays so, a thread keeps a lock of that allocator, "
+                           "and the command threads shows which");
+}
+
+static bool start(struct error *err)
+{
+    if (guest_tid(GUEST_ERRANDS) != 0 && !errand.is_dismissed) {
+        return true;
+    }
+    if (!guest_await_end(GUEST_ERRANDS, 0)) {
+        return fail_busy(err);
+    }
+    sem_init(&errand.wake, 0, 0);
+    errand.is_dismissed = false;
+    errand.process = getpid();
+    return guest_start(GUEST_ERRANDS, serve, err);
+}
+
+/* The C library calls malloc() for a new thread, so its locks are tried first, with a limit. */
+static bool start_from_server(struct error *err)
+{
+    const struct allocator *serving = allocator_active();
+    if (guest_tid(GUEST_ERRANDS) == 0 && serving->freeze != NULL) {
+        if (serving->freeze(err)) {
+            serving->thaw();
+        } else if (err->code == ERROR_BUSY) {
+            return false;
+        }
+    }
+    return start(err);
+}
+
+static bool is_working(void)
+{
+    struct buffer stat = {0};
+    bool is_awake = proc_read(&stat, "/proc/self/task/%d/stat", errand.proc_tid) &&
+                    *proc_stat_field(stat.data, STAT_STATE_FIELD) != 'S';
+    buffer_free(&stat);
+    return is_awake;
+}
+
+/* Returns whether its time has run out. */
+static bool await(void)
+{
+    for (unsigned spent_ms = 0; spent_ms < PATIENCE_MS;) {
+        struct timespec look = {.tv_nsec = LOOK_MS * NS_PER_MS};
+        cpu_raw_syscall(SYS_futex, (const long[6]){(long)&errand.state, FUTEX_WAIT_PRIVATE,
+                                                   ERRAND_POSTED, (long)&look});
+        if (errand.state != ERRAND_POSTED || keepalive_must_leave()) {
+            return false;
+        }
+        spent_ms += is_working() ? LOOK_MS / WORKING_FACTOR : LOOK_MS;
+        spent_ms = atomic_exchange(&errand.has_progressed, false) ? 0 : spent_ms;
+    }
+    return true;
+}
+
+static bool post(errand_fn *work, void (*discard)(void *context), void *context, size_t size,
+                 struct error *err)
+{
+    if (errand.state != ERRAND_IDLE) {
+        return fail_busy(err);
+    }
+    errand.context = memory_alloc(size);
+    if (errand.context == NULL) {
+        return error_no_memory(err);
+    }
+    memcpy(errand.context, context, size);
+    errand.work = work;
+    errand.discard = discard;
+    errand.state = ERRAND_POSTED;
+    sem_post(&errand.wake);
+    errand.is_stuck = await();
+    uint32_t expected = ERRAND_POSTED;
+    if (atomic_compare_exchange_strong(&errand.state, &expected, ERRAND_ABANDONED)) {
+        return errand.is_stuck ? fail_busy(err)
+                               : error_set(err, ERROR_FAILED, "the agent's thread had to leave");
+    }
+    memcpy(context, errand.context, size);
+    memory_free(errand.context);
+    errand.state = ERRAND_IDLE;
+    if (!errand.ok) {
+        *err = errand.failure;
+    }
+    return errand.ok;
+}
+
+bool errand_run(errand_fn *work, void (*discard)(void *context), void *context, size_t size,
+                struct error *err)
+{
+    if (guest_is(GUEST_ERRANDS)) {
+        return work(context, err);
+    }
+    if (errand.process != 0 && errand.process != getpid()) {
+        return error_set(err, ERROR_UNSUPPORTED, "a snapshot cannot call into an allocator");
+    }
+    lock_take(&errand.gate);
+    bool ok = false;
+    if (guest_is(GUEST_SERVER)) {
+        ok = start_from_server(err) && post(work, discard, context, size, err);
+    } else if (errand.state != ERRAND_IDLE ||
+               (guest_tid(GUEST_ERRANDS) != 0 && !errand.is_dismissed)) {
+        ok = post(work, discard, context, size, err);
+    } else {
+        /* The application asks on a thread of its own, and has not asked for ours. */
+        lock_give(&errand.gate);
+        return work(context, err);
+    }
+    lock_give(&errand.gate);
+    return ok;
+}
+
+bool errand_progress(struct error *err)
+{
+    errand.has_progressed = true;
+    return errand.state != ERRAND_ABANDONED ||
+           error_set(err, ERROR_FAILED, "the command was cancelled");
+}
+
+void errand_start(void)
+{
+    /* The first errand tries again, and tells why it cannot. */
+    struct error later;
+    lock_take(&errand.gate);
+    start(&later);
+    lock_give(&errand.gate);
+}
+
+/* The allocators' destructors run as the thread ends, and they take locks too. */
+static bool dismiss(void)
+{
+    if (guest_tid(GUEST_ERRANDS) != 0 && !atomic_exchange(&errand.is_dismissed, true)) {
+        sem_post(&errand.wake);
+        bool is_stuck = errand.state == ERRAND_ABANDONED && errand.is_stuck;
+        return guest_await_end(GUEST_ERRANDS, is_stuck ? 0 : PATIENCE_MS);
+    }
+    return guest_await_end(GUEST_ERRANDS, 0);
+}
+
+void errand_dismiss(void)
+{
+    lock_take(&errand.gate);
+    dismiss();
+    lock_give(&errand.gate);
+}
+
+void errand_stop(void)
+{
+    lock_take(&errand.gate);
+    if (dismiss()) {
+        guest_join(GUEST_ERRANDS);
+    }
+    lock_give(&errand.gate);
+}
+
+void errand_forget(void)
+{
+    memset(&errand, 0, sizeof errand);
+}

@@ -1,0 +1,53 @@
+/* A module of the running host, which a thread may unload at any moment, so nothing here faults or
+ * takes the loader's lock. It is read from its file where that is at hand, which adds no RSS.
+ */
+#pragma once
+
+#include <link.h>
+
+#include "common/array.h"
+#include "common/heap/peek.h"
+
+enum {
+    LOADED_MAX_SEGMENTS = 32,
+    /* Each piece of a scan goes on for this much into the next. */
+    LOADED_OVERLAP_BYTES = 512
+};
+
+struct loaded {
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segments[LOADED_MAX_SEGMENTS];
+    uint64_t bias;
+    struct range range;
+    int file; /* or -1 */
+    struct peek_pipe pipe;
+};
+
+/* `base` is where the file's start is mapped. Call loaded_close() if this succeeds. */
+bool loaded_open(struct loaded *module, uint64_t base, const char *path);
+void loaded_close(struct loaded *module);
+
+bool loaded_has_segment(const struct loaded *module, uint32_t type);
+/* Whether a name that it imports or exports ends in this one. */
+bool loaded_mentions(const struct loaded *module, const char *name);
+
+struct loaded_piece {
+    const unsigned char *bytes;
+    size_t size;
+    size_t own_size; /* without what the next piece has too */
+    uint64_t address;
+    struct range segment;
+};
+
+typedef void loaded_visitor(void *context, const struct loaded_piece *piece);
+
+enum loaded_part {
+    LOADED_CONSTANTS,
+    LOADED_CODE
+};
+
+/* False if it was cut short, for lack of memory or because the agent's thread has to leave. */
+bool loaded_scan(const struct loaded *module, enum loaded_part part, loaded_visitor *visit,
+                 void *context);
+/* The address of the function, by the file's full table of symbols; else 0. */
+uint64_t loaded_find_local(const struct loaded *module, const char *name);

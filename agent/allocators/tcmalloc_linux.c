@@ -1,0 +1,198 @@
+/* The two tcmallocs: gperftools', through its C interface, and Google's, through the functions
+ * behind its MallocExtension class. None of these calls makes a thread cache.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/allocators/copies.h"
+#include "agent/allocators/errand.h"
+#include "common/os/system.h"
+
+enum function {
+    PROPERTY,
+    REPORT,
+    RELEASE
+};
+
+enum {
+    OWN_PAGE_BYTES = 8 * 1024, /* unless it was built with another size */
+    SLICE_BYTES = 4 * 1024 * 1024,
+    REPORT_BYTES = 128 * 1024, /* a line for each size class and each length of span */
+    GOOGLE_REPORT_BYTES = 2 * 1024 * 1024
+};
+
+#define FREE_PAGES "tcmalloc.pageheap_free_bytes"
+
+static bool resolve_gperftools(struct copy *copy, const struct loaded *module)
+{
+    typedef const char *version_fn(int *major, int *minor, const char **patch);
+    version_fn *version = (version_fn *)copy_find(module, "tc_version");
+    if (version != NULL) {
+        const char *text = version(NULL, NULL, NULL); /* "gperftools 2.10" */
+        const char *space = strrchr(text, ' ');
+        snprintf(copy->version, sizeof copy->version, "%s", space != NULL ? space + 1 : text);
+    }
+    copy->functions[PROPERTY] = copy_find(module, "MallocExtension_GetNumericProperty");
+    copy->functions[REPORT] = copy_find(module, "MallocExtension_GetStats");
+    copy->functions[RELEASE] = copy_find(module, "MallocExtension_ReleaseToSystem");
+    return copy->functions[PROPERTY] != NULL && copy->functions[RELEASE] != NULL;
+}
+
+static bool resolve_google(struct copy *copy, const struct loaded *module)
+{
+    copy->functions[PROPERTY] = copy_find(module, "MallocExtension_Internal_GetNumericProperty");
+    copy->functions[REPORT] = copy_find(module, "TCMalloc_Internal_GetStats");
+    copy->functions[RELEASE] = copy_find(module, "MallocExtension_Internal_ReleaseMemoryToSystem");
+    return copy->functions[PROPERTY] != NULL && copy->functions[RELEASE] != NULL;
+}
+
+static bool is_google(const struct copy *copy)
+{
+    return copy->kind == &kind_google_tcmalloc;
+}
+
+static bool serves_malloc(const struct copy *copy)
+{
+    return copy_is_malloc(copy, is_google(copy) ? "TCMallocInternalMalloc" : "tc_malloc");
+}
+
+static bool get(const struct copy *copy, const char *name, uint64_t *figure, struct error *err)
+{
+    size_t value = 0;
+    copy_function *property = copy->functions[PROPERTY];
+    bool known =
+        is_google(copy)
+            ? ((bool (*)(const char *, size_t, size_t *))property)(name, strlen(name), &value)
+            : ((int (*)(const char *, size_t *))property)(name, &value) != 0;
+    /* A difference of counters that were not read at one moment may fall below zero. */
+    *figure = value <= PTRDIFF_MAX ? value : FIGURE_UNKNOWN;
+    return known || error_set(err, ERROR_UNSUPPORTED, "this tcmalloc does not tell %s", name);
+}
+
+static uint64_t sum(uint64_t one, uint64_t other)
+{
+    return one != FIGURE_UNKNOWN && other != FIGURE_UNKNOWN ? one + other : FIGURE_UNKNOWN;
+}
+
+/* Its release ends for good at the first free span that covers none of the system's pages. */
+static const char *trim_note(void)
+{
+    return system_page_size() > OWN_PAGE_BYTES
+               ? "where the system's pages are larger than its own, tcmalloc may give back few of "
+                 "its free pages"
+               : NULL;
+}
+
+/* The places where free memory rests. A span leaves the central cache when its last block is
+ * freed, so what is free there is pinned. */
+static const struct place {
+    const char *key;
+    const char *gperftools_name; /* NULL if it has no such place */
+    const char *google_name;
+    bool is_optional;
+} places[] = {
+    {"pageheap_free_bytes", FREE_PAGES, FREE_PAGES, false},
+    {"central_cache_free_bytes", "tcmalloc.central_cache_free_bytes", "tcmalloc.central_cache_free",
+     false},
+    {"transfer_cache_free_bytes", "tcmalloc.transfer_cache_free_bytes",
+     "tcmalloc.transfer_cache_free", false},
+    {"thread_cache_free_bytes", "tcmalloc.thread_cache_free_bytes", "tcmalloc.thread_cache_free",
+     false},
+    {"cpu_cache_free_bytes", NULL, "tcmalloc.cpu_free", false},
+    {"sharded_transfer_cache_free_bytes", NULL, "tcmalloc.sharded_transfer_cache_free", true},
+};
+
+static bool read_stats(struct copy *copy, struct heap_stats *stats, struct error *err)
+{
+    struct own_figure *own = stats->own;
+    uint64_t free_bytes = 0;
+    for (const struct place *place = places; place < places + COUNT_OF(places); place++) {
+        const char *name = is_google(copy) ? place->google_name : place->gperftools_name;
+        uint64_t bytes = 0;
+        if (name != NULL && get(copy, name, &bytes, err)) {
+            *own++ = (struct own_figure){place->key, bytes};
+            free_bytes = sum(free_bytes, bytes);
+        } else if (name != NULL && !place->is_optional) {
+            return false;
+        }
+    }
+    own->key = "pageheap_unmapped_bytes";
+    if (!get(copy, "tcmalloc.pageheap_unmapped_bytes", &own->value, err) ||
+        !get(copy, "generic.current_allocated_bytes", &stats->in_use_bytes, err)) {
+        return false;
+    }
+    stats->note = is_google(copy) ? NULL : trim_note();
+    stats->reclaimable_bytes = stats->note == NULL ? stats->own[0].value : FIGURE_UNKNOWN;
+    stats->pinned_bytes = stats->own[1].value;
+    stats->free_bytes = free_bytes;
+    stats->system_bytes = sum(stats->in_use_bytes, free_bytes);
+    return true;
+}
+
+static bool write_report(struct copy *copy, struct buffer *out, struct error *err)
+{
+    copy_function *report = copy->functions[REPORT];
+    if (report == NULL) {
+        return error_set(err, ERROR_UNSUPPORTED, "this tcmalloc has no function for its report");
+    }
+    size_t room = is_google(copy) ? GOOGLE_REPORT_BYTES : REPORT_BYTES;
+    char *text = buffer_reserve(out, room);
+    if (text == NULL) {
+        return error_no_memory(err);
+    }
+    text[0] = '\0';
+    if (is_google(copy)) {
+        room = min_u64(room, ((size_t(*)(char *, size_t))report)(text, room));
+    } else {
+        ((void (*)(char *, int))report)(text, REPORT_BYTES);
+    }
+    buffer_commit(out, strnlen(text, room));
+    return true;
+}
+
+/* It releases under the page heap's lock, and always a whole span. What it released beyond one
+ * request counts toward the next, so there can be more requests than slices. */
+static bool trim(struct copy *copy, struct error *err)
+{
+    uint64_t left = 0;
+    if (!get(copy, FREE_PAGES, &left, err)) {
+        return false;
+    }
+    /* Twice as many, for what was released beyond the requests of the program's own. */
+    for (uint64_t slices = 2 * (left / SLICE_BYTES + 1);
+         slices > 0 && left > 0 && left != FIGURE_UNKNOWN; slices--) {
+        uint64_t before = left;
+        ((void (*)(size_t))copy->functions[RELEASE])(SLICE_BYTES);
+        if (!get(copy, FREE_PAGES, &left, err) || !errand_progress(err)) {
+            return false;
+        }
+        /* Its lock is not fair, and those who wait for it sleep. */
+        if (left > 0 && left < before) {
+            system_sleep_ms(1);
+        }
+    }
+    return true;
+}
+
+const struct copy_kind kind_tcmalloc = {
+    .name = "tcmalloc",
+    .message = "Bytes in central cache freelist",
+    .exports = (const char *const[]){"tc_version", NULL},
+    .resolve = resolve_gperftools,
+    .serves_malloc = serves_malloc,
+    .read_stats = read_stats,
+    .write_report = write_report,
+    .trim = trim,
+    .trim_note = trim_note,
+};
+
+const struct copy_kind kind_google_tcmalloc = {
+    .name = "google-tcmalloc",
+    .message = "Bytes in per-CPU cache freelist",
+    .exports = (const char *const[]){"MallocExtension_Internal_GetNumericProperty", NULL},
+    .resolve = resolve_google,
+    .serves_malloc = serves_malloc,
+    .read_stats = read_stats,
+    .write_report = write_report,
+    .trim = trim,
+};
