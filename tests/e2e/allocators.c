@@ -202,15 +202,13 @@ START_TEST(an_unknown_allocator_is_named_and_no_zeros_are_printed)
 {
     static const char *const commands[] = {"malloc_info", "malloc_info --raw", "trim",
                                            "trim --dry-run"};
-    build_any_malloc(LIBRARIES "libjemalloc_pic.a"); /* which exports malloc(), but not mallctl() */
-    struct host host = host_start(PRELOAD "./host");
+    struct host host = host_start("LD_PRELOAD=" BUMP_MALLOC ":" AGENT " " HOSTS "any_malloc");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        assert_unsupported(host.pid, commands[i], "host");
+        assert_unsupported(host.pid, commands[i], "bump_malloc");
     }
     json_t *stats = ask(host.pid, "native_stats");
     ck_assert_ptr_null(json_object_get(stats, "heap_in_use_bytes"));
     ck_assert_int_gt(figure(stats, "rss_bytes"), MIB);
-    ck_assert_ptr_nonnull(find_entry(ask(host.pid, "diagnose"), "heaps", "allocator", "jemalloc"));
 }
 
 static void assert_serves(const char *preloaded, const char *name)
@@ -287,10 +285,10 @@ START_TEST(each_form_of_mimallocs_version_is_read)
     static const char *const forms[][2] = {
         {"209", "2.0.9"}, {"3010", "3.0.10"}, {"30403", "3.4.3"}, {"30600", "3.6.0"}};
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        shell("echo 'int mi_version(void) { return %s; }' | cc -shared -xc - -o version.so",
+        shell("echo 'int mi_version(void) { return %s; } void mi_thread_init(void) {} "
+              "void mi_collect(void) {}' | cc -shared -xc - -o version.so",
               forms[i][0]);
-        struct host host =
-            host_start("LD_PRELOAD=./version.so:libmimalloc.so.2:" AGENT " " HOSTS "idle");
+        struct host host = host_start("LD_PRELOAD=./version.so:" AGENT " " HOSTS "idle");
         json_t *sample = ask(host.pid, "sample");
         ck_assert_str_eq(
             about(json_array_get(json_object_get(sample, "other_allocators"), 0), "version"),
