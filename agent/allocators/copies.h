@@ -26,7 +26,7 @@ struct copy_kind {
     /* Fills in `functions` and `version`. False if too few were found to call it. */
     bool (*resolve)(struct copy *copy, const struct loaded *module);
     /* For a copy that exports nothing in the module that defines malloc(). */
-    bool (*serves_malloc)(const struct copy *copy);
+    bool (*serves_malloc)(struct copy *copy);
     bool (*read_stats)(struct copy *copy, struct heap_stats *stats, struct error *err);
     bool (*write_report)(struct copy *copy, struct buffer *out, struct error *err);
     bool (*trim)(struct copy *copy, struct error *err);
@@ -57,7 +57,8 @@ struct copy {
     struct range range; /* of its module */
     char version[64];
     copy_function *functions[MAX_COPY_FUNCTIONS]; /* in the kind's own order */
-    uint64_t own_hooks;                           /* jemalloc's default extent hooks, once known */
+    uint64_t object[32]; /* if its first word is set, the functions are this one's methods */
+    uint64_t own_hooks;  /* jemalloc's default extent hooks, once known */
 };
 
 extern const struct copy_kind kind_jemalloc;

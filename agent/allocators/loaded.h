@@ -11,7 +11,7 @@
 enum {
     LOADED_MAX_SEGMENTS = 32,
     /* Each piece of a scan goes on for this much into the next. */
-    LOADED_OVERLAP_BYTES = 512
+    LOADED_OVERLAP_BYTES = 1024
 };
 
 struct loaded {
@@ -43,7 +43,8 @@ typedef void loaded_visitor(void *context, const struct loaded_piece *piece);
 
 enum loaded_part {
     LOADED_CONSTANTS,
-    LOADED_CODE
+    LOADED_CODE,
+    LOADED_DATA /* that has initial values, as it is now */
 };
 
 /* False if it was cut short, for lack of memory or because the agent's thread has to leave. */

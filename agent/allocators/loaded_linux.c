@@ -21,9 +21,11 @@ enum {
     MAX_MATCHES = 16
 };
 
-/* Reading a module's memory makes its pages resident, so without the file only a small one is. */
+/* Reading constants or code in memory makes them resident, so without the file only few are read.
+ */
 #define MOST_BYTES_FROM_MEMORY (4 * MIB)
-#define MOST_BYTES_FROM_FILE (512 * MIB)
+#define MOST_BYTES (512 * MIB)
+#define NOT_IN_FILE UINT64_MAX
 
 static bool read_memory(const struct loaded *module, uint64_t address, void *out, size_t size)
 {
@@ -112,12 +114,13 @@ bool loaded_has_segment(const struct loaded *module, uint32_t type)
     return find_segment(module, type) != NULL;
 }
 
-/* `offset` is where the file has the start of `range`. */
+/* `offset` is where the file has the start of `range`, or NOT_IN_FILE. */
 static bool scan_range(const struct loaded *module, struct range range, uint64_t offset,
                        loaded_visitor *visit, void *context)
 {
-    bool has_file = module->file >= 0;
-    if (range.end - range.start > (has_file ? MOST_BYTES_FROM_FILE : MOST_BYTES_FROM_MEMORY)) {
+    bool has_file = module->file >= 0 && offset != NOT_IN_FILE;
+    bool is_free = has_file || offset == NOT_IN_FILE;
+    if (range.end - range.start > (is_free ? MOST_BYTES : MOST_BYTES_FROM_MEMORY)) {
         return true;
     }
     unsigned char *bytes = memory_alloc(PIECE_BYTES + LOADED_OVERLAP_BYTES);
@@ -136,6 +139,16 @@ static bool scan_range(const struct loaded *module, struct range range, uint64_t
     return ok;
 }
 
+static bool has_part(const ElfW(Phdr) * segment, enum loaded_part part)
+{
+    bool is_code = (segment->p_flags & PF_X) != 0;
+    if ((segment->p_flags & PF_W) != 0 || part == LOADED_DATA) {
+        return (segment->p_flags & PF_W) != 0 && part == LOADED_DATA;
+    }
+    /* Constants lie among the code only where that starts the file. */
+    return part == LOADED_CODE ? is_code : !is_code || segment->p_offset == 0;
+}
+
 bool loaded_scan(const struct loaded *module, enum loaded_part part, loaded_visitor *visit,
                  void *context)
 {
@@ -143,12 +156,9 @@ bool loaded_scan(const struct loaded *module, enum loaded_part part, loaded_visi
     for (size_t i = 0; ok && i < module->header.e_phnum; i++) {
         const ElfW(Phdr) *segment = &module->segments[i];
         uint64_t start = module->bias + segment->p_vaddr;
-        bool is_code = (segment->p_flags & PF_X) != 0;
-        /* Constants lie among the code only where that starts the file. */
-        bool is_wanted = part == LOADED_CODE ? is_code : !is_code || segment->p_offset == 0;
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) == 0 && is_wanted) {
+        if (segment->p_type == PT_LOAD && has_part(segment, part)) {
             ok = scan_range(module, (struct range){start, start + segment->p_filesz},
-                            segment->p_offset, visit, context);
+                            part == LOADED_DATA ? NOT_IN_FILE : segment->p_offset, visit, context);
         }
     }
     return ok;

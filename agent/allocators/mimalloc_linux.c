@@ -40,7 +40,7 @@ static bool resolve(struct copy *copy, const struct loaded *module)
     return copy->functions[THREAD_INIT] != NULL && copy->functions[COLLECT] != NULL;
 }
 
-static bool serves_malloc(const struct copy *copy)
+static bool serves_malloc(struct copy *copy)
 {
     return copy_is_malloc(copy, "mi_malloc");
 }

@@ -1,20 +1,30 @@
-/* The two tcmallocs: gperftools', through its C interface, and Google's, through the functions
- * behind its MallocExtension class. None of these calls makes a thread cache.
+/* The two tcmallocs: gperftools', through its C interface or its MallocExtension class, and
+ * Google's, through the functions behind its MallocExtension class. None of these calls makes a
+ * thread cache.
  */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "agent/allocators/copies.h"
 #include "agent/allocators/errand.h"
+#include "agent/allocators/vtable.h"
 #include "common/os/system.h"
 
 enum function {
     PROPERTY,
     REPORT,
-    RELEASE
+    RELEASE,
+    OWNERSHIP,
+    FUNCTIONS
 };
 
+/* Of GetNumericProperty(), GetStats(), ReleaseToSystem() and GetOwnership(), as gperftools'
+ * malloc_extension.h declares them. Their order is a part of its library's interface. */
+static const size_t slots[FUNCTIONS] = {11, 7, 17, 23};
+
 enum {
+    OWNED = 1,
     OWN_PAGE_BYTES = 8 * 1024, /* unless it was built with another size */
     SLICE_BYTES = 4 * 1024 * 1024,
     REPORT_BYTES = 128 * 1024, /* a line for each size class and each length of span */
@@ -22,6 +32,17 @@ enum {
 };
 
 #define FREE_PAGES "tcmalloc.pageheap_free_bytes"
+
+/* The class's only member is a count of its releases, so we make an object of our own. */
+static bool resolve_methods(struct copy *copy, const struct loaded *module)
+{
+    copy->object[0] = vtable_find(module, "22TCMallocImplementation", slots[OWNERSHIP] + 1);
+    for (size_t i = 0; copy->object[0] != 0 && i < FUNCTIONS; i++) {
+        peek_copy((void *)&copy->functions[i], copy->object[0] + slots[i] * sizeof(uint64_t),
+                  sizeof(uint64_t));
+    }
+    return copy->object[0] != 0;
+}
 
 static bool resolve_gperftools(struct copy *copy, const struct loaded *module)
 {
@@ -35,7 +56,8 @@ static bool resolve_gperftools(struct copy *copy, const struct loaded *module)
     copy->functions[PROPERTY] = copy_find(module, "MallocExtension_GetNumericProperty");
     copy->functions[REPORT] = copy_find(module, "MallocExtension_GetStats");
     copy->functions[RELEASE] = copy_find(module, "MallocExtension_ReleaseToSystem");
-    return copy->functions[PROPERTY] != NULL && copy->functions[RELEASE] != NULL;
+    return (copy->functions[PROPERTY] != NULL && copy->functions[RELEASE] != NULL) ||
+           resolve_methods(copy, module);
 }
 
 static bool resolve_google(struct copy *copy, const struct loaded *module)
@@ -51,19 +73,38 @@ static bool is_google(const struct copy *copy)
     return copy->kind == &kind_google_tcmalloc;
 }
 
-static bool serves_malloc(const struct copy *copy)
+static bool has_methods(const struct copy *copy)
 {
-    return copy_is_malloc(copy, is_google(copy) ? "TCMallocInternalMalloc" : "tc_malloc");
+    return copy->object[0] != 0;
 }
 
-static bool get(const struct copy *copy, const char *name, uint64_t *figure, struct error *err)
+static bool serves_malloc(struct copy *copy)
+{
+    if (!has_methods(copy)) {
+        return copy_is_malloc(copy, is_google(copy) ? "TCMallocInternalMalloc" : "tc_malloc");
+    }
+    void *block = malloc(1);
+    int ownership = ((int (*)(void *, void *))copy->functions[OWNERSHIP])(copy->object, block);
+    free(block);
+    return ownership == OWNED;
+}
+
+static bool call_property(struct copy *copy, const char *name, size_t *value)
+{
+    copy_function *property = copy->functions[PROPERTY];
+    if (is_google(copy)) {
+        return ((bool (*)(const char *, size_t, size_t *))property)(name, strlen(name), value);
+    }
+    if (has_methods(copy)) {
+        return ((bool (*)(void *, const char *, size_t *))property)(copy->object, name, value);
+    }
+    return ((int (*)(const char *, size_t *))property)(name, value) != 0;
+}
+
+static bool get(struct copy *copy, const char *name, uint64_t *figure, struct error *err)
 {
     size_t value = 0;
-    copy_function *property = copy->functions[PROPERTY];
-    bool known =
-        is_google(copy)
-            ? ((bool (*)(const char *, size_t, size_t *))property)(name, strlen(name), &value)
-            : ((int (*)(const char *, size_t *))property)(name, &value) != 0;
+    bool known = call_property(copy, name, &value);
     /* A difference of counters that were not read at one moment may fall below zero. */
     *figure = value <= PTRDIFF_MAX ? value : FIGURE_UNKNOWN;
     return known || error_set(err, ERROR_UNSUPPORTED, "this tcmalloc does not tell %s", name);
@@ -143,6 +184,8 @@ static bool write_report(struct copy *copy, struct buffer *out, struct error *er
     text[0] = '\0';
     if (is_google(copy)) {
         room = min_u64(room, ((size_t(*)(char *, size_t))report)(text, room));
+    } else if (has_methods(copy)) {
+        ((void (*)(void *, char *, int))report)(copy->object, text, REPORT_BYTES);
     } else {
         ((void (*)(char *, int))report)(text, REPORT_BYTES);
     }
@@ -162,7 +205,11 @@ static bool trim(struct copy *copy, struct error *err)
     for (uint64_t slices = 2 * (left / SLICE_BYTES + 1);
          slices > 0 && left > 0 && left != FIGURE_UNKNOWN; slices--) {
         uint64_t before = left;
-        ((void (*)(size_t))copy->functions[RELEASE])(SLICE_BYTES);
+        if (has_methods(copy)) {
+            ((void (*)(void *, size_t))copy->functions[RELEASE])(copy->object, SLICE_BYTES);
+        } else {
+            ((void (*)(size_t))copy->functions[RELEASE])(SLICE_BYTES);
+        }
         if (!get(copy, FREE_PAGES, &left, err) || !errand_progress(err)) {
             return false;
         }

@@ -65,6 +65,8 @@ static void add_own_figures(struct table *table, const json_t *own)
         {"Free in the central cache", "central_cache_free_bytes"},
         {"Free in the transfer cache", "transfer_cache_free_bytes"},
         {"Free in thread caches", "thread_cache_free_bytes"},
+        {"Free in per-CPU caches", "cpu_cache_free_bytes"},
+        {"Free in sharded caches", "sharded_transfer_cache_free_bytes"},
         {"Given back", "pageheap_unmapped_bytes"},
         {"Committed", "committed_bytes"},
         {"Peak committed", "peak_committed_bytes"},
@@ -77,8 +79,10 @@ static void add_own_figures(struct table *table, const json_t *own)
 static void render_allocator(const char *heading, const json_t *result, struct buffer *out)
 {
     const json_t *allocator = json_object_get(result, "allocator");
-    buffer_printf(out, "%s: %s %s\n", heading, json_get_text(allocator, "name"),
-                  json_get_text(allocator, "version"));
+    const char *version = json_get_text(allocator, "version");
+    const char *module = json_get_text(allocator, "module");
+    buffer_printf(out, "%s: %s%s%s%s%s\n", heading, json_get_text(allocator, "name"),
+                  version[0] != '\0' ? " " : "", version, module[0] != '\0' ? " in " : "", module);
     struct table table = {.alignment = "lrl"};
     table_bytes(&table, "In use", result, "in_use_bytes");
     if (json_get_figure(result, "mapped_bytes") != FIGURE_UNKNOWN) {

@@ -18,6 +18,10 @@ enum {
     LEAST_ROUNDS = 32,
     LONGEST_SEARCH_MS = 400,
     LEAST_ATTEMPTS = 8,
+    /* A thread that does little but allocate is outside malloc() at one look in 16. A loaded
+     * machine allows few looks a second, so the time alone would not be enough. */
+    LEAST_LOOKS = 400,
+    LONGEST_PATIENCE_MS = 60000,
     REST_FACTOR = 3,
     LEAST_REST_US = 2000,
 };
@@ -145,12 +149,22 @@ static void finish_threads(struct source *source)
     }
 }
 
+static bool is_worth_trying(const struct outside_pause *pause, int attempts, double spent_ms)
+{
+    if (attempts < LEAST_ATTEMPTS || spent_ms < PATIENCE_MS) {
+        return true;
+    }
+    /* Where no thread could be moved on, an attempt has had only one look. */
+    uint64_t looks = pause->heap != NULL ? (uint64_t)pause->heap->looks : 0;
+    return looks > 2 * (uint64_t)attempts && looks < LEAST_LOOKS && spent_ms < LONGEST_PATIENCE_MS;
+}
+
 bool outside_pause_take(struct outside_pause *pause, struct error *err)
 {
     const struct target *target = pause->deputy.target;
     struct source *source = &pause->memory->source;
-    uint64_t deadline_ns = clock_after_ms(PATIENCE_MS);
-    for (int i = 0; i < LEAST_ATTEMPTS || clock_now_ns() < deadline_ns; i++) {
+    uint64_t start_ns = clock_now_ns();
+    for (int i = 0; is_worth_trying(pause, i, clock_ms_since(start_ns)); i++) {
         double pause_ms = 0;
         enum outcome outcome = attempt(pause, &pause_ms, err);
         source->pause_ms += pause_ms;
@@ -167,9 +181,8 @@ bool outside_pause_take(struct outside_pause *pause, struct error *err)
         usleep((unsigned)(pause_ms * 1000 * REST_FACTOR) +
                ((unsigned)LEAST_REST_US << min_u64((unsigned)i, 7)));
     }
-    error_set(
-        err, ERROR_BUSY,
-        "for over %d ms, an arena of process %d was locked or its only thread was inside malloc",
-        PATIENCE_MS, target->process.pid);
+    error_set(err, ERROR_BUSY,
+              "for %.0f ms, an arena of process %d was locked or its only thread was inside malloc",
+              clock_ms_since(start_ns), target->process.pid);
     return error_hint(err, "try again; if it stays so, a thread is stuck inside malloc");
 }

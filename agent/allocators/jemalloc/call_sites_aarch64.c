@@ -22,13 +22,15 @@ static uint64_t extend_sign(uint64_t value, unsigned bits)
     return (value ^ sign) - sign;
 }
 
-/* The target of the next "bl". */
-static uint64_t find_callee(const struct loaded_piece *code, size_t from)
+/* The target of the first "bl" after x0 has got what this register has. */
+static uint64_t find_callee(const struct loaded_piece *code, size_t from, uint32_t number)
 {
+    bool is_loaded = number == 0;
     for (size_t at = from; at < from + MOST_DISTANCE; at += INSTRUCTION_BYTES) {
         uint32_t instruction = instruction_at(code, at);
         uint64_t target = code->address + at + (extend_sign(instruction & 0x3ffffff, 26) << 2);
-        if (instruction >> 26 == 0x25) {
+        is_loaded = is_loaded || instruction == (0xaa0003e0 | number << 16);
+        if (is_loaded && instruction >> 26 == 0x25) {
             return range_holds(code->segment, target) ? target : 0;
         }
     }
@@ -56,7 +58,7 @@ bool call_sites_next(const struct loaded_piece *code, struct range constants, si
             if (!range_holds(constants, site->argument)) {
                 break;
             }
-            site->callee = find_callee(code, next);
+            site->callee = find_callee(code, next, add & 31);
             *at += INSTRUCTION_BYTES;
             return true;
         }

@@ -4,12 +4,18 @@
 
 enum {
     MOV_EDI = 0xbf,
+    REX_W = 0x48,
+    REX_R = 0x04, /* the register is one of r8 to r15 */
+    LEA = 0x8d,
+    MOV = 0x89,
     CALL = 0xe8,
+    RDI = 7,
+    /* rbx, rbp and r12 to r15, in which a compiler keeps the name for the message of a failure. */
+    KEPT_REGISTERS = 0xf028,
+    LEA_BYTES = 3,
     OPERAND_BYTES = 4,
-    MOST_DISTANCE = 256 /* from the argument to the call */
+    MOST_DISTANCE = 256 /* from one instruction to the next that matters */
 };
-
-static const unsigned char lea_rdi[] = {0x48, 0x8d, 0x3d};
 
 static int32_t operand_at(const struct loaded_piece *code, size_t at)
 {
@@ -35,22 +41,37 @@ static uint64_t find_callee(const struct loaded_piece *code, size_t from)
     return 0;
 }
 
+/* `lea` loads an address relative to rip. Returns where rdi has it, or SIZE_MAX. */
+static size_t follow_to_rdi(const struct loaded_piece *code, size_t lea)
+{
+    unsigned char prefix = code->bytes[lea];
+    unsigned char low = code->bytes[lea + 2] >> 3;
+    unsigned number = low + ((prefix & REX_R) != 0 ? 8U : 0U);
+    size_t next = lea + LEA_BYTES + OPERAND_BYTES;
+    if (number == RDI) {
+        return next;
+    }
+    const unsigned char move[] = {prefix, MOV, (unsigned char)(0xc0 | low << 3 | RDI)};
+    const unsigned char *found =
+        memmem(code->bytes + next, min_u64(MOST_DISTANCE, code->size - next), move, sizeof move);
+    return found != NULL && (KEPT_REGISTERS >> number & 1) != 0 ? (size_t)(found - code->bytes)
+                                                                : SIZE_MAX;
+}
+
 bool call_sites_next(const struct loaded_piece *code, struct range constants, size_t *at,
                      struct call_site *site)
 {
-    for (size_t i = *at; i < code->own_size && i + sizeof lea_rdi + OPERAND_BYTES <= code->size;
-         i++) {
-        size_t operand = i + 1;
-        if (code->bytes[i] == MOV_EDI) {
-            site->argument = (uint32_t)operand_at(code, operand);
-        } else if (memcmp(code->bytes + i, lea_rdi, sizeof lea_rdi) == 0) {
-            operand = i + sizeof lea_rdi;
-            site->argument = relative_at(code, operand);
-        } else {
+    for (size_t i = *at; i < code->own_size && i + LEA_BYTES + OPERAND_BYTES <= code->size; i++) {
+        const unsigned char *bytes = code->bytes + i;
+        bool is_lea = bytes[1] == LEA && (bytes[0] & ~REX_R) == REX_W && (bytes[2] & 0xc7) == 5;
+        if (!is_lea && bytes[0] != MOV_EDI) {
             continue;
         }
+        site->argument =
+            is_lea ? relative_at(code, i + LEA_BYTES) : (uint32_t)operand_at(code, i + 1);
         if (range_holds(constants, site->argument)) {
-            site->callee = find_callee(code, operand + OPERAND_BYTES);
+            size_t loaded = is_lea ? follow_to_rdi(code, i) : i + 1 + OPERAND_BYTES;
+            site->callee = loaded != SIZE_MAX ? find_callee(code, loaded) : 0;
             *at = i + 1;
             return true;
         }

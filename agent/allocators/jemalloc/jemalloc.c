@@ -198,7 +198,7 @@ static bool resolve(struct copy *copy, const struct loaded *module)
 }
 
 /* Its malloc() has no other name, so this asks whether a call of it is counted. */
-static bool serves_malloc(const struct copy *copy)
+static bool serves_malloc(struct copy *copy)
 {
     uint64_t before = control_get(copy, sizeof(uint64_t), "thread.allocated");
     void *volatile block = malloc(1);

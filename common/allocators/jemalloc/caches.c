@@ -232,11 +232,12 @@ static bool read_cache(struct walk *walk, const struct cache *cache)
     for (unsigned class = 0; class < walk->cached_classes; class ++) {
         uint64_t bin = bin_of(walk, cache->node, class);
         struct range slots = read_bin(walk, bin);
-        bool is_placed = slots.start >= floor && slots.end <= stacks.end;
+        bool is_placed =
+            floor <= slots.start && slots.start <= slots.end && slots.end <= stacks.end;
         if (!is_placed && (slots.start == slots.end || !may_be_bin(walk, bin, class, floor))) {
             continue; /* the class is not cached */
         }
-        if (!is_placed || slots.start > slots.end) {
+        if (!is_placed) {
             return in_use;
         }
         /* A bin that is being filled looks empty until the last block has left its slab. */
