@@ -3,6 +3,7 @@
 
 #include "agent/dispatch/handler.h"
 #include "agent/dispatch/sites.h"
+#include "agent/track/linked_heaps.h"
 #include "agent/track/profiler.h"
 #include "common/os/system.h"
 
@@ -203,6 +204,9 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     struct site_totals *totals = profiler_add_up(state, &count);
     put_summary(result, state);
     bool ok = totals != NULL && put_sites(result, state, totals, count, with_delta);
+    if (ok) {
+        linked_heaps_note_growth(result);
+    }
     if (with_delta) {
         json_put_real(result, "baseline_age_ms", clock_ms_since(baseline->taken_ns));
     }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/track/code_table.h"
+#include "agent/track/linked_heaps.h"
 #include "agent/track/profiler.h"
 #include "common/os/maps.h"
 #include "common/os/proc.h"
@@ -50,11 +51,7 @@ void sites_finish(struct site_writer *writer, json_t *result)
 void sites_put_settings(json_t *result)
 {
     json_put_figure(result, "interval_bytes", sampler_state()->options.interval);
-    if (profiler_gaps().allocator_in_program) {
-        json_put_note(result, "the allocator is linked into the program, so the program's own "
-                              "calls bypass the hooks: only its libraries' are seen, and a block "
-                              "that the program frees may still count as live");
-    }
+    linked_heaps_describe(result);
     if (profiler_gaps().refused_slots) {
         json_put_note(result, "some of the process's import tables could not be changed, so calls "
                               "through those bypass the hooks");

@@ -20,5 +20,6 @@ struct job {
 
 extern const struct job job_sampling;
 extern const struct job job_polling;
+extern const struct job job_profiling;
 extern const struct job job_trimming;
 extern const struct job job_threshold;

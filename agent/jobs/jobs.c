@@ -10,8 +10,8 @@ enum {
     SLACK_NS = 2000000
 };
 
-static const struct job *const jobs[] = {&job_sampling, &job_threshold, &job_trimming,
-                                         &job_polling};
+static const struct job *const jobs[] = {&job_sampling, &job_threshold, &job_trimming, &job_polling,
+                                         &job_profiling};
 static uv_prepare_t before_sleep;
 static uv_timer_t timer;
 static uint64_t generation;

@@ -5,6 +5,8 @@
 
 #include "agent/runtime/libc.h"
 #include "agent/track/imports.h"
+#include "agent/track/linked_heaps.h"
+#include "agent/track/page_hooks.h"
 #include "agent/track/sampler.h"
 #include "common/array.h"
 
@@ -49,7 +51,7 @@ static struct redirection redirections[HOOKS];
 static enum hook redirected_hooks[HOOKS];
 static size_t redirection_count;
 static uint64_t spared_module;
-static struct hook_gaps known_gaps;
+static bool is_allocator_in_program;
 /* Hooked functions that get their block from another hook. */
 static struct range wrappers[4];
 static size_t wrapper_count;
@@ -169,13 +171,14 @@ static bool has_failed(word address)
 }
 
 /* Address space that cannot be used is a reservation, and costs nothing. */
-static void note_mapping(word address, word size, word protection, const void *frame)
+static void note_mapping(word address, word size, word protection, const void *caller,
+                         const void *frame)
 {
     struct sample replaced;
     if (has_failed(address)) {
         return;
     }
-    if ((int)protection == PROT_NONE) {
+    if ((int)protection == PROT_NONE || !page_hooks_may_unwind(caller)) {
         sampler_unmapping(peek_pointer(address), size, &replaced);
     } else {
         sampler_mapped(peek_pointer(address), size, frame);
@@ -187,7 +190,7 @@ static void note_mapping(word address, word size, word protection, const void *f
                             word offset)                                                           \
     {                                                                                              \
         word address = originals[HOOK_##name].map(wanted, size, protection, flags, fd, offset);    \
-        note_mapping(address, size, protection, CALLER);                                           \
+        note_mapping(address, size, protection, __builtin_return_address(0), CALLER);              \
         return address;                                                                            \
     }
 
@@ -215,7 +218,7 @@ static word hook_mremap(word old, word old_size, word size, word flags, word wan
     word address = originals[HOOK_mremap].remap(old, old_size, size, flags, wanted);
     if (has_failed(address)) {
         sampler_restore(&before, SITE_MMAP);
-    } else {
+    } else if (page_hooks_may_unwind(__builtin_return_address(0))) {
         sampler_mapped(peek_pointer(address), size, CALLER);
     }
     return address;
@@ -261,7 +264,7 @@ static void find_originals(void)
     if (!range_holds(libc, allocator.address) && !allocator.is_in_program) {
         spared_module = allocator.address;
     }
-    known_gaps.allocator_in_program = allocator.is_in_program;
+    is_allocator_in_program = allocator.is_in_program;
     for (enum hook hook = 0; hook < HOOKS; hook++) {
         struct redirection item = all[hook];
         item.original = imports_find_definition(item.name);
@@ -292,9 +295,18 @@ bool hooks_install(struct hook_gaps *gaps, struct error *err)
         find_originals();
     }
     choose_variants();
+    /* If the allocator has hooks, the libraries' calls would count twice. If it has none, their
+     * blocks would stay live after the program has freed them. */
+    enum heap_record record = linked_heaps_begin();
+    size_t first = 0;
+    while (record != RECORD_IMPORTS && first < redirection_count &&
+           redirected_hooks[first] < FIRST_OF_SYSTEM) {
+        first++;
+    }
     size_t refused = 0;
-    bool ok = imports_redirect(redirections, redirection_count, spared_module, &refused, err);
-    *gaps = known_gaps;
+    bool ok = imports_redirect(redirections + first, redirection_count - first, spared_module,
+                               &refused, err);
+    gaps->allocator_in_program = is_allocator_in_program && record != RECORD_BLOCKS;
     gaps->refused_slots = refused > 0;
     return ok;
 }

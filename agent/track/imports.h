@@ -32,6 +32,11 @@ bool imports_redirect(const struct redirection *list, size_t count, uint64_t spa
                       size_t *refused, struct error *err);
 bool imports_restore(const struct redirection *list, size_t count, struct error *err);
 
+/* The one word with this value in the data of the module that covers `inside`; else 0. */
+uint64_t imports_find_word(uint64_t inside, uint64_t value);
+/* Changes such a word, even if the loader has protected it. */
+bool imports_swap_word(uint64_t address, uint64_t before, uint64_t after);
+
 /* Around fork(): a child would inherit the loader's lock held, or a page left writable. */
 void imports_before_fork(void);
 void imports_after_fork(void);

@@ -236,3 +236,56 @@ bool imports_restore(const struct redirection *list, size_t count, struct error 
 {
     return rewrite_all(&(struct rewrite){.list = list, .count = count, .restores = true}, err);
 }
+
+struct word_search {
+    uint64_t address; /* in the module; then that of the word */
+    uint64_t value;
+    uint64_t replacement;
+    size_t count;
+};
+
+static int find_word(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    struct word_search *search = context;
+    if (!range_holds(dynamic_extent(module), search->address)) {
+        return 0;
+    }
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+        uint64_t start = module->dlpi_addr + segment->p_vaddr;
+        bool is_data = segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0;
+        for (uint64_t at = align_up(start, sizeof at);
+             is_data && at + sizeof at <= start + segment->p_memsz; at += sizeof at) {
+            if (peek_word(at) == search->value) {
+                search->address = at;
+                search->count++;
+            }
+        }
+    }
+    return 1;
+}
+
+uint64_t imports_find_word(uint64_t inside, uint64_t value)
+{
+    struct word_search search = {.address = inside, .value = value};
+    each_module(find_word, &search);
+    return search.count == 1 ? search.address : 0;
+}
+
+static int swap_word(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    const struct word_search *search = context;
+    if (!range_holds(dynamic_extent(module), search->address)) {
+        return 0;
+    }
+    store(&(struct rewrite){0}, module, search->address, search->value, search->replacement);
+    return 1;
+}
+
+bool imports_swap_word(uint64_t address, uint64_t before, uint64_t after)
+{
+    each_module(swap_word, &(struct word_search){address, before, after, 0});
+    return peek_word(address) == after;
+}

@@ -2,6 +2,8 @@
 
 #include "agent/runtime/keepalive.h"
 #include "agent/track/forks.h"
+#include "agent/track/heap_pages.h"
+#include "agent/track/linked_heaps.h"
 #include "agent/track/poisson.h"
 #include "common/array.h"
 #include "common/units.h"
@@ -35,6 +37,7 @@ static void after_fork_in_child(void)
         keepalive_release();
     }
     sampler_after_fork(is_inherited);
+    linked_heaps_after_fork();
 }
 
 bool profiler_start(struct sampler_options options, bool inherited, struct error *err)
@@ -82,7 +85,7 @@ bool profiler_stop(struct error *err)
         keepalive_release();
     }
     forget_baseline();
-    is_hooked = !sampler_close(err);
+    is_hooked = !sampler_close(err) || !linked_heaps_end(err);
     return !is_hooked;
 }
 
@@ -140,6 +143,10 @@ struct site_totals *profiler_add_up(const struct sampler_state *state, uint32_t 
         adding.totals[id].allocated_bytes = site != NULL ? (double)site->allocated_bytes : 0;
         adding.totals[id].allocated_blocks =
             site != NULL ? (double)site->allocated_blocks / STACK_BLOCK_FRACTION : 0;
+    }
+    if (!heap_pages_drop(state, adding.totals, *site_count)) {
+        memory_free(adding.totals);
+        return NULL;
     }
     return adding.totals;
 }

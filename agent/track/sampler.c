@@ -1,6 +1,7 @@
 #include "agent/track/sampler.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "agent/track/poisson.h"
 #include "agent/track/unwinder.h"
@@ -94,6 +95,16 @@ static uint64_t next_gap(void)
     return interval > 0 ? poisson_next_gap(&sampler_thread.random, interval) : 0;
 }
 
+/* An allocator need not keep frame pointers, so by those its frames cannot be counted. */
+static void drop_allocator_frames(struct call_stack *stack)
+{
+    uint32_t count = sampler_thread.allocator_frames;
+    if (count > 0 && count < stack->depth && !state.options.by_frame_pointers) {
+        stack->depth -= count;
+        memmove(stack->frames, stack->frames + count, stack->depth * sizeof stack->frames[0]);
+    }
+}
+
 /* Returns 0 if there is no room, as stack_table_intern() does. */
 static uint32_t find_site(struct visit visit, enum site_kind kind, const void *frame)
 {
@@ -105,6 +116,7 @@ static uint32_t find_site(struct visit visit, enum site_kind kind, const void *f
     }
     struct workspace *workspace = &workspaces[at];
     unwinder_capture(frame, &sampler_thread.readable_stack, &workspace->stack);
+    drop_allocator_frames(&workspace->stack);
     uint32_t site = stack_table_intern(state.stacks, &workspace->stack, kind);
     latch_give(&workspace->lock, 0);
     return site;

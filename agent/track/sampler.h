@@ -16,6 +16,7 @@ struct sampler_thread {
     uint32_t session;
     uint16_t stripe;
     volatile bool is_inside;
+    uint8_t allocator_frames; /* how many lie between a hook that is running and the program */
     uint64_t random;
     struct range readable_stack;
 };

@@ -211,7 +211,8 @@ static bool is_prefixed_allocator(const char *name)
         "xml",    "x",          "ztry",      "z",          "g_try_",       "g_",       "ngx_p",
         "ngx_",   "os::",       "my_",       "av_",        "CRYPTO_",      "sqlite3_", "uv__",
         "ruby_x", "apr_p",      "pg_",       "je_",        "tc_",          "mi_",      "PyMem_Raw",
-        "PyMem_", "_PyMem_Raw", "PyObject_", "_PyObject_", "Perl_safesys", "p",        NULL};
+        "PyMem_", "_PyMem_Raw", "PyObject_", "_PyObject_", "Perl_safesys", "p",        "valkey_",
+        NULL};
     static const char *const functions[] = {
         "malloc", "calloc", "realloc", "reallocarray", "zalloc", "nalloc",  "alloc",  "memalign",
         "memdup", "strdup", "strndup", "Malloc",       "Calloc", "Realloc", "Strdup", NULL};

@@ -38,6 +38,10 @@ NOT_EMULATED += e2e/cores e2e/partial_cores e2e/jemalloc_sources e2e/second_heap
 # No Valgrind or heaptrack:
 NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
     random_graphs_leak_what_valgrind_says totals_agree_with_heaptrack_on_sqlite
+# No files for linking tcmalloc or mimalloc into a program:
+NOT_EMULATED += tcmallocs_blocks_are_exact_linked_in \
+    each_form_counts_once_whether_the_program_or_a_library_calls_it \
+    without_hooks_the_pages_name_who_makes_the_heap_grow
 # No compilers but gcc, and no dwz:
 NOT_EMULATED += e2e/owners e2e/containers
 # No clang, make or dpkg database:

@@ -35,8 +35,38 @@ START_TEST(the_buffers_add_up_to_arrows_own_count)
     ck_assert_int_eq(figure(leaks, "leaked_blocks"), 0);
 }
 
+START_TEST(the_profile_has_what_arrow_counts)
+{
+    struct host host = host_start(
+        "%s -c 'import pyarrow, sys\n"
+        "kept = []\n"
+        "print(\"ready\", flush=True)\n"
+        "for line in sys.stdin:\n"
+        "    kept += [pyarrow.allocate_buffer(size) for size in [0, 4096, 1 << 20] * 50]\n"
+        "    kept += [pyarrow.array(iter(range(1000000)))]\n"
+        "    del kept[:100:2]\n"
+        "    print(pyarrow.total_allocated_bytes(), flush=True)'",
+        python);
+    ask(host.pid, "profile_start --interval 64k");
+    int64_t bytes = host_number(&host, "fill");
+    json_t *dump = ask(host.pid, "profile_dump --top 100000");
+    const json_t *heap = find_entry(dump, "linked_heaps", "allocator", "mimalloc");
+    ck_assert_str_eq(json_get_text(heap, "recorded"), "blocks");
+    const json_t *sites = json_object_get(dump, "sites");
+    int64_t in_pool = 0;
+    for (size_t i = 0; i < json_array_size(sites); i++) {
+        const json_t *site = json_array_get(sites, i);
+        const json_t *first = json_array_get(json_object_get(site, "frames"), 0);
+        bool is_buffer = strstr(json_get_text(first, "function"), "arrow::PoolBuffer::") != NULL;
+        in_pool += is_buffer ? figure(site, "live_bytes") : 0;
+    }
+    assert_near(in_pool, bytes, bytes / 20);
+    ask(host.pid, "profile_stop");
+    ck_assert_int_gt(host_number(&host, "fill"), bytes);
+}
+
 int main(int argc, char **argv)
 {
     python = argc > 1 ? argv[1] : "python3";
-    return RUN_TESTS(the_buffers_add_up_to_arrows_own_count);
+    return RUN_TESTS(the_buffers_add_up_to_arrows_own_count, the_profile_has_what_arrow_counts);
 }

@@ -170,11 +170,12 @@ START_TEST(a_library_that_binds_to_another_allocator_keeps_it)
     profiling_step(&host, "deep_plugin");
 }
 
-START_TEST(an_allocator_inside_the_program_gives_a_note)
+START_TEST(an_unknown_allocator_inside_the_program_gives_a_note)
 {
-    profiling_build("allocating.c", "host", LIBRARIES "libjemalloc_pic.a -lm -l:libstdc++.so.6");
+    profiling_build("allocating.c", "host",
+                    "-fno-builtin " SOURCE_DIR "/tests/hosts/bump_malloc.c");
     struct host host = start_recording("", "./host");
-    assert_contains(notes_of(dump_after(&host, "forms")), "linked into the program");
+    assert_contains(notes_of(dump_after(&host, "mappings")), "linked into the program");
 }
 
 static pid_t fork_host(struct host *host)
@@ -286,7 +287,7 @@ int main(void)
                      small_large_and_mixed_sizes_are_estimated_within_the_sampling_error,
                      the_hooks_are_there_only_between_start_and_stop_and_each_start_is_fresh,
                      a_library_that_binds_to_another_allocator_keeps_it,
-                     an_allocator_inside_the_program_gives_a_note,
+                     an_unknown_allocator_inside_the_program_gives_a_note,
                      the_option_profiles_from_the_start_and_in_forked_children,
                      a_child_of_an_attached_host_records_nothing_until_it_is_asked,
                      a_diff_shows_what_came_since_the_baseline_and_ages_tell_old_from_new,
