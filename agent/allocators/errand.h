@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -17,6 +18,9 @@ bool errand_run(errand_fn *work, void (*discard)(void *context), void *context, 
                 struct error *err);
 /* For `work`, between its steps. It fails once nobody waits for the result. */
 bool errand_progress(struct error *err);
+
+/* The processor time that the thread has spent on the errands that are done. */
+uint64_t errand_cost_ns(void);
 
 /* On a thread of the host, where malloc() itself may be of such an allocator. Otherwise the first
  * errand starts the thread. */

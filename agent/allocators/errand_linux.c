@@ -45,6 +45,8 @@ static struct errand {
     struct error failure;
 } errand;
 
+static _Atomic uint64_t cost_ns;
+
 /* /proc may be that of an outer pid namespace. */
 static pid_t own_name_in_proc(void)
 {
@@ -82,7 +84,9 @@ static void serve(void)
         }
         if (errand.state == ERRAND_POSTED || errand.state == ERRAND_ABANDONED) {
             errand.failure = refusal;
+            uint64_t start_ns = clock_thread_ns();
             errand.ok = is_apart && errand.work(errand.context, &errand.failure);
+            cost_ns += clock_thread_ns() - start_ns;
             finish();
         }
     } while (!errand.is_dismissed);
@@ -208,6 +212,11 @@ bool errand_progress(struct error *err)
     errand.has_progressed = true;
     return errand.state != ERRAND_ABANDONED ||
            error_set(err, ERROR_FAILED, "the command was cancelled");
+}
+
+uint64_t errand_cost_ns(void)
+{
+    return cost_ns;
 }
 
 void errand_start(void)

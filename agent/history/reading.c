@@ -5,6 +5,7 @@
 
 #include "agent/allocators/choice.h"
 #include "agent/history/budget.h"
+#include "agent/runtime/keepalive.h"
 #include "common/os/system.h"
 
 const struct heap_reading reading_of_no_heap = {.in_use_bytes = FIGURE_UNKNOWN,
@@ -158,7 +159,13 @@ struct heap_reading reading_heap_at_once(void)
 {
     struct heap_reader reader = {0};
     struct heap_reading reading;
-    reading_step(&reader, READING_STEP_MS, &reading);
+    /* On a loaded machine, a step's time can pass without the thread having had a processor. */
+    uint64_t cost_limit_ns = budget_cost_clock_ns() + READING_STEP_MS * NS_PER_MS / 2;
+    uint64_t deadline_ns = clock_after_ms(POLL_PATIENCE_MS);
+    while (!reading_step(&reader, READING_STEP_MS, &reading) &&
+           budget_cost_clock_ns() < cost_limit_ns && clock_now_ns() < deadline_ns &&
+           !keepalive_must_leave()) {
+    }
     reading_abandon(&reader);
     return reading;
 }

@@ -13,6 +13,8 @@
 uint64_t clock_now_ns(void);
 /* The same to within a few milliseconds, at a fraction of the cost. */
 uint64_t clock_coarse_ns(void);
+/* Linux only. The processor time of the calling thread. */
+uint64_t clock_thread_ns(void);
 /* Both are to the microsecond. */
 double clock_ns_as_ms(int64_t ns);
 double clock_ms_since(uint64_t start_ns);

@@ -25,6 +25,11 @@ uint64_t clock_coarse_ns(void)
     return read_ns(CLOCK_MONOTONIC_COARSE);
 }
 
+uint64_t clock_thread_ns(void)
+{
+    return read_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 uint64_t clock_wall_ms(void)
 {
     return read_ns(CLOCK_REALTIME) / NS_PER_MS;

@@ -7,7 +7,7 @@ static void put_name(json_t *result, const struct allocator *allocator)
 {
     json_t *object = json_put_object(result, "allocator");
     json_put_text(object, "name", allocator->name);
-    if (allocator->module != NULL) {
+    if (allocator != allocator_active() && allocator->module != NULL) {
         json_put_text(object, "module", allocator->module);
     }
     if (allocator->version != NULL && allocator->version(allocator) != NULL) {

@@ -82,14 +82,7 @@ START_TEST(evidence_has_a_dump_on_each_known_allocator_and_elsewhere_says_how_to
 
 START_TEST(a_counter_of_tcmalloc_that_is_below_zero_is_absent)
 {
-    ck_assert_int_eq(
-        shell("echo 'int MallocExtension_GetNumericProperty(const char *name, long *value) "
-              "{ *value = name[0] == 103 ? -4096 : 4096; return 1; }' | "
-              "cc -shared -fPIC -x c - -o racy.so")
-            .status,
-        0);
-    struct host host =
-        host_start("LD_PRELOAD=./racy.so:%s:" AGENT " " HOSTS "idle", "libtcmalloc_minimal.so.4");
+    struct host host = host_start("RACY=1 LD_PRELOAD=" BUMP_TCMALLOC ":" AGENT " " HOSTS "idle");
     const json_t *info = ask(host.pid, "malloc_info");
     ck_assert_ptr_null(json_object_get(info, "in_use_bytes"));
     ck_assert_ptr_null(json_object_get(info, "system_bytes"));

@@ -1,5 +1,8 @@
 /* bump_malloc.c with tcmalloc's interface: it tells its figures, and has an unknown layout. */
 /* build: -shared -fPIC -fno-builtin -Wl,-Bsymbolic */
+#include <stdbool.h>
+#include <stdlib.h>
+
 #include "tests/hosts/bump_malloc.c" /* NOLINT(bugprone-suspicious-include) */
 
 /* NOLINTBEGIN(readability-identifier-naming): tcmalloc's names */
@@ -30,7 +33,12 @@ const char *tc_version(const int *major, const int *minor, const char **patch)
 
 int MallocExtension_GetNumericProperty(const char *name, size_t *value)
 {
-    *value = strcmp(name, "generic.current_allocated_bytes") == 0 ? in_use_bytes : 0;
+    bool is_in_use = strcmp(name, "generic.current_allocated_bytes") == 0;
+    *value = is_in_use ? in_use_bytes : 0;
+    /* As when its counters are not read at one moment. */
+    if (getenv("RACY") != NULL) {
+        *value = is_in_use ? (size_t)-4096 : 4096;
+    }
     return 1;
 }
 
