@@ -77,6 +77,7 @@ static void check_key_store(const char *name)
     assert_agree(name,
                  figure(find_allocator(ask(host.pid, "malloc_info"), "jemalloc"), "in_use_bytes"),
                  own);
+    assert_contains(hpcmd("%d malloc_info", host.pid).out, text(" in %.5s", name));
     int64_t released = trim(host.pid);
     int64_t before = anonymous_bytes(host.pid);
     assert_contains(shell("redis-cli -s socket memory purge").out, "OK");

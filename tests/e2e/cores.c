@@ -168,7 +168,8 @@ static void assert_finds_the_losses(const char *core)
 START_TEST(cores_of_a_static_stripped_program_give_its_blocks_and_stacks)
 {
     cores_allow();
-    struct host host = host_start(HOSTS "doomed_static");
+    /* Its heap lies in the first GiB. At a random place there, some number would point into it. */
+    struct host host = host_start("setarch -R " HOSTS "doomed_static");
     const char *cores[] = {core_by_gcore(host.pid), NULL};
     cores[1] = core_by_kernel(&host);
     for (size_t i = 0; i < 2; i++) {
