@@ -34,12 +34,16 @@ void probe_note_missing(struct image *image, const char *allocator);
 /* Whether a thread in this system call, other than futex, may have come from an allocator. */
 bool probe_is_allocators_call(long number);
 
-/* Starts zeroed. Call in_flight_free() whatever the result. */
+/* Starts zeroed but for `has_spin_locks`. Call in_flight_free() whatever the result. */
 struct in_flight {
-    size_t busy_threads; /* that may have been inside the allocator */
-    size_t lost_threads; /* that may have been, in the parent of a forked process */
-    address_list near;   /* the busy ones' registers, and the words of their innermost frames */
-    address_list far;    /* the same of all threads, and of many frames */
+    /* The allocator's locks are Abseil's, which are told by how a thread waits, not by where they
+     * lie. `far` then has the busy threads alone. */
+    bool has_spin_locks;
+    size_t unseen_threads; /* of the busy ones, those whose registers are not known */
+    size_t busy_threads;   /* that may have been inside the allocator */
+    size_t lost_threads;   /* that may have been, in the parent of a forked process */
+    address_list near;     /* the busy ones' registers, and the words of their innermost frames */
+    address_list far;      /* the same of all threads, and of many frames */
 };
 
 /* False if there is no memory. */

@@ -10,6 +10,8 @@
 
 enum {
     WORD = sizeof(uint64_t),
+    PLAIN_FUTEX_WAIT = 128, /* FUTEX_WAIT_PRIVATE; glibc's conditions use another operation */
+    PLAIN_FUTEX_WAKE = 129,
     NEAR_BYTES = 256,
     FAR_BYTES = 16384 /* tcmalloc may unwind the stack while it holds a new span */
 };
@@ -98,7 +100,20 @@ static bool waits_in_module(const struct host_thread *thread, const struct image
     return false;
 }
 
-static bool is_busy(const struct host_thread *thread, const struct image_module *module)
+static bool may_be_at_spin_lock(const struct host_thread *thread)
+{
+    struct range words = general_registers(thread);
+    for (uint64_t at = words.start; at < words.end; at += WORD) {
+        uint32_t operation = (uint32_t)peek_word(at);
+        if (operation == PLAIN_FUTEX_WAIT || operation == PLAIN_FUTEX_WAKE) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_busy(const struct in_flight *flight, const struct host_thread *thread,
+                    const struct image_module *module)
 {
     if (thread->position != POSITION_EXACT) {
         return true;
@@ -108,7 +123,10 @@ static bool is_busy(const struct host_thread *thread, const struct image_module 
     }
     switch (cpu_syscall(&thread->registers)) {
     case SYS_futex:
-        return waits_in_module(thread, module);
+        return flight->has_spin_locks ? may_be_at_spin_lock(thread)
+                                      : waits_in_module(thread, module);
+    case SYS_restart_syscall: /* a wait with a time limit goes on so after a stop */
+        return flight->has_spin_locks && may_be_at_spin_lock(thread);
     case -1:
         return true;
     default:
@@ -187,10 +205,11 @@ bool in_flight_read(struct in_flight *flight, const struct image *image,
         if (thread->is_agent || thread->is_gone) {
             continue;
         }
-        bool busy = is_busy(thread, module);
+        bool busy = is_busy(flight, thread, module);
         uint64_t below = busy ? cpu_red_zone_bytes : 0;
         flight->busy_threads += busy ? 1 : 0;
-        if (thread->position != POSITION_EXACT) {
+        flight->unseen_threads += thread->position != POSITION_EXACT ? 1 : 0;
+        if (thread->position != POSITION_EXACT || (flight->has_spin_locks && !busy)) {
             continue;
         }
         if ((busy && !add_thread(&flight->near, image, thread, below, NEAR_BYTES)) ||

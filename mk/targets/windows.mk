@@ -20,7 +20,7 @@ DEPS_LIBS = $(DEPS)/lib/libuv.a $(DEPS)/lib/libjansson.a
 LEFT_OUT := agent/allocators/glibc/% agent/allocators/jemalloc% \
     agent/runtime/libunwind_guards.% \
     common/allocators/glibc/% common/allocators/jemalloc/% common/allocators/mimalloc/% \
-    common/allocators/mallocng/% common/allocators/tcmalloc/%
+    common/allocators/mallocng/% common/allocators/tcmalloc/% common/allocators/google_tcmalloc/%
 PRODUCTS = $(BUILD)/hpcmd.dll
 
 -include mk/targets/windows/cli.mk

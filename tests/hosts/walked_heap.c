@@ -17,6 +17,10 @@
 #include "tests/hosts/churn.h"
 #include "tests/hosts/ledger.h"
 
+#ifndef ALIGNMENTS
+#define ALIGNMENTS 20 /* powers of two, from a word on */
+#endif
+
 enum {
     ENTRIES = 8192,
     LOST = 300,
@@ -43,7 +47,7 @@ static NOINLINE void plant(void)
     for (size_t size = 1; size < 3000000; size += size / 4 + 1) {
         for (int i = 0; i < (size < 1000 ? 48 : size < 100000 ? 6 : 2); i++) {
             void *block = NULL;
-            if (i != 1 || posix_memalign(&block, sizeof block << size % 20, size) != 0) {
+            if (i != 1 || posix_memalign(&block, sizeof block << size % ALIGNMENTS, size) != 0) {
                 block = malloc(size);
             }
             kept[count] = block;
