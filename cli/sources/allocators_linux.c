@@ -2,6 +2,7 @@
 
 #include "cli/sources/glibc.h"
 #include "cli/sources/jemalloc.h"
+#include "common/allocators/glibc/glibc.h"
 #include "common/allocators/walker.h"
 #include "common/heap/coverage.h"
 #include "common/heap/modules.h"
@@ -147,6 +148,36 @@ static const char *identify(const struct image *image, const struct image_module
     return name;
 }
 
+static bool walk_nothing(struct image *image, const struct heap_visitor *visitor,
+                         struct walk_totals *totals, struct error *err)
+{
+    (void)image;
+    (void)visitor;
+    (void)err;
+    *totals = (struct walk_totals){0};
+    return true;
+}
+
+/* A program that keeps all its data in a second allocator may never have called glibc's. */
+static void adopt_glibc(const struct image *image)
+{
+    static struct allocator untouched;
+    struct error unknown;
+    active = &allocator_glibc;
+    if (glibc_layout(&unknown) != NULL || !glibc_is_untouched()) {
+        return;
+    }
+    for (size_t i = 0; i < image->modules.count; i++) {
+        const struct image_module *module = &image->modules.items[i];
+        if (coverage_identify(image, module, coverage_may_hide_allocator(module)) != NULL) {
+            untouched = allocator_glibc;
+            untouched.walk = walk_nothing;
+            active = &untouched;
+            return;
+        }
+    }
+}
+
 static void find_active(struct image *image)
 {
     struct loader loader;
@@ -165,10 +196,11 @@ static void find_active(struct image *image)
         return;
     }
     struct error cause;
-    /* A tracer's malloc() may come first, and hand on to glibc's. */
-    if (name == NULL && serving != NULL &&
+    /* A tracer's malloc() may come first, and hand on to glibc's. A static program that has glibc's
+     * heap has any other allocator in second place. */
+    if ((name == NULL || is_static) && serving != NULL &&
         (glibc_adopt(image, libc != NULL ? libc : serving) || serving == libc)) {
-        active = &allocator_glibc;
+        adopt_glibc(image);
         return;
     }
     if (name != NULL) {

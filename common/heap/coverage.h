@@ -26,7 +26,6 @@ struct listed_heap {
 
 struct unlisted_heap {
     struct heap_name name;
-    bool is_absent;   /* its walker found nothing */
     char reason[160]; /* empty if no walker was tried */
 };
 
@@ -59,10 +58,16 @@ uint64_t coverage_count_unexamined(const struct image *image, const root_list *r
                                    const range_list *tracked);
 /* Given the first heap and `unexamined_bytes`, names its module and fills in `unlisted`. */
 void coverage_find_others(struct coverage *coverage, const struct image *image);
+/* A module that defines malloc() may have a known allocator for another purpose. Adds an unlisted
+ * heap if the blocks that the C library got from malloc() are in none of the listed ones. */
+void coverage_check_serving(struct coverage *coverage, const struct image *image,
+                            struct block_index *index);
 /* The module whose malloc() the program calls, or NULL. */
 const struct image_module *coverage_find_serving(const struct image *image);
 /* Linux only. The allocator other than a C library's that the module has, or NULL. */
 const char *coverage_identify(const struct image *image, const struct image_module *module,
                               bool by_messages);
+/* Linux only. False if a search for messages would be in vain. */
+bool coverage_may_hide_allocator(const struct image_module *module);
 /* Linux only. False if the module's globals are too few for jemalloc's. */
 bool coverage_has_room_for_jemalloc(const struct image_module *module);

@@ -19,7 +19,8 @@ static const struct signature {
     {"jemalloc",
      "<jemalloc>: ",
      {"mallctl", "je_mallctl", "_rjem_mallctl", "je_arrow_mallctl", "duckdb_je_mallctl"}},
-    {"tcmalloc", "Bytes in central cache freelist", {"tc_version"}},
+    {"tcmalloc", "Call ReleaseFreeMemory() to release", {"tc_version"}},
+    {"google-tcmalloc", "Bytes in per-CPU cache freelist", {"MallocExtension_Internal_GetStats"}},
     {"mimalloc", "mimalloc: warning: ", {"mi_version"}},
 };
 
@@ -119,7 +120,7 @@ bool coverage_has_room_for_jemalloc(const struct image_module *module)
 }
 
 /* Every allocator maps memory, and few other modules do. */
-static bool may_hide_allocator(const struct image_module *module)
+bool coverage_may_hide_allocator(const struct image_module *module)
 {
     return (modules_imports(module, "mmap") || modules_imports(module, "mmap64") ||
             modules_defines(module, "mmap")) &&
@@ -136,7 +137,6 @@ static void add_unlisted(struct coverage *coverage, const char *allocator,
 static void examine(struct coverage *coverage, const struct image *image,
                     const struct image_module *module, bool is_listed, bool by_messages)
 {
-    by_messages = by_messages && !is_listed && may_hide_allocator(module);
     for (size_t i = 0; i < COUNT_OF(signatures); i++) {
         const struct signature *signature = &signatures[i];
         if (is_listed && strcmp(signature->allocator, coverage->listed[0].name.allocator) == 0) {
@@ -217,8 +217,12 @@ void coverage_find_others(struct coverage *coverage, const struct image *image)
     for (size_t i = 0; i < image->modules.count; i++) {
         const struct image_module *module = &image->modules.items[i];
         bool is_listed = listed != NULL ? module == listed : modules_defines(module, "malloc");
+        bool is_worth_it = is_much || (is_some && coverage_has_room_for_jemalloc(module));
+        /* A static program imports nothing. */
+        bool may_be_static = glibc == NULL && range_holds(module->range, image->program_headers);
         examine(coverage, image, module, is_listed,
-                is_much || (is_some && coverage_has_room_for_jemalloc(module)));
+                is_worth_it && module != glibc &&
+                    (may_be_static || coverage_may_hide_allocator(module)));
         bool is_home = listed != NULL && is_listed;
         if (glibc == NULL && strcmp(first->allocator, "glibc") != 0 &&
             (is_home || text_starts_with(text_base_name(module->path), "ld-musl"))) {

@@ -20,3 +20,11 @@ const struct image_module *coverage_find_serving(const struct image *image)
     (void)image;
     return NULL;
 }
+
+void coverage_check_serving(struct coverage *coverage, const struct image *image,
+                            struct block_index *index)
+{
+    (void)coverage;
+    (void)image;
+    (void)index;
+}

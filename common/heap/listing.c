@@ -101,10 +101,9 @@ static bool list_other(struct heap *heap, struct unlisted_heap *other)
         return false;
     }
     enum walk_outcome outcome = try_walker(heap, walker, other->name.home, &totals, &cause);
-    other->is_absent = outcome == WALK_ABSENT;
     if (outcome != WALK_DONE) {
         snprintf(other->reason, sizeof other->reason, "%.*s", (int)sizeof other->reason - 1,
-                 other->is_absent ? "it is unused, or has an unknown layout" : cause.message);
+                 outcome == WALK_ABSENT ? "it has an unknown layout" : cause.message);
         return false;
     }
     add_listed(heap, other->name);
@@ -114,18 +113,6 @@ static bool list_other(struct heap *heap, struct unlisted_heap *other)
         heap->totals.cached_bytes = add_figures(heap->totals.cached_bytes, totals.cached_bytes);
     }
     return true;
-}
-
-/* With next to no memory unexamined, a heap that was not found is an empty one. */
-static void drop_unused(struct coverage *coverage)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < coverage->unlisted_count; i++) {
-        if (!coverage->unlisted[i].is_absent || coverage->unexamined_bytes >= COVERAGE_MUCH_BYTES) {
-            coverage->unlisted[kept++] = coverage->unlisted[i];
-        }
-    }
-    coverage->unlisted_count = kept;
 }
 
 static bool find_roots(struct heap *heap, struct error *err)
@@ -169,7 +156,9 @@ bool listing_complete(struct heap *heap, struct error *err)
                     coverage->unexamined_bytes <= unexamined_bytes && coverage->knows_residency;
     coverage->others_resident_bytes =
         is_known ? unexamined_bytes - coverage->unexamined_bytes : FIGURE_UNKNOWN;
-    drop_unused(coverage);
+    if (ok && heap->is_complete) {
+        coverage_check_serving(coverage, heap->image, &heap->index);
+    }
     return ok &&
            (!heap->is_complete || leftovers_find(heap->image, &heap->index, &heap->partial, err));
 }

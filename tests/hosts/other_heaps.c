@@ -43,6 +43,11 @@ static int take(const char *way)
     if (sscanf(way, "load %127s %63s", library, function) == 2) {
         return fill_blocks(dlsym(dlopen(library, RTLD_NOW | RTLD_LOCAL), function));
     }
+    if (sscanf(way, "touch %127s %63s", library, function) == 2) {
+        void *(*allocate)(size_t) = dlsym(dlopen(library, RTLD_NOW | RTLD_LOCAL), function);
+        host_keep(memset(host_keep(allocate(BLOCK_BYTES)), 1, BLOCK_BYTES));
+        return BLOCK_BYTES;
+    }
     if (strcmp(way, "namespace") == 0) {
         return fill_blocks(dlsym(dlmopen(LM_ID_NEWLM, "libc.so.6", RTLD_NOW), "malloc"));
     }

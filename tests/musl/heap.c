@@ -1,4 +1,6 @@
 /* The heap of musl's malloc is walked whole, against a host's ledger. */
+#include <stdlib.h>
+
 #include "common/array.h"
 #include "common/units.h"
 #include "tests/support/walked.h"
@@ -19,14 +21,24 @@ START_TEST(lost_blocks_are_found_exactly_from_every_source)
     }
 }
 
-START_TEST(a_stripped_static_program_is_walked_from_outside_and_in_a_core)
+START_TEST(a_static_program_is_walked_from_outside_and_in_a_core_stripped_or_not)
 {
     /* A snapshot from outside borrows the code that returns from a signal handler. */
-    struct outcome built = shell("musl-gcc -static -u sigaction -s -O1 -D_GNU_SOURCE -I" SOURCE_DIR
-                                 " " SOURCE_DIR "/tests/hosts/walked_heap.c -o host");
+    struct outcome built =
+        shell("musl-gcc -static -u sigaction -O1 -D_GNU_SOURCE -I" SOURCE_DIR " " SOURCE_DIR
+              "/tests/hosts/walked_heap.c -o linked && strip linked -o stripped");
     ck_assert_msg(built.status == 0, "%s", built.err);
-    struct host host = host_start("./host");
-    walked_check_core(&host, "musl", "--outside", walked_check_leaks(&host, "musl", "--outside"));
+    setenv("WALKED_ROUNDS", "3", 0);
+    static const char *const programs[] = {"./linked", "./stripped"};
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        const char *way = "--outside";
+        struct host host = host_start("%s", programs[i]);
+        walked_check_core(&host, "musl", way, walked_check_leaks(&host, "musl", way));
+        host = host_start("%s", programs[i]);
+        walked_check_blocks(&host, "musl", way);
+        host = host_start("%s", programs[i]);
+        walked_check_busy(&host, "musl", way);
+    }
 }
 
 START_TEST(a_busy_host_has_no_false_leak)
@@ -50,6 +62,6 @@ int main(void)
 {
     return RUN_TESTS(the_dump_has_the_hosts_blocks_and_none_that_it_freed,
                      lost_blocks_are_found_exactly_from_every_source,
-                     a_stripped_static_program_is_walked_from_outside_and_in_a_core,
+                     a_static_program_is_walked_from_outside_and_in_a_core_stripped_or_not,
                      a_busy_host_has_no_false_leak, damaged_headers_fall_back_to_the_record);
 }

@@ -28,8 +28,19 @@ static json_t *ask_at_rest(const struct host *host, const char *allocator, const
 {
     json_t *result = NULL;
     eventually((result = walked_ask(allocator, text("%d", host->pid), command, way),
-                strstr(notes_of(result), "changing hands") == NULL));
+                strstr(notes_of(result), "can hide the newest leaks") == NULL));
     return result;
+}
+
+/* In mimalloc, an aligned allocation may lie inside its block. */
+static void assert_has_block(const struct seen_dump *dump, const char *allocator, uint64_t address,
+                             int64_t size)
+{
+    size_t rank = ARRAY_RANK(&dump->blocks, address);
+    ck_assert_uint_gt(rank, 0);
+    const struct seen_block *block = &dump->blocks.items[rank - 1];
+    ck_assert(block->id == address || strcmp(allocator, "mimalloc") == 0);
+    ck_assert_uint_eq(block->id + block->size, address + size);
 }
 
 json_t *walked_check_blocks(struct host *host, const char *allocator, const char *way)
@@ -44,8 +55,7 @@ json_t *walked_check_blocks(struct host *host, const char *allocator, const char
         char *rest = NULL;
         uint64_t address = strtoull(host_ask(host, text("entry %ld", i)), &rest, 10);
         if (atoll(rest) > 0) {
-            ck_assert_ptr_nonnull(seen_block(&dump, address));
-            ck_assert_int_eq(seen_block(&dump, address)->size, atoll(rest));
+            assert_has_block(&dump, allocator, address, atoll(rest));
             live++;
         }
     }

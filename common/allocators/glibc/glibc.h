@@ -80,6 +80,7 @@ struct glibc_layout {
 void glibc_describe(struct glibc_home home);
 /* NULL, with `err` filled, if the layout is not one that we know. */
 const struct glibc_layout *glibc_layout(struct error *err);
+bool glibc_is_untouched(void); /* for when there is no layout */
 uint64_t glibc_mapped_blocks(const struct glibc_layout *layout);
 uint64_t glibc_mapped_bytes(const struct glibc_layout *layout);
 /* If so, the two above are only hints, and the blocks must be sought. */

@@ -150,7 +150,7 @@ static bool find_parameters(struct glibc_layout *layout)
 }
 
 /* Until the first malloc(), the main arena's bins are zeros, and it is its own next arena. */
-static bool is_untouched(void)
+bool glibc_is_untouched(void)
 {
     struct range data = found.home.data;
     for (uint64_t next = data.start + NEXT_OFFSET; next + 8 <= data.end; next += 8) {
@@ -173,7 +173,7 @@ const struct glibc_layout *glibc_layout(struct error *err)
     if (found.parameters.start != 0 || (find_main_arena(&found) && find_parameters(&found))) {
         return &found;
     }
-    if (is_untouched()) {
+    if (glibc_is_untouched()) {
         error_set(err, ERROR_UNSUPPORTED,
                   "the process has not called glibc's malloc, so it has no such heap");
         error_hint(err, "maps and native_stats show the kernel's figures");
