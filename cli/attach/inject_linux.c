@@ -219,6 +219,14 @@ static void restore(const struct injection *injection)
     }
 }
 
+/* musl's dlopen() leaves a pointer to its stack in a global. Were a block mapped there later, that
+ * would keep it alive, so the area is asked for far from where the kernel puts new mappings. */
+static uint64_t area_hint(const struct target *target, const struct thread_state *state)
+{
+    uint64_t far = align_down(cpu_sp(&state->registers) / 8 * 5, system_page_size());
+    return target->family == FAMILY_MUSL ? far : 0;
+}
+
 bool inject_agent(struct target *target, pid_t tid, struct thread_state *state,
                   const struct buffer *library, const struct attach_request *request,
                   struct error *err)
@@ -229,12 +237,13 @@ bool inject_agent(struct target *target, pid_t tid, struct thread_state *state,
                  system_page_size());
     long area = 0;
     /* Executable from the start, since a hardened service may not make memory so later. */
-    bool mapped = write_frame(&injection, cpu_sp(&state->registers) - cpu_red_zone_bytes,
-                              &injection.frame, err) &&
-                  call_libc(&injection, LIBC_MMAP, SYS_mmap,
-                            (const uint64_t[6]){0, size, PROT_READ | PROT_EXEC,
-                                                MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX},
-                            &area, err);
+    bool mapped =
+        write_frame(&injection, cpu_sp(&state->registers) - cpu_red_zone_bytes, &injection.frame,
+                    err) &&
+        call_libc(&injection, LIBC_MMAP, SYS_mmap,
+                  (const uint64_t[6]){area_hint(target, state), size, PROT_READ | PROT_EXEC,
+                                      MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX},
+                  &area, err);
     bool ok = mapped && run_stub(&injection, (uint64_t)area, size, library, request, err);
     if (mapped && !injection.lost) {
         struct error ignored;
