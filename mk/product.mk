@@ -7,6 +7,7 @@ AGENT_SOURCES := $(call sources_in,agent) $(SHARED_SOURCES)
 # Only on Linux does the CLI read a heap itself.
 ENGINE_SOURCES := $(filter-out %/catalog.c %/census.c %/names.c, \
     $(filter common/allocators/% common/heap/% protocol/results/% common/os/residency% \
+        common/runtimes/% \
         common/os/usage% common/os/restore% common/os/stop_world% common/os/admission%, \
         $(SHARED_SOURCES)))
 BASIC_SOURCES := $(filter-out $(ENGINE_SOURCES),$(SHARED_SOURCES))

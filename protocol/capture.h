@@ -22,8 +22,9 @@ enum capture_tag {
     CAPTURE_TYPE = 'T',
     CAPTURE_THREAD = 'H',
     CAPTURE_FRAME = 'F',
-    CAPTURE_REGISTERS = 'G', /* since version 2 */
-    CAPTURE_TLS = 'L',       /* since version 2 */
+    CAPTURE_NAMED_FRAME = 'A', /* since version 2 */
+    CAPTURE_REGISTERS = 'G',   /* since version 2 */
+    CAPTURE_TLS = 'L',         /* since version 2 */
     CAPTURE_ROOT = 'R',
     CAPTURE_BORROWED = 'W', /* since version 2 */
     CAPTURE_NOTE = 'N',

@@ -118,18 +118,20 @@ static bool read_thread(struct capture_reader *reader)
            get_text(reader, get_length(reader), &LAST(reader->catalog.threads).name);
 }
 
-static bool read_frame(struct capture_reader *reader)
+static bool read_frame(struct capture_reader *reader, bool has_name)
 {
     struct heap_frame frame = {.pc = get_number(reader)};
     struct heap_catalog *catalog = &reader->catalog;
     /* The types come before the threads, and the first has no frames. */
     reader->malformed |= catalog->threads.count == 0 && catalog->types.count < 2;
+    reader->malformed |= has_name && reader->version == CAPTURE_FIRST_VERSION;
     if (reader->malformed) {
         return true;
     }
     frame_list *frames =
         catalog->threads.count > 0 ? &LAST(catalog->threads).frames : &LAST(catalog->types).frames;
-    return ARRAY_PUSH(frames, frame);
+    return ARRAY_PUSH(frames, frame) &&
+           (!has_name || get_text(reader, get_length(reader), &LAST(*frames).name));
 }
 
 static bool read_registers(struct capture_reader *reader)
@@ -246,7 +248,8 @@ static bool read_catalog_record(struct capture_reader *reader, uint8_t tag, stru
     case CAPTURE_THREAD:
         return read_thread(reader) || error_no_memory(err);
     case CAPTURE_FRAME:
-        return read_frame(reader) || error_no_memory(err);
+    case CAPTURE_NAMED_FRAME:
+        return read_frame(reader, tag == CAPTURE_NAMED_FRAME) || error_no_memory(err);
     case CAPTURE_REGISTERS:
         return read_registers(reader) || error_no_memory(err);
     case CAPTURE_TLS:

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "common/runtimes/frames/frame.h"
 #include "protocol/capture.h"
 #include "protocol/leb128.h"
 
@@ -81,7 +82,13 @@ void capture_type(struct capture_writer *writer, const struct heap_type *type)
     RECORD(writer, CAPTURE_TYPE, type->small_sizes, type->has_large, length_of(type->name));
     put_bytes(writer, type->name, length_of(type->name));
     for (size_t i = 0; i < type->frames.count; i++) {
-        capture_frame(writer, type->frames.items[i].pc);
+        const struct heap_frame *frame = &type->frames.items[i];
+        if (frame_language(frame->pc) == LANGUAGE_NATIVE) {
+            capture_frame(writer, frame->pc);
+        } else if (writer->version != CAPTURE_FIRST_VERSION && frame->name != NULL) {
+            RECORD(writer, CAPTURE_NAMED_FRAME, frame->pc, length_of(frame->name));
+            put_bytes(writer, frame->name, length_of(frame->name));
+        }
     }
 }
 

@@ -14,7 +14,7 @@ struct site_writer {
 
 /* Adds `frames` and `complete`. */
 void sites_put_stack(struct site_writer *writer, json_t *object, const struct site *site);
-/* Adds the `modules` that those frames lie in, and frees the writer. */
+/* Adds the `modules` that those frames lie in and the `runtime_frames`, and frees the writer. */
 void sites_finish(struct site_writer *writer, json_t *result);
 /* Adds the interval, and notes for what the profiler cannot see. */
 void sites_put_settings(json_t *result);

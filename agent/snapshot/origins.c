@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/track/code_table.h"
+#include "agent/track/runtime_names.h"
 #include "agent/track/sampler.h"
 
 static uint32_t site_of(uint64_t address)
@@ -30,8 +31,9 @@ static bool add_frames(const struct image *image, uint32_t site, struct heap_typ
     const struct site *stack = stack_table_site(sampler_state()->stacks, site);
     bool ok = true;
     for (size_t i = 0; ok && stack != NULL && i < stack->depth; i++) {
-        ok = ARRAY_PUSH(&type->frames,
-                        (struct heap_frame){present_address(image, stack->frames[i]), NULL});
+        struct heap_frame frame = {stack->frames[i], (char *)runtime_names_get(stack->frames[i])};
+        frame.pc = frame.name == NULL ? present_address(image, frame.pc) : frame.pc;
+        ok = ARRAY_PUSH(&type->frames, frame);
     }
     return ok;
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "agent/track/poisson.h"
+#include "agent/track/runtime_names.h"
+#include "agent/track/runtimes.h"
 #include "agent/track/unwinder.h"
 #include "common/array.h"
 #include "common/os/system.h"
@@ -188,6 +190,7 @@ void sampler_unmapping(const void *address, uint64_t size, struct sample *remove
     removed->site = 0;
     /* The kernel will refuse any other range. */
     if (start % system_page_size() == 0 && start + size > start && enter(&visit)) {
+        runtimes_note_unmapping((struct range){start, start + size});
         state.dropped += map_set_remove(state.mappings, start, size, removed) ? 0 : 1;
         leave(visit);
     }
@@ -237,6 +240,7 @@ bool sampler_close(struct error *err)
     }
     live_set_close();
     unwinder_close();
+    runtime_names_close();
     stack_table_free(state.stacks);
     map_set_free(state.mappings);
     memory_free(workspaces);
@@ -257,7 +261,8 @@ bool sampler_open(struct sampler_options options, struct error *err)
     state.dropped = 0;
     workspaces = memory_alloc(WORKSPACES * sizeof *workspaces);
     if (workspaces == NULL || state.stacks == NULL || state.mappings == NULL ||
-        !live_set_open(options.capacity) || !unwinder_open(options.by_frame_pointers)) {
+        !live_set_open(options.capacity) || !runtime_names_open() ||
+        !unwinder_open(options.by_frame_pointers)) {
         sampler_close(err);
         error_set(err, ERROR_NO_MEMORY, "there is no address space for the profiler's tables");
         return error_hint(err, "lower --max-samples, or raise the process's limit (prlimit --as)");

@@ -13,6 +13,7 @@
 enum {
     STACK_TABLE_CAPACITY = 1 << 16,
     STACK_MAX_DEPTH = 128,
+    STACK_SCRATCH_BYTES = 1536,
     STACK_BLOCK_FRACTION = 256
 };
 
@@ -22,10 +23,12 @@ enum site_kind {
 };
 
 struct call_stack {
-    uint64_t frames[STACK_MAX_DEPTH]; /* innermost first; each inside its call instruction */
+    /* Innermost first; each inside its call instruction, or from runtime_names_add(). */
+    uint64_t frames[STACK_MAX_DEPTH];
     uint32_t depth;
     uint64_t hash;
-    bool complete; /* it reached the thread's first function */
+    bool complete;                                  /* it reached the thread's first function */
+    _Alignas(16) char scratch[STACK_SCRATCH_BYTES]; /* for the unwinder */
 };
 
 struct site {

@@ -9,6 +9,7 @@
 #include <ucontext.h>
 
 #include "agent/track/code_table.h"
+#include "agent/track/runtimes_linux.h"
 #include "agent/track/unwinder.h"
 #include "common/array.h"
 
@@ -94,19 +95,37 @@ static inline bool unwind_is_guess(union rule rule)
 
 typedef bool rule_follower(union rule rule, struct position *at, struct range *readable);
 
+static inline bool unwind_may_be_code(uint64_t pc)
+{
+    return pc >> SET_BITS != 0 && pc >> CODE_ALIAS_SHIFT == 0;
+}
+
+static inline uint64_t unwind_hash(uint64_t hash, uint64_t frame)
+{
+    return (hash + frame) * 0x9e3779b97f4a7c15U;
+}
+
+/* As unwind_walk(), with the frames of Python and Java. */
+void unwind_walk_mixed(const struct position *start, rule_follower *follow, struct range *readable,
+                       struct call_stack *stack);
+
 __attribute__((always_inline)) static inline void unwind_walk(struct position at,
                                                               rule_follower *follow,
                                                               struct range *readable,
                                                               struct call_stack *stack)
 {
+    if (runtimes_are_present) {
+        unwind_walk_mixed(&at, follow, readable, stack);
+        return;
+    }
     uint64_t hash = 0;
     uint32_t depth = 0;
     struct range readable_now;
     stack->complete = false;
-    while (depth < STACK_MAX_DEPTH && at.pc >> SET_BITS != 0 && at.pc >> CODE_ALIAS_SHIFT == 0) {
+    while (depth < STACK_MAX_DEPTH && unwind_may_be_code(at.pc)) {
         union rule rule = unwind_find_rule(&at);
         stack->frames[depth++] = at.pc | (uint64_t)rule.is.alias << CODE_ALIAS_SHIFT;
-        hash = (hash + at.pc) * 0x9e3779b97f4a7c15U;
+        hash = unwind_hash(hash, at.pc);
         /* A guess may lead off the stack, into memory that will be gone by the next time. */
         if ((unwind_is_guess(rule) || at.sp_is_bound) && readable != &readable_now) {
             readable_now = *readable;

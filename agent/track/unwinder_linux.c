@@ -87,7 +87,11 @@ bool unwinder_open(bool by_frame_pointers)
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_NONE);
     unwind_rules = memory_alloc((WAYS << SET_BITS) * sizeof *unwind_rules);
     side_stack = memory_alloc_stack(SIDE_STACK_BYTES);
-    return unwind_rules != NULL && side_stack != NULL && code_table_open();
+    if (unwind_rules == NULL || side_stack == NULL || !code_table_open()) {
+        return false;
+    }
+    runtimes_open();
+    return true;
 }
 
 void unwinder_close(void)
@@ -109,6 +113,7 @@ static unsigned select_module(const struct query *query)
     for (size_t i = 0; i < current_module.dlpi_phnum; i++) {
         has_tables = has_tables || current_module.dlpi_phdr[i].p_type == PT_GNU_EH_FRAME;
     }
+    runtimes_notice(&current_module);
     return code_table_record(&current_module);
 }
 
@@ -209,6 +214,7 @@ void unwinder_forget_rules(void)
         }
     }
     if (locked) {
+        runtimes_note_unload();
         give_lock();
     }
 }

@@ -12,6 +12,7 @@ static json_t *run(struct task *task, struct error *err)
     for (size_t i = 0; ok && i < json_array_size(json_object_get(result, "threads")); i++) {
         frames_resolve(&frames, json_array_get(json_object_get(result, "threads"), i));
     }
+    frames_put_notes(&frames, result);
     frames_close(&frames);
     if (!ok) {
         json_decref(result);

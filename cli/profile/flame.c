@@ -18,12 +18,15 @@ static const unsigned char script[] = {
 static bool push_frame(json_t *list, const json_t *frame)
 {
     struct buffer name = {0};
-    frames_append_name(frame, &name);
-    json_t *item = json_pack(
-        "{s:s, s:s, s:s, s:I, s:b, s:b}", "name", buffer_text(&name), "module",
-        text_base_name(json_get_text(frame, "module")), "file", json_get_text(frame, "file"),
-        "line", json_integer_value(json_object_get(frame, "line")), "inlined",
-        json_get_flag(frame, "inlined"), "named", json_object_get(frame, "function") != NULL);
+    frames_append_label(frame, &name);
+    const char *module = json_object_get(frame, "language") != NULL
+                             ? json_get_text(frame, "language")
+                             : text_base_name(json_get_text(frame, "module"));
+    json_t *item = json_pack("{s:s, s:s, s:s, s:I, s:b, s:b}", "name", buffer_text(&name), "module",
+                             module, "file", json_get_text(frame, "file"), "line",
+                             json_integer_value(json_object_get(frame, "line")), "inlined",
+                             json_get_flag(frame, "inlined"), "named",
+                             json_object_get(frame, "function") != NULL);
     json_object_set(item, "path", json_object_get(frame, "path"));
     json_object_set(item, "about", json_object_get(frame, "about"));
     bool ok = json_array_append_new(list, item) == 0 && !name.failed;

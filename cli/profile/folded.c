@@ -7,7 +7,7 @@ static void append_frame(const json_t *frame, struct buffer *line)
 {
     buffer_printf(line, "%s", line->size > 0 ? ";" : "");
     size_t start = line->size;
-    frames_append_name(frame, line);
+    frames_append_label(frame, line);
     for (size_t i = start; i < line->size; i++) {
         if (line->data[i] == ';') {
             line->data[i] = ':';
@@ -27,7 +27,7 @@ static void append_stack(const json_t *site, struct buffer *line)
     }
 }
 
-/* Sites that differ only in their lines become one. */
+/* Sites that differ only in their native frames' lines become one. */
 static bool add_site(json_t *sums, const json_t *site, int64_t amount)
 {
     struct buffer line = {0};

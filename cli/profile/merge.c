@@ -1,12 +1,15 @@
 #include "cli/profile/merge.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/profile/profile.h"
+#include "cli/symbols/stack.h"
 #include "common/id_map.h"
 #include "common/text.h"
 
 struct places {
+    bool by_function;       /* for frames without a line; else by address */
     json_t *by_text;        /* to a number, from 1 */
     struct id_map by_frame; /* the same, by the frame's object */
 };
@@ -19,9 +22,11 @@ static uint64_t place_of(struct places *places, const json_t *frame)
         return place != NULL ? *place : 0;
     }
     uint64_t line = json_get_figure(frame, "line");
+    bool has_place = line != FIGURE_UNKNOWN ||
+                     (places->by_function && json_object_get(frame, "function") != NULL);
     struct buffer text = {0};
     buffer_printf(&text, "%s\n%s\n%s\n%" PRIu64,
-                  json_get_text(frame, line != FIGURE_UNKNOWN ? "module" : "address"),
+                  json_get_text(frame, has_place ? "module" : "address"),
                   json_get_text(frame, "function"), json_get_text(frame, "file"), line);
     if (!text.failed && json_object_get(places->by_text, text.data) == NULL) {
         json_put_figure(places->by_text, text.data, json_object_size(places->by_text) + 1);
@@ -79,16 +84,49 @@ static void add_site(json_t *sum, json_t *site)
     }
 }
 
+static bool has_runtime_frames(const json_t *sites)
+{
+    bool found = false;
+    for (size_t i = 0; !found && i < json_array_size(sites); i++) {
+        const json_t *frames = json_object_get(json_array_get(sites, i), "frames");
+        for (size_t depth = 0; !found && depth < json_array_size(frames); depth++) {
+            found = frames_is_of_runtime(json_array_get(frames, depth));
+        }
+    }
+    return found;
+}
+
+/* Which of a line's objects was the one to need a new arena is chance, and would split its site. */
+static void shorten_arena(const json_t *site)
+{
+    json_t *frames = json_object_get(site, "frames");
+    size_t inside = 0;
+    while (stack_is_of_virtual_machine(json_array_get(frames, inside))) {
+        inside++;
+    }
+    if (profile_is_mmap(site) &&
+        strcmp(json_get_text(json_array_get(frames, inside), "language"), "python") == 0) {
+        size_t kept = 1;
+        while (json_get_flag(json_array_get(frames, kept - 1), "inlined")) {
+            kept++;
+        }
+        while (inside > kept) {
+            json_array_remove(frames, --inside);
+        }
+    }
+}
+
 bool merge_sites(json_t *result, struct error *err)
 {
-    struct places places = {.by_text = json_object()};
+    const json_t *sites = json_object_get(result, "sites");
+    struct places places = {has_runtime_frames(sites), .by_text = json_object()};
     json_t *by_key = json_object();
     json_t *merged = json_array();
-    const json_t *sites = json_object_get(result, "sites");
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(sites); i++) {
         json_t *site = json_array_get(sites, i);
         struct buffer key = {0};
+        shorten_arena(site);
         ok = append_key(&places, site, &key);
         if (ok && json_object_get(by_key, key.data) != NULL) {
             add_site(json_object_get(by_key, key.data), site);

@@ -125,7 +125,8 @@ static uint64_t function_id(struct encoder *encoder, const json_t *frame)
         put_number(&message, FUNCTION_ID, id);
         put_number(&message, FUNCTION_NAME, name);
         /* Where the two names are the same, pprof cuts out what looks like C++ parameters. */
-        put_number(&message, FUNCTION_SYSTEM_NAME, encoder->of_owners ? 0 : name);
+        put_number(&message, FUNCTION_SYSTEM_NAME,
+                   encoder->of_owners || frames_is_of_runtime(frame) ? 0 : name);
         put_number(&message, FUNCTION_FILE, file);
         put_message(&encoder->out, PROFILE_FUNCTION, &message);
     }
@@ -142,6 +143,9 @@ static void put_line(struct encoder *encoder, struct buffer *location, const jso
 
 static void put_mapping_of(struct encoder *encoder, struct buffer *location, const json_t *frame)
 {
+    if (json_object_get(frame, "language") != NULL) {
+        return;
+    }
     uint64_t address = json_get_address(frame, "address");
     put_number(location, LOCATION_ADDRESS, address);
     for (size_t i = 0; i < encoder->mappings.count; i++) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/profile/formats.h"
+#include "cli/profile/java.h"
 #include "cli/profile/layout.h"
 #include "cli/profile/merge.h"
 #include "cli/render/census.h"
@@ -83,7 +84,9 @@ static bool resolve_sites(json_t *result, const struct process *process, struct 
     for (size_t i = 0; ok && i < json_array_size(sites); i++) {
         stack_resolve(&frames, json_array_get(sites, i));
     }
+    frames_put_notes(&frames, result);
     frames_close(&frames);
+    json_object_del(result, "runtime_frames");
     return ok;
 }
 
@@ -109,6 +112,7 @@ json_t *profile_finish(json_t *reply, const struct process *process, const json_
               (json_sort_down(json_object_get(reply, "sites"), key_of(reply, ranking)) ||
                error_no_memory(err));
     if (ok) {
+        java_put_note(reply);
         profile_put_program(reply, process);
         json_put_figure(reply, "site_count", json_array_size(json_object_get(reply, "sites")));
     }

@@ -59,10 +59,72 @@ static size_t count_wrapper_insides(const json_t *frames)
     return names_is_allocator(json_get_text(json_array_get(frames, count), "function")) ? count : 0;
 }
 
+static bool is_of_runtimes_library(const json_t *frame)
+{
+    static const char *const packages[] = {"java.", "javax.", "jdk.", "sun.", "com.sun."};
+    const char *function = json_get_text(frame, "function");
+    const char *file = json_get_text(frame, "file");
+    if (strcmp(json_get_text(frame, "language"), "python") == 0) {
+        return text_starts_with(file, "<frozen ") ||
+               (strstr(file, "/python3.") != NULL && strstr(file, "-packages/") == NULL);
+    }
+    bool found = strstr(function, " node:") != NULL;
+    for (size_t i = 0; i < COUNT_OF(packages); i++) {
+        found = found || text_starts_with(function, packages[i]);
+    }
+    return found;
+}
+
+bool stack_is_of_virtual_machine(const json_t *frame)
+{
+    static const char *const names[] = {"python", "libpython", "libjvm.so", "node", "libnode.so"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        found = found || text_starts_with(text_base_name(json_get_text(frame, "module")), names[i]);
+    }
+    return found;
+}
+
+/* Under a runtime, one native frame says which library allocated. The runtime's own library is
+ * shown by the function that the program called, and the rest goes to the program's frames. */
+static size_t tell_by_runtime(const json_t *frames, size_t first, const json_t **shown,
+                              size_t capacity)
+{
+    size_t total = json_array_size(frames);
+    size_t count = 0;
+    for (size_t i = 0; i < first && count == 0 && capacity > 1; i++) {
+        const json_t *frame = json_array_get(frames, i);
+        if (!stack_hides_caller(frame) && !stack_is_of_virtual_machine(frame) &&
+            !is_unnamed(frame)) {
+            shown[count++] = frame;
+        }
+    }
+    size_t start = first;
+    for (size_t i = first, called = first; i < total; i++) {
+        const json_t *frame = json_array_get(frames, i);
+        if (frames_is_of_runtime(frame) && !is_of_runtimes_library(frame)) {
+            start = called;
+            break;
+        }
+        called = frames_is_of_runtime(frame) ? i : called;
+    }
+    for (size_t i = start; i < total && count < capacity; i++) {
+        if (frames_is_of_runtime(json_array_get(frames, i))) {
+            shown[count++] = json_array_get(frames, i);
+        }
+    }
+    return count;
+}
+
 size_t stack_telling_frames(const json_t *site, const json_t **shown, size_t capacity)
 {
     const json_t *frames = json_object_get(site, "frames");
     size_t total = json_array_size(frames);
+    for (size_t i = 0; i < total; i++) {
+        if (frames_is_of_runtime(json_array_get(frames, i))) {
+            return tell_by_runtime(frames, i, shown, capacity);
+        }
+    }
     size_t count = 0;
     for (size_t i = count_wrapper_insides(frames); i < total && count < capacity; i++) {
         if (!stack_hides_caller(json_array_get(frames, i))) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/runtimes/frames/frame.h"
 #include "common/text.h"
 
 /* Without symbols, so many pointers with gaps no wider than this are taken for one table. */
@@ -52,8 +53,9 @@ static void resolve_frames(struct resolver *resolver, frame_list *frames)
          frame != NULL && frame < frames->items + frames->count; frame++) {
         uint64_t start = 0;
         uint64_t size = 0;
-        /* One that was read from a file may have only its name. */
-        if (frame->pc == 0 && frame->name != NULL) {
+        /* A runtime's frame comes with its name, and one from a file may have nothing else. */
+        if ((frame->pc == 0 || frame_language(frame->pc) != LANGUAGE_NATIVE) &&
+            frame->name != NULL) {
             buffer_printf(&resolver->name, "%s", frame->name);
         } else if (!find_symbol(resolver, frame->pc, &start, &size)) {
             name_by_offset(resolver, frame->pc);

@@ -27,6 +27,7 @@ NOT_EMULATED += e2e/outside e2e/outside_safety a_process_without_proc_is_read_fr
     a_libc_too_old_for_the_agent_is_read_from_outside
 # No JVM, Node.js, nginx, PostgreSQL or curl:
 NOT_EMULATED += e2e/attach_services e2e/owners_postgres \
+    e2e/java_frames e2e/perf_map e2e/python_frames e2e/runtime_soak \
     blocks_that_only_v8s_unforked_heap_holds_are_no_leaks \
     nginx_has_no_leak postgresql_loses_only_its_copy_of_environ \
     a_dump_of_node_has_the_bytes_in_use \

@@ -1,6 +1,8 @@
 #include "common/heap/progress.h"
 #include "common/heap/stacks.h"
+#include "common/runtimes/frames/mixed.h"
 #include "protocol/results/results.h"
+#include "protocol/runtime_frame.h"
 
 static const char *state_name(char letter)
 {
@@ -19,7 +21,18 @@ static const char *state_name(char letter)
     }
 }
 
-static bool put_thread(json_t *item, const struct image *image, const struct host_thread *thread)
+static void put_frame(void *frames, uint64_t address, const char *name)
+{
+    json_t *frame = json_push_object(frames);
+    json_put_address(frame, "address", address);
+    if (name != NULL) {
+        runtime_frame_put(frame, address, name);
+    }
+}
+
+/* `mixer` may be NULL. */
+static bool put_thread(json_t *item, const struct image *image, struct mixer *mixer,
+                       const struct host_thread *thread)
 {
     struct stack stack;
     stacks_unwind(image, thread, &stack);
@@ -31,8 +44,12 @@ static bool put_thread(json_t *item, const struct image *image, const struct hos
     }
     json_put_flag(item, "complete", stack.complete);
     json_t *frames = json_put_array(item, "frames");
-    for (size_t i = 0; i < stack.depth; i++) {
-        json_put_address(json_push_object(frames), "address", stack.frames[i].pc);
+    if (mixer != NULL) {
+        stack.complete = mixed_visit(mixer, thread, &stack, put_frame, frames);
+        json_put_flag(item, "complete", stack.complete);
+    }
+    for (size_t i = 0; mixer == NULL && i < stack.depth; i++) {
+        put_frame(frames, stack.frames[i].pc, NULL);
     }
     return stack.complete;
 }
@@ -44,15 +61,17 @@ bool results_threads(struct image *image, const json_t *params, json_t *result, 
     /* Those so far are about leaks. */
     buffer_free(&image->notes);
     json_t *list = json_put_array(result, "threads");
+    struct mixer *mixer = mixed_open(image);
     size_t cut = 0;
     for (size_t i = 0; i < image->threads->list.count; i++) {
         const struct host_thread *thread = &image->threads->list.items[i];
         cut += !thread->is_agent && !thread->is_gone &&
-                       !put_thread(json_push_object(list), image, thread)
+                       !put_thread(json_push_object(list), image, mixer, thread)
                    ? 1
                    : 0;
         progress_report(0, 100, i, image->threads->list.count);
     }
+    mixed_close(mixer);
     if (cut > 0) {
         json_put_note(result,
                       "%zu of the stacks end early: in code without unwind tables, after %d "
