@@ -62,7 +62,8 @@ def compare(glibc: Host, allocator: str, way: list[str], *command: Word) -> Iter
     whole, cpu, peer_whole, peer_cpu = map(median, zip(*rounds))
     name = " ".join(["walk,", allocator, *way])
     yield Row(f"{name}: whole command", whole, "glibc", peer_whole, at_most=2)
-    yield Row(f"{name}: CPU", cpu, "glibc", peer_cpu, at_most=2)
+    if not way:  # from outside, the work is in a process that nobody here waits for
+        yield Row(f"{name}: CPU", cpu, "glibc", peer_cpu, at_most=2)
 
 
 def run() -> Iterator[Row]:

@@ -94,6 +94,17 @@ START_TEST(an_unknown_second_heap_is_named_however_small)
     }
 }
 
+START_TEST(a_google_tcmalloc_of_another_layout_is_named_with_the_reason)
+{
+    struct outcome built = shell("echo 'void MallocExtension_Internal_GetStats(void) {}' | "
+                                 "cc -shared -xc - -Wl,--no-as-needed -lc -o google.so");
+    ck_assert_msg(built.status == 0, "%s", built.err);
+    struct host host = host_start(HOSTS "other_heaps");
+    host_ask(&host, "touch ./google.so malloc");
+    assert_unlisted(ask(host.pid, "leaks"), "google-tcmalloc",
+                    "its transfer caches have an unknown layout");
+}
+
 START_TEST(a_static_programs_mimalloc_is_listed_after_glibcs_heap)
 {
     build("other_heaps.c",
@@ -138,6 +149,7 @@ int main(int argc, char **argv)
                      mimalloc_is_walked_linked_in_and_stripped,
                      an_unknown_malloc_does_not_pass_for_the_mimalloc_beside_it,
                      an_unknown_second_heap_is_named_however_small,
+                     a_google_tcmalloc_of_another_layout_is_named_with_the_reason,
                      a_static_programs_mimalloc_is_listed_after_glibcs_heap,
                      a_second_heap_is_listed_from_outside_where_glibcs_is_untouched);
 }
