@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-static const char *const names[] = {"diagnose",       "leaks",     "holders",
-                                    "heap_histogram", "heap_dump", "malloc_info",
-                                    "maps",           "threads",   "native_stats"};
+static const char *const names[] = {"diagnose",     "leaks",       "holders", "heap_histogram",
+                                    "heap_dump",    "malloc_info", "maps",    "threads",
+                                    "native_stats", "heaps"};
 
 bool core_commands_include(const char *name)
 {

@@ -37,7 +37,7 @@ static bool works_from_outside(const struct invocation *step)
     return can_do_with_kernel(step) || json_get_flag(step->given, "dry_run") ||
            is_among(step->name,
                     (const char *const[]){"diagnose", "leaks", "holders", "heap_histogram",
-                                          "heap_dump", "malloc_info", "threads", NULL});
+                                          "heap_dump", "malloc_info", "threads", "heaps", NULL});
 }
 
 /* Each command of a script chooses its way anew. */

@@ -16,9 +16,11 @@ $(LINKED_PROGRAMS:%=$(CONDA)/%/conda-meta): $(CONDA)/%/conda-meta:
 	$(Q)$(CONDA_CREATE) $* >/dev/null
 
 test-mimalloc: all $(MIMALLOCS:%=$(CONDA)/mimalloc-%/conda-meta) $(CONDA)/pyarrow-core/conda-meta \
-    $(addprefix $(BUILD)/tests/,e2e/mimalloc conda/pyarrow hosts/mimalloc_heap tools/ReadDump.class)
+    $(addprefix $(BUILD)/tests/,e2e/mimalloc e2e/verdict conda/pyarrow hosts/mimalloc_heap \
+    hosts/free_pages tools/ReadDump.class)
 	$(Q)for version in $(MIMALLOCS); do \
-	    $(BUILD)/tests/e2e/mimalloc $(CONDA)/mimalloc-$$version/lib/libmimalloc.so.3 </dev/null || \
+	    $(BUILD)/tests/e2e/mimalloc $(CONDA)/mimalloc-$$version/lib/libmimalloc.so.3 </dev/null && \
+	    $(BUILD)/tests/e2e/verdict $(CONDA)/mimalloc-$$version/lib/libmimalloc.so.3 </dev/null || \
 	    exit; done
 	$(Q)$(BUILD)/tests/conda/pyarrow $(CONDA)/pyarrow-core/bin/python </dev/null
 

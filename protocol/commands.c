@@ -148,10 +148,12 @@ const struct command_spec command_table[] = {
         .summary = "Give the allocator's free pages back to the system.",
         .impact = IMPACT_MEDIUM,
         .impact_note = "Free pages are released in slices, each of which locks one arena for about "
-                       "half a millisecond. Using them again costs page faults.",
+                       "half a millisecond. Using them again costs page faults. With any "
+                       "allocator but glibc's, a dry run takes a snapshot, as heaps does.",
         .options = OPTIONS(
             {.name = "dry_run", .type = OPTION_BOOL,
-             .help = "Only say what a trim would release."}),
+             .help = "Only say what a trim would release. With any allocator but glibc's, that "
+                     "takes a snapshot; without room for one, the answer is an upper bound."}),
         .example = "hpcmd 4242 trim --dry-run",
     },
     {
@@ -166,6 +168,17 @@ const struct command_spec command_table[] = {
         .impact_note = SURVEY_IMPACT,
         .options = OPTIONS(BASELINE_OPTIONS),
         .example = "hpcmd 4242 native_stats --diff",
+    },
+    {
+        .name = "heaps",
+        .summary = "Show what each allocator's heap has resident, and what for.",
+        .details = "It covers every heap whose blocks can be listed, whether or not it serves "
+                   "malloc: the bytes in use, the free ones that a trim would release, those "
+                   "that live blocks pin, and the allocator's metadata.",
+        .impact = IMPACT_MEDIUM,
+        .impact_note = SNAPSHOT_IMPACT,
+        .options = OPTIONS(FORCE_OPTION),
+        .example = "hpcmd 4242 heaps",
     },
     {
         .name = "maps",

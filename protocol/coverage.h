@@ -5,6 +5,9 @@
 #include "common/text.h"
 #include "protocol/json.h"
 
+/* In each note of native_stats that a verdict with a snapshot outdates. */
+#define COVERAGE_HEAP_IS_ANONYMOUS "heap counts as other anonymous memory"
+
 static inline bool coverage_is_partial(const json_t *result)
 {
     const json_t *notes = json_object_get(result, "notes");

@@ -86,6 +86,7 @@ static bool resolve(void *context, struct error *err)
     }
     copy->is_serving_unexported = state == COPY_CALLABLE && copy->is_with_malloc &&
                                   !copy->serves_malloc && copy->kind->serves_malloc(copy);
+    copy->allocator.is_mute = state == COPY_MUTE;
     copy->state = state;
     return true;
 }
@@ -178,6 +179,7 @@ void copy_fill_allocator(struct copy *copy)
 {
     copy->allocator = (struct allocator){.name = copy->kind->name,
                                          .module = text_base_name(copy->path),
+                                         .base = copy->base,
                                          .version = version,
                                          .read_stats = read_stats,
                                          .write_report = write_report,

@@ -1,7 +1,9 @@
 #include <string.h>
 
+#include "cli/attach/attach.h"
 #include "cli/commands/view.h"
 #include "cli/diagnose/block_census.h"
+#include "cli/diagnose/division.h"
 #include "cli/diagnose/findings.h"
 #include "cli/graph/answer.h"
 #include "cli/render/resident.h"
@@ -40,7 +42,6 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     static const char *const carried[] = {"coverage",
                                           "coverage_percent",
                                           "unexamined_bytes",
-                                          "other_heaps_resident_bytes",
                                           "heaps",
                                           "unlisted_heaps",
                                           "pause_ms",
@@ -51,6 +52,7 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
     for (size_t i = 0; i < COUNT_OF(carried); i++) {
         json_object_set(stats, carried[i], json_object_get(dump, carried[i]));
     }
+    division_add_heaps(stats, json_get_figure(dump, "beside_heaps_bytes"));
     json_decref(dump);
     block_census_free(&census);
     graph_free(graph);
@@ -65,6 +67,15 @@ static bool leaves_a_partial_verdict(const struct error *err)
            err->code == ERROR_BUSY || err->code == ERROR_FAILED;
 }
 
+/* A trim needs the agent. `knows_of_outside` is set once an attach has failed. */
+static bool can_have_agent(const struct session *session)
+{
+    const char *allocator = NULL;
+    return !session->is_outside ||
+           (!session->knows_of_outside &&
+            attach_find_access(&session->process, &allocator) == ACCESS_ATTACH);
+}
+
 static json_t *run(struct task *task, struct error *err)
 {
     json_t *stats = task_call(task, "native_stats", NULL, NULL, err);
@@ -75,6 +86,9 @@ static json_t *run(struct task *task, struct error *err)
                       err->hint[0] != '\0' ? "; " : "", err->hint);
         json_object_clear(blocks);
         ok = true;
+    }
+    if (ok && !can_have_agent(task->session)) {
+        json_put_flag(stats, "can_trim", false);
     }
     ok = ok && findings_put(stats, blocks, session_pid(task->session), err);
     json_decref(blocks);
@@ -118,24 +132,22 @@ static void append_finding(const json_t *finding, struct buffer *out)
     buffer_free(&wrapped);
 }
 
-/* The first heap is malloc's, which has rows of its own. */
-static void add_other_heaps(struct table *table, const json_t *result)
+/* A lone heap has the rows above to itself. */
+static void add_heaps(struct table *table, const json_t *result)
 {
     const json_t *heaps = json_object_get(result, "heaps");
-    for (size_t i = 1; i < json_array_size(heaps); i++) {
+    for (size_t i = 0; json_array_size(heaps) > 1 && i < json_array_size(heaps); i++) {
         const json_t *heap = json_array_get(heaps, i);
-        if (json_get_figure(heap, "bytes") == 0) {
-            continue;
+        const json_t *parts = json_object_get(heap, "resident");
+        if (i > 0 && json_get_figure(heap, "bytes") != 0) {
+            table_row(table, "Allocated from %s\t%s", resident_heap_name(heap).text,
+                      label_bytes(heap, "bytes").text);
         }
-        struct buffer label = {0};
-        buffer_printf(&label, "Allocated from %.40s", json_get_text(heap, "allocator"));
-        if (json_object_get(heap, "module") != NULL) {
-            buffer_printf(&label, " in %.40s", json_get_text(heap, "module"));
+        if (resident_sum(parts) >= MIB) {
+            table_row(table, "Resident for %s\t%s", resident_heap_name(heap).text,
+                      units_bytes(resident_sum(parts)).text);
         }
-        table_bytes(table, buffer_text(&label), heap, "bytes");
-        buffer_free(&label);
     }
-    table_bytes(table, "Resident in heaps beside malloc's", result, "other_heaps_resident_bytes");
 }
 
 static void render(const json_t *result, const json_t *values, struct buffer *out)
@@ -150,7 +162,7 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
         table_bytes(&table, "Allocated from malloc", result, "heap_in_use_bytes");
         table_bytes(&table, "Free in malloc", result, "heap_free_bytes");
     }
-    add_other_heaps(&table, result);
+    add_heaps(&table, result);
     table_bytes(&table, "Memory limit", result, "limit_bytes");
     table_flush(&table, out);
     size_t i = 0;

@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/diagnose/remedies.h"
 #include "cli/diagnose/suspects.h"
 #include "cli/owners/missing.h"
 #include "cli/owners/words.h"
 #include "cli/render/census.h"
+#include "cli/render/resident.h"
 #include "cli/render/table.h"
 #include "cli/symbols/places.h"
 #include "common/array.h"
@@ -124,14 +126,27 @@ static bool lists_several_heaps(const json_t *stats)
     return json_array_size(json_object_get(stats, "heaps")) > 1;
 }
 
+static const json_t *heap_at(const json_t *stats, size_t index)
+{
+    return json_array_get(json_object_get(stats, "heaps"), index);
+}
+
+/* Whether `heap_resident` has every listed heap in it, and not only glibc's. */
+static bool has_measured_heaps(const json_t *stats)
+{
+    return json_object_get(heap_at(stats, 0), "resident") != NULL &&
+           json_object_get(stats, "heap_resident") != NULL;
+}
+
 /* A block's size counts whether or not its pages were ever written. */
 static void append_residency(const struct verdict *verdict, json_t *finding, struct buffer *out)
 {
     uint64_t bytes = known(finding, "bytes");
     uint64_t in_use =
         json_get_figure(json_object_get(verdict->stats, "heap_resident"), "in_use_bytes");
-    bool tells_in_use = in_use != FIGURE_UNKNOWN && !lists_several_heaps(verdict->stats) &&
-                        json_object_get(verdict->stats, "other_allocators") == NULL;
+    bool is_lone = !lists_several_heaps(verdict->stats) &&
+                   json_object_get(verdict->stats, "other_allocators") == NULL;
+    bool tells_in_use = in_use != FIGURE_UNKNOWN && (is_lone || has_measured_heaps(verdict->stats));
     uint64_t resident = tells_in_use ? in_use : json_get_figure(verdict->stats, "rss_bytes");
     if (!verdict->is_core && words_exceeds(bytes, resident)) {
         json_put_figure(finding, "resident_at_most_bytes", resident);
@@ -205,6 +220,13 @@ static void find_largest_types(const struct verdict *verdict)
 static void find_fragmentation(const struct verdict *verdict)
 {
     uint64_t pinned = part(verdict, "heap_resident", "pinned_bytes");
+    /* In a core, the finding on glibc's free bytes has its pinned ones. */
+    for (size_t i = 0; heap_at(verdict->stats, i) != NULL; i++) {
+        const json_t *heap = heap_at(verdict->stats, i);
+        if (i > 0 || strcmp(json_get_text(heap, "allocator"), "glibc") != 0) {
+            pinned += known(json_object_get(heap, "written"), "pinned_bytes");
+        }
+    }
     json_t *survivors = json_object_get(verdict->blocks, "survivors");
     const json_t *worst = json_array_get(survivors, 0);
     if (pinned < verdict->notable_bytes) {
@@ -224,13 +246,46 @@ static void find_fragmentation(const struct verdict *verdict)
            verdict->target);
 }
 
+static bool is_ruled_out(const json_t *object)
+{
+    return json_is_false(json_object_get(object, "can_trim"));
+}
+
+/* `heap` may be NULL for glibc's. */
+static void advise_on_reclaimable(const struct verdict *verdict, json_t *finding,
+                                  const json_t *heap)
+{
+    struct buffer text = {0};
+    if (is_ruled_out(verdict->stats)) {
+        buffer_printf(&text, "the agent cannot be loaded to release them");
+    } else if (json_object_get(heap, "resident") != NULL && !json_get_flag(heap, "can_trim")) {
+        buffer_printf(&text, "hpcmd %s trim --dry-run tells whether the agent can release them",
+                      verdict->target);
+    } else {
+        buffer_printf(&text, "hpcmd %s trim gives them back", verdict->target);
+    }
+    if (heap != NULL && strcmp(json_get_text(heap, "allocator"), "glibc") != 0) {
+        remedies_append_setting(heap, false, "; to keep fewer, ", &text);
+    } else if (is_ruled_out(verdict->stats)) {
+        buffer_printf(&text, "; have the program call malloc_trim(0)");
+    }
+    advise(finding, "%s", buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void name_heap(json_t *finding, const json_t *heap)
+{
+    json_object_set(finding, "allocator", json_object_get(heap, "allocator"));
+    json_object_set(finding, "module", json_object_get(heap, "module"));
+}
+
 /* With many arenas, what a trim gives back there soon returns, and the cause is their number. No
- * byte is in both findings. */
-static void find_free_pages(const struct verdict *verdict)
+ * byte is in both findings. `parts` are from the survey of glibc's free lists. */
+static void find_in_surveyed_heap(const struct verdict *verdict, const json_t *parts)
 {
     uint64_t arenas = known(verdict->stats, "arenas");
-    uint64_t tops = part(verdict, "heap_resident", "arena_tops_bytes");
-    uint64_t reclaimable = part(verdict, "heap_resident", "reclaimable_bytes");
+    uint64_t tops = known(parts, "arena_tops_bytes");
+    uint64_t reclaimable = known(parts, "reclaimable_bytes");
     /* This figure also counts swapped pages. Where that shows, the arenas' share is not known. */
     uint64_t secondary = known(verdict->stats, "secondary_reclaimable_bytes");
     uint64_t scattered = arenas >= MANY_ARENAS && secondary <= reclaimable ? secondary : 0;
@@ -239,12 +294,74 @@ static void find_free_pages(const struct verdict *verdict)
         json_t *finding = add(verdict, "arenas", tops + scattered,
                               "free in %s arenas; a trim would release %s of it",
                               units_count(arenas).text, units_bytes(scattered).text);
+        const char *meanwhile = is_ruled_out(verdict->stats) ? "" : "; until then, trim";
         advise(finding, "start the program with MALLOC_ARENA_MAX=%d%s", arenas > 2 ? 2 : 1,
-               tops > scattered ? " or MALLOC_TRIM_THRESHOLD_=131072" : "; until then, trim");
+               tops > scattered ? " or MALLOC_TRIM_THRESHOLD_=131072" : meanwhile);
     }
     if (reclaimable >= verdict->notable_bytes) {
-        advise(add(verdict, "reclaimable", reclaimable, "the allocator keeps whole free pages"),
-               "hpcmd %s trim gives them back", verdict->target);
+        advise_on_reclaimable(
+            verdict,
+            add(verdict, "reclaimable", reclaimable, "the allocator keeps whole free pages"), NULL);
+    }
+}
+
+static void add_free(const struct verdict *verdict, const json_t *heap, const char *kind,
+                     uint64_t bytes, const char *about)
+{
+    if (bytes < verdict->notable_bytes) {
+        return;
+    }
+    json_t *finding = add(verdict, kind, bytes, "%s %s", resident_heap_name(heap).text, about);
+    name_heap(finding, heap);
+    struct buffer text = {0};
+    remedies_append_setting(heap, strcmp(kind, "kept") == 0 && !is_ruled_out(heap), "", &text);
+    if (text.size == 0) {
+        buffer_printf(&text, "hpcmd %s heaps shows how each heap divides", verdict->target);
+    }
+    advise(finding, "%s", buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void find_in_measured_heap(const struct verdict *verdict, const json_t *heap)
+{
+    const json_t *parts = json_object_get(heap, "resident");
+    uint64_t reclaimable = known(parts, "reclaimable_bytes");
+    if (reclaimable >= verdict->notable_bytes) {
+        json_t *finding = add(verdict, "reclaimable", reclaimable, "%s keeps whole free pages",
+                              resident_heap_name(heap).text);
+        name_heap(finding, heap);
+        advise_on_reclaimable(verdict, finding, heap);
+    }
+    add_free(verdict, heap, "kept", known(parts, "kept_bytes"),
+             is_ruled_out(heap)
+                 ? "keeps whole free pages, and the agent has no call to release them"
+                 : "keeps whole free pages that a trim does not reach");
+    uint64_t metadata = known(parts, "metadata_bytes");
+    if (metadata >= verdict->notable_bytes) {
+        json_t *finding =
+            add(verdict, "metadata", metadata, "the tables of %s", resident_heap_name(heap).text);
+        name_heap(finding, heap);
+        advise(finding,
+               "they grow with the heap's peak and its threads; hpcmd %s heaps shows "
+               "each heap",
+               verdict->target);
+    }
+}
+
+static void find_free_pages(const struct verdict *verdict)
+{
+    const json_t *stats = verdict->stats;
+    if (!has_measured_heaps(stats)) {
+        find_in_surveyed_heap(verdict, json_object_get(stats, "heap_resident"));
+        return;
+    }
+    for (size_t i = 0; heap_at(stats, i) != NULL; i++) {
+        const json_t *parts = json_object_get(heap_at(stats, i), "resident");
+        if (json_object_get(parts, "arena_tops_bytes") != NULL) {
+            find_in_surveyed_heap(verdict, parts);
+        } else {
+            find_in_measured_heap(verdict, heap_at(stats, i));
+        }
     }
 }
 
@@ -267,51 +384,90 @@ static void find_hugetlb(const struct verdict *verdict)
     }
 }
 
+/* The resident memory that holds what the allocator counts as free: of its measured heaps, what
+ * could not be divided, or else the other anonymous memory. */
+static uint64_t room_for_counts(const struct verdict *verdict, const char *name, bool *is_measured)
+{
+    uint64_t bytes = 0;
+    *is_measured = false;
+    for (size_t i = 0; has_measured_heaps(verdict->stats) && heap_at(verdict->stats, i) != NULL;
+         i++) {
+        const json_t *heap = heap_at(verdict->stats, i);
+        if (strcmp(json_get_text(heap, "allocator"), name) == 0) {
+            *is_measured = true;
+            bytes += known(json_object_get(heap, "resident"), "undivided_bytes");
+        }
+    }
+    return *is_measured ? bytes : part(verdict, "resident", "anonymous_bytes");
+}
+
 /* An allocator also counts pages that were never written. Its figure is given as it is, unless too
- * little anonymous memory is resident for it to matter. Returns the figure, or 0. */
-static uint64_t notable_count(const struct verdict *verdict, const json_t *heap, const char *key)
+ * little memory is resident for it to matter. Returns the figure, or 0. */
+static uint64_t notable_count(const struct verdict *verdict, uint64_t count, uint64_t room)
 {
-    uint64_t anonymous = part(verdict, "resident", "anonymous_bytes");
-    uint64_t count = known(heap, key);
-    return count >= verdict->notable_bytes && anonymous >= verdict->notable_bytes ? count : 0;
+    return count >= verdict->notable_bytes && room >= verdict->notable_bytes ? count : 0;
 }
 
-static const char *residency_remark(const struct verdict *verdict, uint64_t count)
+static const char *residency_remark(uint64_t count, uint64_t room)
 {
-    return count > part(verdict, "resident", "anonymous_bytes") ? "; not all of it is resident"
-                                                                : "";
+    return count > room ? "; not all of it is resident" : "";
 }
 
-/* Returns the sum of its findings. */
-static uint64_t find_in_counted_heap(const struct verdict *verdict, const json_t *heap)
+/* The sums of the findings that rest on the allocators' own counts, by where they lie. */
+struct counted {
+    uint64_t anonymous_bytes;
+    uint64_t undivided_bytes;
+};
+
+static void find_in_counted_heap(const struct verdict *verdict, const json_t *heap,
+                                 struct counted *sums)
 {
     const char *name = json_get_text(json_object_get(heap, "allocator"), "name");
-    uint64_t reclaimable = notable_count(verdict, heap, "heap_reclaimable_bytes");
+    bool is_measured = false;
+    uint64_t room = room_for_counts(verdict, name, &is_measured);
+    uint64_t reclaimable = notable_count(verdict, known(heap, "heap_reclaimable_bytes"), room);
     if (reclaimable > 0) {
-        advise(add(verdict, "reclaimable", reclaimable,
-                   "%.60s keeps whole free pages, by its own count%s", name,
-                   residency_remark(verdict, reclaimable)),
-               "hpcmd %s trim gives them back", verdict->target);
+        json_t *finding = add(verdict, "reclaimable", reclaimable,
+                              "%.60s keeps whole free pages, by its own count%s", name,
+                              residency_remark(reclaimable, room));
+        json_put_text(finding, "allocator", name);
+        advise_on_reclaimable(verdict, finding, finding);
     }
-    uint64_t pinned = notable_count(verdict, heap, "heap_pinned_bytes");
+    uint64_t pinned =
+        is_measured ? 0 : notable_count(verdict, known(heap, "heap_pinned_bytes"), room);
     if (pinned > 0) {
         advise(add(verdict, "fragmentation", pinned,
                    "free among live blocks, by %.60s's own count%s", name,
-                   residency_remark(verdict, pinned)),
+                   residency_remark(pinned, room)),
                "a trim cannot release it; hpcmd %s malloc_info --raw shows the size classes",
                verdict->target);
     }
-    return reclaimable + pinned;
+    *(is_measured ? &sums->undivided_bytes : &sums->anonymous_bytes) += reclaimable + pinned;
 }
 
-static uint64_t find_in_counted_heaps(const struct verdict *verdict)
+static struct counted find_in_counted_heaps(const struct verdict *verdict)
 {
     const json_t *others = json_object_get(verdict->stats, "other_allocators");
-    uint64_t counted = find_in_counted_heap(verdict, verdict->stats);
+    struct counted sums = {0};
+    find_in_counted_heap(verdict, verdict->stats, &sums);
     for (size_t i = 0; i < json_array_size(others); i++) {
-        counted += find_in_counted_heap(verdict, json_array_get(others, i));
+        find_in_counted_heap(verdict, json_array_get(others, i), &sums);
     }
-    return counted;
+    return sums;
+}
+
+/* `counted_bytes` of it are in other findings. */
+static void find_undivided(const struct verdict *verdict, uint64_t counted_bytes)
+{
+    for (size_t i = 0; has_measured_heaps(verdict->stats) && heap_at(verdict->stats, i) != NULL;
+         i++) {
+        const json_t *heap = heap_at(verdict->stats, i);
+        uint64_t bytes = known(json_object_get(heap, "resident"), "undivided_bytes");
+        uint64_t explained = min_u64(bytes, counted_bytes);
+        counted_bytes -= explained;
+        add_free(verdict, heap, "free", bytes - explained,
+                 "has whole pages without a block: free memory, caches and metadata");
+    }
 }
 
 /* Otherwise malloc's heap is among the anonymous memory. */
@@ -340,29 +496,6 @@ static uint64_t other_heaps_bytes(const json_t *stats)
     return bytes;
 }
 
-/* The blocks of the other heaps need not all be resident, so what is left beside them is a lower
- * bound. */
-static void find_beside_blocks(const struct verdict *verdict, uint64_t counted_bytes)
-{
-    uint64_t resident = known(verdict->stats, "other_heaps_resident_bytes");
-    uint64_t explained = other_heaps_bytes(verdict->stats) + counted_bytes;
-    if (resident < explained + verdict->notable_bytes) {
-        return;
-    }
-    struct buffer names = {0};
-    const json_t *heaps = json_object_get(verdict->stats, "heaps");
-    for (size_t i = 1; i < json_array_size(heaps); i++) {
-        buffer_printf(&names, "%s%.60s", i > 1 ? " or " : "",
-                      json_get_text(json_array_get(heaps, i), "allocator"));
-    }
-    advise(add(verdict, "free", resident - explained,
-               "at least this much is resident in the pages of %.400s and in no block: free "
-               "memory, caches and metadata",
-               buffer_text(&names)),
-           "hpcmd %s maps shows each region", verdict->target);
-    buffer_free(&names);
-}
-
 /* `counted_bytes` of the anonymous memory are in other findings. If they exceed it, they are not
  * all resident, and what is left over cannot be known. */
 static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes)
@@ -370,8 +503,7 @@ static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes
     struct buffer unlisted = {0};
     census_append_unlisted(verdict->stats, &unlisted);
     uint64_t bytes = 0;
-    if (lists_several_heaps(verdict->stats)) {
-        find_beside_blocks(verdict, counted_bytes);
+    if (lists_several_heaps(verdict->stats) && !has_measured_heaps(verdict->stats)) {
         bytes = known(verdict->stats, "unexamined_bytes");
         /* What a listed heap counts is no part of that. */
         counted_bytes = unlisted.size > 0 ? counted_bytes : 0;
@@ -395,11 +527,24 @@ static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes
 
 static void find_free_in_core(const struct verdict *verdict)
 {
+    /* glibc's free lists tell its free bytes, written or not. */
+    const json_t *first = heap_at(verdict->stats, 0);
+    bool is_counted = json_object_get(first, "written") == NULL ||
+                      strcmp(json_get_text(first, "allocator"), "glibc") == 0;
     uint64_t bytes = known(verdict->stats, "heap_free_bytes");
-    if (verdict->is_core && bytes >= verdict->notable_bytes) {
+    if (verdict->is_core && is_counted && bytes >= verdict->notable_bytes) {
         advise(add(verdict, "free", bytes,
                    "free in malloc's heap; a core does not tell how much of it was resident"),
                "hpcmd %s malloc_info shows it by arena and size", verdict->target);
+    }
+    for (size_t i = is_counted ? 1 : 0; heap_at(verdict->stats, i) != NULL; i++) {
+        const json_t *heap = heap_at(verdict->stats, i);
+        const json_t *parts = json_object_get(heap, "written");
+        add_free(verdict, heap, "free",
+                 known(parts, "reclaimable_bytes") + known(parts, "kept_bytes"),
+                 "kept whole free pages that had been written, and so were resident or in swap");
+        add_free(verdict, heap, "free", known(parts, "undivided_bytes"),
+                 "had written pages without a block: free memory, caches and metadata");
     }
 }
 
@@ -412,7 +557,9 @@ static bool has_seen_all(const struct verdict *verdict)
         (json_object_get(stats, "other_allocators") != NULL && !lists_several_heaps(stats))) {
         return false;
     }
-    if (lists_several_heaps(stats) && json_object_get(stats, "unexamined_bytes") == NULL) {
+    /* Unless the further heaps were measured, their free pages may be anything. */
+    if (lists_several_heaps(stats) && !has_measured_heaps(stats) &&
+        json_object_get(heap_at(stats, 0), "written") == NULL) {
         return false;
     }
     if (tells_heap_apart(stats)) {
@@ -429,8 +576,13 @@ static uint64_t size_of_process(const json_t *stats)
     if (json_object_get(stats, "core") == NULL) {
         return known(stats, "rss_bytes");
     }
-    return known(stats, "heap_in_use_bytes") + known(stats, "heap_free_bytes") +
-           other_heaps_bytes(stats) + known(stats, "unexamined_bytes");
+    uint64_t written = 0;
+    for (size_t i = 0; heap_at(stats, i) != NULL; i++) {
+        written += resident_sum(json_object_get(heap_at(stats, i), "written"));
+    }
+    uint64_t counted = known(stats, "heap_in_use_bytes") + known(stats, "heap_free_bytes") +
+                       other_heaps_bytes(stats);
+    return max_u64(written, counted) + known(stats, "unexamined_bytes");
 }
 
 bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *err)
@@ -461,7 +613,9 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *
     find_free_in_core(&verdict);
     find_locked(&verdict);
     find_hugetlb(&verdict);
-    find_anonymous(&verdict, find_in_counted_heaps(&verdict));
+    struct counted counted = find_in_counted_heaps(&verdict);
+    find_undivided(&verdict, counted.undivided_bytes);
+    find_anonymous(&verdict, counted.anonymous_bytes);
     add_outside(&verdict, part(&verdict, "resident", "shared_bytes"), "shared memory");
     add_outside(&verdict, part(&verdict, "resident", "stacks_bytes"), "the threads' stacks");
     const json_t *leaks = json_object_get(blocks, "leaks");

@@ -1,39 +1,79 @@
 #include "cli/render/resident.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "common/array.h"
 #include "common/text.h"
 
+static const struct {
+    const char *label;
+    const char *group;
+    const char *key;
+} parts_of_rss[] = {
+    {"RSS", NULL, "rss_bytes"},
+    {"  heap", "resident", "heap_bytes"},
+    {"    in use", "heap_resident", "in_use_bytes"},
+    {"    reclaimable by trim", "heap_resident", "reclaimable_bytes"},
+    {"    free, pinned by live blocks", "heap_resident", "pinned_bytes"},
+    {"    free, in the arenas' tops", "heap_resident", "arena_tops_bytes"},
+    {"    free, but locked", "heap_resident", "locked_bytes"},
+    {"    free, beyond a trim's reach", "heap_resident", "kept_bytes"},
+    {"    the allocator's metadata", "heap_resident", "metadata_bytes"},
+    {"    free pages and metadata", "heap_resident", "undivided_bytes"},
+    {"  stacks", "resident", "stacks_bytes"},
+    {"  files", "resident", "files_bytes"},
+    {"  shared memory", "resident", "shared_bytes"},
+    {"  other anonymous memory", "resident", "anonymous_bytes"},
+    {"  hpcmd's agent", "resident", "agent_bytes"},
+    {"hugetlb pages, beside RSS", NULL, "hugetlb_bytes"},
+};
+
+void resident_add_heap_rows(struct table *table, const json_t *parts)
+{
+    for (size_t i = 0; i < COUNT_OF(parts_of_rss); i++) {
+        const char *group = parts_of_rss[i].group;
+        if (group != NULL && strcmp(group, "heap_resident") == 0 &&
+            json_get_figure(parts, parts_of_rss[i].key) != 0) {
+            table_bytes(table, parts_of_rss[i].label, parts, parts_of_rss[i].key);
+        }
+    }
+}
+
+uint64_t resident_sum(const json_t *parts)
+{
+    uint64_t sum = 0;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)parts, key, value) {
+        uint64_t bytes = json_get_figure(parts, key);
+        sum += bytes != FIGURE_UNKNOWN ? bytes : 0;
+    }
+    return sum;
+}
+
+struct heap_label resident_heap_name(const json_t *heap)
+{
+    struct heap_label label;
+    const char *module = json_get_text(heap, "module");
+    snprintf(label.text, sizeof label.text, "%.40s%s%.60s", json_get_text(heap, "allocator"),
+             module[0] != '\0' ? " in " : "", module);
+    return label;
+}
+
 void resident_add_rows(struct table *table, const json_t *result, bool with_empty_parts)
 {
-    static const struct {
-        const char *label;
-        const char *group;
-        const char *key;
-    } rows[] = {
-        {"RSS", NULL, "rss_bytes"},
-        {"  heap", "resident", "heap_bytes"},
-        {"    in use", "heap_resident", "in_use_bytes"},
-        {"    reclaimable by trim", "heap_resident", "reclaimable_bytes"},
-        {"    free, pinned by live blocks", "heap_resident", "pinned_bytes"},
-        {"    free, in the arenas' tops", "heap_resident", "arena_tops_bytes"},
-        {"    free, but locked", "heap_resident", "locked_bytes"},
-        {"  stacks", "resident", "stacks_bytes"},
-        {"  files", "resident", "files_bytes"},
-        {"  shared memory", "resident", "shared_bytes"},
-        {"  other anonymous memory", "resident", "anonymous_bytes"},
-        {"  hpcmd's agent", "resident", "agent_bytes"},
-        {"hugetlb pages, beside RSS", NULL, "hugetlb_bytes"},
-    };
     const json_t *diff = json_object_get(result, "diff");
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+    for (size_t i = 0; i < COUNT_OF(parts_of_rss); i++) {
         const json_t *group =
-            rows[i].group != NULL ? json_object_get(result, rows[i].group) : result;
-        const json_t *changes = rows[i].group != NULL ? json_object_get(diff, rows[i].group) : diff;
-        uint64_t bytes = json_get_figure(group, rows[i].key);
+            parts_of_rss[i].group != NULL ? json_object_get(result, parts_of_rss[i].group) : result;
+        const json_t *changes =
+            parts_of_rss[i].group != NULL ? json_object_get(diff, parts_of_rss[i].group) : diff;
+        uint64_t bytes = json_get_figure(group, parts_of_rss[i].key);
         if (bytes != FIGURE_UNKNOWN && (bytes > 0 || with_empty_parts)) {
-            table_row(table, "%s\t%s\t%s", rows[i].label, units_bytes(bytes).text,
-                      diff != NULL ? label_bytes_change(changes, rows[i].key).text
-                      : rows[i].group != NULL
+            table_row(table, "%s\t%s\t%s", parts_of_rss[i].label, units_bytes(bytes).text,
+                      diff != NULL ? label_bytes_change(changes, parts_of_rss[i].key).text
+                      : parts_of_rss[i].group != NULL
                           ? label_share(bytes, json_get_figure(result, "rss_bytes")).text
                           : "");
         }

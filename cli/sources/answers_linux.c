@@ -38,6 +38,11 @@ static bool count_types(struct question *question, json_t *result, struct error 
     return results_heap_histogram(&question->image, question->params, result, err);
 }
 
+static bool measure_heaps(struct question *question, json_t *result, struct error *err)
+{
+    return results_heaps(&question->image, question->params, result, err);
+}
+
 static bool find_leaks(struct question *question, json_t *result, struct error *err)
 {
     return results_leaks(&question->image, question->params, result, err);
@@ -140,7 +145,7 @@ static const struct answer {
     {"leaks", find_leaks, NEEDS_BLOCKS},      {"malloc_info", describe_malloc, NEEDS_FREE_LISTS},
     {"maps", list_maps, PREFERS_FREE_LISTS},  {"native_stats", sum_up, PREFERS_FREE_LISTS},
     {"sample", take_sample, NEEDS_KERNEL},    {"threads", list_threads, NEEDS_THREADS},
-    {"trim", predict_trim, NEEDS_FREE_LISTS},
+    {"trim", predict_trim, NEEDS_FREE_LISTS}, {"heaps", measure_heaps, NEEDS_BLOCKS},
 };
 
 static bool is_offered(const struct source_target *target, const struct answer *answer)

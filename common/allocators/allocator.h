@@ -99,6 +99,8 @@ struct heap_scan {
 struct allocator {
     const char *name;
     const char *module; /* the name of the file that has it, or NULL */
+    uint64_t base;      /* where that is loaded, or 0 */
+    bool is_mute;       /* none of its functions was found, so each call fails */
     /* These three are for the C library's own. Once, on a thread of the host: whether it serves
      * malloc(). */
     bool (*is_active)(const struct allocator *self);

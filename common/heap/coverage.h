@@ -38,9 +38,6 @@ struct coverage {
     /* Resident, private, anonymous, and neither in a listed heap, nor a stack, nor the agent's.
      * It may be FIGURE_UNKNOWN. */
     uint64_t unexamined_bytes;
-    /* What the listed heaps but the first have of resident memory. It may be FIGURE_UNKNOWN. */
-    uint64_t others_resident_bytes;
-    bool knows_residency; /* a core tells only which pages were written */
 };
 
 static inline void coverage_add_unlisted(struct coverage *coverage, struct heap_name name)

@@ -199,7 +199,6 @@ const struct image_module *coverage_find_serving(const struct image *image)
 void coverage_find_others(struct coverage *coverage, const struct image *image)
 {
     struct heap_name *first = &coverage->listed[0].name;
-    coverage->knows_residency = !subject_is_core();
     bool is_some = coverage->unexamined_bytes >= COVERAGE_MUCH_BYTES;
     bool is_much = is_some && coverage->unexamined_bytes >= coverage->listed[0].bytes / 10;
     struct loader loader;

@@ -141,7 +141,6 @@ bool listing_complete(struct heap *heap, struct error *err)
     for (size_t i = 0; allocator_other(i) != NULL; i++) {
         add_other(heap, allocator_other(i));
     }
-    uint64_t unexamined_bytes = coverage->unexamined_bytes;
     size_t left = 0;
     for (size_t i = 0; i < coverage->unlisted_count; i++) {
         if (!list_other(heap, &coverage->unlisted[i])) {
@@ -152,10 +151,6 @@ bool listing_complete(struct heap *heap, struct error *err)
     bool ok = (coverage->unlisted_count == 0 || index_seal(&heap->index, err)) &&
               (coverage->listed_count == 1 || find_roots(heap, err));
     coverage->unlisted_count = left;
-    bool is_known = coverage->listed_count > 1 && unexamined_bytes != FIGURE_UNKNOWN &&
-                    coverage->unexamined_bytes <= unexamined_bytes && coverage->knows_residency;
-    coverage->others_resident_bytes =
-        is_known ? unexamined_bytes - coverage->unexamined_bytes : FIGURE_UNKNOWN;
     if (ok && heap->is_complete) {
         coverage_check_serving(coverage, heap->image, &heap->index);
     }

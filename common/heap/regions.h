@@ -39,3 +39,5 @@ bool regions_read(struct regions *regions, struct error *err);
 void regions_free(struct regions *regions);
 /* As in the keys of `resident`, such as "stacks". */
 const char *regions_kind_name(enum region_kind kind);
+/* For the end of a note on `survey_failure`: what else finds the heap, or "". */
+const char *regions_snapshot_remark(const struct regions *regions);

@@ -34,7 +34,7 @@ NOT_EMULATED += e2e/attach_services e2e/owners_postgres \
 # No gdb:
 NOT_EMULATED += e2e/cores e2e/partial_cores e2e/jemalloc_sources e2e/second_heaps \
     a_core_gives_the_same_offsets_and_registers a_histogram_tells_two_structs_of_one_size_apart \
-    a_core_and_a_look_from_outside_show_the_same e2e/tcmalloc e2e/linkings
+    a_core_and_a_look_from_outside_show_the_same e2e/tcmalloc e2e/linkings e2e/verdict
 # No Valgrind or heaptrack:
 NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
     random_graphs_leak_what_valgrind_says totals_agree_with_heaptrack_on_sqlite

@@ -15,5 +15,5 @@ override CLI_OBJECTS = $(NATIVE_OBJECTS) $(BUILD)/obj/cli/cli/static_musl.o
 PRODUCTS = $(BUILD)/hpcmd $(BUILD)/libhpcmd.so $(BUILD)/glibc/$(SONAME)
 
 TESTS ?= $(patsubst tests/%.c,%,$(wildcard tests/musl/*.c))
-override TEST_HOSTS := $(addprefix $(BUILD)/tests/hosts/,allocating filtered idle manners parked \
-    privileges recorded restless waiter walked_heap watchful)
+override TEST_HOSTS := $(addprefix $(BUILD)/tests/hosts/,allocating filtered free_pages idle \
+    manners parked privileges recorded restless waiter walked_heap watchful)

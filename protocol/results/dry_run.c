@@ -1,9 +1,16 @@
+#include <stdio.h>
+
 #include "protocol/results/results.h"
 
 struct prediction {
     uint64_t reclaimable_bytes;
     uint64_t free_bytes;
 };
+
+static uint64_t add_figures(uint64_t one, uint64_t other)
+{
+    return one != FIGURE_UNKNOWN && other != FIGURE_UNKNOWN ? one + other : FIGURE_UNKNOWN;
+}
 
 static bool explain_no_prediction(const struct allocator *allocator, const char *note,
                                   struct error *err)
@@ -18,7 +25,7 @@ static bool explain_no_prediction(const struct allocator *allocator, const char 
 static void put_survey(const struct heap_survey *survey, struct prediction *sums, json_t *result)
 {
     sums->reclaimable_bytes += survey->reclaimable_bytes;
-    sums->free_bytes += survey->free_bytes;
+    sums->free_bytes = add_figures(sums->free_bytes, survey->free_bytes);
     if (survey->swapped_bytes == FIGURE_UNKNOWN) {
         json_put_note(result, "a trim also releases the free pages that are in swap, which the "
                               "process may not ask the kernel about");
@@ -51,27 +58,51 @@ static bool add_surveyed(const struct allocator *allocator, struct prediction *s
     return ok;
 }
 
-static bool add_prediction(const struct allocator *allocator, struct prediction *sums,
-                           json_t *result, struct error *err)
+/* The entry has the note too, so that the CLI can take it back if a snapshot tells more. */
+static void put_remark(json_t *result, json_t *entry, const char *remark)
 {
-    if (allocator->survey != NULL) {
-        return add_surveyed(allocator, sums, result, err);
-    }
+    json_put_text(entry, "note", remark);
+    json_put_note_once(result, "%s", remark);
+}
+
+static bool add_counted(const struct allocator *allocator, struct prediction *sums, json_t *result,
+                        json_t *entry, struct error *err)
+{
     struct heap_stats stats;
     bool ok = allocator_read_stats(allocator, &stats, err) &&
               (stats.reclaimable_bytes != FIGURE_UNKNOWN ||
                allocator_unsupported(allocator, "predict a trim of", err));
     if (ok) {
         sums->reclaimable_bytes += stats.reclaimable_bytes;
-        sums->free_bytes = sums->free_bytes != FIGURE_UNKNOWN && stats.free_bytes != FIGURE_UNKNOWN
-                               ? sums->free_bytes + stats.free_bytes
-                               : FIGURE_UNKNOWN;
-        json_put_note(
-            result,
-            "%s counts free pages that were never written to as well, so a trim may release less",
-            allocator->name);
+        sums->free_bytes = add_figures(sums->free_bytes, stats.free_bytes);
+        char remark[160];
+        snprintf(remark, sizeof remark,
+                 "%s counts free pages that were never written to as well, so a trim may release "
+                 "less",
+                 allocator->name);
+        json_put_flag(entry, "is_upper_bound", true);
+        put_remark(result, entry, remark);
     }
     allocator_free_stats(&stats);
+    return ok;
+}
+
+static bool add_prediction(const struct allocator *allocator, struct prediction *sums,
+                           json_t *result, struct error *err)
+{
+    json_t *entry = json_push_object_to(result, "heaps");
+    json_put_text(entry, "allocator", allocator->name);
+    if (allocator->module != NULL) {
+        json_put_text(entry, "module", allocator->module);
+    }
+    uint64_t before = sums->reclaimable_bytes;
+    bool ok = allocator->survey != NULL ? add_surveyed(allocator, sums, result, err)
+                                        : add_counted(allocator, sums, result, entry, err);
+    if (ok) {
+        json_put_figure(entry, "reclaimable_bytes", sums->reclaimable_bytes - before);
+    } else {
+        put_remark(result, entry, err->message);
+    }
     return ok;
 }
 
@@ -85,8 +116,6 @@ bool results_dry_run(json_t *result, struct error *err)
         struct error failure;
         if (add_prediction(allocator_other(i), &sums, result, &failure)) {
             results_add_other_allocator(result, allocator_other(i));
-        } else {
-            json_put_note(result, "%s", failure.message);
         }
     }
     json_put_figure(result, "reclaimable_bytes", sums.reclaimable_bytes);

@@ -49,11 +49,22 @@ static bool write_file(struct heap *heap, const json_t *params, struct sink sink
                         with_contents, sink, err);
 }
 
+/* The verdict rests on a dump. Of glibc's heap alone, native_stats has told it all. */
+static bool measure(const struct heap *heap, struct footprints *footprints, struct error *err)
+{
+    *footprints = (struct footprints){.beside_bytes = FIGURE_UNKNOWN};
+    bool is_told = heap->coverage.listed_count == 1 &&
+                   strcmp(heap->coverage.listed[0].name.allocator, "glibc") == 0;
+    return is_told || footprints_measure(heap, footprints) || error_no_memory(err);
+}
+
 bool results_heap_dump(struct image *image, const json_t *params, struct sink file, json_t *result,
                        struct error *err)
 {
     struct heap heap;
-    if (!heap_load(&heap, image, err) || !heap_mark(&heap, err)) {
+    struct footprints footprints;
+    if (!heap_load(&heap, image, err) || !measure(&heap, &footprints, err) ||
+        !heap_mark(&heap, err)) {
         return false;
     }
     struct counted_sink counted = {.inner = file};
@@ -67,6 +78,7 @@ bool results_heap_dump(struct image *image, const json_t *params, struct sink fi
     json_put_figure(result, "file_bytes", counted.bytes);
     json_put_figure(result, "interval_bytes", heap.interval_bytes);
     results_put_coverage(result, &heap);
+    results_put_footprints(result, &heap, &footprints);
     if (image->origins != NULL) {
         results_put_modules(result, image);
     }

@@ -61,9 +61,14 @@ bool results_maps(const json_t *params, json_t *result, struct error *err)
                       regions.list.count);
     }
     if (!regions.has_survey) {
-        json_put_note(result, "the heap is not named: %s", regions.survey_failure.message);
+        json_put_note(result, "the heap is not named: %s%s", regions.survey_failure.message,
+                      regions_snapshot_remark(&regions));
     } else if (regions.survey.note != NULL) {
         json_put_note(result, "%s", regions.survey.note);
+    }
+    for (size_t i = 0; allocator_other(i) != NULL; i++) {
+        json_put_note_once(result, "the heap of %s is among the anonymous regions",
+                           allocator_other(i)->name);
     }
     regions_free(&regions);
     return ok;

@@ -2,6 +2,7 @@
 
 #include "common/heap/regions.h"
 #include "common/os/usage.h"
+#include "protocol/coverage.h"
 #include "protocol/results/results.h"
 
 struct residence {
@@ -87,7 +88,9 @@ static void put_counted_heaps(json_t *result, const struct regions *regions)
     }
     for (size_t i = 0; allocator_other(i) != NULL; i++) {
         const struct allocator *other = allocator_other(i);
-        json_put_note(result, "%s is in the process too; its heap counts as other anonymous memory",
+        json_put_note(result,
+                      "%s is in the process too; its " COVERAGE_HEAP_IS_ANONYMOUS
+                      " here, and diagnose tells it apart",
                       other->name);
         put_counted_heap(other, results_add_other_allocator(result, other), result);
     }
@@ -119,8 +122,8 @@ static void put_figures(json_t *result, const struct usage *usage, uint64_t limi
     if (regions->has_survey) {
         put_heap(result, &regions->survey, sums.parts[REGION_HEAP]);
     } else {
-        json_put_note(result, "the heap counts as other anonymous memory: %s",
-                      regions->survey_failure.message);
+        json_put_note(result, "the " COVERAGE_HEAP_IS_ANONYMOUS ": %s%s",
+                      regions->survey_failure.message, regions_snapshot_remark(regions));
     }
     put_counted_heaps(result, regions);
 }

@@ -59,7 +59,6 @@ void results_put_coverage(json_t *result, const struct heap *heap)
         json_put_figure(result, "heap_in_use_bytes", heap->totals.in_use_bytes);
     }
     json_put_figure(result, "unexamined_bytes", coverage->unexamined_bytes);
-    json_put_figure(result, "other_heaps_resident_bytes", coverage->others_resident_bytes);
     json_t *heaps = json_put_array(result, "heaps");
     for (size_t i = 0; i < coverage->listed_count; i++) {
         json_t *listed = push_heap(heaps, coverage->listed[i].name);

@@ -5,11 +5,12 @@
 #pragma once
 
 #include "common/allocators/allocator.h"
-#include "common/heap/heap.h"
+#include "common/heap/footprint.h"
 #include "common/sink.h"
 #include "protocol/json.h"
 
 /* Of an image. */
+bool results_heaps(struct image *image, const json_t *params, json_t *result, struct error *err);
 bool results_leaks(struct image *image, const json_t *params, json_t *result, struct error *err);
 bool results_heap_histogram(struct image *image, const json_t *params, json_t *result,
                             struct error *err);
@@ -36,3 +37,6 @@ void results_put_restoration(json_t *result);
 void results_put_modules(json_t *result, const struct image *image);
 /* Adds `coverage`, the heaps, and what is known of the memory that is not listed. */
 void results_put_coverage(json_t *result, const struct heap *heap);
+/* After that: adds to each of the heaps what it has resident. */
+void results_put_footprints(json_t *result, const struct heap *heap,
+                            const struct footprints *footprints);

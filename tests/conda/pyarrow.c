@@ -65,8 +65,46 @@ START_TEST(the_profile_has_what_arrow_counts)
     ck_assert_int_gt(host_number(&host, "fill"), bytes);
 }
 
+/* Neither allocator records the size that was asked for. These lie just over a size class, so the
+ * blocks are a seventh more than Arrow counts, and equal what mimalloc says of the same buffers. */
+START_TEST(the_excess_over_arrows_count_is_mimallocs_rounding)
+{
+    struct host host = host_start(
+        "%s -c 'import ctypes, pyarrow, subprocess, sys\n"
+        "kept = [pyarrow.allocate_buffer(57400) for _ in range(3820)]\n"
+        "line = next(line for line in open(\"/proc/self/maps\") if \"/libarrow.so\" in line)\n"
+        "names = subprocess.check_output([\"nm\", line.split()[-1]], text=True).split()\n"
+        "offset = int(names[names.index(\"mi_usable_size\") - 2], 16)\n"
+        "size_of = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)"
+        "(int(line.split(\"-\")[0], 16) + offset)\n"
+        "print(\"ready\", flush=True)\n"
+        "for line in sys.stdin: print(pyarrow.total_allocated_bytes() if \"asked\" in line else "
+        "sum(size_of(buffer.address) for buffer in kept), flush=True)'",
+        python);
+    int64_t listed = arrows_bytes(ask(host.pid, "heaps"));
+    ck_assert_int_eq(listed, host_number(&host, "usable"));
+    ck_assert_int_gt(listed, host_number(&host, "asked") / 10 * 11);
+}
+
+/* The rounding of a large block is never written. */
+START_TEST(what_is_resident_of_jemallocs_blocks_is_arrows_count)
+{
+    struct host host = host_start("ARROW_DEFAULT_MEMORY_POOL=jemalloc %s -c 'import pyarrow, sys\n"
+                                  "kept = [pyarrow.repeat(7, 137000) for _ in range(200)]\n"
+                                  "print(\"ready\", flush=True)\n"
+                                  "for line in sys.stdin: "
+                                  "print(pyarrow.total_allocated_bytes(), flush=True)'",
+                                  python);
+    int64_t bytes = host_number(&host, "bytes");
+    json_t *heap = find_entry(ask(host.pid, "heaps"), "heaps", "allocator", "jemalloc");
+    ck_assert_int_eq(figure(heap, "bytes"), 200 * INT64_C(1310720));
+    assert_near(part(heap, "resident", "in_use_bytes"), bytes, bytes / 50);
+}
+
 int main(int argc, char **argv)
 {
     python = argc > 1 ? argv[1] : "python3";
-    return RUN_TESTS(the_buffers_add_up_to_arrows_own_count, the_profile_has_what_arrow_counts);
+    return RUN_TESTS(the_buffers_add_up_to_arrows_own_count, the_profile_has_what_arrow_counts,
+                     the_excess_over_arrows_count_is_mimallocs_rounding,
+                     what_is_resident_of_jemallocs_blocks_is_arrows_count);
 }

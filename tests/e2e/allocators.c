@@ -79,7 +79,7 @@ START_TEST(trim_lowers_rss_by_what_it_says_and_predicts)
         free_pages(&host, subject);
         ask(host.pid, "malloc_info");
         bool in_part = subject_trims_in_part(subject);
-        json_t *plan = subject->counts_blocks && !in_part ? ask(host.pid, "trim --dry-run") : NULL;
+        json_t *plan = !in_part ? ask(host.pid, "trim --dry-run") : NULL;
         int64_t before = rss(host.pid);
         json_t *result = ask(host.pid, "trim");
         int64_t released = before - rss(host.pid);
@@ -91,7 +91,10 @@ START_TEST(trim_lowers_rss_by_what_it_says_and_predicts)
             ck_assert_int_lt(figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes"), MIB);
         } else {
             assert_unsupported(host.pid, "trim --dry-run", subject->name);
-            assert_contains(notes_of(result), in_part ? "larger than its own" : "running thread");
+            assert_contains(notes_of(result), "larger than its own");
+        }
+        if (!subject->counts_blocks) {
+            assert_contains(notes_of(result), "running thread");
         }
         host_ask(&host, "fill");
         ck_assert_int_eq(host_finish(&host), 0);

@@ -197,10 +197,13 @@ START_TEST(the_figures_are_those_that_jemalloc_gives_the_agent)
     struct host host = start("", "jemalloc_heap");
     host_ask(&host, "plant");
     assert_all_agree(host.pid, describe_figures);
-    int64_t reclaimable = figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes");
+    int64_t reclaimable = figure(ask(host.pid, "native_stats"), "heap_reclaimable_bytes");
     ck_assert_int_gt(reclaimable, MIB);
+    /* Few of those pages were written, which only a core cannot tell. */
+    int64_t predicted = figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes");
+    ck_assert_int_lt(predicted, reclaimable);
     ck_assert_int_eq(figure(ask_at_rest(outside(host.pid), "trim --dry-run"), "reclaimable_bytes"),
-                     reclaimable);
+                     predicted);
     ck_assert_int_eq(
         figure(ask_once(core(core_by_gcore(host.pid)), "trim --dry-run"), "reclaimable_bytes"),
         reclaimable);

@@ -139,6 +139,24 @@ START_TEST(one_damaged_page_is_noted_and_many_are_refused)
     assert_contains(text("%s%s", outcome.out, outcome.err), "disagree with their counts");
 }
 
+START_TEST(a_link_that_is_yet_to_be_written_makes_no_false_leak)
+{
+    struct host host = start("");
+    host_ask(&host, "mislead");
+    json_t *leaks = ask(host.pid, "leaks");
+    assert_leaks(leaks, 0, 0);
+    assert_contains(notes_of(leaks), "being changed or damaged");
+}
+
+START_TEST(a_page_with_a_shared_file_in_it_is_not_read)
+{
+    struct host host = host_start("LIBRARY=%s " HOSTS "mimalloc_heap", library);
+    host_ask(&host, "share");
+    json_t *leaks = ask(host.pid, "leaks");
+    ck_assert_str_eq(json_get_text(leaks, "coverage"), "partial");
+    assert_contains(notes_of(leaks), "is mapped into one of its pages");
+}
+
 START_TEST(the_strings_of_a_python_are_seen)
 {
     struct host host =
@@ -162,5 +180,6 @@ int main(int argc, char **argv)
                      a_copy_that_is_opened_beside_glibc_is_walked_too,
                      a_busy_host_has_no_false_leak_and_shows_true_ones,
                      one_damaged_page_is_noted_and_many_are_refused,
-                     the_strings_of_a_python_are_seen);
+                     a_link_that_is_yet_to_be_written_makes_no_false_leak,
+                     a_page_with_a_shared_file_in_it_is_not_read, the_strings_of_a_python_are_seen);
 }

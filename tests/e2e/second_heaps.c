@@ -126,7 +126,8 @@ static void assert_lists_what_is_taken(const char *settings, const char *library
     host_number(&host, "load %s malloc", library);
     json_t *leaks = ask_at_rest(host.pid, "leaks");
     ck_assert_int_eq(figure(second_heap(leaks, allocator), "blocks"), TAKEN_BLOCKS);
-    assert_near(figure(leaks, "other_heaps_resident_bytes"), 18 * MIB, 2 * MIB);
+    json_t *resident = json_object_get(second_heap(ask(host.pid, "heaps"), allocator), "resident");
+    assert_near(figure(resident, "in_use_bytes"), 17 * MIB, MIB);
     /* The stack may still have the last few. */
     assert_near(figure(leaks, "leaked_blocks"), TAKEN_BLOCKS, 8);
     assert_sources_agree(host.pid, allocator, leaks);

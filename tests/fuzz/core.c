@@ -119,7 +119,8 @@ static void examine(const char *path, size_t choice)
         {"leaks", "{}"},          {"heap_dump", "{\"format\":\"capture\",\"contents\":true}"},
         {"heap_histogram", "{}"}, {"heap_dump", "{\"format\":\"capture\"}"},
         {"threads", "{}"},        {"malloc_info", "{}"},
-        {"maps", "{}"},           {"native_stats", "{}"}};
+        {"heaps", "{}"},          {"maps", "{}"},
+        {"native_stats", "{}"}};
     const char *const *request = requests[choice % COUNT_OF(requests)];
     struct error err = {0};
     struct source_target *target = core_open(path, &err);

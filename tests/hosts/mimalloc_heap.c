@@ -7,10 +7,14 @@
  *   lose     leaks blocks, and answers with their bytes
  *   churn    threads come, go, allocate, resize and free from now on, and lose nothing
  *   damage N writes to a freed block in each of N pages
+ *   mislead  a freed block heads its list and still points to a live one, as before it is linked
+ *   share    maps a file into a block
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 
 #include "tests/hosts/churn.h"
 #include "tests/hosts/ledger.h"
@@ -121,8 +125,34 @@ static void damage(size_t pages)
     }
 }
 
+static void mislead(void)
+{
+    void **live = memset(allocate(2500), 0, 2500);
+    void **freed = allocate(2500);
+    keep(live);
+    live[1] = memset(allocate(64), 0, 64);
+    release(freed);
+    *(void *volatile *)freed = live;
+}
+
+static void share(void)
+{
+    keep(allocate_aligned(8 << 20, 1 << 16));
+    int file = open("shared", O_RDWR | O_CREAT, 0600);
+    if (ftruncate(file, 1 << 16) != 0 ||
+        mmap(kept[count - 1], 1 << 16, PROT_READ, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED) {
+        _exit(92);
+    }
+}
+
 static NOINLINE size_t obey(const char *line)
 {
+    if (strcmp(line, "mislead") == 0) {
+        mislead();
+    }
+    if (strcmp(line, "share") == 0) {
+        share();
+    }
     if (strcmp(line, "plant") == 0) {
         return plant_everywhere();
     }

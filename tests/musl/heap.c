@@ -58,10 +58,23 @@ START_TEST(damaged_headers_fall_back_to_the_record)
     walked_check_refused(host.pid, "64 of its blocks have a header that is damaged");
 }
 
+START_TEST(the_verdict_counts_its_pages_as_heap)
+{
+    struct host host = host_start(HOSTS "free_pages");
+    host_ask(&host, "thin");
+    json_t *verdict = ask(host.pid, "diagnose --no-types");
+    ck_assert_int_lt(part(verdict, "resident", "anonymous_bytes"), MIB);
+    /* A block of 512 bytes has a slot of 576. */
+    assert_near(part(verdict, "heap_resident", "in_use_bytes"), 18 * MIB, MIB);
+    assert_near(figure(find_entry(verdict, "findings", "kind", "fragmentation"), "bytes"), 54 * MIB,
+                2 * MIB);
+}
+
 int main(void)
 {
     return RUN_TESTS(the_dump_has_the_hosts_blocks_and_none_that_it_freed,
                      lost_blocks_are_found_exactly_from_every_source,
                      a_static_program_is_walked_from_outside_and_in_a_core_stripped_or_not,
-                     a_busy_host_has_no_false_leak, damaged_headers_fall_back_to_the_record);
+                     a_busy_host_has_no_false_leak, damaged_headers_fall_back_to_the_record,
+                     the_verdict_counts_its_pages_as_heap);
 }

@@ -1,6 +1,7 @@
 /* Verdicts on figures that are hard to bring about in a process. */
 #include "cli/diagnose/findings.h"
 
+#include "cli/diagnose/division.h"
 #include "tests/support/results.h"
 
 #define NO_LEAKS "{'leaks': {'leaked_bytes': 0}, 'owners': []}"
@@ -52,25 +53,69 @@ START_TEST(a_heap_that_was_not_listed_is_named)
 }
 END_TEST
 
-#define TWO_HEAPS                                                                                  \
-    "'heaps': [{'allocator': 'glibc', 'bytes': 1000}, {'allocator': 'jemalloc', "                  \
-    "'bytes': 50000000}], "
-
-START_TEST(a_second_listed_heap_is_not_counted_as_memory_outside)
+/* glibc's heap, and a second one with these members. */
+static const char *two_heaps(const char *second)
 {
-    only_finding("{" TWO_HEAPS "'unexamined_bytes': 0, 'resident': {'anonymous_bytes': 50000000}}",
+    return text("{'heaps': [{'allocator': 'glibc', 'resident': {'arena_tops_bytes': 0}}, {%s}]}",
+                second);
+}
+
+static const char *advice_on(const char *second, const char *kind)
+{
+    return json_get_text(only_finding(two_heaps(second), kind, 40000000), "advice");
+}
+
+START_TEST(a_further_heap_is_healthy_only_if_it_was_measured)
+{
+    only_finding(two_heaps("'allocator': 'jemalloc', 'resident': {'in_use_bytes': 50000000}"),
                  "healthy", 0);
-    only_finding("{" TWO_HEAPS "'unexamined_bytes': 40000000, "
-                 "'resident': {'anonymous_bytes': 90000000}}",
-                 "outside_heap", 40000000);
+    const char *unmeasured = "{'heaps': [{'allocator': 'glibc'}, {'allocator': 'jemalloc'}], "
+                             "'resident': {'anonymous_bytes': 90000000}, 'unexamined_bytes': %d}";
+    ck_assert_int_eq(json_array_size(verdict_on(text(unmeasured, 0))), 0);
+    only_finding(text(unmeasured, 40000000), "outside_heap", 40000000);
+}
+END_TEST
+
+START_TEST(a_trim_is_advised_only_where_it_works)
+{
+    const char *advice = advice_on("'allocator': 'mimalloc', 'can_trim': false, "
+                                   "'resident': {'kept_bytes': 40000000}",
+                                   "kept");
+    assert_contains(advice, "MIMALLOC_PURGE_DELAY");
+    ck_assert_ptr_null(strstr(advice, "trim"));
+    assert_contains(advice_on("'allocator': 'mimalloc', "
+                              "'resident': {'reclaimable_bytes': 40000000}",
+                              "reclaimable"),
+                    "trim --dry-run tells whether");
+    assert_contains(advice_on("'allocator': 'tcmalloc', 'can_trim': true, "
+                              "'resident': {'kept_bytes': 40000000}",
+                              "kept"),
+                    "THREAD_CACHE_BYTES");
     json_t *finding =
-        only_finding("{" TWO_HEAPS "'unexamined_bytes': 0, 'other_heaps_resident_bytes': 90000000}",
-                     "free", 40000000);
-    assert_contains(json_get_text(finding, "summary"), "pages of jemalloc");
-    only_finding("{" TWO_HEAPS "'unexamined_bytes': 0, 'resident': {'anonymous_bytes': 90000000}, "
-                 "'other_heaps_resident_bytes': 90000000, "
-                 "'other_allocators': [{'heap_reclaimable_bytes': 40000000}]}",
+        only_finding("{'can_trim': false, 'heap_resident': {'reclaimable_bytes': 40000000}}",
+                     "reclaimable", 40000000);
+    ck_assert_ptr_null(strstr(json_get_text(finding, "advice"), "hpcmd"));
+}
+END_TEST
+
+START_TEST(a_heap_whose_walker_tells_no_free_pages_still_has_its_finding)
+{
+    advice_on("'allocator': 'new', 'resident': {'undivided_bytes': 40000000}", "free");
+    only_finding("{'heaps': [{'allocator': 'new', 'resident': {'undivided_bytes': 41000000}}], "
+                 "'allocator': {'name': 'new'}, 'heap_reclaimable_bytes': 40000000}",
                  "reclaimable", 40000000);
+}
+END_TEST
+
+START_TEST(the_parts_add_up_though_the_process_grew_before_the_snapshot)
+{
+    json_t *stats = parse_quoted(
+        "{'rss_bytes': 13000000, 'resident': {'anonymous_bytes': 10000000, 'stacks_bytes': "
+        "1000000, 'files_bytes': 2000000}, 'heaps': [{'resident': {'in_use_bytes': 50000000}}]}");
+    division_add_heaps(stats, 4000000);
+    ck_assert_int_eq(figure(json_object_get(stats, "resident"), "anonymous_bytes"), 3000000);
+    ck_assert_int_eq(figure(stats, "rss_bytes"), 56000000);
+    assert_contains(notes_of(stats), "just before the snapshot");
 }
 END_TEST
 
@@ -89,7 +134,9 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(
-        a_second_listed_heap_is_not_counted_as_memory_outside, only_what_was_seen_whole_is_healthy,
-        huge_pages_and_locked_free_pages_are_findings, a_heap_that_was_not_listed_is_named,
-        a_figure_beyond_its_whole_is_not_cut_to_fit);
+        a_further_heap_is_healthy_only_if_it_was_measured, a_trim_is_advised_only_where_it_works,
+        a_heap_whose_walker_tells_no_free_pages_still_has_its_finding,
+        the_parts_add_up_though_the_process_grew_before_the_snapshot,
+        only_what_was_seen_whole_is_healthy, huge_pages_and_locked_free_pages_are_findings,
+        a_heap_that_was_not_listed_is_named, a_figure_beyond_its_whole_is_not_cut_to_fit);
 }

@@ -189,6 +189,12 @@ static bool visit_segment(struct walk *walk, const struct arena *arena,
                    trail->torn);
     }
     walk->totals->in_use_bytes -= trail->free_bytes;
+    /* Of the tops, a trim lowers only the one at the program break. */
+    bool keeps_top = trail->reached_top && (arena->number > 0 || arena->scattered);
+    uint64_t kept = keeps_top ? arena->top : segment->range.end;
+    walk->visitor->free_pages(walk->visitor->context, (struct range){segment->first_chunk, kept},
+                              FREE_RECLAIMABLE);
+    walk->visitor->free_pages(walk->visitor->context, (struct range){kept, owned.end}, FREE_KEPT);
     return true;
 }
 
@@ -370,6 +376,7 @@ bool glibc_walk(struct image *image, const struct heap_visitor *visitor, struct 
             (struct range){layout->main_arena, layout->main_arena + layout->arena_bytes});
         visitor->bookkeeping(visitor->context, layout->parameters);
         totals->cached_bytes = cache_withdraw_all(layout, image, visitor);
+        visitor->describe(visitor->context, (struct heap_traits){0});
     }
     if (walk.changing_arenas > 0) {
         image_note(image,

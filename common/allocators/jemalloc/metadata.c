@@ -60,6 +60,18 @@ static void add_list(struct walk *walk, uint64_t block)
     }
 }
 
+/* base_t starts with the arena's number and its extent hooks, the first pointer out of metadata. */
+static void add_hooks(struct walk *walk, struct range head)
+{
+    for (uint64_t at = head.start + BLOCK_DESCRIPTOR + EXTENT_BITMAP; at < head.end; at += WORD) {
+        uint64_t table = peek_word(at);
+        if (!metadata_holds(walk, table, 1) && walk_can_read(walk, table, WORD)) {
+            WALK_PUSH(walk, hooks, (struct arena_hooks){peek_int(at - WORD), table});
+            return;
+        }
+    }
+}
+
 static bool add_arena(struct walk *walk, uint64_t block)
 {
     uint64_t oldest = oldest_from(walk, block);
@@ -69,6 +81,7 @@ static bool add_arena(struct walk *walk, uint64_t block)
             add_list(walk, block);
             /* The arena's extent hooks are named here, and the program may have allocated them. */
             walk_hold_words(walk, (struct range){oldest, at});
+            add_hooks(walk, (struct range){oldest, at});
             return true;
         }
     }

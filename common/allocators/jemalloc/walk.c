@@ -108,7 +108,10 @@ static size_t report_run(struct walk *walk, size_t first, const struct heap_visi
         if (extent->use == EXTENT_SLAB) {
             report_slab(walk, extent, visitor);
         } else if (extent->use == EXTENT_LARGE) {
-            report_block(walk, extent, extent_large_block(walk, extent), visitor);
+            struct range block = extent_large_block(walk, extent);
+            report_block(walk, extent, block, visitor);
+            /* The pad is split between its first and its last page. */
+            walk->padding_bytes += block.start > extent->range.start ? walk->pad_bytes : 0;
         }
     }
     return end;
@@ -167,6 +170,46 @@ static bool check_totals(const struct walk *walk, uint64_t allocated_bytes, stru
             agree("cached", walk->counted_cached_bytes, own.cached_bytes, 0, err));
 }
 
+static uint64_t hooks_of(const struct walk *walk, uint64_t arena)
+{
+    size_t rank = ARRAY_RANK(&walk->hooks, arena);
+    return rank > 0 && walk->hooks.items[rank - 1].arena == arena
+               ? walk->hooks.items[rank - 1].table
+               : 0;
+}
+
+/* A trim spares an arena to which the program has given hooks of its own. */
+static void report_free_pages(struct walk *walk, const struct heap_visitor *visitor)
+{
+    ARRAY_SORT(&walk->hooks, array_compare_keys);
+    uint64_t own_hooks = 0;
+    for (size_t i = 0; own_hooks == 0 && i < walk->hooks.count; i++) {
+        uint64_t table = walk->hooks.items[i].table;
+        own_hooks = range_holds(walk->module->range, table) ? table : 0;
+    }
+    for (size_t i = 0; i < walk->extents.count; i++) {
+        const struct extent *extent = &walk->extents.items[i];
+        if (extent->use != EXTENT_FREE) {
+            continue;
+        }
+        enum extent_state state = extent_state(walk, extent);
+        uint64_t hooks = hooks_of(walk, peek_word(extent->descriptor) & EXTENT_ARENA_MASK);
+        bool is_purged =
+            (state == STATE_DIRTY || state == STATE_MUZZY) && (hooks == 0 || hooks == own_hooks);
+        visitor->free_pages(visitor->context, extent->range,
+                            is_purged ? FREE_RECLAIMABLE : FREE_KEPT);
+    }
+    for (size_t i = 0; i < walk->withdrawn.count; i++) {
+        const struct extent *extent = extents_at(walk, walk->withdrawn.items[i]);
+        if (extent != NULL && extent->use == EXTENT_LARGE) {
+            visitor->free_pages(visitor->context, extent->range, FREE_KEPT);
+        }
+    }
+    visitor->describe(visitor->context, (struct heap_traits){.padding_bytes = walk->padding_bytes,
+                                                             .setting = "MALLOC_CONF",
+                                                             .setting_may_have_prefix = true});
+}
+
 static void report(struct walk *walk, const struct heap_visitor *visitor)
 {
     for (size_t i = 0; i < walk->metadata.count; i++) {
@@ -181,6 +224,7 @@ static void report(struct walk *walk, const struct heap_visitor *visitor)
     for (size_t i = 0; i < walk->held.count; i++) {
         visitor->hold(visitor->context, walk->held.items[i]);
     }
+    report_free_pages(walk, visitor);
     if (walk->busy_threads > 0) {
         image_note(walk->image,
                    "%zu thread%s may have been inside jemalloc; the blocks last handled there "
@@ -205,6 +249,7 @@ void walk_close(struct walk *walk)
     ARRAY_FREE(&walk->extents);
     ARRAY_FREE(&walk->threads);
     ARRAY_FREE(&walk->held);
+    ARRAY_FREE(&walk->hooks);
     ARRAY_FREE(&walk->withdrawn);
 }
 

@@ -83,6 +83,11 @@ struct walk_thread {
     bool is_rootless; /* its TLS is no root */
 };
 
+struct arena_hooks {
+    uint64_t arena; /* its number */
+    uint64_t table;
+};
+
 struct walk {
     const struct facts *facts;
     const struct layout *layout;
@@ -93,10 +98,12 @@ struct walk {
     ARRAY(struct walk_thread) threads; /* by state */
     ARRAY(uint64_t) held;              /* addresses that count as roots */
     ARRAY(uint64_t) withdrawn;         /* blocks that rest in a cache, or are one */
+    ARRAY(struct arena_hooks) hooks;
     size_t busy_threads;
     uint64_t pad_bytes;      /* that an extent has beside its large block: a page, or none */
     unsigned cached_classes; /* at most */
     uint64_t active_bytes;
+    uint64_t padding_bytes;
     uint64_t cached_bytes;
     uint64_t counted_cached_bytes; /* of those, what jemalloc's statistics know of */
     bool out_of_memory;

@@ -69,6 +69,7 @@ struct mallocng {
     uint64_t slots[CLASSES];
     uint64_t unsound_slots;
     uint64_t bytes;
+    uint64_t padding_bytes;
     bool lacks_group;
     bool out_of_memory;
 };
@@ -221,6 +222,7 @@ static void report_block(struct mallocng *heap, const struct group *group, struc
         visitor->lone_block(visitor->context, group->range, block.start, size);
     } else {
         visitor->block(visitor->context, block.start, size);
+        heap->padding_bytes += group->stride - size;
     }
     heap->bytes += size;
     if (is_held) {
@@ -328,6 +330,9 @@ static enum walk_outcome walk(struct image *image, const struct image_module *mo
     bool ok = heap.out_of_memory ? error_no_memory(err) : check(&heap, err);
     if (ok) {
         *totals = (struct walk_totals){.in_use_bytes = heap.bytes};
+        /* It unmaps a group as soon as that is empty, so it keeps no free pages. */
+        visitor->describe(visitor->context,
+                          (struct heap_traits){.padding_bytes = heap.padding_bytes});
         if (heap.lacks_group) {
             probe_note_missing(image, "musl");
         }

@@ -1,14 +1,39 @@
 /* Tells which blocks are free, and checks that against each page's own count.
  *
- * mimalloc takes no locks, so a thread may be in the midst of changing a page. That makes no false
- * leak. Whatever the thread has taken off a list, one block or a chain of them, its registers point
- * to, and the links of a chain are plain pointers. Such blocks merely pass for being in use.
+ * mimalloc takes no locks, so a thread may be in the midst of changing a page. Whatever it has
+ * taken off a list, one block or a chain of them, its registers point to, and the links of a chain
+ * are plain pointers. Such blocks merely pass for being in use. But a block that it is freeing may
+ * head a list before its link is written, and the program's old word there may lead on into live
+ * blocks. So where a list is in doubt, what its blocks point to is kept alive.
  */
 #include <string.h>
 
 #include "common/allocators/mimalloc/walk.h"
+#include "common/allocators/probe.h"
 #include "common/heap/dead_threads.h"
 #include "common/heap/progress.h"
+
+#define MOST_DIVIDED_PAGE_BYTES (32 * MIB) /* of a page with several blocks */
+
+/* A read of a device or a shared file can do harm, and a list in shared memory may be changing. A
+ * part that mimalloc has not committed may be unreadable. */
+static bool may_read(struct mi_walk *walk, const struct mi_page *page)
+{
+    bool has_links = (page->lists[0] | page->lists[1] | page->lists[2]) != 0;
+    const struct mapping *mapping = NULL;
+    for (uint64_t at = page->range.start; at < page->range.end; at = mapping->end) {
+        mapping = maps_find(&walk->image->maps, at);
+        if (mapping == NULL) {
+            return false;
+        }
+        if (mapping->readable &&
+            !probe_has_memory(walk->image, at, 1, has_links ? PROBE_PRIVATE : PROBE_READABLE)) {
+            walk->has_shared_page = true;
+            return false;
+        }
+    }
+    return true;
+}
 
 bool mi_add_page(struct mi_walk *walk, struct mi_page page)
 {
@@ -16,7 +41,7 @@ bool mi_add_page(struct mi_walk *walk, struct mi_page page)
                 page.block_bytes != 0 && (page.first_block | page.block_bytes) % MI_WORD == 0 &&
                 page.capacity <= page.reserved && page.reserved != 0 &&
                 page.reserved <= (page.range.end - page.first_block) / page.block_bytes &&
-                maps_cover(&walk->image->maps, page.range.start, page.range.end - page.range.start);
+                may_read(walk, &page);
     if (fits) {
         WALK_PUSH(walk, pages, page);
     }
@@ -62,6 +87,57 @@ static bool read_delayed(struct mi_walk *walk, uint64_t block)
         }
     }
     return true;
+}
+
+static void hold_what_is_pointed_to(struct mi_walk *walk, struct mi_page *page)
+{
+    if (page->is_doubted || page->capacity == 1 ||
+        page->range.end - page->range.start > MOST_DIVIDED_PAGE_BYTES) {
+        return;
+    }
+    page->is_doubted = true;
+    for (uint64_t number = 0; number < page->capacity; number++) {
+        uint64_t block = page->first_block + number * page->block_bytes;
+        bool is_free =
+            (walk->free_bits.items[page->first_word + number / 64] >> number % 64 & 1) != 0;
+        for (uint64_t at = block; is_free && at < block + page->block_bytes; at += MI_WORD) {
+            if (peek_word(at) != 0 && maps_find(&walk->image->maps, peek_word(at)) != NULL) {
+                WALK_PUSH(walk, held, peek_word(at));
+            }
+        }
+    }
+    progress_report(0, 0, 0, 1);
+}
+
+/* Such a list may add up by chance. Only `local_free` is written with no barrier. */
+static void doubt_lists_in_hand(struct mi_walk *walk, const struct host_thread *thread)
+{
+    if (thread->position != POSITION_EXACT || !thread->seized ||
+        cpu_syscall(&thread->registers) != -1 ||
+        !range_holds(walk->module->range, cpu_pc(&thread->registers))) {
+        return;
+    }
+    struct range words = peek_expose(&thread->registers, sizeof thread->registers);
+    for (uint64_t at = words.start; at < words.end; at += MI_WORD) {
+        size_t rank = ARRAY_RANK(&walk->pages, peek_word(at));
+        struct mi_page *page = rank > 0 ? &walk->pages.items[rank - 1] : NULL;
+        if (page != NULL && page->lists[1] == peek_word(at)) {
+            walk->pages_in_hand += page->is_doubted ? 0 : 1;
+            hold_what_is_pointed_to(walk, page);
+        }
+    }
+}
+
+static void doubt_lists(struct mi_walk *walk)
+{
+    for (size_t i = 0; i < walk->pages.count; i++) {
+        if (walk->pages.items[i].is_unsettled) {
+            hold_what_is_pointed_to(walk, &walk->pages.items[i]);
+        }
+    }
+    for (size_t i = 0; i < walk->image->threads->list.count; i++) {
+        doubt_lists_in_hand(walk, &walk->image->threads->list.items[i]);
+    }
 }
 
 static void count_thread(void *count, const struct dead_thread *thread)
@@ -112,5 +188,6 @@ bool mi_read_free_lists(struct mi_walk *walk, struct error *err)
                              "its list of blocks that other threads have freed is damaged");
         }
     }
-    return true;
+    doubt_lists(walk);
+    return !walk->out_of_memory || error_no_memory(err);
 }

@@ -1,5 +1,6 @@
 /* Finds mimalloc among a module's variables, by the block sizes in its main heap's queues. */
 #include <elf.h>
+#include <string.h>
 
 #include "common/allocators/mimalloc/walk.h"
 #include "common/allocators/probe.h"
@@ -9,7 +10,11 @@
 
 enum {
     TELLING_BIN = 11,
-    TELLING_BYTES = 112 /* its block size */
+    TELLING_BYTES = 112, /* its block size */
+    /* mi_option_desc_t */
+    OPTION_NUMBER = 12,
+    OPTION_NAME = 16,
+    OPTION_BYTES = 32
 };
 
 bool mi_can_read(const struct image *image, uint64_t address, uint64_t size)
@@ -71,6 +76,52 @@ uint64_t mi_find_queues(const struct image *image, const struct image_module *mo
         }
     }
     return found;
+}
+
+static bool is_option(const struct mi_walk *walk, uint64_t entry, uint32_t number)
+{
+    return mi_can_read(walk->image, entry, OPTION_BYTES) &&
+           peek_int(entry + OPTION_NUMBER) == number &&
+           range_holds(walk->module->range, peek_word(entry + OPTION_NAME));
+}
+
+static bool has_name(const struct mi_walk *walk, uint64_t entry, const char *name)
+{
+    uint64_t text = peek_word(entry + OPTION_NAME);
+    size_t size = strlen(name) + 1;
+    return probe_has_memory(walk->image, text, size, PROBE_PRIVATE) &&
+           memcmp(peek_view(text, size), name, size) == 0;
+}
+
+void mi_find_options(struct mi_walk *walk)
+{
+    for (size_t i = 0; i < walk->module->header_count; i++) {
+        struct range data = initialized_data(walk->module, i);
+        if (data.start >= data.end ||
+            !mi_can_read(walk->image, data.start, data.end - data.start)) {
+            continue;
+        }
+        for (uint64_t at = data.start + OPTION_BYTES; at + OPTION_BYTES <= data.end;
+             at += MI_WORD) {
+            if (peek_int(at + OPTION_NUMBER) == 1 && is_option(walk, at, 1) &&
+                is_option(walk, at - OPTION_BYTES, 0) && has_name(walk, at, "show_stats")) {
+                walk->options = at - OPTION_BYTES;
+                return;
+            }
+        }
+    }
+}
+
+bool mi_read_option(const struct mi_walk *walk, const char *name, int64_t *value)
+{
+    uint64_t entry = walk->options;
+    for (uint32_t number = 0; is_option(walk, entry, number); number++, entry += OPTION_BYTES) {
+        if (has_name(walk, entry, name)) {
+            *value = (int64_t)peek_word(entry);
+            return true;
+        }
+    }
+    return false;
 }
 
 void mi_each_global(struct mi_walk *walk,

@@ -48,6 +48,7 @@ struct search {
     struct range arena; /* the last that was seen */
     uint64_t heap;      /* likewise */
     uint64_t submaps;
+    range_list *arenas;
 };
 
 /* An arena starts with its mi_arena_t. Empty if there is none. */
@@ -66,6 +67,15 @@ static struct range arena_at(const struct mi_walk *walk, uint64_t start)
     return (struct range){start, start + slices * MI_SLICE_BYTES};
 }
 
+static void add_arena(struct search *search, struct range arena)
+{
+    struct mi_walk *walk = search->walk;
+    WALK_PUSH(walk, owned, arena);
+    if (arena.start < arena.end && !ARRAY_PUSH(search->arenas, arena)) {
+        walk->out_of_memory = true;
+    }
+}
+
 /* No page leads to an arena that has been emptied, but the main subprocess does. */
 static void try_global(struct mi_walk *walk, uint64_t address, void *context)
 {
@@ -81,7 +91,7 @@ static void try_global(struct mi_walk *walk, uint64_t address, void *context)
         bytes > search->map.end - search->map.start) {
         search->map = (struct range){start, start + bytes};
     } else if (address - peek_word(start + ARENA_SUBPROCESS) < SUBPROCESS_REACH) {
-        WALK_PUSH(walk, owned, arena_at(walk, start));
+        add_arena(search, arena_at(walk, start));
     }
 }
 
@@ -99,7 +109,7 @@ static struct range read_memid(struct search *search, uint64_t memid)
     }
     if (base != search->arena.start) {
         search->arena = arena_at(walk, base);
-        WALK_PUSH(walk, owned, search->arena);
+        add_arena(search, search->arena);
     }
     uint64_t start = base + (uint64_t)peek_int(memid + MI_WORD) * MI_SLICE_BYTES;
     uint64_t end = start + (uint64_t)peek_int(memid + MI_WORD + 4) * MI_SLICE_BYTES;
@@ -139,7 +149,11 @@ static bool read_page(struct search *search, uint64_t slice, uint64_t record)
         search->heap = peek_word(record + PAGE_HEAP);
         WALK_PUSH(walk, held, search->heap);
     }
-    return page.used == 0 || mi_add_page(walk, page);
+    if (page.used == 0) {
+        WALK_PUSH(walk, kept, page.range);
+        return true;
+    }
+    return mi_add_page(walk, page);
 }
 
 static bool read_submap(struct search *search, uint64_t index, uint64_t submap)
@@ -182,18 +196,21 @@ static bool read_map(struct search *search)
     return fits;
 }
 
-bool mi_read_page_map(struct mi_walk *walk, struct error *err)
+static bool search_map(struct mi_walk *walk, range_list *arenas, struct error *err)
 {
-    struct search search = {.walk = walk};
+    struct search search = {.walk = walk, .arenas = arenas};
     mi_each_global(walk, try_global, &search);
     if (search.map.start == 0) {
         return error_set(err, ERROR_UNSUPPORTED, "its map of pages was not found");
     }
     WALK_PUSH(walk, owned, search.map);
     size_t known = walk->owned.count;
+    size_t known_arenas = arenas->count;
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
-        search = (struct search){.walk = walk, .map = search.map, .layout = &layouts[i]};
-        walk->pages.count = walk->held.count = 0;
+        search = (struct search){
+            .walk = walk, .map = search.map, .layout = &layouts[i], .arenas = arenas};
+        arenas->count = known_arenas;
+        walk->pages.count = walk->held.count = walk->kept.count = 0;
         walk->owned.count = known;
         if (read_map(&search)) {
             return true;
@@ -201,4 +218,18 @@ bool mi_read_page_map(struct mi_walk *walk, struct error *err)
     }
     return error_set(err, ERROR_UNSUPPORTED,
                      "its pages have an unknown layout, as in a secure or debug build");
+}
+
+bool mi_read_page_map(struct mi_walk *walk, struct error *err)
+{
+    range_list arenas = {0};
+    bool ok = search_map(walk, &arenas, err);
+    ARRAY_SORT(&arenas, array_compare_keys);
+    for (size_t i = 0; ok && i < arenas.count; i++) {
+        if (i == 0 || arenas.items[i].start != arenas.items[i - 1].start) {
+            mi_read_free_slices(walk, arenas.items[i]);
+        }
+    }
+    ARRAY_FREE(&arenas);
+    return ok;
 }

@@ -299,6 +299,49 @@ static void try_arenas(struct mi_walk *walk, uint64_t address, void *unused)
     }
 }
 
+/* Any thread's mi_collect() purges the free segments, and the free slices of those that an ended
+ * thread has abandoned. Those of a running thread are its own to purge. */
+static void sort_free_slices(struct search *search)
+{
+    struct mi_walk *walk = search->walk;
+    int64_t delay = 0;
+    mi_read_option(walk, "purge_delay", &delay);
+    range_list taken = {0};
+    bool ok = true;
+    for (size_t i = 0; i < walk->pages.count; i++) {
+        ok = ok && ARRAY_PUSH(&taken, walk->pages.items[i].range);
+    }
+    range_list running = {0};
+    for (size_t i = 0; i < search->segments.count; i++) {
+        const struct segment *segment = &search->segments.items[i];
+        struct range header = {segment->range.start, segment->range.start + MI_SLICE_BYTES};
+        bool is_running = peek_word(segment->records - MI_WORD) != 0 || delay < 0;
+        if (segment->used != 0) {
+            ok = ok && ARRAY_PUSH(&taken, header) &&
+                 ARRAY_PUSH(is_running ? &running : &walk->abandoned, segment->range);
+        }
+    }
+    ranges_merge(&taken);
+    ranges_merge(&running);
+    ranges_merge(&walk->owned);
+    for (size_t i = 0; i < walk->owned.count; i++) {
+        struct range rest = walk->owned.items[i];
+        for (struct range gap; ranges_next_gap(&taken, &rest, &gap);) {
+            /* A gap may run on from one segment into a free one. */
+            struct range part = {gap.start, gap.start};
+            for (struct range free; delay >= 0 && ranges_next_gap(&running, &gap, &free);) {
+                ok = ok && ARRAY_PUSH(&walk->kept, (struct range){part.end, free.start}) &&
+                     ARRAY_PUSH(&walk->purged, free);
+                part = free;
+            }
+            ok = ok && ARRAY_PUSH(&walk->kept, (struct range){part.end, gap.end});
+        }
+    }
+    walk->out_of_memory = walk->out_of_memory || !ok;
+    ARRAY_FREE(&taken);
+    ARRAY_FREE(&running);
+}
+
 static bool search_heap(struct search *search, struct error *err)
 {
     struct mi_walk *walk = search->walk;
@@ -314,6 +357,7 @@ static bool search_heap(struct search *search, struct error *err)
     mi_each_global(walk, try_arenas, NULL);
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         if (try_layout(search, &layouts[i])) {
+            sort_free_slices(search);
             return true;
         }
     }

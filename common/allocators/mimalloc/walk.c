@@ -108,12 +108,52 @@ static void report_held(const struct mi_walk *walk, const struct heap_visitor *v
             visitor->hold(visitor->context, page->first_block + number * page->block_bytes);
         }
     }
+    if (walk->pages_in_hand > 0) {
+        image_note(walk->image, "blocks may have been changing hands inside mimalloc; what they "
+                                "point to counts as reachable, which can hide the newest leaks");
+    }
     if (walk->unsettled_pages > 0) {
         image_note(walk->image,
                    "%zu of mimalloc's pages %s being changed or damaged; what is on none of their "
                    "free lists counts as in use and reachable, which can hide leaks",
                    walk->unsettled_pages, walk->unsettled_pages == 1 ? "was" : "were");
     }
+}
+
+static bool is_emptied(const struct mi_walk *walk, const struct mi_page *page)
+{
+    uint64_t used = 0;
+    for (uint64_t group = 0; group * 64 < page->capacity; group++) {
+        used |= used_bits(walk, page, group);
+    }
+    return used == 0;
+}
+
+static void report_free_pages(const struct mi_walk *walk, const struct heap_visitor *visitor)
+{
+    if (walk->lacks_free_slices) {
+        return;
+    }
+    for (size_t i = 0; i < walk->purged.count; i++) {
+        visitor->free_pages(visitor->context, walk->purged.items[i], FREE_RECLAIMABLE);
+    }
+    for (size_t i = 0; i < walk->kept.count; i++) {
+        visitor->free_pages(visitor->context, walk->kept.items[i], FREE_KEPT);
+    }
+    /* Other threads have freed all the blocks of such a page, and its own has not noticed. */
+    for (size_t i = 0; i < walk->pages.count; i++) {
+        const struct mi_page *page = &walk->pages.items[i];
+        if (is_emptied(walk, page)) {
+            bool is_abandoned = ranges_hold(&walk->abandoned, page->range.start);
+            visitor->free_pages(visitor->context, page->range,
+                                is_abandoned ? FREE_RECLAIMABLE : FREE_KEPT);
+        }
+    }
+    int64_t delay = 0;
+    bool is_2_0 = mi_read_option(walk, "decommit_delay", &delay);
+    visitor->describe(visitor->context,
+                      (struct heap_traits){.setting = is_2_0 ? "MIMALLOC_DECOMMIT_DELAY"
+                                                             : "MIMALLOC_PURGE_DELAY"});
 }
 
 static enum walk_outcome walk_mimalloc(struct image *image, const struct image_module *module,
@@ -126,18 +166,27 @@ static enum walk_outcome walk_mimalloc(struct image *image, const struct image_m
     if (walk.queues == 0) {
         return WALK_ABSENT;
     }
+    mi_find_options(&walk);
     bool ok = queue_bytes == MI_QUEUE_BYTES_2 ? mi_read_segments(&walk, err)
                                               : mi_read_page_map(&walk, err);
+    if (!ok && walk.has_shared_page) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "a file, a device or shared memory is mapped into one of its pages");
+    }
     ok = walk.out_of_memory ? error_no_memory(err) : ok && mi_read_free_lists(&walk, err);
     if (ok) {
         struct report report = {&walk, visitor, 0};
         ranges_merge(&walk.owned);
         report_pages(&report);
         report_held(&walk, visitor);
+        report_free_pages(&walk, visitor);
         *totals = (struct walk_totals){.in_use_bytes = report.bytes};
     }
     ARRAY_FREE(&walk.pages);
     ARRAY_FREE(&walk.owned);
+    ARRAY_FREE(&walk.purged);
+    ARRAY_FREE(&walk.kept);
+    ARRAY_FREE(&walk.abandoned);
     ARRAY_FREE(&walk.delayed);
     ARRAY_FREE(&walk.held);
     ARRAY_FREE(&walk.free_bits);

@@ -29,6 +29,7 @@ struct mi_page {
     uint32_t capacity;             /* the blocks that have been put on a list so far */
     uint32_t reserved;
     bool is_unsettled; /* its lists and its count disagree */
+    bool is_doubted;   /* what its free blocks point to is kept alive */
     size_t first_word; /* in `free_bits` */
 };
 
@@ -38,10 +39,17 @@ struct mi_walk {
     uint64_t queues; /* of the main thread's heap, which is a global */
     ARRAY(struct mi_page) pages;
     range_list owned;     /* segments, arenas and tables */
+    range_list purged;    /* free slices that mi_collect() gives back, on any thread */
+    range_list kept;      /* other free slices */
+    range_list abandoned; /* segments whose emptied pages it frees too; by address */
     address_list delayed; /* the heads of the heaps' `thread_delayed_free` */
-    address_list held;    /* blocks that are mimalloc's own */
+    address_list held;    /* blocks that are mimalloc's own, or that it may yet lead to */
     ARRAY(uint64_t) free_bits;
     size_t unsettled_pages;
+    size_t pages_in_hand; /* that add up, but to which a thread may be adding a free block */
+    bool has_shared_page;
+    bool lacks_free_slices;
+    uint64_t options; /* their table, or 0 */
     bool out_of_memory;
 };
 
@@ -64,9 +72,17 @@ void mi_each_global(struct mi_walk *walk,
                     void (*visit)(struct mi_walk *walk, uint64_t address, void *context),
                     void *context);
 
-/* These two fill `pages`, `owned`, `delayed` and `held`. */
+/* Fills in `options`. */
+void mi_find_options(struct mi_walk *walk);
+/* False if this version has no such option. */
+bool mi_read_option(const struct mi_walk *walk, const char *name, int64_t *value);
+
+/* These two fill `pages` and the lists that follow it. */
 bool mi_read_segments(struct mi_walk *walk, struct error *err);
 bool mi_read_page_map(struct mi_walk *walk, struct error *err);
+
+/* arena_slices.c: adds the free slices of an arena of version 3 to `purged` and `kept`. */
+void mi_read_free_slices(struct mi_walk *walk, struct range arena);
 
 /* free_lists.c */
 /* Adds the page if its blocks lie within it. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "common/os/system.h"
+
 struct report {
     struct tcmalloc *heap;
     const struct heap_visitor *visitor;
@@ -57,6 +59,7 @@ static void report_objects(struct report *report, const struct span *span)
 {
     const struct size_class *class = &report->heap->class[span->class];
     const uint64_t *free_bits = &report->heap->free_bits.items[span->first_group];
+    uint64_t before = report->bytes;
     for (uint64_t i = 0; i < class->objects; i++) {
         if ((free_bits[i / 64] >> i % 64 & 1) != 0) {
             continue;
@@ -66,6 +69,10 @@ static void report_objects(struct report *report, const struct span *span)
         if (class->size == WORD && is_first_extension(report->heap, object)) {
             WALK_PUSH(report->heap, held, object);
         }
+    }
+    /* All its objects rest in caches. */
+    if (report->bytes == before) {
+        report->visitor->free_pages(report->visitor->context, span->range, FREE_KEPT);
     }
 }
 
@@ -115,6 +122,22 @@ static size_t report_run(struct report *report, size_t first)
     return end;
 }
 
+static void report_free_spans(const struct tcmalloc *heap, const struct heap_visitor *visitor)
+{
+    /* Its release ends for good at the first free span that covers none of the system's pages. */
+    if (system_page_size() > UINT64_C(1) << heap->page_shift) {
+        return;
+    }
+    for (size_t i = 0; i < heap->spans.count; i++) {
+        const struct span *span = &heap->spans.items[i];
+        if (span->place != SPAN_IN_USE) {
+            visitor->free_pages(visitor->context, span->range,
+                                span->place == SPAN_FREE ? FREE_RECLAIMABLE : FREE_KEPT);
+        }
+    }
+    visitor->describe(visitor->context, (struct heap_traits){.setting = "TCMALLOC_RELEASE_RATE"});
+}
+
 /* Returns the bytes in use. */
 static uint64_t report_all(struct tcmalloc *heap, const struct heap_visitor *visitor)
 {
@@ -129,6 +152,7 @@ static uint64_t report_all(struct tcmalloc *heap, const struct heap_visitor *vis
     for (size_t i = 0; i < heap->held.count; i++) {
         visitor->hold(visitor->context, heap->held.items[i]);
     }
+    report_free_spans(heap, visitor);
     in_flight_note(heap->image, "tcmalloc", heap->held_blocks);
     return report.bytes;
 }

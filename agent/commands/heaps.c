@@ -1,0 +1,3 @@
+#include "agent/dispatch/handler.h"
+
+const struct handler handler_heaps = {.run_in_snapshot = results_heaps, .walks_heap = true};

@@ -1,0 +1,10 @@
+/* What to do about an allocator's free pages, in that allocator's own terms. */
+#pragma once
+
+#include "protocol/json.h"
+
+/* `heap` is an entry of `heaps`, or has at least `allocator`. Appends how to make the allocator
+ * give free pages back by itself, after `lead`; nothing if there is no such way. With
+ * `is_beyond_trim`, it is for the pages that the allocator's own release leaves. */
+void remedies_append_setting(const json_t *heap, bool is_beyond_trim, const char *lead,
+                             struct buffer *out);
