@@ -11,6 +11,7 @@
 
 #include "agent/allocators/choice.h"
 #include "agent/allocators/errand.h"
+#include "agent/allocators/exporter.h"
 #include "agent/dispatch/call.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/memory.h"
@@ -278,6 +279,7 @@ __attribute__((constructor)) static void on_load(void)
     }
     int saved_errno = errno;
     lifecycle_prepare();
+    exporter_note_first_modules();
     sandbox_probe();
     /* A set-uid program must not create files where its caller says. */
     const char *options = secure_getenv("HPCMD_OPTIONS");

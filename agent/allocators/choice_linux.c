@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "agent/allocators/copies.h"
 #include "agent/allocators/errand.h"
@@ -55,6 +56,11 @@ void allocator_prepare(void)
     }
     copies_prepare((uintptr_t)malloc_base);
     choose();
+    /* An allocator registers its fork handlers in its first call, and ours must come after them. */
+    if (active != &allocator_unknown) {
+        void *volatile first = malloc(1);
+        free(first);
+    }
     if (allocator_libc.prepare != NULL) {
         allocator_libc.prepare();
     }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "agent/allocators/exporter.h"
+#include "agent/runtime/sandbox.h"
 #include "common/memory.h"
 #include "common/os/proc.h"
 #include "common/os/system.h"
@@ -94,17 +95,20 @@ static void match_messages(void *context, const struct loaded_piece *piece)
 static bool examine(const struct mapping *first)
 {
     struct loaded module;
-    if (!loaded_open(&module, first->start, first->path)) {
-        return true;
+    enum loaded_status status = loaded_open(&module, first->start, first->path);
+    if (status != LOADED_OPEN) {
+        return status == LOADED_NO_MODULE;
     }
     bool has[COUNT_OF(kinds)] = {false};
+    bool ok = true;
     bool is_candidate = loaded_has_segment(&module, PT_TLS) &&
-                        loaded_mentions(&module, "madvise") &&
-                        !loaded_mentions(&module, "hpcmd_attach");
-    bool ok = !is_candidate || loaded_scan(&module, LOADED_CONSTANTS, match_messages, has);
+                        loaded_mentions(&module, "madvise", &ok) &&
+                        !loaded_mentions(&module, "hpcmd_attach", &ok);
+    bool is_python = is_candidate && loaded_mentions(&module, "Py_BytesMain", &ok);
+    ok = ok && (!is_candidate || loaded_scan(&module, LOADED_CONSTANTS, match_messages, has));
     for (size_t i = 0; ok && i < COUNT_OF(kinds); i++) {
         /* CPython's mimalloc is changed to have heaps only for the interpreter's threads. */
-        if (has[i] && (kinds[i] != &kind_mimalloc || !loaded_mentions(&module, "Py_BytesMain"))) {
+        if (has[i] && (kinds[i] != &kind_mimalloc || !is_python)) {
             add(kinds[i], first->start, first->path);
         }
     }
@@ -173,6 +177,10 @@ static uint64_t read_code_bytes(void)
 
 void copies_refresh(bool is_polling)
 {
+    /* The option `profile` gets here on a thread of the host, before the agent's have started. */
+    if (!sandbox_allows(USE_AGENT)) {
+        return;
+    }
     uint64_t code_bytes = read_code_bytes();
     if (code_bytes != seen_code_bytes && (!is_polling || clock_now_ns() >= next_look_ns) &&
         examine_new_modules()) {

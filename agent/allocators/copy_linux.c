@@ -6,6 +6,7 @@
 
 #include "agent/allocators/copies.h"
 #include "agent/allocators/errand.h"
+#include "agent/allocators/exporter.h"
 #include "common/heap/dynamic.h"
 #include "common/text.h"
 
@@ -27,7 +28,7 @@ copy_function *copy_find(const struct loaded *module, const char *name)
 copy_function *copy_function_named(const struct copy *copy, const char *name)
 {
     struct loaded module;
-    if (!loaded_open(&module, copy->base, copy->path)) {
+    if (loaded_open(&module, copy->base, copy->path) != LOADED_OPEN) {
         return NULL;
     }
     copy_function *function = copy_find(&module, name);
@@ -41,10 +42,12 @@ bool copy_is_malloc(const struct copy *copy, const char *name)
     return function != NULL && function == copy_function_named(copy, "malloc");
 }
 
-/* It also waits until the library's constructors have run. */
+/* It also waits until the library's constructors have run. For one that came with the program,
+ * dlopen() would run them itself if their turn had not come yet. */
 static bool keep_loaded(const struct copy *copy, const struct loaded *module)
 {
-    if (copy->is_with_malloc || range_holds(module->range, getauxval(AT_PHDR))) {
+    if (copy->is_with_malloc || range_holds(module->range, getauxval(AT_PHDR)) ||
+        exporter_came_with_program(module->bias)) {
         return true;
     }
     /* The loader finds it by its own name even if the file is gone. */
@@ -70,8 +73,9 @@ static bool resolve(void *context, struct error *err)
 {
     struct copy *copy = *(struct copy **)context;
     struct loaded module;
-    if (!loaded_open(&module, copy->base, copy->path)) {
-        copy->state = peek_is_readable(copy->base) ? COPY_FOUND : COPY_GONE;
+    enum loaded_status status = loaded_open(&module, copy->base, copy->path);
+    if (status != LOADED_OPEN) {
+        copy->state = status == LOADED_FAILED ? COPY_FOUND : COPY_GONE;
         return error_set(err, ERROR_FAILED, "cannot read the module of %s", copy->kind->name);
     }
     enum copy_state state = COPY_GONE;

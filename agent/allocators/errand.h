@@ -22,6 +22,9 @@ bool errand_progress(struct error *err);
 /* The processor time that the thread has spent on the errands that are done. */
 uint64_t errand_cost_ns(void);
 
+/* On the server's thread: sandbox_follow_capabilities() for it and for this one. */
+void errand_follow_capabilities(void);
+
 /* On a thread of the host, where malloc() itself may be of such an allocator. Otherwise the first
  * errand starts the thread. */
 void errand_start(void);

@@ -10,6 +10,7 @@
 #include "agent/runtime/keepalive.h"
 #include "agent/runtime/lock.h"
 #include "agent/runtime/memory.h"
+#include "agent/runtime/sandbox.h"
 #include "common/allocators/allocator.h"
 #include "common/os/cpu.h"
 #include "common/os/proc.h"
@@ -106,6 +107,10 @@ static bool start(struct error *err)
     }
     if (!guest_await_end(GUEST_ERRANDS, 0)) {
         return fail_busy(err);
+    }
+    /* The last thread may have ended before it came to this one. */
+    if (errand.state == ERRAND_ABANDONED) {
+        finish();
     }
     sem_init(&errand.wake, 0, 0);
     errand.is_dismissed = false;
@@ -217,6 +222,24 @@ bool errand_progress(struct error *err)
 uint64_t errand_cost_ns(void)
 {
     return cost_ns;
+}
+
+static bool follow_capabilities(void *context, struct error *err)
+{
+    (void)context;
+    (void)err;
+    sandbox_follow_capabilities();
+    return true;
+}
+
+void errand_follow_capabilities(void)
+{
+    static bool is_owed;
+    struct error next_time;
+    is_owed = sandbox_follow_capabilities() || is_owed;
+    if (is_owed && guest_tid(GUEST_ERRANDS) != 0) {
+        is_owed = !errand_run(follow_capabilities, NULL, &(char){0}, 1, &next_time);
+    }
 }
 
 void errand_start(void)

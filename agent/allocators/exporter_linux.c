@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "common/array.h"
 #include "common/heap/dynamic.h"
 
 struct lookup {
@@ -42,4 +43,40 @@ bool exporter_find(const char *function, Dl_info *module)
     }
     name_program(module);
     return true;
+}
+
+static ARRAY(uint64_t) first_biases;
+
+static int note_module(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    (void)context;
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        /* No other can have an allocator. */
+        if (module->dlpi_phdr[i].p_type == PT_TLS) {
+            return !ARRAY_PUSH(&first_biases, module->dlpi_addr);
+        }
+    }
+    return 0;
+}
+
+void exporter_note_first_modules(void)
+{
+    /* A library that dlopen() brings joins the program's scope only after its constructors. */
+    void *program = dlopen(NULL, RTLD_LAZY);
+    if (program != NULL && dlsym(program, "hpcmd_attach") != NULL) {
+        dl_iterate_phdr(note_module, NULL);
+    } else {
+        dlerror();
+    }
+}
+
+bool exporter_came_with_program(uint64_t bias)
+{
+    for (size_t i = 0; i < first_biases.count; i++) {
+        if (first_biases.items[i] == bias) {
+            return true;
+        }
+    }
+    return false;
 }

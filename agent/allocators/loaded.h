@@ -23,13 +23,21 @@ struct loaded {
     struct peek_pipe pipe;
 };
 
-/* `base` is where the file's start is mapped. Call loaded_close() if this succeeds. */
-bool loaded_open(struct loaded *module, uint64_t base, const char *path);
+enum loaded_status {
+    LOADED_OPEN, /* call loaded_close() */
+    LOADED_NO_MODULE,
+    LOADED_FAILED /* for now */
+};
+
+/* `base` is where the file's start is mapped. The file is opened only if the module has
+ * thread-local data, as each allocator does, since its file system may hang. */
+enum loaded_status loaded_open(struct loaded *module, uint64_t base, const char *path);
 void loaded_close(struct loaded *module);
 
 bool loaded_has_segment(const struct loaded *module, uint32_t type);
-/* Whether a name that it imports or exports ends in this one. */
-bool loaded_mentions(const struct loaded *module, const char *name);
+/* Whether a name that it imports or exports ends in this one. It clears `is_whole` if it was cut
+ * short. */
+bool loaded_mentions(const struct loaded *module, const char *name, bool *is_whole);
 
 struct loaded_piece {
     const unsigned char *bytes;

@@ -76,19 +76,21 @@ static bool read_headers(struct loaded *module, uint64_t base)
     return true;
 }
 
-bool loaded_open(struct loaded *module, uint64_t base, const char *path)
+enum loaded_status loaded_open(struct loaded *module, uint64_t base, const char *path)
 {
     struct error unknown;
     *module = (struct loaded){.file = -1};
     if (!peek_pipe_open(&module->pipe, &unknown)) {
-        return false;
+        return LOADED_FAILED;
     }
     if (!read_headers(module, base)) {
         loaded_close(module);
-        return false;
+        return LOADED_NO_MODULE;
     }
-    open_file(module, base, path);
-    return true;
+    if (loaded_has_segment(module, PT_TLS)) {
+        open_file(module, base, path);
+    }
+    return LOADED_OPEN;
 }
 
 void loaded_close(struct loaded *module)
@@ -203,7 +205,7 @@ static struct range find_dynamic_names(const struct loaded *module)
     return (struct range){start, start + tables.values[DT_STRSZ]};
 }
 
-bool loaded_mentions(const struct loaded *module, const char *name)
+bool loaded_mentions(const struct loaded *module, const char *name, bool *is_whole)
 {
     struct range names = find_dynamic_names(module);
     struct name_search search = {.name = name};
@@ -211,7 +213,8 @@ bool loaded_mentions(const struct loaded *module, const char *name)
         const ElfW(Phdr) *segment = &module->segments[i];
         uint64_t within = names.start - module->bias - segment->p_vaddr;
         if (segment->p_type == PT_LOAD && within < segment->p_filesz) {
-            scan_range(module, names, segment->p_offset + within, match_names, &search);
+            *is_whole &=
+                scan_range(module, names, segment->p_offset + within, match_names, &search);
         }
     }
     return search.count > 0;

@@ -11,6 +11,7 @@ void sandbox_forbid(unsigned deadly);
 void sandbox_assume(unsigned deadly, unsigned judged);
 bool sandbox_allows(enum call_use use);
 
-/* Drops the capabilities that the main thread has given up without our wrappers seeing it. */
-void sandbox_follow_capabilities(void);
+/* Drops the capabilities that the main thread has given up without our wrappers seeing it. True
+ * if the calling thread had any. */
+bool sandbox_follow_capabilities(void);
 bool sandbox_has_capabilities(void);

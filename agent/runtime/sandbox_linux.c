@@ -56,12 +56,12 @@ static bool transfer(long call, pid_t tid, struct capabilities *sets)
                    sets->words) == 0;
 }
 
-void sandbox_follow_capabilities(void)
+bool sandbox_follow_capabilities(void)
 {
     struct capabilities ours = {0};
     struct capabilities kept = {0};
     if (!transfer(SYS_capget, 0, &ours) || !transfer(SYS_capget, getpid(), &kept)) {
-        return;
+        return false;
     }
     /* What is only lowered for a while is not given up, and a later setuid() may need it. */
     for (size_t i = 0; i < _LINUX_CAPABILITY_U32S_3; i++) {
@@ -69,9 +69,7 @@ void sandbox_follow_capabilities(void)
         kept.words[i].effective = ours.words[i].effective & kept.words[i].permitted;
         kept.words[i].inheritable &= ours.words[i].inheritable;
     }
-    if (memcmp(&ours, &kept, sizeof ours) != 0) {
-        transfer(SYS_capset, 0, &kept);
-    }
+    return memcmp(&ours, &kept, sizeof ours) != 0 && transfer(SYS_capset, 0, &kept);
 }
 
 bool sandbox_has_capabilities(void)

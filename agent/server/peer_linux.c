@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "agent/allocators/errand.h"
 #include "agent/runtime/sandbox.h"
 #include "common/os/proc.h"
 
@@ -45,7 +46,7 @@ static bool has_our_ids(const struct ucred *peer)
 
 enum admission peer_admission(int fd)
 {
-    sandbox_follow_capabilities();
+    errand_follow_capabilities();
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {

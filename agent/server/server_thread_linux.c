@@ -2,8 +2,8 @@
 
 #include <semaphore.h>
 
+#include "agent/allocators/errand.h"
 #include "agent/runtime/guest.h"
-#include "agent/runtime/sandbox.h"
 
 static uv_poll_t wake;
 static void (*wake_handler)(void);
@@ -32,7 +32,7 @@ void server_thread_clear(void)
 
 void server_thread_follow_host(void)
 {
-    sandbox_follow_capabilities();
+    errand_follow_capabilities();
 }
 
 bool server_thread_explain(int status, const char *what, struct error *err)

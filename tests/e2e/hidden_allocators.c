@@ -137,10 +137,34 @@ START_TEST(a_stuck_lock_holds_up_neither_the_clients_nor_the_host)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(the_second_thread_gives_up_the_capabilities_that_the_host_does)
+{
+    struct host host =
+        host_spawn("LD_PRELOAD=%s:" AGENT " " HOSTS "privileges drop raw", JEMALLOC->library);
+    while (strcmp(host_read(&host), "checkpoint") != 0) {
+    }
+    ask(host.pid, "malloc_info");
+    ck_assert_int_eq(kernel_figure(host.pid, "status", "Threads"), 3);
+    ck_assert_str_eq(shell("grep -h CapPrm /proc/%d/task/*/status | uniq | wc -l", host.pid).out,
+                     "1\n");
+}
+
+START_TEST(the_application_dumps_its_own_jemalloc_heap)
+{
+    struct host host = host_start("LD_PRELOAD=%s " HOSTS "embedder", JEMALLOC->library);
+    for (int i = 0; i < 2; i++) {
+        const char *reply = host_ask(&host, "dump out.hprof");
+        assert_contains(reply, "\"coverage\":\"complete\"");
+    }
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 int main(void)
 {
     return RUN_TESTS(an_allocator_inside_the_program_is_asked_and_trimmed,
                      each_library_that_is_opened_later_is_asked_and_trimmed,
                      glibc_in_second_place_is_asked_and_trimmed,
-                     a_stuck_lock_holds_up_neither_the_clients_nor_the_host);
+                     a_stuck_lock_holds_up_neither_the_clients_nor_the_host,
+                     the_second_thread_gives_up_the_capabilities_that_the_host_does,
+                     the_application_dumps_its_own_jemalloc_heap);
 }

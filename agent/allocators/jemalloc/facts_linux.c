@@ -6,6 +6,7 @@
 
 #include "agent/allocators/errand.h"
 #include "agent/allocators/jemalloc/control.h"
+#include "agent/runtime/guest.h"
 #include "common/allocators/jemalloc/search.h"
 
 enum {
@@ -15,6 +16,7 @@ enum {
 /* Only the copy that serves malloc() is walked. */
 static const struct copy *walked;
 static struct facts prepared;
+static bool is_for_server;
 static sigjmp_buf escape;
 
 static void give_up(int signal)
@@ -34,8 +36,10 @@ static bool ask_totals(struct walk_totals *totals)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
     sigprocmask(SIG_UNBLOCK, &timer, NULL);
     alarm(ASK_TIMEOUT_S);
-    /* This is the thread's first call, and the cache that it gets would count as allocated. */
-    control_call(walked, "thread.tcache.enabled", NULL, NULL, &(bool){false}, sizeof(bool));
+    /* For the server's thread this is the first call, and a new cache would count as allocated. */
+    if (is_for_server) {
+        control_call(walked, "thread.tcache.enabled", NULL, NULL, &(bool){false}, sizeof(bool));
+    }
     bool ok = control_call(walked, "epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0;
     totals->in_use_bytes = GET_SIZE(walked, "stats.allocated");
     totals->cached_bytes = GET_SIZE(walked, "stats.arenas.%d.tcache_bytes", ALL_ARENAS);
@@ -113,6 +117,7 @@ void jemalloc_prepare_walk(const struct allocator *self)
     ARRAY_FREE(&prepared.counters);
     prepared = question.facts;
     walked = copy;
+    is_for_server = guest_is(GUEST_SERVER);
 }
 
 bool jemalloc_walk_prepared(struct image *image, const struct heap_visitor *visitor,
