@@ -264,6 +264,9 @@ static void advise_on_reclaimable(const struct verdict *verdict, json_t *finding
     } else {
         buffer_printf(&text, "hpcmd %s trim gives them back", verdict->target);
     }
+    if (remedies_find_delay(heap) != NULL && !is_ruled_out(verdict->stats)) {
+        buffer_printf(&text, ", though %s", remedies_find_delay(heap));
+    }
     if (heap != NULL && strcmp(json_get_text(heap, "allocator"), "glibc") != 0) {
         remedies_append_setting(heap, false, "; to keep fewer, ", &text);
     } else if (is_ruled_out(verdict->stats)) {

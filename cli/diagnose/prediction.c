@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cli/diagnose/remedies.h"
+
 static const json_t *heaps_of(const json_t *result)
 {
     return json_object_get(result, "heaps");
@@ -94,6 +96,11 @@ static void add_measured(json_t *plan, json_t *entry, const json_t *heap)
     json_put_text(entry, "allocator", name);
     json_object_set(entry, "module", json_object_get(heap, "module"));
     json_put_figure(entry, "reclaimable_bytes", bytes);
+    if (remedies_find_delay(heap) != NULL && bytes > 0) {
+        json_put_flag(entry, "is_upper_bound", true);
+        json_put_note_once(plan, "%s may release less for now: %s", name,
+                           remedies_find_delay(heap));
+    }
     if (swapped == FIGURE_UNKNOWN) {
         json_put_note_once(plan, "a trim also releases the free pages that are in swap, which the "
                                  "process may not ask the kernel about");

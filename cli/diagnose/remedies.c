@@ -25,8 +25,10 @@ void remedies_append_setting(const json_t *heap, bool is_beyond_trim, const char
     const char *variable = json_get_text(heap, "setting");
     /* It reads no variable. */
     if (strcmp(allocator, "google-tcmalloc") == 0) {
-        buffer_printf(out, "%sraise its background release rate: MallocExtension::"
-                           "SetBackgroundReleaseRate(), or tcmallocReleaseRate in MongoDB", lead);
+        buffer_printf(out,
+                      "%sraise its background release rate: MallocExtension::"
+                      "SetBackgroundReleaseRate(), or tcmallocReleaseRate in MongoDB",
+                      lead);
     }
     for (const struct remedy *remedy = remedies; remedy < remedies + COUNT_OF(remedies); remedy++) {
         if (strcmp(remedy->allocator, allocator) != 0) {
@@ -41,4 +43,12 @@ void remedies_append_setting(const json_t *heap, bool is_beyond_trim, const char
             buffer_printf(out, "%s set to %s", remedy->variable, remedy->value);
         }
     }
+}
+
+/* Google's tcmalloc skips a "subrelease" that the demand of its last five minutes would undo. */
+const char *remedies_find_delay(const json_t *heap)
+{
+    return strcmp(json_get_text(heap, "allocator"), "google-tcmalloc") == 0
+               ? "it splits no huge page for memory that was in use in the last five minutes"
+               : NULL;
 }

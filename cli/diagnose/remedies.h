@@ -8,3 +8,5 @@
  * `is_beyond_trim`, it is for the pages that the allocator's own release leaves. */
 void remedies_append_setting(const json_t *heap, bool is_beyond_trim, const char *lead,
                              struct buffer *out);
+/* Why a trim may leave this heap's reclaimable pages for now, as a clause; or NULL. */
+const char *remedies_find_delay(const json_t *heap);

@@ -91,6 +91,10 @@ START_TEST(a_trim_is_advised_only_where_it_works)
                               "'resident': {'kept_bytes': 40000000}",
                               "kept"),
                     "THREAD_CACHE_BYTES");
+    assert_contains(advice_on("'allocator': 'google-tcmalloc', 'can_trim': true, "
+                              "'resident': {'reclaimable_bytes': 40000000}",
+                              "reclaimable"),
+                    "last five minutes; to keep fewer, raise its background release rate");
     json_t *finding =
         only_finding("{'can_trim': false, 'heap_resident': {'reclaimable_bytes': 40000000}}",
                      "reclaimable", 40000000);
