@@ -83,6 +83,7 @@ bool owners_write(json_t *result, const json_t *values, const char *subject, str
          (put_sites(&tree, output_has_ending(output->path, ".pb.gz"), profile) ||
           error_no_memory(err)) &&
          memory_check_json(err) && formats_write(output, profile, MEASURE_LIVE_BYTES, err);
+    json_object_set(result, "notes", json_object_get(profile, "notes"));
     json_decref(profile);
     ARRAY_FREE(&tree);
     return ok;

@@ -8,7 +8,8 @@ const AREAS = [{key: "bytes", title: "Size"}, {key: "grown", title: "Grown"},
 
 const formatChange = signed(formatBytes);
 const sumOf = (nodes, key) => nodes.reduce((sum, node) => sum + (node[key] ?? 0), 0);
-const view = {area: AREAS[0], shown: data.tree, chosen: null};
+const view = {area: AREAS[0], shown: data.tree, chosen: data.tree};
+const map = byId("treemap");
 
 // Links each node to its parent, and gives an owner's own blocks a tile beside its members.
 function prepare(node, parent) {
@@ -26,7 +27,13 @@ function prepare(node, parent) {
       bytes_delta: partsChange ? left("bytes_delta") : undefined,
     });
   }
-  node.children.forEach((child) => prepare(child, node));
+  // Siblings may have one name, as groups of leaks do.
+  const namesakes = new Map();
+  for (const child of node.children) {
+    namesakes.set(child.name, (namesakes.get(child.name) ?? 0) + 1);
+    child.id = shortId(`${child.name}\n${namesakes.get(child.name)}`);
+    prepare(child, node);
+  }
   node.grown = partsChange ? sumOf(node.children, "grown") : Math.max(node.bytes_delta ?? 0, 0);
   node.shrunk = partsChange ? sumOf(node.children, "shrunk") : Math.max(-(node.bytes_delta ?? 0), 0);
 }
@@ -82,6 +89,9 @@ function showDetails(node) {
   add(details, "h3", node.path ?? node.name);
   add(details, "p", node.about ?? "");
   add(details, "p", amountsOf(node));
+  if (node.grown > 0 && node.shrunk > 0) {
+    add(details, "p", `Its parts: ${formatChange(node.grown)} grown, ${formatChange(-node.shrunk)} shrunk`);
+  }
   if (node.example) {
     add(add(details, "p", "For example the block at "), "code", node.example);
   }
@@ -94,8 +104,10 @@ function showDetails(node) {
 function drawCaption(tile, node) {
   const caption = add(tile, "div", "", "caption");
   add(caption, "b", node.name);
-  add(caption, "span", formatBytes(node.bytes) +
-    (node.bytes_delta ? ` (${formatChange(node.bytes_delta)})` : ""));
+  add(caption, "span", formatBytes(node.bytes));
+  if (node.bytes_delta) {
+    add(caption, "span", `(${formatChange(node.bytes_delta)})`);
+  }
   add(caption, "i", node.type ?? "");
 }
 
@@ -105,7 +117,6 @@ function drawTile(parent, {node, x, y, width, height}, depth) {
     {left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px`});
   tile.style.setProperty("--hue", node.hue);
   tile.style.setProperty("--depth", Math.min(depth, 4));
-  tile.classList.toggle("chosen", node === view.chosen);
   if (data.base) {
     // A group of leaks has no change of its own, and must not look as if it had stayed the same.
     const change = node.bytes_delta ?? node.parent.bytes_delta;
@@ -129,49 +140,120 @@ function drawTiles(parent, nodes, box, depth) {
     .forEach((tile) => drawTile(parent, tile, depth));
 }
 
-// An owner without parts is shown among its siblings.
-function choose(node) {
-  view.chosen = node;
-  view.shown = node;
-  while (view.shown.parent && partsOf(view.shown).length === 0) {
-    view.shown = view.shown.parent;
+// A figure that has lost its unit or a digit would be a wrong one.
+function hideCutFigures() {
+  const isCut = (figure) => {
+    const [inner, outer] = [figure, figure.closest(".tile")].map((each) => each.getBoundingClientRect());
+    return inner.right > outer.right - 1 || inner.bottom > outer.bottom + 1;
+  };
+  [...map.querySelectorAll(".caption span, .leaf > .caption i")].filter(isCut).forEach((figure) => figure.hidden = true);
+}
+
+const stepsTo = (node) => node ? [...stepsTo(node.parent), node] : [];
+const pathOf = (node) => stepsTo(node).slice(1).map(({id}) => id).join(".");
+const tileOf = (node) => [...map.querySelectorAll(".tile")].find((tile) => tile.node === node);
+
+// Follows a path as far as the tree has it.
+function nodeAt(path) {
+  let node = data.tree;
+  for (const id of path.split(".")) {
+    const child = node.children.find((each) => each.id === id);
+    if (!child) {
+      break;
+    }
+    node = child;
   }
-  const map = byId("treemap");
+  return node;
+}
+
+function sibling(offset) {
+  const siblings = view.chosen.parent ? partsOf(view.chosen.parent) : [];
+  return siblings[siblings.indexOf(view.chosen) + offset];
+}
+
+function drawMap() {
   const trail = byId("trail");
   map.replaceChildren();
   trail.replaceChildren();
-  const steps = [];
-  for (let step = view.shown; step; step = step.parent) {
-    steps.unshift(step);
-  }
-  for (const step of steps) {
+  for (const step of stepsTo(view.shown)) {
     add(trail, "span", "\u203a").hidden = !step.parent;
-    add(trail, "button", step.name).onclick = () => choose(step);
+    add(trail, "button", step.name).onclick = () => {
+      zoom(step);
+      map.focus({preventScroll: true});
+    };
   }
   if (partsOf(view.shown).length === 0) {
     add(map, "p", "There is nothing.", "hint");
   }
   drawTiles(map, partsOf(view.shown),
     {x: 0, y: 0, width: map.clientWidth, height: map.clientHeight}, 0);
-  showDetails(node);
+  hideCutFigures();
 }
 
-function showAreas() {
-  const buttons = AREAS.map(({title}) => add(byId("areas"), "button", title));
-  const mark = () =>
-    buttons.forEach((button, i) => button.setAttribute("aria-pressed", AREAS[i] === view.area));
-  buttons.forEach((button, i) => button.onclick = () => {
-    view.area = AREAS[i];
-    mark();
-    choose(data.tree);
+function showChosen() {
+  map.querySelector(".chosen")?.classList.remove("chosen");
+  tileOf(view.chosen)?.classList.add("chosen");
+  byId("larger").setAttribute("aria-disabled", !sibling(-1));
+  byId("smaller").setAttribute("aria-disabled", !sibling(1));
+  showDetails(view.chosen);
+}
+
+// An owner without parts is shown among its siblings. The address keeps the zoom that was asked
+// for, so that switching the area back finds it again.
+function showPlace() {
+  view.area = AREAS.find(({key}) => data.base && key === placeOf("area")) ?? AREAS[0];
+  [...byId("areas").children].forEach((button, i) =>
+    button.setAttribute("aria-pressed", AREAS[i] === view.area));
+  view.chosen = nodeAt(placeOf("owner"));
+  view.shown = stepsTo(nodeAt(placeOf("zoom"))).findLast((node) => partsOf(node).length > 0) ?? data.tree;
+  drawMap();
+  showChosen();
+}
+
+function zoom(node, chosen = node) {
+  keepPlace({zoom: pathOf(node), owner: pathOf(chosen)}, true);
+  showPlace();
+}
+
+// Moves to an owner, and zooms only if it cannot be seen otherwise.
+function choose(node) {
+  if (!node) {
+    return;
+  }
+  if (node !== view.shown && node.parent !== view.shown && !tileOf(node)) {
+    zoom(node.parent ?? node, node);
+    return;
+  }
+  view.chosen = node;
+  keepPlace({zoom: pathOf(view.shown), owner: pathOf(node)});
+  showChosen();
+}
+
+function listen() {
+  const pointedAt = (event) => event.target.closest(".tile")?.node ?? view.shown;
+  // From the owner that fills the map, any arrow but Up leads to its largest part.
+  const move = (offset) => choose(view.chosen === view.shown ? partsOf(view.shown)[0] : sibling(offset));
+  map.onclick = (event) => zoom(pointedAt(event));
+  map.onmousemove = (event) => byId("pointed").textContent = map.title = describe(pointedAt(event));
+  map.onmouseleave = () => byId("pointed").textContent = "";
+  byId("larger").onclick = () => choose(sibling(-1));
+  byId("smaller").onclick = () => choose(sibling(1));
+  onKeys(map, {
+    ArrowLeft: () => move(-1),
+    ArrowRight: () => move(1),
+    ArrowDown: () => choose(partsOf(view.chosen)[0]),
+    ArrowUp: () => choose(view.chosen.parent),
+    Enter: () => zoom(view.chosen),
+    " ": () => zoom(view.chosen),
   });
-  mark();
-  byId("areas").hidden = false;
+  onKeys(window, {Escape: () => zoom(view.shown.parent ?? view.shown, view.shown)});
+  addEventListener("resize", () => {
+    drawMap();
+    showChosen();
+  });
 }
 
 function showTreemap() {
-  const map = byId("treemap");
-  const nodeAt = (event) => event.target.closest(".tile")?.node ?? view.shown;
   data.tree.name = data.under ?? "Heap";
   for (const key of ["bytes", "blocks", ...data.base ? ["bytes_delta"] : []]) {
     data.tree[key] = data.under ? sumOf(data.tree.children, key) : data[key];
@@ -180,15 +262,15 @@ function showTreemap() {
   for (const [name, hue] of Object.entries(data.base ? CHANGE_HUES : HUES)) {
     add(byId("legend"), "span", name).style.setProperty("--hue", hue);
   }
-  if (data.base) {
-    showAreas();
+  byId("areas").hidden = !data.base;
+  for (const {key, title} of AREAS) {
+    add(byId("areas"), "button", title).onclick = () => {
+      keepPlace({area: key === AREAS[0].key ? "" : key}, true);
+      showPlace();
+    };
   }
-  map.onclick = (event) => choose(nodeAt(event));
-  map.onmousemove = (event) => byId("pointed").textContent = map.title = describe(nodeAt(event));
-  addEventListener("keydown",
-    (event) => event.key === "Escape" && choose(view.shown.parent ?? view.shown));
-  addEventListener("resize", () => choose(view.chosen));
-  choose(data.tree);
+  listen();
+  followPlace(showPlace);
 }
 
 function showFigures() {

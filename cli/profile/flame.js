@@ -1,4 +1,4 @@
-const ROW_PIXELS = 19;
+const ROW_PIXELS = FOR_FINGERS ? 29 : 19;
 const LEAST_PIXELS = 1;
 const LEAST_TEXT_PIXELS = 24;
 const LEAST_ABOUT_PIXELS = 160;
@@ -26,18 +26,67 @@ const graph = byId("graph");
 const tooltip = byId("tooltip");
 const search = byId("search");
 const nodeOf = new WeakMap();
-const view = {
+const SWITCHES = {measure: MEASURES, kind: KINDS, direction: DIRECTIONS};
+const DEFAULTS = {
   measure: MEASURES.find(({id}) => id === data.measure),
   kind: KINDS.find(({id}) => data.sites.some(({kind}) => kind === id)) ?? KINDS[0],
   direction: DIRECTIONS[0],
-  root: null,
-  zoomed: null,
 };
+// `chosen` is the node that the keyboard or a finger is at.
+const view = {...DEFAULTS, root: null, zoomed: null, chosen: null};
+// The last zoom in each direction, for a reader who switches there and back.
+const lastZooms = {};
+let isTouched = false;
 
 function newNode(frame, parent) {
   return {frame, parent, depth: parent ? parent.depth + 1 : 0, bytes: 0, blocks: 0, ownBytes: 0,
           lines: null, children: new Map()};
 }
+
+const childrenOf = (node) => node.sorted ??= [...node.children.values()].sort((a, b) => b.bytes - a.bytes);
+const idOf = (node) => node.frame.id ??= shortId(node.frame.key);
+
+// The nodes from below the root down to this one.
+function stepsTo(node) {
+  const steps = [];
+  for (; node.parent; node = node.parent) {
+    steps.push(node);
+  }
+  return steps.reverse();
+}
+
+const pathOf = (node) => stepsTo(node).map(idOf).join(".");
+
+// Follows a path as far as this graph has it.
+function nodeAt(path) {
+  let node = view.root;
+  for (const id of path.split(".")) {
+    const child = childrenOf(node).find((each) => idOf(each) === id);
+    if (!child) {
+      break;
+    }
+    node = child;
+  }
+  return node;
+}
+
+// Those that pass the test, widest first, but none below another. Boxes too thin to be drawn count.
+function findNodes(top, test) {
+  const found = [];
+  for (const pending = [top]; pending.length > 0;) {
+    const node = pending.pop();
+    if (node.parent && test(node)) {
+      found.push(node);
+    } else {
+      node.children.forEach((child) => pending.push(child));
+    }
+  }
+  return found.sort((a, b) => b.bytes - a.bytes);
+}
+
+// The tree holds what has shrunk as positive widths.
+const formatAmount = (amount, format = formatBytes) =>
+  data.diff ? signed(format)(amount * view.measure.sign) : format(amount);
 
 function framesOf(site) {
   const frames = site.stack.map((index) => data.frames[index]);
@@ -98,8 +147,9 @@ function tintOf({name, module, named}) {
   return `hsl(${hue} ${named ? 88 : 40}% ${70 + hash(`${name}.`) % 10}%)`;
 }
 
-const matches = ({parent, frame}) => parent !== null && search.value !== "" &&
-  `${frame.name}\n${frame.about ?? ""}`.toLowerCase().includes(search.value.toLowerCase());
+const sought = () => search.value.trim().toLowerCase();
+const matches = ({parent, frame}) => parent !== null && sought() !== "" &&
+  `${frame.name}\n${frame.about ?? ""}`.toLowerCase().includes(sought());
 
 function addBox(parent, node, left, width, pixels) {
   const box = add(parent, "div", width * pixels >= LEAST_TEXT_PIXELS ? node.frame.name : "", "frame");
@@ -112,20 +162,15 @@ function addBox(parent, node, left, width, pixels) {
   box.style.cssText = `left: ${100 * left}%; width: ${100 * width}%; ` +
     `top: ${node.depth * ROW_PIXELS}px; --tint: ${tintOf(node.frame)}`;
   nodeOf.set(box, node);
+  return box;
 }
 
-// A match below another is counted once. Boxes too thin to be drawn count too.
-function matchedBytes() {
-  let bytes = 0;
-  for (const pending = [view.root]; pending.length > 0;) {
-    const node = pending.pop();
-    if (matches(node)) {
-      bytes += node.bytes;
-    } else {
-      node.children.forEach((child) => pending.push(child));
-    }
-  }
-  return bytes;
+function describeMatches() {
+  const bytesBelow = (top) => findNodes(top, matches).reduce((sum, node) => sum + node.bytes, 0);
+  const bytes = bytesBelow(view.zoomed);
+  const here = `Matched ${formatAmount(bytes)}, ${formatShare(bytes, view.zoomed.bytes)}`;
+  return view.zoomed === view.root ? here
+    : `${here} of this zoom; ${formatAmount(bytesBelow(view.root))} in the whole graph`;
 }
 
 function draw() {
@@ -139,7 +184,7 @@ function draw() {
     let [node, left] = pending.pop();
     addBox(boxes, node, left, node.bytes / view.zoomed.bytes, pixels);
     deepest = Math.max(deepest, node.depth);
-    for (const child of [...node.children.values()].sort((a, b) => b.bytes - a.bytes)) {
+    for (const child of childrenOf(node)) {
       const width = child.bytes / view.zoomed.bytes;
       if (width * pixels >= LEAST_PIXELS) {
         pending.push([child, left]);
@@ -152,67 +197,179 @@ function draw() {
   }
   graph.replaceChildren(boxes);
   graph.style.height = `${(deepest + 1) * ROW_PIXELS}px`;
-  graph.classList.toggle("searching", search.value !== "");
-  const matched = matchedBytes();
-  byId("matched").textContent = search.value === "" ? "" :
-    `Matched ${formatBytes(matched)}, ${formatShare(matched, view.root.bytes)}`;
+  graph.classList.toggle("searching", sought() !== "");
+  byId("matched").textContent = sought() === "" ? "" : describeMatches();
   tooltip.hidden = true;
 }
 
-function zoom(node) {
-  view.zoomed = node;
-  draw();
-}
-
-function rebuild() {
-  view.root = buildTree();
-  const callsBelow = view.direction.id === "up" ? "callers" : "callees";
-  const [subject, below] =
-    data.of_owners ? ["An owner's", "members and elements"] : ["A function's", callsBelow];
-  byId("explanation").textContent = `${subject} width is ${view.measure.meaning}; below it are ` +
-    `its ${below}. Click to zoom, Esc to go back.`;
-  zoom(view.root);
-}
-
-function addSwitch(parent, setting, choices) {
-  const mark = () => choices.forEach((choice) =>
-    byId(choice.id).setAttribute("aria-pressed", choice === view[setting]));
-  for (const choice of choices) {
-    const button = add(parent, "button", choice.title);
-    button.id = choice.id;
-    button.onclick = () => {
-      view[setting] = choice;
-      mark();
-      rebuild();
-    };
-  }
-  mark();
-}
-
-function showTooltip({target, clientX, clientY}) {
-  const node = nodeOf.get(target);
-  tooltip.hidden = !node;
-  if (!node) {
-    return;
-  }
+function describe(node, x, y) {
   const {name, file, module, inlined, path, about} = node.frame;
   tooltip.replaceChildren();
   add(tooltip, "strong", path ?? name);
-  add(tooltip, "div", `${formatBytes(node.bytes)} in ${formatCount(node.blocks)} ` +
-    `block${node.blocks === 1 ? "" : "s"}, ${formatShare(node.bytes, view.root.bytes)} of all`);
+  add(tooltip, "div", `${formatAmount(node.bytes)} in ${formatAmount(node.blocks, formatCount)} ` +
+    `block${Math.abs(node.blocks) === 1 ? "" : "s"}, ${formatShare(node.bytes, view.root.bytes)} of all`);
   if (view.direction.id === "down" && node.ownBytes > 0) {
-    add(tooltip, "div", `${formatBytes(node.ownBytes)} ` +
+    add(tooltip, "div", `${formatAmount(node.ownBytes)} ` +
       (data.of_owners ? "in none of the owners below" : "allocated right here"));
   }
   const lines = [...node.lines ?? []].sort((a, b) => a - b).join(", ");
   add(tooltip, "div", [file, lines].filter(Boolean).join(":"), "hint");
   add(tooltip, "div", about ?? [module, inlined && "inlined"].filter(Boolean).join(", "), "hint");
-  // At the right edge it would be squeezed, and measured wrongly.
-  tooltip.style.left = "0";
-  const {offsetWidth, offsetHeight} = tooltip;
-  const fitsBelow = clientY + 18 + offsetHeight < innerHeight;
-  tooltip.style.left = `${Math.max(0, Math.min(clientX + 12, innerWidth - offsetWidth - 24))}px`;
-  tooltip.style.top = `${fitsBelow ? clientY + 18 : clientY - 8 - offsetHeight}px`;
+  showTooltipAt(x, y);
+}
+
+// The keyboard also reaches what is too thin to be drawn, which then gets a box.
+function addThinBox(node) {
+  let bytes = 0;
+  for (const step of stepsTo(node).slice(view.zoomed.depth)) {
+    const siblings = childrenOf(step.parent);
+    bytes += siblings.slice(0, siblings.indexOf(step)).reduce((sum, each) => sum + each.bytes, 0);
+  }
+  graph.style.height = `${Math.max(graph.offsetHeight, (node.depth + 1) * ROW_PIXELS)}px`;
+  return addBox(graph, node, bytes / view.zoomed.bytes, node.bytes / view.zoomed.bytes, 0);
+}
+
+function choose(node) {
+  if (!node || view.root.bytes === 0) {
+    return;
+  }
+  view.chosen = node;
+  graph.querySelector(".chosen")?.classList.remove("chosen");
+  const box = [...graph.children].find((each) => nodeOf.get(each) === node) ?? addThinBox(node);
+  box.classList.add("chosen");
+  box.scrollIntoView({block: "nearest"});
+  const {left, top, height} = box.getBoundingClientRect();
+  describe(node, left, top + height / 2);
+}
+
+function zoom(node) {
+  view.zoomed = view.chosen = node;
+  keepPlace({zoom: pathOf(node)}, true);
+  draw();
+}
+
+// Goes to the nearest caller that is wider, since one of the same width would show nothing new.
+function zoomOut() {
+  const from = view.zoomed;
+  const wider = stepsTo(from).findLast(({bytes}) => bytes > from.bytes && bytes < view.root.bytes);
+  zoom(wider ?? view.root);
+  view.chosen = from;
+}
+
+function showPlace() {
+  for (const [setting, choices] of Object.entries(SWITCHES)) {
+    view[setting] = choices.find(({id}) => id === placeOf(setting)) ?? DEFAULTS[setting];
+    choices.forEach((choice) => byId(choice.id).setAttribute("aria-pressed", choice === view[setting]));
+  }
+  search.value = placeOf("search");
+  view.root = buildTree();
+  // The address keeps a path that this graph lacks, so that switching back finds it again.
+  view.zoomed = view.chosen = nodeAt(placeOf("zoom"));
+  const callsBelow = view.direction.id === "up" ? "callers" : "callees";
+  const [subject, below] =
+    data.of_owners ? ["An owner's", "members and elements"] : ["A function's", callsBelow];
+  byId("explanation").textContent =
+    `${subject} width is ${view.measure.meaning}; below it are its ${below}.`;
+  draw();
+}
+
+// The other direction has other paths, so the zoom goes to the same function where it is widest.
+function zoomAfterTurning(direction) {
+  const id = placeOf("zoom").split(".").at(-1);
+  lastZooms[view.direction.id] = placeOf("zoom");
+  if (id === "" || lastZooms[direction.id]?.split(".").at(-1) === id) {
+    return id && lastZooms[direction.id];
+  }
+  view.direction = direction;
+  const root = buildTree();
+  return pathOf(findNodes(root, (node) => idOf(node) === id)[0] ?? root);
+}
+
+function addSwitch(parent, setting) {
+  for (const choice of SWITCHES[setting]) {
+    const button = add(parent, "button", choice.title);
+    button.id = choice.id;
+    button.onclick = () => {
+      const path = setting === "direction" ? zoomAfterTurning(choice) : placeOf("zoom");
+      keepPlace({[setting]: choice === DEFAULTS[setting] ? "" : choice.id, zoom: path}, true);
+      showPlace();
+    };
+  }
+}
+
+// At the zoomed node and above it, the graph has only one box a row.
+function sibling(offset) {
+  const {parent, depth} = view.chosen;
+  const siblings = depth > view.zoomed.depth ? childrenOf(parent) : [];
+  return siblings[siblings.indexOf(view.chosen) + offset];
+}
+
+function listen() {
+  graph.onpointerdown = ({pointerType}) => {
+    isTouched = pointerType !== "mouse";
+  };
+  graph.onclick = ({target}) => {
+    const node = nodeOf.get(target);
+    // A finger cannot hover, so its first tap only reads.
+    if (node && (!isTouched || target.classList.contains("chosen"))) {
+      zoom(node);
+    }
+    if (isTouched) {
+      choose(node);
+    }
+  };
+  graph.onmousemove = ({target, clientX, clientY}) => {
+    tooltip.hidden = true;
+    if (nodeOf.has(target)) {
+      describe(nodeOf.get(target), clientX, clientY);
+    }
+  };
+  graph.onmouseleave = graph.onblur = () => {
+    tooltip.hidden = true;
+  };
+  graph.onfocus = () => graph.matches(":focus-visible") && choose(view.chosen);
+  const zoomIn = () => {
+    zoom(view.chosen);
+    choose(view.chosen);
+  };
+  onKeys(graph, {
+    ArrowUp: () => choose(view.chosen.parent),
+    ArrowDown: () => choose(stepsTo(view.zoomed)[view.chosen.depth] ?? childrenOf(view.chosen)[0]),
+    ArrowLeft: () => choose(sibling(-1)),
+    ArrowRight: () => choose(sibling(1)),
+    Enter: zoomIn,
+    " ": zoomIn,
+  });
+  search.oninput = () => {
+    keepPlace({search: search.value});
+    draw();
+  };
+  onKeys(search, {Enter: () => {
+    const found = findNodes(view.zoomed, matches);
+    if (found.length > 0) {
+      view.chosen = found[(found.indexOf(view.chosen) + 1) % found.length];
+      graph.focus({preventScroll: true});
+      choose(view.chosen);
+    }
+  }});
+  onKeys(document, {Escape: () => {
+    if (search.value === "") {
+      zoomOut();
+    } else {
+      search.value = "";
+      search.oninput();
+    }
+    if (document.activeElement === graph) {
+      choose(view.chosen);
+    }
+  }});
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "/" && event.target !== search) {
+      event.preventDefault();
+      search.focus();
+    }
+  });
+  onNewWidth(draw);
 }
 
 const total = (kind, key) => (data.diff ? signed(formatBytes) : formatBytes)(
@@ -241,23 +398,9 @@ function showProfileControls() {
 }
 
 (data.of_owners ? showOwnerControls : showProfileControls)();
-addSwitch(byId("measures"), "measure", MEASURES);
-addSwitch(byId("kinds"), "kind", KINDS);
-addSwitch(byId("directions"), "direction", DIRECTIONS);
-graph.onclick = ({target}) => zoom(nodeOf.get(target) ?? view.zoomed);
-graph.onmousemove = showTooltip;
-graph.onmouseleave = () => {
-  tooltip.hidden = true;
-};
-search.oninput = draw;
-window.onresize = draw;
-document.onkeydown = (event) => {
-  if (event.key === "Escape") {
-    search.value = "";
-    zoom(view.root);
-  } else if (event.key === "/" && event.target !== search) {
-    event.preventDefault();
-    search.focus();
-  }
-};
-rebuild();
+addSwitch(byId("measures"), "measure");
+addSwitch(byId("kinds"), "kind");
+addSwitch(byId("directions"), "direction");
+graph.style.setProperty("--row", `${ROW_PIXELS - 1}px`);
+listen();
+followPlace(showPlace);

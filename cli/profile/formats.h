@@ -7,8 +7,8 @@
 bool formats_has_ending(const char *name);
 /* Fails unless the name's ending chooses a format, or the name is "-". */
 bool formats_check_name(const char *name, struct error *err);
-bool formats_write(struct output *output, const json_t *result, enum measure ranking,
-                   struct error *err);
+/* Adds a note to `result` if other programs would misread the file. */
+bool formats_write(struct output *output, json_t *result, enum measure ranking, struct error *err);
 
 typedef bool format_writer(const json_t *result, enum measure ranking, struct sink sink,
                            struct error *err);

@@ -1,5 +1,6 @@
 #include <math.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "cli/render/table.h"
 #include "cli/render/trend.h"
@@ -51,21 +52,71 @@ static struct label label_of(const struct series *series, uint64_t value)
                                    : units_count(value);
 }
 
+static struct label label_signed(const struct series *series, double change, int decimals)
+{
+    struct label label = {"-"};
+    if (fabs(change) > 1e18) {
+        return label;
+    }
+    bool is_nil = fabs(change) < (series->is_bytes ? 0.5 : 0.05);
+    const char *sign = is_nil ? "" : change > 0 ? "+" : "-";
+    if (series->is_bytes) {
+        snprintf(label.text, sizeof label.text, "%s%.30s", sign,
+                 units_bytes((uint64_t)(fabs(change) + 0.5)).text);
+    } else {
+        snprintf(label.text, sizeof label.text, "%s%.*f", sign, decimals, fabs(change));
+    }
+    return label;
+}
+
+/* The first and the last sample from `since_ms` on that have the figure. False without two. */
+static bool find_ends(const json_t *clean, const char *key, uint64_t since_ms, size_t ends[2])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < series_length(clean); i++) {
+        if (series_at(clean, key, i) != FIGURE_UNKNOWN && time_at(clean, i) >= since_ms) {
+            ends[count++ == 0 ? 0 : 1] = i;
+        }
+    }
+    return count > 1;
+}
+
 static struct label label_growth(const json_t *clean, const struct series *series,
                                  uint64_t since_ms)
 {
-    struct label label = {"-"};
+    size_t ends[2] = {0};
     double growth = 0;
-    if (!series_growth(clean, series->key, since_ms, &growth) || fabs(growth) > 1e18) {
-        return label;
+    if (!find_ends(clean, series->key, since_ms, ends) ||
+        time_at(clean, ends[1]) - time_at(clean, ends[0]) < LEAST_RATE_SPAN_MS ||
+        !series_growth(clean, series->key, since_ms, &growth)) {
+        return (struct label){"-"};
     }
-    bool is_nil = fabs(growth) < (series->is_bytes ? 0.5 : 0.05);
-    const char *sign = is_nil ? "" : growth > 0 ? "+" : "-";
-    if (series->is_bytes) {
-        snprintf(label.text, sizeof label.text, "%s%.30s", sign,
-                 units_bytes((uint64_t)(fabs(growth) + 0.5)).text);
-    } else {
-        snprintf(label.text, sizeof label.text, "%s%.1f", sign, fabs(growth));
+    return label_signed(series, growth, 1);
+}
+
+static struct label label_change(const json_t *clean, const struct series *series)
+{
+    size_t ends[2] = {0};
+    if (!find_ends(clean, series->key, 0, ends)) {
+        return (struct label){"-"};
+    }
+    double first = (double)series_at(clean, series->key, ends[0]);
+    return label_signed(series, (double)series_at(clean, series->key, ends[1]) - first, 0);
+}
+
+static bool allows_rate(const json_t *clean)
+{
+    return span_ms(clean) >= LEAST_RATE_SPAN_MS;
+}
+
+/* The reader's zone need not be that of the server's logs. */
+static struct label label_zone(uint64_t unix_ms)
+{
+    struct label label = {""};
+    time_t seconds = (time_t)(unix_ms / 1000);
+    const struct tm *local = localtime(&seconds);
+    if (local == NULL || strftime(label.text, sizeof label.text, " %Z", local) == 0) {
+        return (struct label){""};
     }
     return label;
 }
@@ -94,21 +145,24 @@ static void add_summary(struct table *table, const json_t *clean, const struct s
     }
     struct buffer sparkline = {0};
     trend_append_sparkline(trend, last > 0 ? TREND_LENGTH : 0, screen_shows_unicode(), &sparkline);
+    struct label growth =
+        allows_rate(clean) ? label_growth(clean, series, 0) : label_change(clean, series);
     table_row(table, "%s\t%s\t%s\t%s\t%s\t%s", series->title, label_of(series, first).text,
               label_of(series, last_known(clean, series->key, 0, last)).text,
-              label_of(series, highest).text, label_growth(clean, series, 0).text,
-              buffer_text(&sparkline));
+              label_of(series, highest).text, growth.text, buffer_text(&sparkline));
     buffer_free(&sparkline);
 }
 
 static void print_summary(const json_t *clean, struct buffer *out)
 {
     size_t count = series_length(clean);
-    buffer_printf(out, "%s sample%s over %s, up to %s\n\n", units_count(count).text,
+    buffer_printf(out, "%s sample%s over %s, up to %s%s\n\n", units_count(count).text,
                   count == 1 ? "" : "s", units_time((double)span_ms(clean)).text,
-                  trend_time(time_at(clean, count - 1), true).text);
+                  trend_time(time_at(clean, count - 1), true).text,
+                  label_zone(time_at(clean, count - 1)).text);
     struct table table = {.alignment = "lrrrrl"};
-    table_row(&table, "\tFirst\tLast\tHighest\tGrowth an hour\t%s", count > 1 ? "Trend" : "");
+    table_row(&table, "\tFirst\tLast\tHighest\t%s\t%s",
+              allows_rate(clean) ? "Growth an hour" : "Change", count > 1 ? "Trend" : "");
     for (const struct series *series = series_table; series->key != NULL; series++) {
         add_summary(&table, clean, series);
     }

@@ -88,6 +88,65 @@ START_TEST(a_click_shows_who_allocated_what_grew_and_a_switch_what_shrank)
 }
 END_TEST
 
+static const char by_keyboard[] =
+    "const chosen = () => look(`all('#details h3')[0].textContent`);"
+    "const trail = () => look(`all('#trail button').map((e) => e.textContent) + ''`);"
+    "const firstType = () => look(`all('#types td')[0].textContent`);"
+    "await open();"
+    "await tabTo('treemap');"
+    "await press('ArrowRight'); seen.first = await chosen();"
+    "await press('ArrowRight'); seen.second = await chosen();"
+    "await press('ArrowLeft');"
+    "for (let i = 0; i < 20 && await chosen() !== 'session_cache'; i++)"
+    "  await press('ArrowRight');"
+    "await press('Enter', 'ArrowDown');"
+    "[seen.trail, seen.part] = [await trail(), await chosen()];"
+    "await look(`starting('#areas button', 'Grown').focus()`); await press('Enter');"
+    "await look(`starting('#types th button', 'Blocks').focus()`); await press('Enter');"
+    "seen.sorted = await firstType();"
+    "await reload();"
+    "[seen.trail_again, seen.part_again] = [await trail(), await chosen()];"
+    "seen.area = await look(`all('#areas [aria-pressed=true]')[0].textContent`);"
+    "seen.sorted_again = await firstType();"
+    "seen.heading = await look(`all('[aria-sort]')[0].textContent`);"
+    "await press('Escape'); [seen.out, seen.kept] = [await trail(), await chosen()];"
+    "await open({phone: true});"
+    "const texts = 'dd, td, .caption span, #trail button, #legend, #areas';"
+    "seen.cut = await cutOff(texts);"
+    "await tap(`starting('.caption', 'session_cache')`);"
+    "seen.tapped = await look(`shown('details')`);"
+    "seen.cut += await cutOff(texts);"
+    "seen.crumb = await look(`all('#trail button')[1].offsetWidth`);"
+    "await open({phone: true});"
+    "await tap(`all('.caption')[0]`); await tap(`byId('smaller')`);"
+    "seen.smaller = await chosen();";
+
+START_TEST(keys_and_taps_reach_a_tile_and_the_address_keeps_the_place)
+{
+    struct made_heap empty = made_heap_new();
+    made_write(&empty, "empty.hprof");
+    struct host host = host_start(PRELOAD HOSTS "holdings");
+    ask(host.pid, "heap_dump now.hprof");
+    json_t *owners = json_object_get(analyzed("now.hprof empty.hprof --html page.html"), "owners");
+    json_t *seen = browser_use(by_keyboard);
+    assert_seen(seen, "first", json_get_text(json_array_get(owners, 0), "path"));
+    assert_seen(seen, "second", json_get_text(json_array_get(owners, 1), "path"));
+    assert_seen(seen, "smaller", json_get_text(seen, "second"));
+    assert_seen(seen, "trail", "Heap,session_cache");
+    assert_seen(seen, "trail_again", "Heap,session_cache");
+    ck_assert_str_ne(json_get_text(seen, "part"), "session_cache");
+    assert_seen(seen, "part_again", json_get_text(seen, "part"));
+    assert_seen(seen, "area", "Grown");
+    assert_seen(seen, "heading", "Blocks");
+    assert_seen(seen, "sorted_again", json_get_text(seen, "sorted"));
+    assert_seen(seen, "out", "Heap");
+    assert_seen(seen, "kept", "session_cache");
+    assert_contains(json_get_text(seen, "tapped"), "session_cache\n");
+    assert_seen(seen, "cut", "");
+    ck_assert_int_gt(figure(seen, "crumb"), 60);
+}
+END_TEST
+
 START_TEST(the_flame_graph_gives_each_owner_its_width)
 {
     struct host host = host_start(PRELOAD HOSTS "holdings");
@@ -106,5 +165,6 @@ int main(void)
     return RUN_TESTS(the_page_draws_zooms_sorts_and_shows_any_name_as_text,
                      a_page_replaces_a_file_only_when_told_to_and_shows_growth,
                      a_click_shows_who_allocated_what_grew_and_a_switch_what_shrank,
+                     keys_and_taps_reach_a_tile_and_the_address_keeps_the_place,
                      the_flame_graph_gives_each_owner_its_width);
 }

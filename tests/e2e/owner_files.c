@@ -56,7 +56,8 @@ START_TEST(growth_goes_by_path_into_the_text_and_the_files)
     ck_assert_int_eq(figure(last, "bytes_delta"), -table);
     assert_contains(hpcmd("analyze now.hprof base.hprof | sed -n 2p").out,
                     text("+%s", units_bytes(cache).text));
-    analyzed("now.hprof base.hprof --output out.folded");
+    json_t *result = analyzed("now.hprof base.hprof --output out.folded");
+    assert_contains(json_dumps(json_object_get(result, "notes"), 0), "drop negative lines");
     ck_assert_int_eq(folded_sum("session_cache"), cache);
     ck_assert_int_eq(folded_sum("table"), -table);
 }

@@ -67,6 +67,61 @@ START_TEST(the_graph_draws_zooms_searches_and_switches)
 }
 END_TEST
 
+static const char by_keyboard[] =
+    "const name = () => look(`shown('tooltip').split('\\\\n')[0]`);"
+    "const zoomed = () => look(`all('.frame:not(.caller)')[0].textContent`);"
+    "await open();"
+    "await tabTo('graph');"
+    "for (let i = 0; i < 20 && await name() !== 'main'; i++) await press('ArrowDown');"
+    "await press('ArrowDown'); seen.widest = await name();"
+    "await press('ArrowRight'); seen.second = await name();"
+    "await press('ArrowRight', 'Enter', 'ArrowDown');"
+    "seen.inner = await look(`shown('tooltip')`);"
+    "await press('/', ...'keep_tables'); seen.outside = await look(`shown('matched')`);"
+    "await press('Escape'); seen.escaped = await zoomed();"
+    "await press(...'inner'); seen.inside = await look(`shown('matched')`);"
+    "await press('Enter'); seen.found = await name();"
+    "await tabTo('allocated'); await press('Enter'); seen.switched = await zoomed();"
+    "await reload();"
+    "seen.reloaded = await zoomed();"
+    "seen.controls ="
+    " await look(`[search.value, ...all('[aria-pressed=true]').map((e) => e.id)] + ''`);"
+    "await tabTo('up'); await press('Enter'); seen.turned = await zoomed();"
+    "await back(); await back(); seen.back = await look(`byId('live').ariaPressed`);"
+    "await press('Escape', 'Escape'); seen.out = await zoomed();"
+    "await open({place: '#zoom=%ff..x&measure=constructor&kind='});"
+    "seen.typed = await zoomed();"
+    "await open({phone: true});"
+    "await tap(`starting('.frame', 'keep_tables')`);"
+    "seen.tapped = await look(`shown('tooltip')`); seen.unzoomed = await zoomed();"
+    "seen.cut = await cutOff('dd, button, #tooltip, #search');"
+    "await tap(`starting('.frame', 'keep_tables')`); seen.again = await zoomed();";
+
+START_TEST(keys_and_taps_reach_a_frame_and_the_address_keeps_the_place)
+{
+    ask(known_sites_renamed("renamed").pid, "profile_dump page.html");
+    json_t *seen = browser_use(by_keyboard);
+    assert_seen(seen, "widest", "keep_tables");
+    assert_seen(seen, "second", "renamed");
+    assert_contains(json_get_text(seen, "inner"), "inner\n293.0 KiB in ");
+    assert_seen(seen, "outside", "Matched 0 B, 0.0% of this zoom; 976.6 KiB in the whole graph");
+    assert_contains(json_get_text(seen, "inside"), "Matched 293.0 KiB, 100.0% of this zoom");
+    assert_seen(seen, "found", "inner");
+    assert_seen(seen, "escaped", "outer");
+    assert_seen(seen, "switched", "outer");
+    assert_seen(seen, "reloaded", "outer");
+    assert_seen(seen, "controls", "inner,allocated,malloc,down");
+    assert_seen(seen, "turned", "outer");
+    assert_seen(seen, "back", "true");
+    assert_seen(seen, "out", "all");
+    assert_seen(seen, "typed", "all");
+    assert_contains(json_get_text(seen, "tapped"), "keep_tables\n976.6 KiB in 100 blocks");
+    assert_seen(seen, "unzoomed", "all");
+    assert_seen(seen, "cut", "");
+    assert_seen(seen, "again", "keep_tables");
+}
+END_TEST
+
 START_TEST(growth_and_shrinkage_are_drawn_apart_and_no_name_ends_the_script)
 {
     struct host host = known_sites_renamed(HOSTILE);
@@ -74,12 +129,20 @@ START_TEST(growth_and_shrinkage_are_drawn_apart_and_no_name_ends_the_script)
     host_ask(&host, "change");
     ask(host.pid, "profile_dump --diff page.html");
     json_t *seen = visit("seen.grown = permille('inner');"
+                         "const point = (name) => {"
+                         "  box(name).dispatchEvent(new MouseEvent('mousemove', {bubbles: true}));"
+                         "  return byId('tooltip').innerText;"
+                         "};"
+                         "seen.gain = point('inner');"
                          "byId('shrunk').click();"
+                         "seen.loss = point('keep_tables');"
                          "seen.shrunk = permille('keep_tables');"
                          "seen.net = document.querySelector('dd').textContent;"
                          "seen.name = data.frames.find(({name}) => name.includes('pwned')).name;");
     ck_assert_int_eq(figure(seen, "grown"), 1000);
     ck_assert_int_eq(figure(seen, "shrunk"), 1000);
+    assert_contains(json_get_text(seen, "gain"), "\n+293.0 KiB in +1 block,");
+    assert_contains(json_get_text(seen, "loss"), "\n-488.3 KiB in -50 blocks,");
     ck_assert_str_eq(json_get_text(seen, "net"), "-195.3 KiB");
     assert_contains(json_get_text(seen, "name"), "&lt;/script&gt;&lt;!--");
 }
@@ -88,5 +151,6 @@ END_TEST
 int main(void)
 {
     return RUN_TESTS(the_graph_draws_zooms_searches_and_switches,
+                     keys_and_taps_reach_a_frame_and_the_address_keeps_the_place,
                      growth_and_shrinkage_are_drawn_apart_and_no_name_ends_the_script);
 }

@@ -221,7 +221,8 @@ START_TEST(after_a_baseline_the_table_and_the_files_hold_the_changes)
     assert_contains(table, "\n+293.0 KiB +1 +293.0 KiB +1 ");
     assert_contains(table, "\n-488.3 KiB -50 0 B 0 ");
     ck_assert_ptr_null(strstr(table, "churn"));
-    ask(host.pid, "profile_dump --diff out.folded");
+    ck_assert_ptr_null(strstr(dump_text(&host, "all.folded"), "speedscope"));
+    assert_contains(dump_text(&host, "--diff out.folded"), "write a diff as .html or .pb.gz");
     ck_assert_str_eq(shell("sed 's/.*;main;//' out.folded").out,
                      "outer;inner 300000\nkeep_tables -500000\n");
     ask(host.pid, "profile_dump --diff out.pb.gz");

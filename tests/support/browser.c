@@ -29,3 +29,17 @@ json_t *browser_seen(const char *document)
     const char *start = strstr(document, "<output>") + strlen("<output>");
     return parse(text("%.*s", (int)(strstr(start, "</output>") - start), start));
 }
+
+json_t *browser_use(const char *steps)
+{
+    FILE *file = fopen("steps.js", "w");
+    ck_assert_ptr_nonnull(file);
+    fputs(steps, file);
+    ck_assert_int_eq(fclose(file), 0);
+    struct outcome outcome =
+        shell("HOME=$PWD unshare -n node " SOURCE_DIR "/tests/support/browser.js steps.js");
+    size_t length = strlen(outcome.err);
+    ck_assert_msg(outcome.status == 0, "this test needs root, node and Chromium: %s",
+                  outcome.err + (length > 2000 ? length - 2000 : 0));
+    return parse(outcome.out);
+}

@@ -10,3 +10,9 @@ char *browser_draw(void);
 char *browser_visit(const char *script);
 /* That object. */
 json_t *browser_seen(const char *document);
+/* The object `seen` after `steps`, which use the page with real keys, taps and reloads, and on a
+ * phone's screen if they like. browser.js has what they may call. */
+json_t *browser_use(const char *steps);
+
+#define assert_seen(seen, key, expected)                                                           \
+    ck_assert_str_eq(json_string_value(json_object_get(seen, key)), expected)

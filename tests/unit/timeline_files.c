@@ -38,6 +38,25 @@ START_TEST(the_table_has_the_first_the_last_the_peak_and_the_growth)
 }
 END_TEST
 
+START_TEST(a_short_span_gives_its_change_and_no_rate)
+{
+    json_t *seconds = parse("{\"samples\":{\"time_ms\":[0,8000],\"rss_bytes\":[3072,1024]}}");
+    json_t *hour = parse("{\"samples\":{\"time_ms\":[0,8000,3600000],\"rss_bytes\":[0,0,0],"
+                         "\"heap_in_use_bytes\":[1024,2048,null]}}");
+    struct buffer out = {0};
+    setenv("TZ", "CET-1", 1);
+    timeline_print(seconds, &out);
+    assert_contains(out.data, "up to 1970-01-01 01:00:08 CET\n");
+    assert_contains(out.data, "Change  Trend\nRSS  3.0 KiB  1.0 KiB  3.0 KiB  -2.0 KiB");
+    ck_assert_ptr_null(strstr(out.data, "hour"));
+    timeline_print(hour, &out);
+    assert_contains(out.data, "Heap in use  1.0 KiB  2.0 KiB  2.0 KiB               -  ");
+    buffer_free(&out);
+    json_decref(seconds);
+    json_decref(hour);
+}
+END_TEST
+
 START_TEST(a_heap_that_was_seldom_read_is_not_passed_off_as_flat)
 {
     json_t *timeline = parse("{\"samples\":{\"time_ms\":[0,3,6,9,12,15],\"heap_in_use_bytes\":[1,"
@@ -167,6 +186,7 @@ int main(void)
 {
     return RUN_TESTS(growth_counts_every_hour_alike_however_dense_its_samples,
                      the_table_has_the_first_the_last_the_peak_and_the_growth,
+                     a_short_span_gives_its_change_and_no_rate,
                      a_heap_that_was_seldom_read_is_not_passed_off_as_flat,
                      a_sparkline_spans_its_values_but_does_not_magnify_noise,
                      the_trace_has_every_sample_and_event_and_nothing_overlaps,
