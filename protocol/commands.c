@@ -121,10 +121,16 @@ const struct command_spec command_table[] = {
         .summary = "Say where the memory is, and what to try next.",
         .details = "It shows how RSS divides and lists the findings by size: leaks, large holders, "
                    "what a trim would release, fragmentation, idle arenas, and memory outside "
-                   "the heap.",
+                   "the heap. FILE, which ends in .html, gets all that as one page.",
         .impact = IMPACT_MEDIUM,
-        .impact_note = "That of native_stats, and one snapshot. " SNAPSHOT_IMPACT,
-        .options = OPTIONS(NO_TYPES_OPTION, FORCE_OPTION),
+        .impact_note = "That of native_stats, and one snapshot; with --for, twice that "
+                       "and a profile. " SNAPSHOT_IMPACT,
+        .file = FILE_OPTIONAL,
+        .options = OPTIONS(
+            {.name = "for", .type = OPTION_TIME, .min = 100, .local = true,
+             .help = "Profile for this long, look again, and say first what has grown, who holds "
+                     "it and who allocated it. Ctrl-C ends the wait early."},
+            NO_TYPES_OPTION, FORCE_OPTION),
         .example = "hpcmd 4242 diagnose",
     },
     {
@@ -275,7 +281,11 @@ const struct command_spec command_table[] = {
                    "direct calls of mmap.",
         .impact = IMPACT_LOW,
         .impact_note = PROFILE_IMPACT,
-        .options = OPTIONS(PROFILE_OPTIONS),
+        .options = OPTIONS(
+            PROFILE_OPTIONS,
+            {.name = "lease", .type = OPTION_TIME, .min = 1000,
+             .help = "Stop by itself after this long, unless a client renews it; see "
+                     "hpcmd-protocol(7)."}),
         .example = "hpcmd 4242 profile_start",
     },
     {

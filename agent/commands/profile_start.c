@@ -1,4 +1,5 @@
 #include "agent/dispatch/handler.h"
+#include "agent/dispatch/lease.h"
 #include "agent/dispatch/sites.h"
 #include "agent/history/profile_event.h"
 #include "agent/runtime/settings.h"
@@ -13,6 +14,8 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     if (!profiler_start(options, settings.children || settings.profile, err)) {
         return false;
     }
+    uint64_t lease_ms = json_get_figure(params, "lease");
+    lease_begin(lease_ms != FIGURE_UNKNOWN ? lease_ms : 0);
     sites_put_settings(result);
     json_put_figure(result, "max_samples", sampler_state()->options.capacity);
     return true;

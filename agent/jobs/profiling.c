@@ -1,5 +1,7 @@
-/* Lets a running profile take up the allocators of libraries that are loaded meanwhile. */
+/* Lets a running profile take up the allocators of libraries that are loaded meanwhile, and ends it
+ * when its lease has run out. */
 #include "agent/dispatch/call.h"
+#include "agent/dispatch/lease.h"
 #include "agent/jobs/job.h"
 #include "agent/track/linked_heaps.h"
 #include "agent/track/sampler.h"
@@ -11,6 +13,16 @@ enum {
 
 static uint64_t next_ns;
 
+static void stop(void)
+{
+    struct error next_time;
+    json_t *params = json_object();
+    json_decref(call_run("profile_stop", params,
+                         (struct call_origin){.source = SOURCE_AUTOMATIC, .is_nested = true},
+                         &next_time));
+    json_decref(params);
+}
+
 static uint64_t due_ns(void)
 {
     return sampler_state() != NULL ? next_ns : JOB_NEVER;
@@ -19,7 +31,10 @@ static uint64_t due_ns(void)
 static void run(void)
 {
     call_lock();
-    if (sampler_state() != NULL) {
+    /* By periods, so that the time in which no client could be served does not count. */
+    if (sampler_state() != NULL && lease_spend(PERIOD_MS)) {
+        stop();
+    } else if (sampler_state() != NULL) {
         linked_heaps_poll();
     }
     call_unlock();

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/dispatch/call.h"
+#include "agent/dispatch/lease.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/keepalive.h"
 #include "agent/runtime/memory.h"
@@ -236,9 +237,10 @@ static void say_hello(struct connection *connection)
     struct error err;
     error_no_memory(&err);
     reply(connection,
-          json_pack("{s:i,s:s,s:i,s:o,s:o,s:i}", "protocol", WIRE_VERSION, "version", HPCMD_VERSION,
-                    "pid", (int)uv_os_getpid(), "address", json_text(listener_address()),
-                    "commands", call_list_commands(), "capture_version", CAPTURE_VERSION),
+          json_pack("{s:i,s:s,s:i,s:o,s:o,s:i,s:b}", "protocol", WIRE_VERSION, "version",
+                    HPCMD_VERSION, "pid", (int)uv_os_getpid(), "address",
+                    json_text(listener_address()), "commands", call_list_commands(),
+                    "capture_version", CAPTURE_VERSION, "profile_lease", true),
           &err);
 }
 
@@ -258,6 +260,9 @@ static void serve_line(struct connection *connection, size_t size)
     } else if (!valid) {
         send_message(connection, wire_error(request.id, code, &err), NULL);
     } else if (is_hello) {
+        if (json_get_flag(request.params, "renew_profile")) {
+            lease_renew();
+        }
         say_hello(connection);
     } else {
         settings_log("running %s", request.method);

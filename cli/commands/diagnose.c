@@ -1,101 +1,53 @@
 #include <string.h>
 
-#include "cli/attach/attach.h"
 #include "cli/commands/view.h"
-#include "cli/diagnose/block_census.h"
-#include "cli/diagnose/division.h"
-#include "cli/diagnose/findings.h"
-#include "cli/graph/answer.h"
 #include "cli/render/resident.h"
+#include "cli/symbols/stack.h"
+#include "cli/verdict/observe.h"
+#include "cli/verdict/verdict_page.h"
 
 enum {
-    HOLDERS = 3,
     SIZE_COLUMNS = 10,
-    INDENT = SIZE_COLUMNS + 2
+    INDENT = SIZE_COLUMNS + 2,
+    SHOWN_FRAMES = 4
 };
-
-static void copy_notes(json_t *stats, const json_t *from)
-{
-    size_t i = 0;
-    json_t *note = NULL;
-    json_array_foreach (json_object_get(from, "notes"), i, note) {
-        if (json_is_string(note)) {
-            json_put_note_once(stats, "%s", json_string_value(note));
-        }
-    }
-}
-
-static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct error *err)
-{
-    struct graph *graph = answer_new_graph(task->values, task->session->process.pid);
-    if (graph == NULL) {
-        return error_no_memory(err);
-    }
-    struct block_census census = {.next = graph_consumer(graph), .result = blocks};
-    json_put_text(task->params, "format", "capture");
-    json_t *dump =
-        task_capture(task, "heap_dump", task->params, block_census_consumer(&census), err);
-    bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, err);
-    copy_notes(stats, dump);
-    copy_notes(stats, blocks);
-    ok = ok && (json_object_get(blocks, "owners") != NULL || answer_put_types(graph, blocks, err));
-    static const char *const carried[] = {"coverage",
-                                          "coverage_percent",
-                                          "unexamined_bytes",
-                                          "heaps",
-                                          "unlisted_heaps",
-                                          "pause_ms",
-                                          "huge_pages_split_bytes",
-                                          "huge_pages_lost_bytes",
-                                          "locked_bytes",
-                                          "locked_unrestored_bytes"};
-    for (size_t i = 0; i < COUNT_OF(carried); i++) {
-        json_object_set(stats, carried[i], json_object_get(dump, carried[i]));
-    }
-    division_add_heaps(stats, json_get_figure(dump, "beside_heaps_bytes"));
-    json_decref(dump);
-    block_census_free(&census);
-    graph_free(graph);
-    return ok;
-}
-
-/* Near a limit a process most needs a verdict, so it gets what can be said without a snapshot. A
- * damaged heap, or a process that no longer answers, is a failure. */
-static bool leaves_a_partial_verdict(const struct error *err)
-{
-    return err->code == ERROR_UNSUPPORTED || err->code == ERROR_NO_MEMORY ||
-           err->code == ERROR_BUSY || err->code == ERROR_FAILED;
-}
-
-/* A trim needs the agent. `knows_of_outside` is set once an attach has failed. */
-static bool can_have_agent(const struct session *session)
-{
-    const char *allocator = NULL;
-    return !session->is_outside ||
-           (!session->knows_of_outside &&
-            attach_find_access(&session->process, &allocator) == ACCESS_ATTACH);
-}
 
 static json_t *run(struct task *task, struct error *err)
 {
-    json_t *stats = task_call(task, "native_stats", NULL, NULL, err);
-    json_t *blocks = json_object();
-    bool ok = stats != NULL && read_blocks(task, stats, blocks, err);
-    if (!ok && stats != NULL && leaves_a_partial_verdict(err)) {
-        json_put_note(stats, "leaks and holders were not looked for: %s%s%s", err->message,
-                      err->hint[0] != '\0' ? "; " : "", err->hint);
-        json_object_clear(blocks);
-        ok = true;
+    struct look look = {0};
+    bool ok = json_object_get(task->values, "for") != NULL ? observe_growth(task, &look, err)
+                                                           : look_take(task, &look, err);
+    ok = ok && (task->output == NULL || verdict_page_write(task, &look, err));
+    json_t *result = ok ? json_incref(look.stats) : NULL;
+    look_free(&look);
+    return result;
+}
+
+/* A span is never stretched to more than about ten times its length. */
+static void append_rate(const json_t *finding, uint64_t span_ms, struct buffer *out)
+{
+    static const struct {
+        uint64_t least_span_ms;
+        uint64_t in_an_hour;
+        const char *words;
+    } units[] = {{360000, 1, "an hour"}, {6000, 60, "a minute"}, {0, 3600, "a second"}};
+    size_t unit = 0;
+    while (span_ms < units[unit].least_span_ms) {
+        unit++;
     }
-    if (ok && !can_have_agent(task->session)) {
-        json_put_flag(stats, "can_trim", false);
+    uint64_t bytes = json_get_figure(finding, "bytes_per_hour") / units[unit].in_an_hour;
+    const json_t *frames[SHOWN_FRAMES];
+    size_t count = stack_telling_frames(finding, frames, SHOWN_FRAMES);
+    buffer_printf(out, "%*s%s %s%s\n", INDENT, "", units_bytes(bytes).text, units[unit].words,
+                  count > 0 ? ", allocated by:" : "");
+    for (size_t i = 0; i < count; i++) {
+        buffer_printf(out, "%*s", INDENT + 2, "");
+        frames_append(frames[i], out);
+        buffer_printf(out, "\n");
+        if (strcmp(json_get_text(frames[i], "function"), "main") == 0) {
+            break;
+        }
     }
-    ok = ok && findings_put(stats, blocks, session_pid(task->session), err);
-    json_decref(blocks);
-    if (!ok) {
-        json_decref(stats);
-    }
-    return ok ? stats : NULL;
 }
 
 /* A holder's path and its command are never broken, so that they can be copied. */
@@ -110,13 +62,19 @@ static void append_holder(const json_t *finding, struct buffer *out)
 }
 
 /* The size stands in the margin of the first line. */
-static void append_finding(const json_t *finding, struct buffer *out)
+static void append_finding(const json_t *finding, uint64_t span_ms, struct buffer *out)
 {
     const char *kind = json_get_text(finding, "kind");
+    bool is_growth = strcmp(kind, "growth") == 0;
     struct buffer line = {0};
     struct buffer wrapped = {0};
     if (strcmp(kind, "holder") == 0) {
         append_holder(finding, &wrapped);
+    } else if (is_growth) {
+        buffer_printf(&line, "%s: %s", kind, json_get_text(finding, "summary"));
+        table_wrap(&wrapped, INDENT, buffer_text(&line));
+        append_rate(finding, span_ms, &wrapped);
+        buffer_printf(&wrapped, "%*s-> %s\n", INDENT, "", json_get_text(finding, "advice"));
     } else {
         buffer_printf(&line, "%s: %s", kind, json_get_text(finding, "summary"));
         table_wrap(&wrapped, INDENT, buffer_text(&line));
@@ -124,8 +82,9 @@ static void append_finding(const json_t *finding, struct buffer *out)
         buffer_printf(&line, "-> %s", json_get_text(finding, "advice"));
         table_wrap(&wrapped, INDENT, buffer_text(&line));
     }
+    struct label size = (is_growth ? label_bytes_change : label_bytes)(finding, "bytes");
     buffer_printf(out, "\n%*s%s", SIZE_COLUMNS,
-                  strcmp(kind, "healthy") != 0 ? label_bytes(finding, "bytes").text : "",
+                  json_get_figure(finding, "bytes") != 0 ? size.text : "",
                   buffer_text(&wrapped) + min_u64(wrapped.size, SIZE_COLUMNS));
     out->failed = out->failed || line.failed || wrapped.failed;
     buffer_free(&line);
@@ -164,15 +123,27 @@ static void render(const json_t *result, const json_t *values, struct buffer *ou
     }
     add_heaps(&table, result);
     table_bytes(&table, "Memory limit", result, "limit_bytes");
+    if (json_object_get(result, "watched_ms") != NULL) {
+        table_row(&table, "Change of RSS in %s\t%s", label_time(result, "watched_ms").text,
+                  label_bytes_change(result, "rss_bytes_delta").text);
+    }
+    if (json_object_get(result, "limit_in_ms") != NULL) {
+        table_row(&table, "Until the limit, at that rate\t%s",
+                  label_time(result, "limit_in_ms").text);
+    }
     table_flush(&table, out);
     size_t i = 0;
     json_t *finding = NULL;
     json_array_foreach (json_object_get(result, "findings"), i, finding) {
-        append_finding(finding, out);
+        append_finding(finding, json_get_figure(result, "watched_ms"), out);
     }
     if (json_array_size(json_object_get(result, "findings")) == 0) {
         buffer_printf(out, "\nNo verdict: nothing stands out in the part that could be examined\n");
     }
+    if (json_object_get(result, "file") != NULL) {
+        buffer_printf(out, "\nWrote %s\n", json_get_text(result, "file"));
+    }
 }
 
-const struct view view_diagnose = {.run = run, .render = render, .needs = "heap_dump"};
+const struct view view_diagnose = {
+    .run = run, .render = render, .check_file = verdict_page_check_name, .needs = "heap_dump"};

@@ -3,21 +3,9 @@
  */
 #pragma once
 
-#include "cli/client/session.h"
-#include "cli/files/output.h"
 #include "cli/render/table.h"
-#include "common/heap/catalog.h"
+#include "cli/task/task.h"
 #include "protocol/commands.h"
-
-/* One command on one process. */
-struct task {
-    struct session *session; /* connected */
-    const char *command;
-    const json_t *values;  /* every option, with its default */
-    json_t *params;        /* those that were given and are the agent's */
-    struct output *output; /* NULL without a FILE; it is committed if `run` succeeds */
-    bool failed_check;     /* set it to print the result and exit with 1 all the same */
-};
 
 /* One command on all selected processes together. */
 struct joint_task {
@@ -46,10 +34,3 @@ struct view {
 
 /* A command without a view of its own, such as an application's, gets one that suits any result. */
 const struct view *view_find(const char *command);
-
-/* Sends a request and shows its progress. A file that the agent sends goes to `sink`. */
-json_t *task_call(struct task *task, const char *method, const json_t *params,
-                  const struct sink *sink, struct error *err);
-/* The same for a command that can send a capture. `consumer` gets it with its names resolved. */
-json_t *task_capture(struct task *task, const char *method, const json_t *params,
-                     struct heap_consumer consumer, struct error *err);

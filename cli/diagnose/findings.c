@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/diagnose/advice.h"
 #include "cli/diagnose/remedies.h"
 #include "cli/diagnose/suspects.h"
 #include "cli/owners/missing.h"
@@ -22,7 +23,6 @@ enum {
     LEAK_SHARE_DIVISOR = 200,
     MANY_ARENAS = 8,
     MAX_HOLDERS = 5,
-    MAX_WORD_BYTES = 300,
     MAX_TYPES = 3
 };
 
@@ -56,13 +56,6 @@ static struct label blocks_text(const json_t *object, const char *key)
     return label;
 }
 
-static void put_formatted(json_t *object, const char *key, const char *format, va_list arguments)
-{
-    char text[1024];
-    vsnprintf(text, sizeof text, format, arguments);
-    json_put_text(object, key, text);
-}
-
 static json_t *add(const struct verdict *verdict, const char *kind, uint64_t bytes,
                    const char *format, ...) PRINTF_LIKE(4, 5);
 static json_t *add(const struct verdict *verdict, const char *kind, uint64_t bytes,
@@ -73,18 +66,11 @@ static json_t *add(const struct verdict *verdict, const char *kind, uint64_t byt
     json_put_figure(finding, "bytes", bytes);
     va_list arguments;
     va_start(arguments, format);
-    put_formatted(finding, "summary", format, arguments);
+    char summary[1024];
+    vsnprintf(summary, sizeof summary, format, arguments);
     va_end(arguments);
+    json_put_text(finding, "summary", summary);
     return finding;
-}
-
-static void advise(json_t *finding, const char *format, ...) PRINTF_LIKE(2, 3);
-static void advise(json_t *finding, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    put_formatted(finding, "advice", format, arguments);
-    va_end(arguments);
 }
 
 static const char *if_running(const struct verdict *verdict, const char *text)
@@ -102,23 +88,9 @@ static void find_leak(const struct verdict *verdict)
             add(verdict, "leak", bytes, "nothing leads to %s%s%.200s",
                 blocks_text(leaks, "leaked_blocks").text,
                 mostly != NULL ? ", mostly " : " of various kinds", mostly != NULL ? mostly : "");
-        advise(finding, "hpcmd %s leaks%s", verdict->target,
-               if_running(verdict, "; after profile_start, with their stacks"));
+        advice_put(finding, "hpcmd %s leaks%s", verdict->target,
+                   if_running(verdict, "; after profile_start, with their stacks"));
     }
-}
-
-/* As a shell would take it for one word. */
-static void append_word(struct buffer *out, const char *lead, const char *word)
-{
-    if (word == NULL) {
-        return;
-    }
-    const char *quote = strpbrk(word, " \t'\"\\$`&|;<>()*?[]{}!#~") != NULL ? "'" : "";
-    buffer_printf(out, "%s%s", lead, quote);
-    for (size_t i = 0; i < MAX_WORD_BYTES && word[i] != '\0'; i++) {
-        buffer_printf(out, word[i] == '\'' ? "'\\'%c" : "%c", word[i]);
-    }
-    buffer_printf(out, "%s", quote);
 }
 
 static bool lists_several_heaps(const json_t *stats)
@@ -170,8 +142,8 @@ static void add_holder(const struct verdict *verdict, const json_t *owner)
     buffer_printf(&text, "%s: %s", words_title(owner), buffer_text(&about));
     json_put_text(finding, "summary", buffer_text(&text));
     buffer_free(&text);
-    append_word(&text, " --under ", strlen(path) <= MAX_WORD_BYTES ? path : NULL);
-    advise(finding, "hpcmd %s holders%s", verdict->target, buffer_text(&text));
+    advice_append_under(&text, path);
+    advice_put(finding, "hpcmd %s holders%s", verdict->target, buffer_text(&text));
     buffer_free(&text);
     buffer_free(&about);
 }
@@ -212,8 +184,8 @@ static void find_largest_types(const struct verdict *verdict)
                           "live blocks whose holders are not known; the largest types are %s",
                           buffer_text(&list));
     json_object_set_new(finding, "types", largest);
-    advise(finding, "hpcmd %s holders, run outside the process's cgroup, shows who keeps them",
-           verdict->target);
+    advice_put(finding, "hpcmd %s holders, run outside the process's cgroup, shows who keeps them",
+               verdict->target);
     buffer_free(&list);
 }
 
@@ -240,10 +212,11 @@ static void find_fragmentation(const struct verdict *verdict)
                       : add(verdict, "fragmentation", pinned,
                             "free, but pinned by live blocks on the same pages");
     json_object_set(finding, "survivors", survivors);
-    advise(finding,
-           "no trim releases it: allocate these apart from short-lived blocks; hpcmd %s holders "
-           "shows who keeps them",
-           verdict->target);
+    advice_put(
+        finding,
+        "no trim releases it: allocate these apart from short-lived blocks; hpcmd %s holders "
+        "shows who keeps them",
+        verdict->target);
 }
 
 static bool is_ruled_out(const json_t *object)
@@ -272,7 +245,7 @@ static void advise_on_reclaimable(const struct verdict *verdict, json_t *finding
     } else if (is_ruled_out(verdict->stats)) {
         buffer_printf(&text, "; have the program call malloc_trim(0)");
     }
-    advise(finding, "%s", buffer_text(&text));
+    advice_put(finding, "%s", buffer_text(&text));
     buffer_free(&text);
 }
 
@@ -298,8 +271,8 @@ static void find_in_surveyed_heap(const struct verdict *verdict, const json_t *p
                               "free in %s arenas; a trim would release %s of it",
                               units_count(arenas).text, units_bytes(scattered).text);
         const char *meanwhile = is_ruled_out(verdict->stats) ? "" : "; until then, trim";
-        advise(finding, "start the program with MALLOC_ARENA_MAX=%d%s", arenas > 2 ? 2 : 1,
-               tops > scattered ? " or MALLOC_TRIM_THRESHOLD_=131072" : meanwhile);
+        advice_put(finding, "start the program with MALLOC_ARENA_MAX=%d%s", arenas > 2 ? 2 : 1,
+                   tops > scattered ? " or MALLOC_TRIM_THRESHOLD_=131072" : meanwhile);
     }
     if (reclaimable >= verdict->notable_bytes) {
         advise_on_reclaimable(
@@ -321,7 +294,7 @@ static void add_free(const struct verdict *verdict, const json_t *heap, const ch
     if (text.size == 0) {
         buffer_printf(&text, "hpcmd %s heaps shows how each heap divides", verdict->target);
     }
-    advise(finding, "%s", buffer_text(&text));
+    advice_put(finding, "%s", buffer_text(&text));
     buffer_free(&text);
 }
 
@@ -344,10 +317,10 @@ static void find_in_measured_heap(const struct verdict *verdict, const json_t *h
         json_t *finding =
             add(verdict, "metadata", metadata, "the tables of %s", resident_heap_name(heap).text);
         name_heap(finding, heap);
-        advise(finding,
-               "they grow with the heap's peak and its threads; hpcmd %s heaps shows "
-               "each heap",
-               verdict->target);
+        advice_put(finding,
+                   "they grow with the heap's peak and its threads; hpcmd %s heaps shows "
+                   "each heap",
+                   verdict->target);
     }
 }
 
@@ -372,8 +345,9 @@ static void find_locked(const struct verdict *verdict)
 {
     uint64_t locked = part(verdict, "heap_resident", "locked_bytes");
     if (locked >= verdict->notable_bytes) {
-        advise(add(verdict, "locked", locked, "whole free pages that mlock keeps resident"),
-               "no trim releases them: lock only what must stay in memory, not all with mlockall");
+        advice_put(
+            add(verdict, "locked", locked, "whole free pages that mlock keeps resident"),
+            "no trim releases them: lock only what must stay in memory, not all with mlockall");
     }
 }
 
@@ -381,9 +355,9 @@ static void find_hugetlb(const struct verdict *verdict)
 {
     uint64_t bytes = known(verdict->stats, "hugetlb_bytes");
     if (bytes >= verdict->notable_bytes) {
-        advise(add(verdict, "hugetlb", bytes,
-                   "huge pages from the kernel's pool, which RSS does not count"),
-               "hpcmd %s maps shows each region", verdict->target);
+        advice_put(add(verdict, "hugetlb", bytes,
+                       "huge pages from the kernel's pool, which RSS does not count"),
+                   "hpcmd %s maps shows each region", verdict->target);
     }
 }
 
@@ -439,11 +413,11 @@ static void find_in_counted_heap(const struct verdict *verdict, const json_t *he
     uint64_t pinned =
         is_measured ? 0 : notable_count(verdict, known(heap, "heap_pinned_bytes"), room);
     if (pinned > 0) {
-        advise(add(verdict, "fragmentation", pinned,
-                   "free among live blocks, by %.60s's own count%s", name,
-                   residency_remark(pinned, room)),
-               "a trim cannot release it; hpcmd %s malloc_info --raw shows the size classes",
-               verdict->target);
+        advice_put(add(verdict, "fragmentation", pinned,
+                       "free among live blocks, by %.60s's own count%s", name,
+                       residency_remark(pinned, room)),
+                   "a trim cannot release it; hpcmd %s malloc_info --raw shows the size classes",
+                   verdict->target);
     }
     *(is_measured ? &sums->undivided_bytes : &sums->anonymous_bytes) += reclaimable + pinned;
 }
@@ -482,9 +456,9 @@ static bool tells_heap_apart(const json_t *stats)
 static void add_outside(const struct verdict *verdict, uint64_t bytes, const char *summary)
 {
     if (bytes >= verdict->notable_bytes) {
-        advise(add(verdict, "outside_heap", bytes, "%s", summary),
-               "hpcmd %s maps shows each region%s", verdict->target,
-               if_running(verdict, ", and profile who maps more"));
+        advice_put(add(verdict, "outside_heap", bytes, "%s", summary),
+                   "hpcmd %s maps shows each region%s", verdict->target,
+                   if_running(verdict, ", and profile who maps more"));
     }
 }
 
@@ -519,11 +493,11 @@ static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes
     if (unlisted.size == 0) {
         add_outside(verdict, bytes, "the program's mappings, a runtime's heap, or globals");
     } else if (bytes >= verdict->notable_bytes) {
-        advise(add(verdict, "outside_heap", bytes,
-                   "the heap of %.400s, whose blocks were not examined, and other mappings",
-                   buffer_text(&unlisted)),
-               "hpcmd %s malloc_info shows what the allocator counts, and maps each region",
-               verdict->target);
+        advice_put(add(verdict, "outside_heap", bytes,
+                       "the heap of %.400s, whose blocks were not examined, and other mappings",
+                       buffer_text(&unlisted)),
+                   "hpcmd %s malloc_info shows what the allocator counts, and maps each region",
+                   verdict->target);
     }
     buffer_free(&unlisted);
 }
@@ -536,9 +510,9 @@ static void find_free_in_core(const struct verdict *verdict)
                       strcmp(json_get_text(first, "allocator"), "glibc") == 0;
     uint64_t bytes = known(verdict->stats, "heap_free_bytes");
     if (verdict->is_core && is_counted && bytes >= verdict->notable_bytes) {
-        advise(add(verdict, "free", bytes,
-                   "free in malloc's heap; a core does not tell how much of it was resident"),
-               "hpcmd %s malloc_info shows it by arena and size", verdict->target);
+        advice_put(add(verdict, "free", bytes,
+                       "free in malloc's heap; a core does not tell how much of it was resident"),
+                   "hpcmd %s malloc_info shows it by arena and size", verdict->target);
     }
     for (size_t i = is_counted ? 1 : 0; heap_at(verdict->stats, i) != NULL; i++) {
         const json_t *heap = heap_at(verdict->stats, i);
@@ -594,9 +568,9 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *
     const char *core = json_string_value(json_object_get(stats, "core"));
     struct buffer target = {0};
     if (core != NULL) {
-        append_word(&target, "", core);
-        append_word(&target, " --exe ", places_get()->program);
-        append_word(&target, " --sysroot ", places_get()->sysroot);
+        advice_append_word(&target, "", core);
+        advice_append_word(&target, " --exe ", places_get()->program);
+        advice_append_word(&target, " --sysroot ", places_get()->sysroot);
     } else {
         buffer_printf(&target, "%d", pid);
     }
@@ -628,10 +602,10 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *
                 ? add(&verdict, "healthy", 0, "nothing stands out; only %s has leaked",
                       label_bytes(leaks, "leaked_bytes").text)
                 : add(&verdict, "healthy", 0, "nothing has leaked, and nothing stands out");
-        advise(finding,
-               core != NULL ? "to see what has grown: hpcmd analyze %s EARLIER_CORE"
-                            : "if it grows: hpcmd %s native_stats --baseline, later --diff",
-               verdict.target);
+        advice_put(finding,
+                   core != NULL ? "to see what has grown: hpcmd analyze %s EARLIER_CORE"
+                                : "if it grows: hpcmd %s native_stats --baseline, later --diff",
+                   verdict.target);
     }
     buffer_free(&target);
     return ok && ((verdict.findings != NULL && json_sort_down(verdict.findings, "bytes")) ||

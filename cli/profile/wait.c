@@ -48,17 +48,20 @@ static bool check_alive(struct session *session, struct error *err)
     return listens || err->code == ERROR_BUSY;
 }
 
-bool wait_for(struct session *session, uint64_t duration_ms, bool *interrupted, struct error *err)
+bool wait_for(struct session *session, struct wait *wait, struct error *err)
 {
     session_disconnect(session);
     uint64_t start_ns = clock_now_ns();
     bool alive = true;
-    *interrupted = false;
-    for (uint64_t spent_ms = 0; alive && !*interrupted && spent_ms < duration_ms;
+    uint64_t duration_ms = wait->duration_ms;
+    for (uint64_t spent_ms = 0; alive && !wait->was_interrupted && spent_ms < duration_ms;
          spent_ms = (uint64_t)clock_ms_since(start_ns)) {
         console_progress(spent_ms * 100 / duration_ms);
-        *interrupted = take_signal(min_u64(duration_ms - spent_ms, STEP_MS));
+        wait->was_interrupted = take_signal(min_u64(duration_ms - spent_ms, STEP_MS));
         alive = check_alive(session, err);
+        if (alive) {
+            wait->step(wait->context);
+        }
     }
     console_progress_end();
     return alive;

@@ -7,5 +7,13 @@
  * earlier wait was ended so: whoever asked for that wants no further one. */
 bool wait_hold(struct error *err);
 void wait_release(void);
+
+struct wait {
+    uint64_t duration_ms;
+    void (*step)(void *context); /* ten times a second */
+    void *context;
+    bool was_interrupted;
+};
+
 /* Shows its progress, and leaves the session disconnected. Fails if the process ends. */
-bool wait_for(struct session *session, uint64_t duration_ms, bool *interrupted, struct error *err);
+bool wait_for(struct session *session, struct wait *wait, struct error *err);

@@ -21,7 +21,7 @@ SHORT_CASES := \
     huge_pages_that_their_owner_takes_from_the_snapshot_are_reported
 
 # Files and cases that never do. The guest has no browser:
-NOT_EMULATED := e2e/heap_page e2e/profile_page e2e/timeline_page
+NOT_EMULATED := e2e/growth e2e/heap_page e2e/profile_page e2e/timeline_page
 # A snapshot from outside needs x86-64:
 NOT_EMULATED += e2e/outside e2e/outside_safety a_process_without_proc_is_read_from_outside \
     a_libc_too_old_for_the_agent_is_read_from_outside
