@@ -14,6 +14,7 @@
 #include "cli/render/table.h"
 #include "cli/symbols/places.h"
 #include "common/array.h"
+#include "common/runtimes/jvm/java_heap.h"
 
 #define LEAST_BYTES (8 * MIB)
 #define LEAST_LEAK_BYTES (64 * KIB)
@@ -137,6 +138,8 @@ static void add_holder(const struct verdict *verdict, const json_t *owner)
     struct buffer about = {0};
     words_append_about(owner, &about);
     append_residency(verdict, finding, &about);
+    bool is_javas = strstr(json_get_text(owner, "root"), JAVA_HEAP_NAME) != NULL;
+    buffer_printf(&about, "%s", is_javas ? "; Java objects hold this native memory" : "");
     json_put_text(finding, "about", buffer_text(&about));
     struct buffer text = {0};
     buffer_printf(&text, "%s: %s", words_title(owner), buffer_text(&about));

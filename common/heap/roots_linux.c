@@ -5,6 +5,7 @@
 #include "common/heap/contexts.h"
 #include "common/heap/dead_threads.h"
 #include "common/heap/modules.h"
+#include "common/runtimes/jvm/java_heap.h"
 #include "common/text.h"
 
 /* The kind of a range that is no root. */
@@ -14,6 +15,7 @@ struct division {
     const struct image *image;
     root_list claims; /* by address */
     uint64_t tls_bytes;
+    struct range java_heap;
     bool failed;
 };
 
@@ -145,6 +147,15 @@ static void claim_mapping(struct division *division, const struct mapping *mappi
                        : mapping->path[0] == '\0' || strcmp(mapping->path, "[heap]") == 0
                            ? "anonymous memory"
                            : text_base_name(mapping->path);
+    struct range of_java = {max_u64(mapping->start, division->java_heap.start),
+                            min_u64(mapping->end, division->java_heap.end)};
+    /* The Z collector tells no range, but names its memory. */
+    if (text_starts_with(mapping->path, "/memfd:java_heap")) {
+        of_java = (struct range){mapping->start, mapping->end};
+    }
+    if (of_java.start < of_java.end) {
+        claim(division, (struct root_range){of_java, ROOT_MAPPING, NULL, JAVA_HEAP_NAME});
+    }
     claim(division, (struct root_range){{mapping->start, mapping->end}, ROOT_MAPPING, NULL, name});
 }
 
@@ -179,7 +190,8 @@ static bool add_registers(const struct host_thread *thread, root_list *roots)
 bool roots_find(const struct image *image, const struct block_index *index, root_list *roots,
                 struct error *err)
 {
-    struct division division = {.image = image, .tls_bytes = image_sum_tls(image)};
+    struct division division = {
+        .image = image, .tls_bytes = image_sum_tls(image), .java_heap = java_heap_find(image)};
     const struct host_threads *threads = image->threads;
     for (size_t i = 0; i < index->owned.count; i++) {
         ignore(&division, index->owned.items[i].start, index->owned.items[i].end);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/heap/names.h"
+#include "common/runtimes/frames/frame.h"
 #include "common/text.h"
 #include "protocol/hprof/parts.h"
 
@@ -189,6 +190,11 @@ static void name_fields(struct hprof_classes *classes, uint32_t type, uint64_t f
 /* Neither MAT nor VisualVM shows an object's own trace, so its site is in its class's name too. */
 static const char *site_of(const struct heap_type *type)
 {
+    for (size_t i = 0; i < type->frames.count; i++) {
+        if (frame_language(type->frames.items[i].pc) != LANGUAGE_NATIVE) {
+            return type->frames.items[i].name;
+        }
+    }
     size_t frame = 0;
     while (frame + 1 < type->frames.count && names_is_wrapper(type->frames.items[frame].name)) {
         frame++;

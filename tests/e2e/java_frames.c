@@ -81,6 +81,15 @@ START_TEST(the_first_site_names_the_line_that_keeps_streams_or_buffers)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(without_a_profile_the_verdict_says_that_java_objects_hold_it)
+{
+    struct host host = start("", "-Xint", "");
+    runtime_step(&host, "buffers");
+    const json_t *finding = find_entry(ask(host.pid, "diagnose"), "findings", "kind", "holder");
+    assert_contains(json_get_text(finding, "summary"), "Java objects hold this native memory");
+    assert_near(figure(finding, "bytes"), 30 << 20, 2 << 20);
+}
+
 START_TEST(a_virtual_thread_has_its_frames)
 {
     struct host host = start("", "", "");
@@ -96,6 +105,7 @@ int main(int count, char **arguments)
     int status = RUN_TESTS(interpreted_frames_are_those_of_the_jvms_own_trace,
                            so_are_the_first_compilers_also_when_inlined_or_deoptimized,
                            so_are_the_optimizing_compilers,
-                           the_first_site_names_the_line_that_keeps_streams_or_buffers);
+                           the_first_site_names_the_line_that_keeps_streams_or_buffers,
+                           without_a_profile_the_verdict_says_that_java_objects_hold_it);
     return count > 1 ? status | RUN_TESTS(a_virtual_thread_has_its_frames) : status;
 }

@@ -78,6 +78,15 @@ START_TEST(frame_pointers_that_lead_nowhere_still_give_pythons_frames)
                      runtime_truth(truths, 0));
 }
 
+START_TEST(a_pointer_that_leads_nowhere_ends_the_stack_and_not_the_host)
+{
+    struct host host = start("--interval 0");
+    ck_assert_uint_ge(json_array_size(runtime_step(&host, "damaged")), 18);
+    const json_t *dump = runtime_dump(host.pid);
+    ck_assert_int_ge(figure(dump, "cut_stack_bytes"), 10 * INT64_C(76000));
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 START_TEST(the_first_site_names_the_line_that_grows_the_arenas_in_every_format)
 {
     struct host host = start("");
@@ -110,6 +119,7 @@ START_TEST(a_leak_has_its_frames_also_in_a_dump)
     const char *truth = runtime_truth(runtime_step(&host, "lose"), 0);
     assert_leak(ask(host.pid, "leaks"), truth);
     ask(host.pid, "heap_dump heap.hprof");
+    ck_assert_int_eq(shell("grep -qa 'malloc @ lose (' heap.hprof").status, 0);
     assert_leak(parse(hpcmd("analyze heap.hprof --json").out), truth);
 }
 
@@ -180,6 +190,7 @@ int main(int count, char **arguments)
                      native_frames_lie_between_pythons_where_they_belong,
                      a_deep_stack_keeps_its_innermost_frames_and_says_that_it_is_cut,
                      frame_pointers_that_lead_nowhere_still_give_pythons_frames,
+                     a_pointer_that_leads_nowhere_ends_the_stack_and_not_the_host,
                      the_first_site_names_the_line_that_grows_the_arenas_in_every_format,
                      a_leak_has_its_frames_also_in_a_dump,
                      threads_has_them_from_outside_in_a_core_and_from_the_agent,

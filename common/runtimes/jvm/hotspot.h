@@ -64,6 +64,11 @@ enum hotspot_fact {
     /* From 25 on. */
     BLOB_MUTABLE,
     BLOB_RELOCATION_SIZE,
+    /* Frames do without these. */
+    OBJECT_HEAP,
+    OBJECT_HEAP_REGION,
+    REGION_START,
+    REGION_WORDS,
     HOTSPOT_FACTS
 };
 
@@ -86,6 +91,7 @@ struct hotspot {
     "the frames of this JVM cannot be read, so the stacks have only native ones; hpcmd knows "     \
     "HotSpot 17 and later on x86-64"
 
+/* Whatever the state, each fact is then found or HOTSPOT_ABSENT. */
 enum hotspot_state hotspot_find(struct hotspot *vm, const struct dynamic *tables,
                                 struct checked *memory);
 

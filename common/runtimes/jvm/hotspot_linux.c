@@ -64,6 +64,10 @@ static const struct wanted fields[] = {
     {CLASS_NAME, "Klass", "_name"},
     {SYMBOL_LENGTH, "Symbol", "_length"},
     {SYMBOL_BODY, "Symbol", "_body"},
+    {OBJECT_HEAP, "Universe", "_collectedHeap"},
+    {OBJECT_HEAP_REGION, "CollectedHeap", "_reserved"},
+    {REGION_START, "MemRegion", "_start"},
+    {REGION_WORDS, "MemRegion", "_word_size"},
     {0},
 };
 
@@ -145,11 +149,11 @@ static bool has_all(const struct hotspot *vm, int first, int last)
 enum hotspot_state hotspot_find(struct hotspot *vm, const struct dynamic *tables,
                                 struct checked *memory)
 {
-    if (checked_export(tables, tables_of_facts[0].start).start == 0) {
-        return checked_export(tables, HOTSPOT_FUNCTION).start != 0 ? HOTSPOT_UNKNOWN : HOTSPOT_NONE;
-    }
     for (size_t i = 0; i < HOTSPOT_FACTS; i++) {
         vm->facts[i] = HOTSPOT_ABSENT;
+    }
+    if (checked_export(tables, tables_of_facts[0].start).start == 0) {
+        return checked_export(tables, HOTSPOT_FUNCTION).start != 0 ? HOTSPOT_UNKNOWN : HOTSPOT_NONE;
     }
     /* The library's constructors fill the tables in, and other constructors allocate before. */
     for (size_t i = 0; i < COUNT_OF(tables_of_facts); i++) {

@@ -5,6 +5,7 @@ Each step is answered with JSON: a list of [bytes, "function file:line;..."], in
 
 import ctypes
 import json
+import mmap
 import sys
 import threading
 import time
@@ -125,6 +126,32 @@ def lose():
     libc = ctypes.CDLL(None)
     for _ in range(50):
         libc.malloc(75000), note(75000)
+
+
+def damaged():
+    """Allocates while a pointer of the running code object leads nowhere, or to the wrong thing."""
+    def victim(word, wrong, size):
+        right, word.value = word.value, wrong
+        kept.append(bytes(size - BYTES_HEADER))
+        word.value = right
+
+    code = victim.__code__
+    lines = code.co_linetable if sys.version_info >= (3, 10) else code.co_lnotab
+    unmapped = mmap.mmap(-1, 1 << 16)
+    unmapped.write(b"\xff" * (1 << 16))
+    gone = ctypes.addressof(ctypes.c_char.from_buffer(unmapped))
+    words = [ctypes.c_size_t.from_address(id(code) + at) for at in range(16, type(code).__basicsize__, 8)]
+    wanted = {id(code.co_filename), id(getattr(code, "co_qualname", code.co_name)), id(lines)}
+    words = [word for word in words if word.value in wanted]
+    size = 76000
+    for wrong in gone, 8, 1 << 63, 2**64 - 8, id(None), "unmap", gone:
+        if wrong == "unmap":
+            unmapped.close()
+            continue
+        for word in words:
+            size += 1
+            victim(word, wrong, size)
+            truths.append([size, "nothing"])
 
 
 def daemons():
