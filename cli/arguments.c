@@ -153,6 +153,10 @@ bool arguments_read_invocation(word_list *words, const json_t *common,
         differs(common, invocation->common, "sysroot")) {
         return error_set(err, ERROR_USAGE, "--exe and --sysroot belong on the command line");
     }
+    if (json_get_flag(common, "tree") != json_get_flag(invocation->common, "tree") ||
+        json_get_flag(common, "attach") != json_get_flag(invocation->common, "attach")) {
+        return error_set(err, ERROR_USAGE, "--tree and --attach belong on the command line");
+    }
     if (words->count == 0) {
         return error_set(err, ERROR_USAGE, "there are options but no command");
     }

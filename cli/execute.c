@@ -9,8 +9,15 @@
 #include "cli/reach.h"
 #include "cli/render/console.h"
 #include "cli/render/skipped.h"
+#include "cli/service/summary.h"
 #include "common/os/system.h"
 #include "common/version.h"
+
+enum {
+    /* A process that has just started may yet change its user, its namespaces or its program, and
+     * an attached agent is in the way of that. */
+    SETTLE_MS = 3000
+};
 
 enum exit_status execute_status_of(const struct error *err)
 {
@@ -107,8 +114,9 @@ static enum exit_status status_of_unreached(const struct invocation *step, const
     return err->code == ERROR_UNKNOWN_COMMAND ? EXIT_WRONG_USAGE : EXIT_UNREACHABLE;
 }
 
+/* The result goes to `kept` in place of being printed, unless that is NULL. */
 static enum exit_status perform(struct session *session, const struct invocation *step,
-                                struct output *output, struct error *err)
+                                struct output *output, json_t **kept, struct error *err)
 {
     const struct view *view = view_find(step->name);
     bool absent = false;
@@ -133,9 +141,11 @@ static enum exit_status perform(struct session *session, const struct invocation
                         .params = params_of(step),
                         .output = output};
     json_t *result = run_task(&task, view, err);
-    enum exit_status status = result != NULL && print_result(&task, step, view, result, err)
-                                  ? EXIT_DONE
-                                  : execute_status_of(err);
+    if (kept != NULL) {
+        *kept = json_incref(result);
+    }
+    bool ok = result != NULL && (kept != NULL || print_result(&task, step, view, result, err));
+    enum exit_status status = ok ? EXIT_DONE : execute_status_of(err);
     if (status == EXIT_DONE && task.failed_check) {
         status = EXIT_COMMAND_FAILED;
         err->message[0] = '\0';
@@ -170,24 +180,107 @@ static void report(const struct invocation *step, pid_t pid, const struct error 
 }
 
 /* The file is opened first, so that a wrong name costs the process nothing. */
+static enum exit_status perform_with_file(struct session *session, const struct invocation *step,
+                                          json_t **kept, struct error *err)
+{
+    if (step->file == NULL) {
+        return perform(session, step, NULL, kept, err);
+    }
+    struct output output;
+    if (!output_open(&output, step->file, session_pid(session),
+                     json_get_flag(step->common, "overwrite"), err)) {
+        return execute_status_of(err);
+    }
+    enum exit_status status = perform(session, step, &output, kept, err);
+    output_close(&output);
+    return status;
+}
+
 static enum exit_status run_step(struct session *session, const struct invocation *step)
 {
     struct error err;
-    struct output output;
-    enum exit_status status = EXIT_DONE;
-    if (step->file == NULL) {
-        status = perform(session, step, NULL, &err);
-    } else if (output_open(&output, step->file, session_pid(session),
-                           json_get_flag(step->common, "overwrite"), &err)) {
-        status = perform(session, step, &output, &err);
-        output_close(&output);
-    } else {
-        status = execute_status_of(&err);
-    }
+    enum exit_status status = perform_with_file(session, step, NULL, &err);
     if (status != EXIT_DONE) {
         report(step, session_pid(session), &err);
     }
     return status;
+}
+
+static const struct summary *find_summary(const struct service *service,
+                                          const struct invocation *step)
+{
+    if (!service->is_whole) {
+        return NULL;
+    }
+    if (strcmp(step->name, "diagnose") == 0) {
+        return &summary_diagnose;
+    }
+    return strcmp(step->name, "trim") == 0 ? &summary_trim : NULL;
+}
+
+struct summed_step {
+    const struct invocation *step;
+    enum exit_status worst;
+};
+
+static json_t *ask_member(void *context, struct session *session, bool only_reach,
+                          struct error *err)
+{
+    struct summed_step *summed = context;
+    const struct invocation *step = summed->step;
+    json_t *result = NULL;
+    bool absent = false;
+    enum exit_status status = EXIT_DONE;
+    if (!only_reach) {
+        status = perform_with_file(session, step, &result, err);
+    } else if (reach_process(session, step, &absent, err)) {
+        result = json_object();
+    } else {
+        status = status_of_unreached(step, err);
+    }
+    session_disconnect(session);
+    if (result == NULL && !process_is_alive(&session->process)) {
+        error_set(err, ERROR_UNREACHABLE, "process %d has ended", session->process.pid);
+        status = EXIT_UNREACHABLE;
+    }
+    if (result == NULL && !json_get_flag(step->common, "json")) {
+        console_notice("%d: %s%s%s", session->process.pid, err->message,
+                       err->hint[0] != '\0' ? "; " : "", err->hint);
+    }
+    summed->worst = status > summed->worst ? status : summed->worst;
+    return result;
+}
+
+static enum exit_status run_summed(struct service *service, session_list *sessions,
+                                   const struct invocation *step)
+{
+    const struct summary *summary = find_summary(service, step);
+    struct summed_step summed = {.step = step};
+    json_t *values = json_deep_copy(step->given);
+    options_add_defaults(step->spec->options, values);
+    struct roster roster = {.service = service,
+                            .sessions = sessions,
+                            .values = values,
+                            .ask = ask_member,
+                            .context = &summed};
+    json_t *result = json_object();
+    struct error err;
+    bool ok = roster_fill(&roster, &err) && summary->run(&roster, result, &err);
+    if (ok && json_get_flag(step->common, "json")) {
+        ok = console_json(result_stream(step), result, &err);
+    } else if (ok) {
+        struct buffer text = {0};
+        summary->render(result, values, &text);
+        console_append_notes(result, &text);
+        ok = console_text(result_stream(step), &text, &err);
+    }
+    if (!ok) {
+        report(step, 0, &err);
+    }
+    json_decref(result);
+    json_decref(values);
+    roster_free(&roster);
+    return ok || summed.worst != EXIT_DONE ? summed.worst : EXIT_COMMAND_FAILED;
 }
 
 static bool is_joint(const struct invocation *step)
@@ -195,11 +288,49 @@ static bool is_joint(const struct invocation *step)
     return view_find(step->name)->run_jointly != NULL;
 }
 
-static enum exit_status run_jointly(session_list *sessions, const struct invocation *step)
+struct joint_step {
+    struct service *service;
+    const struct invocation *step;
+};
+
+/* The command shows a member that cannot be reached as silent, and this says why. */
+static void prepare_member(struct session *session, const struct invocation *step)
+{
+    struct error err;
+    if (!reach_prepare(session, step, &err) && process_is_alive(&session->process)) {
+        console_notice("%s", err.message);
+    }
+}
+
+static bool renew(struct joint_task *task, struct error *err)
+{
+    const struct joint_step *joint = task->context;
+    session_list *sessions = task->sessions;
+    size_t known = sessions->count;
+    if (!service_add_new(joint->service, sessions, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < sessions->count; i++) {
+        struct session *session = &sessions->items[i];
+        bool is_due = session->attach_ns != 0 && session->attach_ns <= clock_now_ns();
+        if (is_due || i >= known) {
+            session->attach_ns = is_due ? 0 : clock_after_ms(SETTLE_MS);
+            prepare_member(session, joint->step);
+        }
+    }
+    return true;
+}
+
+static enum exit_status run_jointly(struct service *service, session_list *sessions,
+                                    const struct invocation *step)
 {
     struct error err;
     for (size_t i = 0; i < sessions->count; i++) {
-        if (reach_prepare(&sessions->items[i], step, sessions->count == 1, &err)) {
+        if (service->is_whole) {
+            prepare_member(&sessions->items[i], step);
+            continue;
+        }
+        if (reach_prepare(&sessions->items[i], step, &err)) {
             continue;
         }
         report(step, session_pid(&sessions->items[i]), &err);
@@ -210,7 +341,13 @@ static enum exit_status run_jointly(session_list *sessions, const struct invocat
     json_t *values = json_deep_copy(step->given);
     options_add_defaults(step->spec->options, values);
     struct joint_task task = {
-        .sessions = sessions, .values = values, .common = step->common, .file = step->file};
+        .sessions = sessions,
+        .values = values,
+        .common = step->common,
+        .file = step->file,
+        .is_service = service->is_whole,
+        .renew = service->is_whole || service->kind == SERVICE_LISTENING ? renew : NULL,
+        .context = &(struct joint_step){service, step}};
     bool ok = view_find(step->name)->run_jointly(&task, &err);
     json_decref(values);
     for (size_t i = 0; i < sessions->count; i++) {
@@ -248,7 +385,8 @@ static enum exit_status run_in_turn(session_list *sessions, const struct invocat
     return worst;
 }
 
-enum exit_status execute_script(const struct script *script, session_list *sessions)
+enum exit_status execute_script(const struct script *script, struct service *service,
+                                session_list *sessions)
 {
     const struct invocation *end = script->steps.items + script->steps.count;
     for (const struct invocation *step = script->steps.items; step < end; step++) {
@@ -261,13 +399,18 @@ enum exit_status execute_script(const struct script *script, session_list *sessi
     enum exit_status worst = EXIT_DONE;
     for (const struct invocation *step = script->steps.items; step < end;) {
         size_t count = 0;
-        while (step + count < end && !is_joint(step + count)) {
+        while (step + count < end && !is_joint(step + count) &&
+               find_summary(service, step + count) == NULL) {
             count++;
         }
-        enum exit_status status =
-            count > 0 ? run_in_turn(sessions, step, count) : run_jointly(sessions, step);
+        enum exit_status status = EXIT_DONE;
+        if (count > 0) {
+            status = run_in_turn(sessions, step, count);
+        } else {
+            status = (is_joint(step) ? run_jointly : run_summed)(service, sessions, step);
+        }
         worst = status > worst ? status : worst;
-        if (count == 0 && status != EXIT_DONE && status != EXIT_UNREACHABLE) {
+        if (is_joint(step) && status != EXIT_DONE && status != EXIT_UNREACHABLE) {
             break;
         }
         step += max_u64(count, 1);
@@ -284,5 +427,5 @@ enum exit_status execute_on_nothing(const struct script *script)
 {
     const struct invocation *step = &script->steps.items[0];
     bool renews_file = is_joint(step) && step->file != NULL;
-    return renews_file ? run_jointly(&(session_list){0}, step) : EXIT_DONE;
+    return renews_file ? run_jointly(&(struct service){0}, &(session_list){0}, step) : EXIT_DONE;
 }

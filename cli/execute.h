@@ -1,8 +1,8 @@
 /* Runs a script on the processes that a target selects, and prints results and errors. */
 #pragma once
 
-#include "cli/client/session.h"
 #include "cli/script.h"
+#include "cli/service/service.h"
 
 enum exit_status {
     EXIT_DONE,
@@ -13,7 +13,8 @@ enum exit_status {
 
 enum exit_status execute_status_of(const struct error *err);
 /* A failure ends the script for that process only. Returns the highest status. */
-enum exit_status execute_script(const struct script *script, session_list *sessions);
+enum exit_status execute_script(const struct script *script, struct service *service,
+                                session_list *sessions);
 /* For a target that selects no process: a file of metrics must not go on showing the last ones. */
 enum exit_status execute_on_nothing(const struct script *script);
 /* How many of the connections that finding the agents takes the script has a use for. */

@@ -21,8 +21,8 @@ static const char usage[] =
     "       hpcmd analyze FILE [BASE]              read a dump or core, or compare two\n"
     "       hpcmd help [COMMAND], --version\n"
     "\n"
-    "TARGET is a pid, part of a command line, a socket's path, a core file, or 0\n"
-    "for every listening agent.\n";
+    "TARGET is a pid, part of a command line, unit:NAME, cgroup:PATH, a socket's\n"
+    "path, a core file, or 0 for every listening agent.\n";
 
 static void append_options(struct buffer *out, const char *heading,
                            const struct option_spec *option)

@@ -73,8 +73,10 @@ static bool list(struct run *run)
 /* Asking what there is to run is no reason to attach. */
 static bool help_for_target(struct run *run, const char *topic)
 {
+    struct service service;
     session_list sessions = {0};
-    bool ok = sessions_select(word_at(run, 0), &sessions, &run->err);
+    bool ok = service_select(&service, word_at(run, 0), run->common, 0, &sessions, &run->err);
+    service_free(&service);
     if (!ok && command_find(word_at(run, 0)) != NULL) {
         error_set(&run->err, ERROR_USAGE, "a command needs a target before it");
         error_hint(&run->err, "for example: %s", command_find(word_at(run, 0))->example);
@@ -116,11 +118,12 @@ static void tell_of_passed_core(const char *target, const session_list *sessions
 static enum exit_status run_commands(struct run *run)
 {
     struct script script = {0};
+    struct service service = {0};
     session_list sessions = {0};
     bool ok = read_script(run, &script);
     enum exit_status renewal = EXIT_DONE;
-    if (ok && !sessions_select_open(word_at(run, 0), execute_connections_wanted(&script), &sessions,
-                                    &run->err)) {
+    if (ok && !service_select(&service, word_at(run, 0), run->common,
+                              execute_connections_wanted(&script), &sessions, &run->err)) {
         ok = false;
         renewal = run->err.code == ERROR_UNREACHABLE ? execute_on_nothing(&script) : EXIT_DONE;
         if (script.steps.count > 0 && script.steps.items[0].spec == NULL) {
@@ -139,7 +142,8 @@ static enum exit_status run_commands(struct run *run)
         skipped_tell(&sessions);
     }
     enum exit_status status = renewal != EXIT_DONE ? renewal : conclude(run, ok);
-    status = ok ? execute_script(&script, &sessions) : status;
+    status = ok ? execute_script(&script, &service, &sessions) : status;
+    service_free(&service);
     sessions_free(&sessions);
     script_free(&script);
     return status;

@@ -129,17 +129,20 @@ bool reach_process(struct session *session, const struct invocation *step, bool 
     return *absent && error_hint(err, "the agent left again each time; try again");
 }
 
-bool reach_prepare(struct session *session, const struct invocation *step, bool is_lone,
-                   struct error *err)
+bool reach_prepare(struct session *session, const struct invocation *step, struct error *err)
 {
     leave_outside(session);
     if (wants_outside(session, step)) {
         return go_outside(session, step, err);
     }
     bool absent = false;
-    if (is_lone && session->may_attach) {
+    if (session->may_attach) {
         session_dial(session, 0, &absent, err);
         session_disconnect(session);
     }
+    if (absent && session->attach_ns != 0 && !json_get_flag(step->common, "no_attach")) {
+        return go_outside(session, step, err);
+    }
+    session->attach_ns = 0;
     return !absent || reach_process(session, step, &absent, err);
 }

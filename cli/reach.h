@@ -8,6 +8,5 @@
 bool reach_process(struct session *session, const struct invocation *step, bool *absent,
                    struct error *err);
 /* For a command that connects by itself. Whatever else is wrong with the process, that command
- * shows. Only a lone process is attached to. */
-bool reach_prepare(struct session *session, const struct invocation *step, bool is_lone,
-                   struct error *err);
+ * shows. */
+bool reach_prepare(struct session *session, const struct invocation *step, struct error *err);

@@ -35,7 +35,7 @@
     "The kernel reads the page tables. " SLICE_IMPACT
 
 #define SAMPLE_IMPACT \
-    SLICE_IMPACT " That takes at most 1% of the time."
+    SLICE_IMPACT " That takes at most 1% of the time, and reading PSS 0.1%."
 
 #define FORCE_OPTION \
     {.name = "force", .type = OPTION_BOOL, \
@@ -339,7 +339,9 @@ const struct command_spec command_table[] = {
              .help = "Also say how much of the free heap a trim would release, and how much "
                      "live blocks pin."},
             {.name = "no_limit", .type = OPTION_BOOL,
-             .help = "Leave out the cgroup's figures, which cost more than the others."}),
+             .help = "Leave out the cgroup's figures, which cost more than the others."},
+            {.name = "no_pss", .type = OPTION_BOOL,
+             .help = "Leave out PSS, for which the kernel walks the page tables."}),
         .example = "hpcmd 4242 sample --json",
     },
     {
@@ -429,6 +431,11 @@ const struct option_spec common_options[] = {
     {.name = "timeout", .type = OPTION_TIME, .min = 1,
      .help = "Give up on a command after this long. Without it, hpcmd gives up only after "
              "30 seconds in which the agent sent nothing."},
+    {.name = "tree", .type = OPTION_BOOL, .yields = true,
+     .help = "Take the target's descendants too, and treat them all as one service."},
+    {.name = "attach", .type = OPTION_BOOL, .yields = true,
+     .help = "Let a name also select the processes that have no agent yet, and treat them all "
+             "as one service."},
     {.name = "no_attach", .type = OPTION_BOOL,
      .help = "Fail if the process has no listening agent, rather than load one."},
     {.name = "outside", .type = OPTION_BOOL, .yields = true,

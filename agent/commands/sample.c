@@ -1,9 +1,48 @@
 #include "agent/dispatch/handler.h"
+#include "agent/history/budget.h"
 #include "agent/history/history.h"
 #include "agent/history/reading.h"
 #include "common/allocators/allocator.h"
 #include "common/os/limit.h"
+#include "common/os/pss.h"
 #include "common/os/system.h"
+
+enum {
+    PSS_ONE_IN = 1000,
+    PSS_BURST_NS = 20000000
+};
+
+static struct {
+    int pid; /* a forked child starts anew */
+    uint64_t bytes;
+    uint64_t rss_bytes;
+    uint64_t taken_ns;
+    struct budget budget;
+} pss;
+
+/* Beyond its budget it repeats the last reading, unless RSS shows that to be outdated. */
+static void put_pss(json_t *result, uint64_t rss_bytes)
+{
+    if (pss.pid != system_process_id()) {
+        pss.pid = system_process_id();
+        pss.budget = (struct budget){PSS_ONE_IN, PSS_BURST_NS, 0};
+    }
+    uint64_t now_ns = clock_now_ns();
+    bool is_fresh = now_ns >= budget_ready_ns(&pss.budget);
+    if (is_fresh) {
+        uint64_t cost_ns = budget_cost_clock_ns();
+        pss.bytes = pss_read(NULL, rss_bytes);
+        pss.rss_bytes = rss_bytes;
+        pss.taken_ns = now_ns;
+        budget_spend(&pss.budget, now_ns, budget_cost_clock_ns() - cost_ns);
+    }
+    uint64_t drift_bytes = max_u64(rss_bytes, pss.rss_bytes) - min_u64(rss_bytes, pss.rss_bytes);
+    if (pss.bytes != FIGURE_UNKNOWN && drift_bytes <= pss.bytes / 10) {
+        json_put_figure(result, "pss_bytes", pss.bytes);
+        json_put_figure(result, "pss_age_ms",
+                        is_fresh ? 0 : (now_ns - pss.taken_ns) / NS_PER_MS + 1);
+    }
+}
 
 static void put_remarks(json_t *result, const struct heap_reading *heap)
 {
@@ -30,6 +69,9 @@ static bool run(const json_t *params, json_t *result, struct error *err)
     }
     json_put_figure(result, "time_ms", clock_wall_ms());
     json_put_figure(result, "rss_bytes", usage.rss_bytes);
+    if (!json_get_flag(params, "no_pss")) {
+        put_pss(result, usage.rss_bytes);
+    }
     json_put_figure(result, "swap_bytes", usage.swap_bytes);
     json_put_figure(result, "threads", usage.threads);
     if (!json_get_flag(params, "no_limit")) {

@@ -56,16 +56,30 @@ static bool runs_hpcmd_on(const struct process *process, const char *name)
     return found;
 }
 
-static void count_skipped(const struct process *process, const char *name, struct skipped *skipped)
+bool sessions_name_means(const char *name, const struct process *process)
 {
-    if (name == NULL || process->is_kernel_thread || process->state == 'Z' ||
-        is_our_ancestor(process->pid) || runs_hpcmd_on(process, name)) {
-        return;
-    }
+    return process->pid != getpid() && !process->is_kernel_thread && process->state != 'Z' &&
+           has_name(process, name) && !is_our_ancestor(process->pid) &&
+           !runs_hpcmd_on(process, name);
+}
+
+void skipped_add(struct skipped *skipped, pid_t pid)
+{
     if (skipped->count < COUNT_OF(skipped->first_pids)) {
-        skipped->first_pids[skipped->count] = process->pid;
+        skipped->first_pids[skipped->count] = pid;
     }
     skipped->count++;
+}
+
+static bool is_among(const struct process *process, const struct session *sessions, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (sessions[i].process.pid == process->pid &&
+            sessions[i].process.start_time == process->start_time) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* `name` may be NULL. */
@@ -74,11 +88,13 @@ static bool find_listening(const char *name, size_t keep_open, session_list *ses
 {
     pid_list pids = {0};
     struct endpoint_cache cache = {0};
+    size_t known = sessions->count;
     bool ok = process_list(&pids, err);
     for (size_t i = 0; ok && i < pids.count; i++) {
         struct session session = new_session();
         struct error cause = {0};
         if (pids.items[i] == getpid() || !process_find(pids.items[i], &session.process, &cause) ||
+            is_among(&session.process, sessions->items, known) ||
             (name != NULL && !has_name(&session.process, name))) {
             continue;
         }
@@ -96,8 +112,8 @@ static bool find_listening(const char *name, size_t keep_open, session_list *ses
          */
         if (status == ENDPOINT_FOUND || (status == ENDPOINT_FAILED && cause.code == ERROR_BUSY)) {
             ok = ARRAY_PUSH(sessions, session) || error_no_memory(err);
-        } else {
-            count_skipped(&session.process, name, skipped);
+        } else if (name != NULL && sessions_name_means(name, &session.process)) {
+            skipped_add(skipped, session.process.pid);
         }
     }
     for (size_t i = 0; i < sessions->count; i++) {
@@ -111,6 +127,18 @@ static bool find_listening(const char *name, size_t keep_open, session_list *ses
 bool sessions_find_listening(session_list *sessions, struct error *err)
 {
     return find_listening(NULL, 0, sessions, &(struct skipped){0}, err);
+}
+
+bool sessions_add_listening(const char *name, session_list *sessions, struct error *err)
+{
+    return find_listening(name, 0, sessions, &(struct skipped){0}, err);
+}
+
+bool sessions_add(const struct process *process, session_list *sessions, struct error *err)
+{
+    struct session session = new_session();
+    session.process = *process;
+    return ARRAY_PUSH(sessions, session) || error_no_memory(err);
 }
 
 static bool select_by_name(const char *name, size_t keep_open, session_list *sessions,
@@ -131,8 +159,8 @@ static bool select_by_name(const char *name, size_t keep_open, session_list *ses
     }
     if (skipped.count > 0) {
         return error_hint(err,
-                          "%zu without one %s, such as %d; give a pid, or start the program with: "
-                          "hpcmd run -- PROGRAM",
+                          "%zu without one %s, such as %d; give a pid or --attach, or start the "
+                          "program with: hpcmd run -- PROGRAM",
                           skipped.count, skipped.count == 1 ? "does" : "do", skipped.first_pids[0]);
     }
     return error_hint(err, "give a pid, or start the program with: hpcmd run -- PROGRAM");
@@ -218,13 +246,20 @@ bool sessions_select(const char *target, session_list *sessions, struct error *e
     return sessions_select_open(target, 0, sessions, err);
 }
 
+void sessions_remove(session_list *sessions, size_t index)
+{
+    struct session *session = &sessions->items[index];
+    session_disconnect(session);
+    if (session->local != NULL) {
+        worker_free_target(session->local);
+    }
+    memmove(session, session + 1, (--sessions->count - index) * sizeof *session);
+}
+
 void sessions_free(session_list *sessions)
 {
-    for (size_t i = 0; i < sessions->count; i++) {
-        session_disconnect(&sessions->items[i]);
-        if (sessions->items[i].local != NULL) {
-            worker_free_target(sessions->items[i].local);
-        }
+    while (sessions->count > 0) {
+        sessions_remove(sessions, sessions->count - 1);
     }
     ARRAY_FREE(sessions);
 }

@@ -9,6 +9,8 @@ struct skipped {
     pid_t first_pids[5];
 };
 
+void skipped_add(struct skipped *skipped, pid_t pid);
+
 struct source_target;
 
 struct session {
@@ -16,6 +18,7 @@ struct session {
     const char *path;       /* NULL unless the target was a socket's path */
     const char *core;       /* NULL unless the target is this core file */
     bool may_attach;
+    uint64_t attach_ns;     /* if not 0, it has just started and is read from outside until then */
     bool has_failed;        /* a command, which ends the script for this process */
     struct skipped skipped; /* the same in all sessions of a target */
     struct source_target
@@ -40,6 +43,13 @@ bool sessions_select_open(const char *target, size_t keep_open, session_list *se
 bool sessions_add_core(const char *path, session_list *sessions, struct error *err);
 /* All whose agent listens, by pid; client.endpoint.address is set, but none stays connected. */
 bool sessions_find_listening(session_list *sessions, struct error *err);
+/* Appends those of them that `name` matches, unless it is NULL, and that are not there yet. */
+bool sessions_add_listening(const char *name, session_list *sessions, struct error *err);
+bool sessions_add(const struct process *process, session_list *sessions, struct error *err);
+/* Whether `name` is in its command line, and not only as the target of an hpcmd. */
+bool sessions_name_means(const char *name, const struct process *process);
+/* The later ones move up. */
+void sessions_remove(session_list *sessions, size_t index);
 void sessions_free(session_list *sessions);
 
 /* Connects unless connected. `absent` tells whether it failed only because no agent listens. */

@@ -14,6 +14,10 @@ struct joint_task {
     const json_t *common;
     const char *file; /* NULL if none */
     bool missed_some; /* set it if a process did not answer, to exit with 3 */
+    bool is_service;
+    /* NULL unless the target can gain processes. It appends them, which moves the sessions. */
+    bool (*renew)(struct joint_task *task, struct error *err);
+    void *context; /* of `renew` */
 };
 
 struct view {

@@ -9,7 +9,11 @@
 #include "common/os/system.h"
 
 enum {
-    DEFAULT_TIMEOUT_MS = 1000
+    DEFAULT_TIMEOUT_MS = 1000,
+    /* The search for new processes reads all of /proc, so it rests this many times as long as it
+     * worked, or up to the limit. */
+    SEARCH_REST_FACTOR = 20,
+    MAX_SEARCH_REST_MS = 5000
 };
 
 /* What is remembered of a process from one line to the next. */
@@ -24,7 +28,8 @@ struct history {
 struct watch {
     struct joint_task *task;
     member_list members;
-    struct history *histories; /* in the same order */
+    ARRAY(struct history) histories; /* both in the order of the sessions */
+    uint64_t next_search_ns;
     struct board board;
     uint64_t interval_ms;
     size_t lines_since_heading; /* 0 before the first */
@@ -63,9 +68,10 @@ static void put_changes(const struct watch *watch, struct history *history, json
 /* The kernel's figures are there even while the agent is silent. */
 static json_t *make_line(const struct watch *watch, struct member *member, struct history *history)
 {
-    static const char *const copied[] = {"rss_bytes",       "swap_bytes",       "heap_in_use_bytes",
-                                         "heap_free_bytes", "heap_age_ms",      "threads",
-                                         "limit_bytes",     "limit_used_bytes", "notes"};
+    static const char *const copied[] = {
+        "rss_bytes",         "pss_bytes",        "pss_age_ms",  "swap_bytes",
+        "heap_in_use_bytes", "heap_free_bytes",  "heap_age_ms", "threads",
+        "limit_bytes",       "limit_used_bytes", "notes"};
     const struct process *process = &member->session->process;
     struct process now;
     struct error ignored;
@@ -110,7 +116,7 @@ static void append_heading(struct watch *watch, struct buffer *text)
 static bool print_line(struct watch *watch, size_t index, struct buffer *text, struct error *err)
 {
     struct member *member = &watch->members.items[index];
-    struct history *history = &watch->histories[index];
+    struct history *history = &watch->histories.items[index];
     json_t *line = make_line(watch, member, history);
     bool is_silent = member->figures == NULL;
     bool ok = true;
@@ -140,17 +146,61 @@ static bool print_round(struct watch *watch, struct error *err)
     struct buffer text = {0};
     append_heading(watch, &text);
     bool ok = true;
+    for (size_t i = 0; ok && i < watch->members.count; i++) {
+        ok = print_line(watch, i, &text, err);
+    }
+    buffer_free(&text);
+    return ok;
+}
+
+/* Gives each session a member and a history. */
+static bool follow_sessions(struct watch *watch, struct error *err)
+{
+    session_list *sessions = watch->task->sessions;
+    for (size_t i = 0; i < sessions->count; i++) {
+        if (i == watch->members.count &&
+            !(ARRAY_PUSH(&watch->histories,
+                         (struct history){.heap_in_use_bytes = FIGURE_UNKNOWN}) &&
+              ARRAY_PUSH(&watch->members, (struct member){0}))) {
+            return error_no_memory(err);
+        }
+        watch->members.items[i].session = &sessions->items[i];
+    }
+    if (!watch->board.has_several && (sessions->count > 1 || watch->task->is_service)) {
+        watch->board.has_several = true;
+        watch->lines_since_heading = 0;
+    }
+    return true;
+}
+
+static bool search(struct watch *watch, struct error *err)
+{
+    uint64_t start_ns = clock_now_ns();
+    if (watch->task->renew == NULL ||
+        (start_ns < watch->next_search_ns && watch->members.count > 0)) {
+        return true;
+    }
+    bool ok = watch->task->renew(watch->task, err);
+    watch->next_search_ns =
+        clock_now_ns() +
+        min_u64(SEARCH_REST_FACTOR * (clock_now_ns() - start_ns), MAX_SEARCH_REST_MS * NS_PER_MS);
+    return ok && follow_sessions(watch, err);
+}
+
+/* Before the watch ends with its last process, it looks for a successor. */
+static bool drop_ended(struct watch *watch, struct error *err)
+{
     size_t kept = 0;
     for (size_t i = 0; i < watch->members.count; i++) {
-        ok = ok && print_line(watch, i, &text, err);
-        if (!watch->histories[i].has_ended) {
-            watch->histories[kept] = watch->histories[i];
+        if (watch->histories.items[i].has_ended) {
+            sessions_remove(watch->task->sessions, kept);
+        } else {
+            watch->histories.items[kept] = watch->histories.items[i];
             watch->members.items[kept++] = watch->members.items[i];
         }
     }
-    watch->members.count = kept;
-    buffer_free(&text);
-    return ok;
+    watch->members.count = watch->histories.count = kept;
+    return kept > 0 ? follow_sessions(watch, err) : search(watch, err);
 }
 
 static bool repeat(struct watch *watch, struct error *err)
@@ -159,10 +209,10 @@ static bool repeat(struct watch *watch, struct error *err)
                               .is_abandoned = screen_is_done};
     plan.timeout_ms = plan.timeout_ms != FIGURE_UNKNOWN ? plan.timeout_ms : DEFAULT_TIMEOUT_MS;
     uint64_t left = json_get_figure(watch->task->values, "count");
-    for (;;) {
+    for (bool is_first = true;; is_first = false) {
         uint64_t next_ns = clock_after_ms(watch->interval_ms);
-        bool ok =
-            round_run(&watch->members, plan, err) && (screen_is_done(0) || print_round(watch, err));
+        bool ok = (is_first || search(watch, err)) && round_run(&watch->members, plan, err) &&
+                  (screen_is_done(0) || print_round(watch, err)) && drop_ended(watch, err);
         bool is_over = !ok || --left == 0 || watch->members.count == 0;
         if (screen_is_done(is_over ? 0 : next_ns)) {
             /* Whoever ends it has seen the lines that went unanswered. */
@@ -179,21 +229,14 @@ static bool run(struct joint_task *task, struct error *err)
 {
     struct watch watch = {
         .task = task,
-        .histories = memory_alloc(task->sessions->count * sizeof(struct history)),
-        .board = {.has_several = task->sessions->count > 1, .in_unicode = screen_shows_unicode()},
+        .board = {.in_unicode = screen_shows_unicode()},
         .interval_ms = json_get_figure(task->values, "interval"),
     };
-    if (watch.histories == NULL) {
-        return error_no_memory(err);
-    }
-    for (size_t i = 0; i < task->sessions->count; i++) {
-        watch.histories[i].heap_in_use_bytes = FIGURE_UNKNOWN;
-    }
     screen_hold();
-    bool ok = members_create(&watch.members, task->sessions, err) && repeat(&watch, err);
+    bool ok = follow_sessions(&watch, err) && repeat(&watch, err);
     screen_release();
     members_free(&watch.members);
-    memory_free(watch.histories);
+    ARRAY_FREE(&watch.histories);
     return ok;
 }
 

@@ -19,6 +19,8 @@ struct family {
 
 static const struct family families[] = {
     {"rss_bytes", "Resident memory.", "rss_bytes", NULL},
+    {"pss_bytes", "Resident memory, with each shared page divided among its processes.",
+     "pss_bytes", NULL},
     {"swap_bytes", "Memory that is swapped out.", "swap_bytes", NULL},
     {"threads", "Threads, with the agent's.", "threads", NULL},
     {"heap_in_use_bytes", "Heap that the program has allocated and not freed.", "heap_in_use_bytes",

@@ -61,14 +61,10 @@ static void copy(json_t *to, const char *key, const json_t *from, const char *ol
 
 static json_t *sample_from_stats(const json_t *stats)
 {
-    static const char *const same[] = {"rss_bytes",
-                                       "swap_bytes",
-                                       "threads",
-                                       "limit_bytes",
-                                       "heap_in_use_bytes",
-                                       "heap_free_bytes",
-                                       "heap_reclaimable_bytes",
-                                       "heap_pinned_bytes"};
+    static const char *const same[] = {
+        "rss_bytes",        "pss_bytes",         "swap_bytes",      "threads",
+        "limit_bytes",      "heap_in_use_bytes", "heap_free_bytes", "heap_reclaimable_bytes",
+        "heap_pinned_bytes"};
     json_t *sample = json_object();
     for (size_t i = 0; i < COUNT_OF(same); i++) {
         copy(sample, same[i], stats, same[i]);
@@ -110,6 +106,9 @@ static void ask(const struct round *round, struct member *member)
         method = member->sent_ns < member->rest_until_ns ? "hello" : "native_stats";
     } else if (round->plan.with_resident) {
         params = json_pack("{s:b,s:b}", "resident", true, "no_limit", member->skips_limit);
+    } else if (member->session->is_outside) {
+        /* An agent keeps to a budget for it, but a worker remembers nothing between requests. */
+        params = json_pack("{s:b}", "no_pss", true);
     }
     client->deadline_ns = round->deadline_ns;
     member->stage = MEMBER_ASKED;

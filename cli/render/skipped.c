@@ -10,9 +10,9 @@ static void append_sentence(const struct skipped *skipped, struct buffer *out)
     for (size_t i = 0; i < min_u64(skipped->count, COUNT_OF(skipped->first_pids)); i++) {
         buffer_printf(out, "%s%d", i > 0 ? ", " : "", skipped->first_pids[i]);
     }
-    buffer_printf(out, "%s); a command on %s pid attaches, and the name then selects it too",
+    buffer_printf(out, "%s); --attach includes %s",
                   skipped->count > COUNT_OF(skipped->first_pids) ? ", ..." : "",
-                  is_one ? "its" : "each");
+                  is_one ? "it" : "them");
 }
 
 void skipped_tell(const session_list *sessions)

@@ -4,6 +4,7 @@
 #include "cli/sources/allocators.h"
 #include "cli/sources/engine.h"
 #include "common/os/limit.h"
+#include "common/os/pss.h"
 #include "common/os/subject.h"
 #include "common/os/system.h"
 #include "common/os/usage.h"
@@ -117,6 +118,9 @@ static bool take_sample(struct question *question, json_t *result, struct error 
     }
     json_put_figure(result, "time_ms", clock_wall_ms());
     json_put_figure(result, "rss_bytes", usage.rss_bytes);
+    if (!json_get_flag(question->params, "no_pss") && subject_get().folder != NULL) {
+        json_put_figure(result, "pss_bytes", pss_read(subject_get().folder, usage.rss_bytes));
+    }
     json_put_figure(result, "swap_bytes", usage.swap_bytes);
     json_put_figure(result, "threads", usage.threads);
     if (!json_get_flag(question->params, "no_limit")) {

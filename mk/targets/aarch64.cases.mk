@@ -26,12 +26,14 @@ NOT_EMULATED := e2e/growth e2e/heap_page e2e/profile_page e2e/timeline_page
 NOT_EMULATED += e2e/outside e2e/outside_safety a_process_without_proc_is_read_from_outside \
     a_libc_too_old_for_the_agent_is_read_from_outside
 # No JVM, Node.js, nginx, PostgreSQL or curl:
-NOT_EMULATED += e2e/attach_services e2e/owners_postgres \
+NOT_EMULATED += e2e/attach_services e2e/owners_postgres e2e/service_programs \
     e2e/java_frames e2e/perf_map e2e/python_frames e2e/runtime_soak \
     blocks_that_only_v8s_unforked_heap_holds_are_no_leaks \
     nginx_has_no_leak postgresql_loses_only_its_copy_of_environ \
     a_dump_of_node_has_the_bytes_in_use \
     a_dump_of_a_jvm_has_the_bytes_in_use foreign_files_are_named_for_what_they_are
+# No hierarchy of cgroups but the one for memory:
+NOT_EMULATED += the_systems_unit_goes_before_a_users_or_a_containers
 # No gdb:
 NOT_EMULATED += e2e/cores e2e/partial_cores e2e/jemalloc_sources e2e/second_heaps \
     a_core_gives_the_same_offsets_and_registers a_histogram_tells_two_structs_of_one_size_apart \

@@ -45,6 +45,11 @@ void cgroup_remove(void)
     rmdir(group);
 }
 
+const char *cgroup_folder(void)
+{
+    return group;
+}
+
 void cgroup_set_limit(uint64_t bytes)
 {
     ck_assert_int_eq(shell("echo %llu >%s/%s", (unsigned long long)bytes, group,

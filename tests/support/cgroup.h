@@ -9,6 +9,8 @@
 void cgroup_create(void);
 void cgroup_remove(void);
 
+/* A test that makes cgroups in this folder removes them. */
+const char *cgroup_folder(void);
 void cgroup_set_limit(uint64_t bytes);
 /* As host_start(), for a command without single quotes. The cgroup gets no swap. */
 struct host cgroup_start_host(uint64_t limit_bytes, const char *command);

@@ -125,6 +125,14 @@ struct service service_start_python(void)
     return start("/usr/bin/python3 " SCRIPTS "sums.py", SUM_REQUEST);
 }
 
+struct service service_start_gunicorn(void)
+{
+    return start(
+        "PYTHONDONTWRITEBYTECODE=1 gunicorn --preload --workers 3 --timeout 600 "
+        "--bind unix:socket --pythonpath " SCRIPTS " catalog:app",
+        "curl -q -sS --noproxy '*' --unix-socket socket http://localhost/ | grep ' 1000$'");
+}
+
 struct service service_start_node(void)
 {
     return start("node " SCRIPTS "sums.js", SUM_REQUEST);

@@ -15,8 +15,9 @@ struct service {
 struct service service_start_nginx(void); /* with one worker, of user nobody */
 struct service service_start_postgres(void);
 struct service service_start_memcached(void);
-struct service service_start_redis(void);  /* daemonized; it uses jemalloc */
-struct service service_start_python(void); /* with a pool of two processes */
+struct service service_start_redis(void);    /* daemonized; it uses jemalloc */
+struct service service_start_python(void);   /* with a pool of two processes */
+struct service service_start_gunicorn(void); /* with three workers; /leak loses 4 MiB in one */
 struct service service_start_node(void);
 struct service service_start_java(void);
 

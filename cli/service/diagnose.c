@@ -1,0 +1,198 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/render/table.h"
+#include "cli/service/findings.h"
+#include "cli/service/summary.h"
+
+enum {
+    SIZE_COLUMNS = 10,
+    INDENT = SIZE_COLUMNS + 2,
+    MAX_ROWS = 20
+};
+
+static void put_own_figures(struct entry *entry)
+{
+    uint64_t copied_bytes = entry->origin != NULL
+                                ? sharing_count_copied(&entry->process, &entry->origin->process)
+                                : FIGURE_UNKNOWN;
+    entry->copied_bytes = copied_bytes != FIGURE_UNKNOWN ? copied_bytes : 0;
+    /* What it said itself was true before the others had their agents, or before it ended. */
+    json_object_del(entry->result, "pss_bytes");
+    if (!entry->is_measured) {
+        return;
+    }
+    if (!entry->has_answered) {
+        json_put_figure(entry->result, "rss_bytes", entry->sharing.rss_bytes);
+    }
+    json_put_figure(entry->result, "pss_bytes", entry->sharing.pss_bytes);
+    json_put_figure(entry->result, "private_bytes", entry->sharing.private_bytes);
+    json_put_figure(entry->result, "copied_bytes", copied_bytes);
+}
+
+static void put_totals(const struct roster *roster, uint64_t pss_bytes, json_t *result)
+{
+    struct sharing sums = {0};
+    for (size_t i = 0; i < roster->entries.count; i++) {
+        const struct sharing *sharing = &roster->entries.items[i].sharing;
+        sums.rss_bytes += sharing->rss_bytes;
+        sums.anonymous_pss_bytes += sharing->anonymous_pss_bytes;
+        sums.shared_memory_pss_bytes += sharing->shared_memory_pss_bytes;
+        sums.swap_pss_bytes += sharing->swap_pss_bytes;
+    }
+    uint64_t anonymous_bytes = min_u64(sums.anonymous_pss_bytes, pss_bytes);
+    uint64_t shared_bytes = min_u64(sums.shared_memory_pss_bytes, pss_bytes - anonymous_bytes);
+    json_put_figure(result, "pss_bytes", pss_bytes);
+    json_t *parts = json_put_object(result, "proportional");
+    json_put_figure(parts, "anonymous_bytes", anonymous_bytes);
+    json_put_figure(parts, "shared_bytes", shared_bytes);
+    json_put_figure(parts, "files_bytes", pss_bytes - anonymous_bytes - shared_bytes);
+    json_put_figure(result, "swap_pss_bytes", sums.swap_pss_bytes);
+    json_put_figure(result, "rss_sum_bytes", sums.rss_bytes);
+}
+
+/* They belong in the total, though examining them too might never end. */
+static bool add_newcomers(struct roster *roster, json_t *result, struct error *err)
+{
+    size_t known = roster->entries.count;
+    if (!service_add_new(roster->service, roster->sessions, err) || !roster_fill(roster, err)) {
+        return false;
+    }
+    for (size_t i = known; i < roster->entries.count; i++) {
+        json_put_flag(roster->entries.items[i].result, "is_new", true);
+    }
+    if (roster->entries.count > known) {
+        json_put_note(result, "%zu of the processes started meanwhile, and only PSS has them",
+                      roster->entries.count - known);
+    }
+    if (roster->service->snapshots > 0) {
+        json_put_note(result, "PSS is too low, since another command's snapshot has a share of it");
+    }
+    return true;
+}
+
+/* What a process held when it ended is no longer a part of the service. */
+static void forget_ended(struct roster *roster, json_t *result)
+{
+    for (size_t i = 0; i < roster->entries.count; i++) {
+        struct entry *entry = &roster->entries.items[i];
+        if (entry->has_answered && !entry->is_measured && !process_is_alive(&entry->process)) {
+            entry->has_answered = false;
+            json_put_note(result, "process %d has ended since, and its findings are left out",
+                          entry->process.pid);
+        }
+    }
+}
+
+static bool run(struct roster *roster, json_t *result, struct error *err)
+{
+    for (size_t i = 0; i < roster->entries.count; i++) {
+        roster_ask(roster, i, false);
+    }
+    /* Only now, since a snapshot takes half of its process's PSS. */
+    if (!add_newcomers(roster, result, err)) {
+        return false;
+    }
+    uint64_t pss_bytes = roster_measure(roster);
+    forget_ended(roster, result);
+    for (size_t i = 0; i < roster->entries.count; i++) {
+        put_own_figures(&roster->entries.items[i]);
+    }
+    if (pss_bytes != FIGURE_UNKNOWN) {
+        put_totals(roster, pss_bytes, result);
+    }
+    bool ok = service_findings_put(roster, result, err);
+    /* Each of these counts all that the process shares. */
+    for (size_t i = 0; i < roster->entries.count; i++) {
+        json_object_del(roster->entries.items[i].result, "findings");
+    }
+    roster_put(roster, result);
+    return ok;
+}
+
+static void append_totals(const json_t *result, struct buffer *out)
+{
+    static const char *const parts[][2] = {
+        {"  heaps and other anonymous memory", "anonymous_bytes"},
+        {"  shared memory", "shared_bytes"},
+        {"  files", "files_bytes"}};
+    const json_t *proportional = json_object_get(result, "proportional");
+    struct table table = {.alignment = "lrr"};
+    table_bytes(&table, "PSS, which counts a shared page once", result, "pss_bytes");
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        uint64_t bytes = roster_figure(proportional, parts[i][1]);
+        if (bytes > 0) {
+            table_row(&table, "%s\t%s\t%s", parts[i][0], units_bytes(bytes).text,
+                      label_share(bytes, json_get_figure(result, "pss_bytes")).text);
+        }
+    }
+    if (roster_figure(result, "swap_pss_bytes") > 0) {
+        table_bytes(&table, "Swap", result, "swap_pss_bytes");
+    }
+    table_bytes(&table, "RSS, added up", result, "rss_sum_bytes");
+    table_flush(&table, out);
+}
+
+static void append_processes(const json_t *result, struct buffer *out)
+{
+    json_t *processes = json_copy(json_object_get(result, "processes"));
+    size_t count = json_array_size(processes);
+    if (count > MAX_ROWS) {
+        out->failed = out->failed || !json_sort_down(processes, "pss_bytes");
+    }
+    struct table table = {.alignment = "rrrrrl"};
+    table_row(&table, "PID\tPSS\tPrivate\tCopied\tRSS\tProgram");
+    for (size_t i = 0; i < min_u64(count, MAX_ROWS); i++) {
+        const json_t *process = json_array_get(processes, i);
+        struct buffer remark = {0};
+        roster_append_remark(process, &remark);
+        table_row(&table, "%" PRIu64 "\t%s\t%s\t%s\t%s\t%s", json_get_figure(process, "pid"),
+                  label_bytes(process, "pss_bytes").text,
+                  label_bytes(process, "private_bytes").text,
+                  label_bytes(process, "copied_bytes").text, label_bytes(process, "rss_bytes").text,
+                  buffer_text(&remark));
+        buffer_free(&remark);
+    }
+    buffer_printf(out, "\n");
+    table_flush(&table, out);
+    if (count > MAX_ROWS) {
+        buffer_printf(out, "and %zu smaller; --json has them all\n", count - MAX_ROWS);
+    }
+    json_decref(processes);
+}
+
+/* The size stands in the margin. A holder's command is never broken, so that it can be copied. */
+static void append_finding(const json_t *finding, struct buffer *out)
+{
+    const char *kind = json_get_text(finding, "kind");
+    bool is_healthy = strcmp(kind, "healthy") == 0;
+    buffer_printf(out, "\n%*s  %s%s%s\n", SIZE_COLUMNS,
+                  is_healthy ? "" : label_bytes(finding, "bytes").text, kind, is_healthy ? "" : " ",
+                  json_get_text(finding, "where"));
+    table_wrap(out, INDENT, json_get_text(finding, "summary"));
+    struct buffer advice = {0};
+    buffer_printf(&advice, "-> %s", json_get_text(finding, "advice"));
+    if (strcmp(kind, "holder") == 0) {
+        buffer_printf(out, "%*s%s\n", INDENT, "", buffer_text(&advice));
+    } else {
+        table_wrap(out, INDENT, buffer_text(&advice));
+    }
+    out->failed = out->failed || advice.failed;
+    buffer_free(&advice);
+}
+
+static void render(const json_t *result, const json_t *values, struct buffer *out)
+{
+    (void)values;
+    append_totals(result, out);
+    append_processes(result, out);
+    const json_t *findings = json_object_get(result, "findings");
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        append_finding(json_array_get(findings, i), out);
+    }
+    if (json_array_size(findings) == 0) {
+        buffer_printf(out, "\nNo verdict: nothing stands out in the part that could be examined\n");
+    }
+}
+
+const struct summary summary_diagnose = {run, render};

@@ -1,0 +1,21 @@
+/* Each platform provides these functions, which tell what belongs to a service. */
+#pragma once
+
+#include "cli/client/process.h"
+
+/* Fails with ERROR_UNSUPPORTED where a service cannot be a target. */
+bool members_check_platform(struct error *err);
+
+enum member_kind {
+    MEMBER_PROGRAM,
+    MEMBER_SNAPSHOT, /* one that hpcmd or an agent took */
+    MEMBER_NONE      /* hpcmd or a helper of its, or a process with no memory of its own */
+};
+
+enum member_kind members_classify(const struct process *process);
+/* As grep does in "hpcmd nginx diagnose --attach | grep nginx". */
+bool members_reads_our_output(const struct process *process);
+
+/* Both append to `pids`, the processes of the groups below included, and fail if there is none. */
+bool members_of_unit(const char *name, pid_list *pids, struct error *err);
+bool members_of_cgroup(const char *path, pid_list *pids, struct error *err);
