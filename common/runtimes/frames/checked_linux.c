@@ -17,11 +17,17 @@ void checked_forget(struct lasting_pages *lasting, struct range range)
     }
 }
 
+/* A lasting page is noted nowhere else, so that checked_forget() takes effect at once. */
 static bool probe_page(struct checked *memory, uint64_t page)
 {
-    _Atomic uint64_t *lasting =
-        memory->lasting != NULL ? checked_place(memory->lasting, page) : NULL;
-    if (lasting != NULL && atomic_load_explicit(lasting, memory_order_relaxed) == page) {
+    if (memory->lasting != NULL) {
+        _Atomic uint64_t *place = checked_place(memory->lasting, page);
+        if (*place != page) {
+            if (!peek_is_readable(page << CHECKED_PAGE_SHIFT)) {
+                return false;
+            }
+            *place = page;
+        }
         return true;
     }
     /* The runtimes' regions are aligned alike, so the low bits alone would collide. */
@@ -30,9 +36,6 @@ static bool probe_page(struct checked *memory, uint64_t page)
         return false;
     }
     *known = page;
-    if (lasting != NULL) {
-        atomic_store_explicit(lasting, page, memory_order_relaxed);
-    }
     return true;
 }
 
