@@ -31,6 +31,9 @@ function formatBytes(bytes) {
   return `${bytes.toFixed(unit > 0 ? 1 : 0)} ${units[unit]}`;
 }
 
+// Keeps each figure of a text on one line with its unit.
+const unbroken = (text) => text.replace(/(\d) (?=([KMGTP]i)?B\b|(ms|s|min|h|d)\b)/g, "$1\u00a0");
+
 // The page's body must have an element with the id "title".
 function showTitle(title) {
   byId("title").textContent = title;

@@ -4,7 +4,7 @@ const [LEFT, PLOT, LANE_LETTERS] = IS_NARROW ? [88, 240, 10] : [116, 360, 15];
 const [RIGHT, LANE, THREADS] = [12, FOR_FINGERS ? 28 : 18, 70];
 const MOST_LANES = 6;
 // As in the text: a shorter span would be stretched too far to say what an hour brings.
-const LEAST_RATE_SPAN = 10 * MINUTE;
+const LEAST_RATE_SPAN = 6 * MINUTE;
 const chart = byId("chart");
 const sampleTimes = data.samples.time_ms;
 const events = data.events;
@@ -325,7 +325,6 @@ const titleOf = (event) => event.name + (event.error ? ` (failed: ${event.error}
 
 function showEvents() {
   const rows = events.filter(eventInView).reverse();
-  const unbroken = (text) => text.replace(/(\d) (?!to )/g, "$1\u00a0");
   const figures = [
     {title: "Released", value: (e) => e.args.released_bytes, format: (n) => formatArgument("bytes", n)},
     {title: "RSS change", value: (e) => changeOf(e, SERIES[0]), format: signed(formatBytes)},

@@ -6,7 +6,7 @@
 
 #define MS_PER_HOUR 3600000.0
 /* A shorter span would be stretched too far to say what an hour brings. chart.js has it too. */
-#define LEAST_RATE_SPAN_MS 600000
+#define LEAST_RATE_SPAN_MS 360000
 
 struct series {
     const char *key;

@@ -185,11 +185,24 @@ START_TEST(the_page_has_the_verdict_the_chart_the_owners_and_the_stacks)
     ck_assert_msg(outcome.status == 0, "%s", outcome.err);
     assert_contains(outcome.out, "growth: backlog keeps more and more");
     assert_contains(outcome.out, "queue_entry at ");
-    const json_t *seen = browser_seen(browser_visit(
+    const json_t *seen = browser_use(
+        "await open({phone: true});"
         "for (const id of ['title', 'findings', 'legend', 'changes', 'owners', 'stacks'])"
-        "  seen[id] = byId(id).innerText;"
-        "seen.lines = document.querySelectorAll('#chart polyline').length;"));
-    assert_contains(json_get_text(seen, "title"), "&lt;b&gt;host");
+        "  seen[id] = await look(`shown('${id}')`);"
+        "seen.lines = await look(`all('#chart polyline').length`);"
+        "seen.cut = await cutOff('dd, td, p, summary, .stack');"
+        "await tap(`byId('chart')`); seen.tapped = await look(`shown('sample')`);"
+        "await tabTo('plot'); await press('End'); seen.last = await look(`shown('sample')`);"
+        "seen.rss = await look(`unbroken(formatBytes(data.samples.at(-1).rss_bytes))`);"
+        "await look(`void (window.closing = new Promise((done) =>"
+        "  all('details')[0].addEventListener('toggle', () => done())))`);"
+        "await tap(`all('summary')[0]`); await look('window.closing');"
+        "await reload(); seen.open = await look(`all('details[open]').length`);");
+    assert_seen(seen, "cut", "");
+    assert_contains(json_get_text(seen, "tapped"), " s: RSS ");
+    assert_contains(json_get_text(seen, "last"), text(" s: RSS %s", json_get_text(seen, "rss")));
+    ck_assert_int_eq(figure(seen, "open"), 0);
+    assert_contains(json_get_text(seen, "title"), "<b>host");
     assert_contains(json_get_text(seen, "findings"), "backlog keeps more and more");
     assert_contains(json_get_text(seen, "legend"), "Heap in use: ");
     ck_assert_int_eq(figure(seen, "lines"), 3);

@@ -35,7 +35,7 @@ chromium.stdio[4].setEncoding("utf8").on("data", (chunk) => {
   const messages = (unread + chunk).split("\0");
   unread = messages.pop();
   for (const message of messages.map((text) => JSON.parse(text))) {
-    if (message.error || message.method === "Runtime.exceptionThrown") {
+    if (message.error || message.result?.errorText || message.method === "Runtime.exceptionThrown") {
       fail(JSON.stringify(message));
     }
     waiting.get(message.id ?? message.method)?.(message.result);
