@@ -13,6 +13,7 @@
 #include "agent/allocators/errand.h"
 #include "agent/allocators/exporter.h"
 #include "agent/dispatch/call.h"
+#include "agent/exit_check/exit_check.h"
 #include "agent/runtime/guest.h"
 #include "agent/runtime/memory.h"
 #include "agent/runtime/sandbox.h"
@@ -284,6 +285,9 @@ __attribute__((constructor)) static void on_load(void)
     /* A set-uid program must not create files where its caller says. */
     const char *options = secure_getenv("HPCMD_OPTIONS");
     struct error err;
+    if (exit_check_start(lifecycle_prepare)) {
+        settings_apply("profile=0", &err);
+    }
     if (!lifecycle_start(options != NULL ? options : "", &err) && err.code == ERROR_USAGE) {
         startup_report_bad_option(&err);
     }

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "agent/dispatch/call.h"
+#include "agent/exit_check/exit_check.h"
 #include "agent/lifecycle.h"
 #include "agent/runtime/sandbox.h"
 
@@ -177,7 +178,11 @@ static int execute(enum wrapped which, long program, char *const words[], char *
     if (originals[which] == NULL) {
         find_originals();
     }
-    return (int)guard(which, SYS_execve, (const long[6]){program, (long)words, (long)environment});
+    exit_check_before_exec(which != FEXECVE ? (uint64_t)program : 0);
+    long result =
+        guard(which, SYS_execve, (const long[6]){program, (long)words, (long)environment});
+    exit_check_after_exec();
+    return (int)result;
 }
 
 HPCMD_API int execve(const char *path, char *const words[], char *const environment[])

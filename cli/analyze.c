@@ -11,6 +11,7 @@
 #include "cli/graph/answer.h"
 #include "cli/graph/growth.h"
 #include "cli/graph/path.h"
+#include "cli/leak_check/gate.h"
 #include "cli/owners/cut.h"
 #include "cli/owners/files.h"
 #include "cli/owners/growth.h"
@@ -42,6 +43,7 @@ struct analysis {
     json_t *values;
     bool wants_page;
     bool wants_owners_file;
+    struct suppressions *suppressions;
     json_t *result;
 };
 
@@ -63,6 +65,7 @@ static bool examine(const struct analysis *analysis, const char *file, json_t *r
     } else {
         ok = ok && answer_put_holders(graph, SIZE_MAX, result, err) &&
              (!needs_owners || answer_check_whole(graph, err)) &&
+             gate_suppress(graph, analysis->suppressions, 0, result, err) &&
              answer_put_types_and_leaks(graph, result, err);
     }
     graph_free(graph);
@@ -151,6 +154,7 @@ static void render_heap(const struct analysis *analysis, struct buffer *out)
     if (json_object_get(result, "groups") != NULL) {
         buffer_printf(out, "\n");
         census_render_leaks(result, rows, out);
+        suppressions_render(result, out);
     }
     census_render_unexamined(result, out);
 }
@@ -241,6 +245,10 @@ static bool perform(const struct analysis *analysis, struct output *output, bool
         (json_object_get(result, "holders") != NULL && !present_owners(analysis, output, err))) {
         return false;
     }
+    if (gate_is_wanted(analysis->values) && json_object_get(result, "leaked_blocks") == NULL) {
+        error_set(err, ERROR_FAILED, "could not check for leaks");
+        return error_hint(err, "that takes a heap dump, and the memory for its graph");
+    }
     bool fills_stdout = output != NULL && strcmp(output->path, "-") == 0;
     return print(analysis, fills_stdout ? stderr : stdout, as_json, err);
 }
@@ -286,6 +294,19 @@ static bool choose_output(struct analysis *analysis, struct error *err)
     return true;
 }
 
+static bool check_gate(const struct analysis *analysis, struct error *err)
+{
+    bool finds_leaks = !analysis->converts && !output_has_ending(analysis->file, ".json") &&
+                       json_object_get(analysis->values, "path") == NULL;
+    if (!finds_leaks && (gate_is_wanted(analysis->values) ||
+                         json_object_get(analysis->values, "suppressions") != NULL)) {
+        return error_set(err, ERROR_USAGE,
+                         "the options for leaks go with neither --path, a .json file nor a "
+                         "conversion");
+    }
+    return suppressions_read(analysis->suppressions, analysis->values, err);
+}
+
 static bool read_arguments(struct analysis *analysis, char *const *words, size_t count,
                            struct error *err)
 {
@@ -304,16 +325,20 @@ static bool read_arguments(struct analysis *analysis, char *const *words, size_t
         error_set(err, ERROR_USAGE, "analyze needs a FILE to read");
         return error_hint(err, "for example: %s", spec->example);
     }
-    return choose_output(analysis, err) && under_check_options(analysis->values, err) &&
+    return choose_output(analysis, err) && check_gate(analysis, err) &&
+           under_check_options(analysis->values, err) &&
            (json_object_get(analysis->values, "path") == NULL ||
             (analysis->base == NULL && !analysis->wants_page) ||
             error_set(err, ERROR_USAGE, "--path goes with neither BASE nor --html")) &&
            open_folders(analysis, err);
 }
 
-bool analyze_run(char *const *words, size_t count, const json_t *common, struct error *err)
+bool analyze_run(char *const *words, size_t count, const json_t *common, int *status,
+                 struct error *err)
 {
-    struct analysis analysis = {.values = json_object(), .result = json_object()};
+    struct suppressions suppressions = {0};
+    struct analysis analysis = {
+        .values = json_object(), .suppressions = &suppressions, .result = json_object()};
     bool as_json = json_get_flag(common, "json");
     bool ok = read_arguments(&analysis, words, count, err);
     if (ok && analysis.output != NULL) {
@@ -328,6 +353,8 @@ bool analyze_run(char *const *words, size_t count, const json_t *common, struct 
     } else if (ok) {
         ok = perform(&analysis, NULL, as_json, err);
     }
+    *status = ok ? gate_status(analysis.values, analysis.result) : 0;
+    suppressions_free(&suppressions);
     buffer_free(&analysis.set);
     buffer_free(&analysis.heaps[0]);
     buffer_free(&analysis.heaps[1]);

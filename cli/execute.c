@@ -146,8 +146,8 @@ static enum exit_status perform(struct session *session, const struct invocation
     }
     bool ok = result != NULL && (kept != NULL || print_result(&task, step, view, result, err));
     enum exit_status status = ok ? EXIT_DONE : execute_status_of(err);
-    if (status == EXIT_DONE && task.failed_check) {
-        status = EXIT_COMMAND_FAILED;
+    if (status == EXIT_DONE && (task.failed_check || task.check_status != 0)) {
+        status = task.failed_check ? EXIT_COMMAND_FAILED : (enum exit_status)task.check_status;
         err->message[0] = '\0';
     }
     json_decref(result);

@@ -149,13 +149,16 @@ static enum exit_status run_commands(struct run *run)
     return status;
 }
 
-static bool analyze(struct run *run)
+static enum exit_status analyze(struct run *run)
 {
     size_t last = run->words.count - 1;
     if (word_is(run, last, "--help") || word_is(run, last, "-h")) {
-        return help_print("analyze", NULL, run->as_json, &run->err);
+        return conclude(run, help_print("analyze", NULL, run->as_json, &run->err));
     }
-    return analyze_run(run->words.items + 1, last, run->common, &run->err);
+    int for_leaks = 0;
+    enum exit_status status =
+        conclude(run, analyze_run(run->words.items + 1, last, run->common, &for_leaks, &run->err));
+    return status == EXIT_DONE ? (enum exit_status)for_leaks : status;
 }
 
 static enum exit_status dispatch(struct run *run)
@@ -168,7 +171,7 @@ static enum exit_status dispatch(struct run *run)
         return conclude(run, print_version(run));
     }
     if (word_is(run, 0, "analyze")) {
-        return conclude(run, analyze(run));
+        return analyze(run);
     }
     if (count == 0 || word_at(run, 0)[0] == '-') {
         return conclude(run, list(run));

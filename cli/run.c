@@ -4,12 +4,29 @@
 
 #include "cli/arguments.h"
 #include "cli/launch.h"
+#include "cli/leak_check/supervisor.h"
+#include "common/text.h"
+
+static const struct option_spec *run_options(void)
+{
+    const struct command_spec *spec = program_commands;
+    while (strcmp(spec->name, "run") != 0) {
+        spec++;
+    }
+    return spec->options;
+}
 
 static bool format_options(json_t *values, struct buffer *text, struct error *err)
 {
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach (values, name, value) {
+        if (option_find(agent_options, name) == NULL) {
+            if (json_object_get(values, "leak_check") == NULL) {
+                return error_set(err, ERROR_USAGE, "option '%s' needs --leak-check", name);
+            }
+            continue;
+        }
         buffer_printf(text, "%s%s=", text->size > 0 ? "," : "", name);
         if (!json_is_string(value)) {
             json_append_to(text, value);
@@ -24,21 +41,25 @@ static bool format_options(json_t *values, struct buffer *text, struct error *er
     return true;
 }
 
+static bool names_suppressions(char **words, size_t at)
+{
+    return text_starts_with(words[at], "--suppressions=") ||
+           (at > 0 && strcmp(words[at - 1], "--suppressions") == 0);
+}
+
 /* "a=1,b" is taken as in HPCMD_OPTIONS. */
-static bool read_options(char **words, size_t count, struct buffer *text, struct error *err)
+static bool read_options(char **words, size_t count, json_t *values, struct error *err)
 {
     word_list items = {0};
     bool ok = true;
     for (size_t i = 0; i < count; i++) {
+        const char *commas = names_suppressions(words, i) ? "" : ",";
         for (char *rest = words[i]; ok && rest != NULL;) {
-            ok = ARRAY_PUSH(&items, strsep(&rest, ",")) || error_no_memory(err);
+            ok = ARRAY_PUSH(&items, strsep(&rest, commas)) || error_no_memory(err);
         }
     }
-    json_t *values = json_object();
-    ok = ok &&
-         arguments_parse(items.items, items.count, agent_options, "run", values, NULL, 0, err) &&
-         format_options(values, text, err);
-    json_decref(values);
+    ok =
+        ok && arguments_parse(items.items, items.count, run_options(), "run", values, NULL, 0, err);
     ARRAY_FREE(&items);
     return ok;
 }
@@ -59,8 +80,14 @@ bool run_program(char **words, struct error *err)
         return error_hint(err, "for example: hpcmd run -- python3 server.py");
     }
     struct buffer options = {0};
-    bool ok = read_options(words, count, &options, err) &&
-              launch_program(program, buffer_text(&options), err);
+    json_t *values = json_object();
+    bool ok = read_options(words, count, values, err) && format_options(values, &options, err);
+    if (ok && json_get_flag(values, "leak_check")) {
+        ok = supervisor_run(launch_program, program, buffer_text(&options), values, err);
+    } else if (ok) {
+        ok = launch_program(program, buffer_text(&options), err);
+    }
+    json_decref(values);
     buffer_free(&options);
     return ok;
 }

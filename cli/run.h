@@ -3,5 +3,6 @@
 
 #include "common/error.h"
 
-/* Becomes the program. `words` end with NULL. Returns only on failure. */
+/* Becomes the program, or with --leak-check its parent. `words` end with NULL. Returns only on
+ * failure. */
 bool run_program(char **words, struct error *err);

@@ -90,6 +90,20 @@
      .help = "Rank sites by the bytes that are still live, or by all that were allocated."}, \
     TOP_OPTION
 
+#define GATE_OPTIONS \
+    {.name = "suppressions", .type = OPTION_TEXT, .placeholder = "FILE", .local = true, \
+     .help = "Leave out the leaks whose allocation stacks match a line leak:PATTERN of this " \
+             "file, as LeakSanitizer does, and the blocks that those hold."}, \
+    {.name = "tolerate", .type = OPTION_BYTES, .local = true, \
+     .help = "Fail only if a process has leaked more than this."}, \
+    {.name = "error_exitcode", .type = OPTION_COUNT, .max = 255, .local = true, \
+     .help = "Fail with this status if there are leaks."}
+
+#define FAIL_OPTIONS \
+    {.name = "fail", .type = OPTION_BOOL, .local = true, \
+     .help = "Exit with status 1 if anything has leaked."}, \
+    GATE_OPTIONS
+
 #define AGENT_OPTIONS \
     {.name = "socket", .type = OPTION_TEXT, .placeholder = "PATH", .max = 107, \
      .help = "Listen on this path too (on Windows, a pipe's), for a sidecar. %p is the pid."}, \
@@ -256,10 +270,7 @@ const struct command_spec command_table[] = {
                    "leak. A pointer that is stored only in disguise makes its block look leaked.",
         .impact = IMPACT_MEDIUM,
         .impact_note = SNAPSHOT_IMPACT,
-        .options = OPTIONS(
-            {.name = "fail", .type = OPTION_BOOL, .local = true,
-             .help = "Exit with status 1 if anything has leaked."},
-            TOP_OPTION, FORCE_OPTION),
+        .options = OPTIONS(FAIL_OPTIONS, TOP_OPTION, FORCE_OPTION),
         .example = "hpcmd 4242 leaks --fail",
     },
     {
@@ -400,7 +411,18 @@ const struct command_spec program_commands[] = {
         .details = "The exit status is the program's. On Linux so is the pid, and the programs "
                    "that it starts inherit LD_PRELOAD and get an agent each. The options come "
                    "before the --.",
-        .options = agent_options,
+        .options = OPTIONS(
+            AGENT_OPTIONS,
+            {.name = "leak_check", .type = OPTION_BOOL, .local = true,
+             .help = "Check the program and its children for leaks as they end, and report on "
+                     "standard error. hpcmd stays as the program's parent. If the program exits "
+                     "with 0, the status is 23 for leaks, and else 24 if a process could not be "
+                     "checked. The options below need this one."},
+            GATE_OPTIONS,
+            {.name = "unchecked_exitcode", .type = OPTION_COUNT, .max = 255, .local = true,
+             .help = "Fail with this status if a process could not be checked."},
+            {.name = "json", .type = OPTION_BOOL, .local = true,
+             .help = "Report as one JSON object on one line."}),
         .example = "hpcmd run --children -- nginx",
     },
     {
@@ -419,7 +441,7 @@ const struct command_spec program_commands[] = {
                      "convert a file of dump_at: heap.capture to HPROF, and timeline.json or "
                      "profile.json to what FILE's ending chooses, as for timeline and "
                      "profile_dump."},
-            OWNER_OPTIONS, PATH_OPTION, NO_TYPES_OPTION),
+            OWNER_OPTIONS, PATH_OPTION, NO_TYPES_OPTION, FAIL_OPTIONS),
         .example = "hpcmd analyze today.hprof yesterday.hprof",
     },
     {0},

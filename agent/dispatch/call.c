@@ -202,6 +202,17 @@ void call_start(struct call *call, const char *method, const json_t *params)
     call_start_for(call, method, params, (struct call_origin){.source = SOURCE_COMMAND});
 }
 
+void call_start_unlisted(struct call *call, const char *name, const struct handler *handler)
+{
+    *call = (struct call){.start_ns = clock_now_ns(),
+                          .origin.source = SOURCE_COMMAND,
+                          .handler = handler,
+                          .params = json_object()};
+    call_lock();
+    call->failed = !run_handler(call, name, &call->failure);
+    call_unlock();
+}
+
 json_t *call_run(const char *method, const json_t *params, struct call_origin origin,
                  struct error *err)
 {

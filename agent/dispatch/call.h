@@ -38,6 +38,8 @@ void call_start(struct call *call, const char *method, const json_t *params);
 /* The same on behalf of a job or a handler. */
 void call_start_for(struct call *call, const char *method, const json_t *params,
                     struct call_origin origin);
+/* The same for a handler that no client can ask for, and that has no options. */
+void call_start_unlisted(struct call *call, const char *name, const struct handler *handler);
 enum call_event call_step(struct call *call);
 /* After CALL_FRAME: gives `sink` the part of a file that the frame holds, if any. */
 bool call_pass_frame(const struct call *call, const struct sink *sink, struct error *err);

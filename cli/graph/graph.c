@@ -4,6 +4,7 @@
 #include "cli/graph/parts.h"
 #include "cli/memory/guard.h"
 #include "cli/memory/huge_pages.h"
+#include "protocol/modules.h"
 
 enum {
     /* Half an address, a reach, a first edge and a top. Shapes and pointers come on top. */
@@ -173,6 +174,9 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
 {
     struct graph *graph = context;
     graph->catalog = catalog;
+    for (size_t i = 0; i < catalog->modules.count; i++) {
+        modules_put(graph->modules, &catalog->modules.items[i]);
+    }
     for (size_t i = 0; i < catalog->types.count; i++) {
         struct heap_type copy;
         if (!catalog_copy_type(&copy, &catalog->types.items[i]) ||
@@ -364,6 +368,7 @@ struct graph *graph_new(void)
     struct graph *graph = memory_alloc(sizeof *graph);
     if (graph != NULL) {
         graph->name_numbers = json_object();
+        graph->modules = json_object();
         graph->knows_leaks = true;
     }
     return graph;
@@ -410,6 +415,7 @@ void graph_free(struct graph *graph)
     ARRAY_FREE(&graph->types);
     memory_free((void *)graph->names.items);
     json_decref(graph->name_numbers);
+    json_decref(graph->modules);
     buffer_free(&graph->notes);
     memory_free(graph);
 }

@@ -64,6 +64,7 @@ struct graph {
     ARRAY(struct origin) origins; /* for each edge of a holder */
     ARRAY(struct shape) shapes;
     ARRAY(struct heap_type) types;
+    json_t *modules;           /* an object with the catalog's, as modules_put() adds them */
     ARRAY(const char *) names; /* each text once */
     /* By block, a node that is the block's top once `has_tops` is set, and until then the first
      * holder that reached it. A leaked block has NO_NODE. */

@@ -76,10 +76,13 @@ void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
 {
     const json_t *groups = json_object_get(result, "groups");
     if (json_get_figure(result, "leaked_blocks") == 0) {
+        const char *if_whole = json_array_size(json_object_get(result, "suppressions")) > 0
+                                   ? "No leaks but the suppressed"
+                                   : "No leaks: every block can be reached";
         buffer_printf(out, "%s\n",
                       coverage_is_partial(result)
                           ? "No leaks found in the part of the heap that was seen"
-                          : "No leaks: every block can be reached");
+                          : if_whole);
         return;
     }
     buffer_printf(

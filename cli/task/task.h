@@ -12,6 +12,7 @@ struct task {
     json_t *params;        /* those that were given and are the agent's */
     struct output *output; /* NULL without a FILE; it is committed if `run` succeeds */
     bool failed_check;     /* set it to print the result and exit with 1 all the same */
+    int check_status;      /* the same with another status than 1 */
 };
 
 /* Sends a request and shows its progress. A file that the agent sends goes to `sink`. */

@@ -18,6 +18,7 @@ enum call_use {
     USE_FILES = 32,        /* only for the option dump_at */
     USE_MOVE_PAGES = 64,   /* to ask where pages are; the agent can do without it */
     USE_DESCRIPTORS = 128, /* to ask what a thread reads from; the same */
+    USE_LEAK_NOTES = 256,  /* only under run --leak-check */
 };
 
 struct seccomp_verdict {

@@ -50,6 +50,8 @@ static const struct known_call common_calls[] = {
     WITH(USE_FILES, unlinkat, 0, -1), WITH(USE_FILES, renameat, 0, -1),
     WITH(USE_FILES, fstatfs, 0, -1), WITH(USE_FILES, fdatasync, 0, -1),
     WITH(USE_FILES, fadvise64, 0, -1),
+    WITH(USE_LEAK_NOTES, socket, 3, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+    WITH(USE_LEAK_NOTES, connect, 0, -1), WITH(USE_LEAK_NOTES, ppoll, 0, -1),
 };
 /* clang-format on */
 

@@ -39,7 +39,8 @@ NOT_EMULATED += e2e/cores e2e/partial_cores e2e/jemalloc_sources e2e/second_heap
     a_core_gives_the_same_offsets_and_registers a_histogram_tells_two_structs_of_one_size_apart \
     a_core_and_a_look_from_outside_show_the_same e2e/tcmalloc e2e/linkings e2e/verdict
 # No Valgrind or heaptrack:
-NOT_EMULATED += lists_and_rings_are_direct_and_indirect_as_for_valgrind \
+NOT_EMULATED += e2e/leak_check_valgrind patterns_match_as_for_leaksanitizer_itself \
+    lists_and_rings_are_direct_and_indirect_as_for_valgrind \
     random_graphs_leak_what_valgrind_says totals_agree_with_heaptrack_on_sqlite
 # No files for linking tcmalloc or mimalloc into a program:
 NOT_EMULATED += tcmallocs_blocks_are_exact_linked_in \
