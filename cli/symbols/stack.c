@@ -49,11 +49,16 @@ static bool is_unnamed(const json_t *frame)
     return function[0] == '\0' || strstr(function, "+0x") != NULL;
 }
 
-/* In a stripped program the insides of a wrapper have no names, but the wrapper itself has. */
+/* The insides of a wrapper are inlined, or in a stripped program have no names. */
+static bool is_inside(const json_t *frame)
+{
+    return is_unnamed(frame) || json_get_flag(frame, "inlined");
+}
+
 static size_t count_wrapper_insides(const json_t *frames)
 {
     size_t count = 0;
-    while (count < MAX_WRAPPER_INSIDES && is_unnamed(json_array_get(frames, count))) {
+    while (count < MAX_WRAPPER_INSIDES && is_inside(json_array_get(frames, count))) {
         count++;
     }
     return names_is_allocator(json_get_text(json_array_get(frames, count), "function")) ? count : 0;

@@ -16,7 +16,7 @@ enum {
     STATE_BYTES = 2048 /* of a thread's state, from its count of bytes to the end of its bins */
 };
 
-static const struct jemalloc copy = {.control = mallctl};
+static struct copy copy = {.state = COPY_CALLABLE, .functions = {(copy_function *)mallctl}};
 static struct image image;
 static struct host_threads threads;
 static void *blocks[BLOCKS];
@@ -94,7 +94,8 @@ static void prepare(void)
     struct error err;
     fill_heap();
     uint64_t state = GET_POINTER(&copy, "thread.allocatedp");
-    jemalloc_prepare_walk(&copy);
+    copy.base = (uintptr_t)mallctl;
+    jemalloc_prepare_walk(&copy.allocator);
     CLAIM(ARRAY_PUSH(&threads.list,
                      (struct host_thread){.pointer = pthread_self(), .position = POSITION_EXACT}));
     /* With a busy thread the walker checks the least, and does not call the damaged jemalloc. */
