@@ -2,12 +2,14 @@
 #
 # make test-mimalloc  the heaps of mimalloc 3, and that of the copy inside pyarrow
 # make test-linked    the allocators that valkey, redis, pyarrow, polars and ruff bring
+# make test-python    the objects of each version of Python, and builds that are not known
+PYTHONS ?= 3.9 3.10 3.11 3.12 3.13 3.14
 MIMALLOCS ?= 3.1.5 3.2.8 3.3.2 3.4.1
 LINKED_PROGRAMS := valkey-server redis-server pyarrow-core polars ruff
 CONDA ?= $(abspath $(BUILD))/conda
 CONDA_CREATE = micromamba create -y -q -p $(@D) --override-channels -c conda-forge
 
-.PHONY: test-mimalloc test-linked
+.PHONY: test-python test-mimalloc test-linked
 
 $(CONDA)/mimalloc-%/conda-meta:
 	$(Q)$(CONDA_CREATE) mimalloc=$* >/dev/null
@@ -26,3 +28,15 @@ test-mimalloc: all $(MIMALLOCS:%=$(CONDA)/mimalloc-%/conda-meta) $(CONDA)/pyarro
 
 test-linked: packages-test all $(LINKED_PROGRAMS:%=$(CONDA)/%/conda-meta) $(BUILD)/tests/conda/programs
 	$(Q)$(BUILD)/tests/conda/programs $(CONDA) </dev/null
+
+$(CONDA)/py3.%/conda-meta:
+	$(Q)$(CONDA_CREATE) python=3.$* >/dev/null
+
+$(CONDA)/free-threaded/conda-meta:
+	$(Q)$(CONDA_CREATE) python-freethreading=3.14 >/dev/null
+
+test-python: packages-test all $(addprefix $(BUILD)/tests/,e2e/python_objects conda/python_builds \
+    hosts/forgetful) $(patsubst %,$(CONDA)/%/conda-meta,$(PYTHONS:%=py%) py3.8 free-threaded)
+	$(Q)for version in $(PYTHONS); do \
+	    $(BUILD)/tests/e2e/python_objects $(CONDA)/py$$version/bin/python </dev/null || exit; done
+	$(Q)$(BUILD)/tests/conda/python_builds $(CONDA) </dev/null

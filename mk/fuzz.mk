@@ -14,7 +14,7 @@ FUZZ_SOURCES := $(filter-out %/attach/stub.c,$(CLI_SOURCES)) $(wildcard tests/fu
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZED)/obj/%.o)
 # These damage the memory of their own process, and read it as the agent does. The agent's memory
 # comes from ASan too, so cli/memory/guard.o goes first, and wins.
-IN_PROCESS := google_tcmalloc heap jemalloc mimalloc walkers
+IN_PROCESS := google_tcmalloc heap jemalloc mimalloc python walkers
 IN_PROCESS_OBJECTS := $(patsubst %.c,$(FUZZED)/agent/%.o,$(ENGINE_SOURCES) \
     $(filter $(addprefix agent/,allocators/% process/% runtime/% snapshot/% track/%),$(AGENT_SOURCES)))
 

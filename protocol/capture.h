@@ -20,6 +20,8 @@ enum capture_tag {
     CAPTURE_START = 'V',
     CAPTURE_MODULE = 'M',
     CAPTURE_TYPE = 'T',
+    CAPTURE_TRAITS = 'Y', /* since version 2 */
+    CAPTURE_MEMBER = 'D', /* since version 2 */
     CAPTURE_THREAD = 'H',
     CAPTURE_FRAME = 'F',
     CAPTURE_NAMED_FRAME = 'A', /* since version 2 */

@@ -111,6 +111,34 @@ static bool read_type(struct capture_reader *reader)
            get_text(reader, get_length(reader), &LAST(reader->catalog.types).name);
 }
 
+/* The first type stands for none. */
+static bool follows_type(struct capture_reader *reader)
+{
+    reader->malformed |=
+        reader->version == CAPTURE_FIRST_VERSION || reader->catalog.types.count < 2;
+    return !reader->malformed;
+}
+
+static void read_traits(struct capture_reader *reader)
+{
+    if (follows_type(reader)) {
+        LAST(reader->catalog.types).traits = (unsigned)get_below(reader, TRAITS_END);
+        LAST(reader->catalog.types).entries = get_below(reader, ADDRESS_LIMIT);
+    }
+}
+
+static bool read_member(struct capture_reader *reader)
+{
+    struct heap_member member = {.offset = get_below(reader, ADDRESS_LIMIT)};
+    if (!follows_type(reader)) {
+        return true;
+    }
+    struct heap_type *type = &LAST(reader->catalog.types);
+    reader->malformed |= type->members.count > 0 && member.offset < LAST(type->members).offset;
+    return ARRAY_PUSH(&type->members, member) &&
+           get_text(reader, get_length(reader), &LAST(type->members).name);
+}
+
 static bool read_thread(struct capture_reader *reader)
 {
     struct heap_thread thread = {.tid = get_below(reader, INT32_MAX)};
@@ -172,8 +200,10 @@ static bool read_root(struct capture_reader *reader)
     root.frame = (uint32_t)get_below(reader, INT32_MAX);
     root.start = get_below(reader, ADDRESS_LIMIT);
     reader->offset = 0;
+    uint64_t length = get_length(reader);
+    root.is_variable = length > 0 && (root.kind == ROOT_GLOBAL || root.kind == ROOT_FRAME);
     return ARRAY_PUSH(&catalog->roots, root) &&
-           get_text(reader, get_length(reader), &LAST(catalog->roots).name);
+           get_text(reader, length, &LAST(catalog->roots).name);
 }
 
 __attribute__((always_inline)) static inline struct heap_pointer
@@ -245,6 +275,11 @@ static bool read_catalog_record(struct capture_reader *reader, uint8_t tag, stru
         return read_module(reader) || error_no_memory(err);
     case CAPTURE_TYPE:
         return read_type(reader) || error_no_memory(err);
+    case CAPTURE_TRAITS:
+        read_traits(reader);
+        return true;
+    case CAPTURE_MEMBER:
+        return read_member(reader) || error_no_memory(err);
     case CAPTURE_THREAD:
         return read_thread(reader) || error_no_memory(err);
     case CAPTURE_FRAME:

@@ -81,6 +81,14 @@ void capture_type(struct capture_writer *writer, const struct heap_type *type)
 {
     RECORD(writer, CAPTURE_TYPE, type->small_sizes, type->has_large, length_of(type->name));
     put_bytes(writer, type->name, length_of(type->name));
+    if (type->traits != 0 && writer->version != CAPTURE_FIRST_VERSION) {
+        RECORD(writer, CAPTURE_TRAITS, type->traits, type->entries);
+        for (size_t i = 0; i < type->members.count; i++) {
+            const struct heap_member *member = &type->members.items[i];
+            RECORD(writer, CAPTURE_MEMBER, member->offset, length_of(member->name));
+            put_bytes(writer, member->name, length_of(member->name));
+        }
+    }
     for (size_t i = 0; i < type->frames.count; i++) {
         const struct heap_frame *frame = &type->frames.items[i];
         if (frame_language(frame->pc) == LANGUAGE_NATIVE) {
@@ -170,7 +178,8 @@ static void put_roots(struct capture_writer *writer, const struct heap_catalog *
     struct heap_root open = {.kind = ROOT_KINDS};
     for (size_t i = 0; i < catalog->roots.count; i++) {
         const struct heap_root *root = &catalog->roots.items[i];
-        if (root->kind != ROOT_GLOBAL) {
+        bool is_symbol = root->kind == ROOT_GLOBAL && !root->is_variable;
+        if (!is_symbol) {
             open = *root;
             capture_root(writer, &open, root->name);
         }
@@ -178,8 +187,9 @@ static void put_roots(struct capture_writer *writer, const struct heap_catalog *
             struct heap_pointer pointer = catalog->pointers.items[root->first_pointer + n];
             uint64_t address = root->start + pointer.offset;
             /* A symbol need not start at a whole word, but a root must. */
-            if (root->kind == ROOT_GLOBAL && n == 0 &&
-                (open.kind != ROOT_GLOBAL || address < open.start + writer->offset ||
+            if (is_symbol && n == 0 &&
+                (open.kind != ROOT_GLOBAL || open.is_variable ||
+                 address < open.start + writer->offset ||
                  catalog_find_module(catalog, address) !=
                      catalog_find_module(catalog, open.start))) {
                 open = (struct heap_root){.kind = ROOT_GLOBAL, .start = address};

@@ -23,7 +23,8 @@ static json_t *new_entry(const struct census_group *group, struct census_names n
     json_t *entry = json_object();
     json_put_text(entry, "name", buffer_text(&name));
     buffer_free(&name);
-    if (names.mangled && names.types[group->type].name[0] != '\0') {
+    if (names.mangled && names.types[group->type].name[0] != '\0' &&
+        names.types[group->type].traits == 0) {
         json_put_flag(entry, "mangled", true);
     }
     return entry;
@@ -145,6 +146,9 @@ static void put_kind(json_t *result, const struct kin *kin, size_t count, struct
 {
     json_t *entry = new_entry(kin->group, names);
     json_put_figure(entry, "size_bytes", kin->group->size);
+    if ((kin->type->traits & (TRAIT_OF_RUNTIME | TRAIT_PART)) == TRAIT_OF_RUNTIME) {
+        json_put_flag(entry, "reference_counted", true);
+    }
     json_t *examples = json_array();
     for (const struct kin *member = kin; member < kin + count; member++) {
         const struct census_group *group = member->group;

@@ -5,6 +5,8 @@
 /* A gap this small is an allocator's header, not free memory. */
 enum {
     HEADER_BYTES = 16,
+    /* Of the least arena of a runtime's. */
+    HALF_ARENA_BYTES = 128 * 1024,
     MAX_SURVIVORS = 5
 };
 
@@ -30,6 +32,12 @@ static void charge_previous(struct block_census *census, uint64_t bytes)
     }
 }
 
+static bool is_pooled(const struct block_census *census, const struct heap_block *block)
+{
+    return (census->catalog->types.items[block->type].traits & TRAIT_POOLED) != 0 &&
+           block->size <= HEAP_SMALL_BYTES;
+}
+
 /* A block pins the free bytes that share a page with it. Two on one page share those between. */
 static bool on_block(void *context, const struct heap_block *block, struct error *err)
 {
@@ -43,6 +51,9 @@ static bool on_block(void *context, const struct heap_block *block, struct error
     if (behind + before > gap) {
         behind = before = gap / 2;
     }
+    if (is_pooled(census, block) && is_pooled(census, &census->previous)) {
+        behind = before = min_u64(gap / 2, HALF_ARENA_BYTES);
+    }
     charge_previous(census, behind);
     census->previous =
         (struct heap_block){.address = block->address, .size = block->size, .type = block->type};
@@ -53,21 +64,34 @@ static bool on_block(void *context, const struct heap_block *block, struct error
     return census->next.block(census->next.context, block, err);
 }
 
+static void add_to(json_t *item, const char *key, uint64_t amount)
+{
+    json_put_figure(item, key, (uint64_t)json_integer_value(json_object_get(item, key)) + amount);
+}
+
 static bool put_survivors(const struct block_census *census)
 {
     json_t *list = json_put_array(census->result, "survivors");
+    json_t *by_name = json_object();
     for (size_t i = 0; i < census->pinned_bytes.count; i++) {
         const struct census_group *group = &census->pinning.groups.items[i];
         struct buffer name = {0};
         census_append_name(&name, census->catalog->types.items, group->type, group->size);
-        json_t *item = json_push_object(list);
-        json_put_text(item, "name", buffer_text(&name));
-        json_put_figure(item, "blocks",
-                        group->blocks[REACH_LIVE] + group->blocks[REACH_LEAKED] +
-                            group->blocks[REACH_LEAKED_INDIRECTLY]);
-        json_put_figure(item, "pinned_bytes", census->pinned_bytes.items[i]);
+        /* A runtime's class has objects of many sizes. */
+        bool is_class = census->catalog->types.items[group->type].traits != 0;
+        json_t *item = is_class ? json_object_get(by_name, buffer_text(&name)) : NULL;
+        if (item == NULL) {
+            item = json_push_object(list);
+            json_put_text(item, "name", buffer_text(&name));
+            json_object_set(by_name, buffer_text(&name), item);
+        }
+        add_to(item, "blocks",
+               group->blocks[REACH_LIVE] + group->blocks[REACH_LEAKED] +
+                   group->blocks[REACH_LEAKED_INDIRECTLY]);
+        add_to(item, "pinned_bytes", census->pinned_bytes.items[i]);
         buffer_free(&name);
     }
+    json_decref(by_name);
     bool sorted = json_sort_down(list, "pinned_bytes");
     for (size_t count = json_array_size(list); count > MAX_SURVIVORS; count--) {
         json_array_remove(list, count - 1);

@@ -15,6 +15,7 @@
 #include "cli/symbols/places.h"
 #include "common/array.h"
 #include "common/runtimes/jvm/java_heap.h"
+#include "common/runtimes/python/names.h"
 
 #define LEAST_BYTES (8 * MIB)
 #define LEAST_LEAK_BYTES (64 * KIB)
@@ -79,19 +80,58 @@ static const char *if_running(const struct verdict *verdict, const char *text)
     return verdict->is_core ? "" : text;
 }
 
+/* Returns the class that has the most directly leaked objects, and their number, if such objects
+ * are most of the direct leaks. */
+static const char *find_forgotten(const json_t *leaks, uint64_t *objects)
+{
+    const char *name = NULL;
+    uint64_t all = 0;
+    json_t *by_class = json_object();
+    size_t i = 0;
+    const json_t *group = NULL;
+    json_array_foreach (json_object_get(leaks, "groups"), i, group) {
+        const char *class = json_get_text(group, "name");
+        uint64_t more =
+            json_get_flag(group, "reference_counted") ? known(group, "direct_blocks") : 0;
+        json_put_figure(by_class, class, known(by_class, class) + more);
+        all += more;
+        if (known(by_class, class) > *objects) {
+            *objects = known(by_class, class);
+            name = class;
+        }
+    }
+    json_decref(by_class);
+    return all > known(leaks, "direct_blocks") / 2 ? name : NULL;
+}
+
 static void find_leak(const struct verdict *verdict)
 {
     const json_t *leaks = json_object_get(verdict->blocks, "leaks");
     uint64_t bytes = known(leaks, "leaked_bytes");
     const char *mostly = words_mostly(json_object_get(leaks, "groups"), "bytes", bytes);
-    if (bytes >= max_u64(LEAST_LEAK_BYTES, verdict->rss_bytes / LEAK_SHARE_DIVISOR)) {
-        json_t *finding =
-            add(verdict, "leak", bytes, "nothing leads to %s%s%.200s",
-                blocks_text(leaks, "leaked_blocks").text,
-                mostly != NULL ? ", mostly " : " of various kinds", mostly != NULL ? mostly : "");
-        advice_put(finding, "hpcmd %s leaks%s", verdict->target,
-                   if_running(verdict, "; after profile_start, with their stacks"));
+    if (bytes < max_u64(LEAST_LEAK_BYTES, verdict->rss_bytes / LEAK_SHARE_DIVISOR)) {
+        return;
     }
+    uint64_t objects = 0;
+    const char *class = find_forgotten(leaks, &objects);
+    if (class != NULL) {
+        json_t *finding =
+            add(verdict, "leak", bytes,
+                "nothing leads to %s; only a forgotten reference count keeps %s of %.200s",
+                blocks_text(leaks, "leaked_blocks").text, units_count(objects).text, class);
+        json_put_text(finding, "type", class);
+        advice_put(finding,
+                   "look for a missing Py_DECREF in an extension that handles them; hpcmd %s leaks "
+                   "lists all classes",
+                   verdict->target);
+        return;
+    }
+    json_t *finding =
+        add(verdict, "leak", bytes, "nothing leads to %s%s%.200s",
+            blocks_text(leaks, "leaked_blocks").text,
+            mostly != NULL ? ", mostly " : " of various kinds", mostly != NULL ? mostly : "");
+    advice_put(finding, "hpcmd %s leaks%s", verdict->target,
+               if_running(verdict, "; after profile_start, with their stacks"));
 }
 
 static bool lists_several_heaps(const json_t *stats)
@@ -146,7 +186,10 @@ static void add_holder(const struct verdict *verdict, const json_t *owner)
     json_put_text(finding, "summary", buffer_text(&text));
     buffer_free(&text);
     advice_append_under(&text, path);
-    advice_put(finding, "hpcmd %s holders%s", verdict->target, buffer_text(&text));
+    bool is_garbage = strcmp(json_get_text(owner, "root"), PYTHON_GARBAGE) == 0;
+    advice_put(finding, "%shpcmd %s holders%s",
+               is_garbage ? "gc.collect() frees it, so see whether the collector is off; " : "",
+               verdict->target, buffer_text(&text));
     buffer_free(&text);
     buffer_free(&about);
 }
@@ -192,6 +235,19 @@ static void find_largest_types(const struct verdict *verdict)
     buffer_free(&list);
 }
 
+static uint64_t pinned_by_python(const struct verdict *verdict)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; heap_at(verdict->stats, i) != NULL; i++) {
+        const json_t *heap = heap_at(verdict->stats, i);
+        if (strcmp(json_get_text(heap, "allocator"), PYTHON_HEAP) == 0) {
+            bytes += known(json_object_get(heap, verdict->is_core ? "written" : "resident"),
+                           "pinned_bytes");
+        }
+    }
+    return bytes;
+}
+
 static void find_fragmentation(const struct verdict *verdict)
 {
     uint64_t pinned = part(verdict, "heap_resident", "pinned_bytes");
@@ -208,18 +264,22 @@ static void find_fragmentation(const struct verdict *verdict)
         return;
     }
     bool is_most = words_mostly(survivors, "pinned_bytes", pinned) != NULL;
+    bool is_pythons = pinned_by_python(verdict) > pinned / 2;
+    const char *where = is_pythons ? ", most of it in Python's arenas" : "";
     json_t *finding =
-        worst != NULL ? add(verdict, "fragmentation", pinned, "free, but pinned %s by %s of %.200s",
-                            is_most ? "mostly" : "in part", blocks_text(worst, "blocks").text,
-                            json_get_text(worst, "name"))
-                      : add(verdict, "fragmentation", pinned,
-                            "free, but pinned by live blocks on the same pages");
+        worst != NULL
+            ? add(verdict, "fragmentation", pinned, "free%s, but pinned %s by %s of %.200s", where,
+                  is_most ? "mostly" : "in part", blocks_text(worst, "blocks").text,
+                  json_get_text(worst, "name"))
+            : add(verdict, "fragmentation", pinned,
+                  "free%s, but pinned by live blocks on the same pages", where);
     json_object_set(finding, "survivors", survivors);
-    advice_put(
-        finding,
-        "no trim releases it: allocate these apart from short-lived blocks; hpcmd %s holders "
-        "shows who keeps them",
-        verdict->target);
+    advice_put(finding, "no trim releases it: %s; hpcmd %s holders shows who keeps them",
+               is_pythons
+                   ? "Python gives back only an empty arena, so make these before or after the "
+                     "many short-lived objects"
+                   : "allocate these apart from short-lived blocks",
+               verdict->target);
 }
 
 static bool is_ruled_out(const json_t *object)

@@ -180,9 +180,10 @@ static bool list_types(struct typed_dump *dump, struct error *err)
     dump->typed = *catalog;
     memset(&dump->typed.types, 0, sizeof dump->typed.types);
     for (size_t i = 0; i < catalog->types.count; i++) {
-        const struct heap_type *type = &catalog->types.items[i];
-        if (!ARRAY_PUSH(&dump->typed.types,
-                        (struct heap_type){.name = type->name, .frames = type->frames})) {
+        struct heap_type type = catalog->types.items[i];
+        type.small_sizes = 0;
+        type.has_large = false;
+        if (!ARRAY_PUSH(&dump->typed.types, type)) {
             return error_no_memory(err);
         }
     }

@@ -146,11 +146,32 @@ static size_t add_unnamed_header(struct finder *finder, size_t first)
     return finder->anchors->edges.count - start;
 }
 
+/* A local one is named "function(): variable". */
+static size_t add_runtime_variable(struct finder *finder, const struct heap_root *root)
+{
+    const char *joint = root->kind != ROOT_GLOBAL ? strstr(root->name, ": ") : NULL;
+    struct anchor anchor =
+        root->kind == ROOT_GLOBAL
+            ? begin_anchor(finder, ANCHOR_GLOBAL, graph_name(finder->graph, root->name))
+            : begin_anchor(finder, ANCHOR_THREAD, finder->thread_name);
+    if (joint != NULL) {
+        anchor.place = name_of(finder, root->name, (size_t)(joint - root->name));
+        anchor.variable = graph_name(finder->graph, joint + 2);
+    }
+    anchor.is_of_runtime = true;
+    add_edges(finder, root, FIGURE_UNKNOWN);
+    end_anchor(finder, anchor);
+    return 1;
+}
+
 /* Returns how many roots it has taken. */
 static size_t add_global(struct finder *finder, size_t number)
 {
     struct graph *graph = finder->graph;
     const struct heap_root *root = &finder->catalog->roots.items[number];
+    if (root->is_variable) {
+        return add_runtime_variable(finder, root);
+    }
     const struct heap_module *module = catalog_find_module(finder->catalog, root->start);
     bool is_runtime = module != NULL && debug_info_skips(module);
     struct anchor anchor = begin_anchor(finder, is_runtime ? ANCHOR_RUNTIME : ANCHOR_GLOBAL,
@@ -216,7 +237,8 @@ static void add_variables(struct finder *finder, const struct heap_thread *threa
     struct debug_info *info = finder->graph->debug_info;
     finder->stack.count = 0;
     for (const struct heap_root *root = roots; root < roots + count; root++) {
-        for (size_t i = 0; root->kind != ROOT_REGISTERS && i < root->pointer_count; i++) {
+        for (size_t i = 0;
+             root->kind != ROOT_REGISTERS && !root->is_variable && i < root->pointer_count; i++) {
             finder->failed |= !ARRAY_PUSH(&finder->stack, edge_of(finder, root, i, 0));
         }
     }
@@ -266,13 +288,18 @@ static size_t add_thread(struct finder *finder, size_t first)
     /* A core has no names of threads, and their ids differ from run to run. */
     finder->thread_name = graph_name(
         finder->graph, text_starts_with(thread->name, "tid ") ? "unnamed" : thread->name);
+    for (size_t i = 0; i < count; i++) {
+        if (roots[i].is_variable) {
+            add_runtime_variable(finder, &roots[i]);
+        }
+    }
     if (finder->graph->debug_info != NULL) {
         add_variables(finder, thread, roots, count);
     }
     static const enum root_kind order[] = {ROOT_TLS, ROOT_FRAME, ROOT_REGISTERS};
     for (size_t kind = 0; kind < COUNT_OF(order); kind++) {
         for (size_t i = count; i-- > 0;) {
-            if (roots[i].kind == order[kind]) {
+            if (roots[i].kind == order[kind] && !roots[i].is_variable) {
                 add_thread_root(finder, thread, &roots[i]);
             }
         }
@@ -313,7 +340,8 @@ bool anchors_find(struct graph *graph, const struct heap_catalog *catalog, const
                             .unnamed_of = memory_alloc(catalog->modules.count * sizeof(uint32_t))};
     graph->anchors.has_libstdcxx = has_libstdcxx(catalog);
     for (size_t i = 0; i < catalog->types.count; i++) {
-        graph->anchors.has_vtables |= catalog->types.items[i].name[0] != '\0';
+        graph->anchors.has_vtables |=
+            catalog->types.items[i].name[0] != '\0' && catalog->types.items[i].traits == 0;
     }
     finder.failed = finder.unnamed_of == NULL;
     for (size_t i = 0; i < catalog->roots.count && !finder.failed;) {

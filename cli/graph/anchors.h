@@ -31,6 +31,7 @@ struct anchor {
     struct form form;
     uint32_t first; /* its edges: in `edges` or, for an object, in the graph */
     uint32_t end;
+    bool is_of_runtime; /* a variable that a language's runtime has named */
 };
 
 /* The strings are among the graph's names. */

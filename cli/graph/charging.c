@@ -49,8 +49,10 @@ static void prepare(struct search *search)
         if (top == NO_NODE) {
             continue;
         }
-        struct source source = source_of_block(search, block);
-        ranks_note_links(&search->ranking, &source);
+        if (graph_shape(graph, block)->traits == 0) {
+            struct source source = source_of_block(search, block);
+            ranks_note_links(&search->ranking, &source);
+        }
         search->ranking.flags[block] |= top < blocks ? FLAG_SHARED : 0;
         bool is_of_thread =
             top < blocks || graph->holders.items[top - blocks].kind == HOLDER_THREAD;
@@ -137,7 +139,11 @@ static void charge(struct search *search, uint32_t number, uint32_t block, bool 
         bool is_like = owner->node_bytes == 0 || owner->node_bytes == shape->size;
         owner->node_bytes = is_like ? shape->size : FIGURE_UNKNOWN;
     }
-    wait_for(search, search->blocks, RANK_LINK, block);
+    /* A runtime's block has no links, and mostly no pointer at all. */
+    const uint32_t *first = &search->graph->first_edge.items[block];
+    if (shape->traits == 0 || first[0] != first[1]) {
+        wait_for(search, search->blocks, shape->traits == 0 ? RANK_LINK : RANK_REFERENCE, block);
+    }
 }
 
 /* The word after a vector's first pointer gives its length, unless that points behind the block. */
@@ -183,6 +189,7 @@ struct visit {
     struct header header; /* the last that was recognised */
     uint64_t header_start;
     uint32_t links;
+    unsigned traits; /* of a runtime's block or variable */
 };
 
 static bool may_take(struct search *search, struct visit *visit, enum rank rank)
@@ -195,6 +202,36 @@ static bool may_take(struct search *search, struct visit *visit, enum rank rank)
         visit->source.owner = path_tree_root(search->tree, visit->anchor);
     }
     return true;
+}
+
+/* For a block that the owner's step itself leads to. */
+static void count_object(struct search *search, uint32_t number, uint32_t block)
+{
+    struct owner *owner = &search->tree->owners.items[number];
+    const struct shape *shape = graph_shape(search->graph, block);
+    if (shape->traits != 0) {
+        bool is_like = owner->objects++ == 0 || owner->class_name == shape->name;
+        owner->class_name = is_like ? shape->name : NO_NODE;
+    }
+}
+
+static void follow_reference(struct search *search, struct visit *visit, uint32_t number)
+{
+    const struct source *source = &visit->source;
+    struct edge edge = span_edge(search->graph, &source->span, number);
+    enum rank rank = ranks_judge_reference(search->graph, visit->traits, edge);
+    bool is_local = visit->anchor != NULL && visit->anchor->kind == ANCHOR_THREAD;
+    if (!may_take(search, visit, is_local && rank < RANK_LOCAL ? RANK_LOCAL : rank)) {
+        return;
+    }
+    uint32_t owner = visit->anchor != NULL
+                         ? source->owner
+                         : path_tree_reference(search->tree, source, edge.offset,
+                                               graph_shape(search->graph, edge.target)->traits);
+    if (visit->anchor != NULL || owner != source->owner) {
+        count_object(search, owner, edge.target);
+    }
+    charge(search, owner, edge.target, false);
 }
 
 static void take_block(struct search *search, struct visit *visit, uint32_t edge,
@@ -217,6 +254,7 @@ static void take_block(struct search *search, struct visit *visit, uint32_t edge
     if (link->pointer != NULL && link->pointer->hold == HOLD_VECTOR) {
         count_elements(search, source, edge, link, owner);
     }
+    count_object(search, number, link->edge.target);
     charge(search, number, link->edge.target,
            in_header && visit->header.has_buckets && link->edge.offset == visit->header_start);
 }
@@ -263,7 +301,12 @@ static enum rank visit_source(struct search *search, struct visit *visit)
             __builtin_prefetch(&search->ranking.flags[ahead]);
             graph_prefetch_shape(graph, ahead);
         }
-        if (has_objects || is_free(search, span_target(graph, span, edge))) {
+        if (!has_objects && !is_free(search, span_target(graph, span, edge))) {
+            continue;
+        }
+        if (visit->traits != 0) {
+            follow_reference(search, visit, edge);
+        } else {
             follow(search, visit, edge);
         }
     }
@@ -286,7 +329,9 @@ static void visit_block(struct search *search, enum rank rank)
 {
     uint32_t block =
         span_take(&search->blocks[rank], search->graph, search->ranking.flags, search->owners);
-    struct visit visit = {.source = source_of_block(search, block), .limit = rank};
+    struct visit visit = {.source = source_of_block(search, block),
+                          .limit = rank,
+                          .traits = graph_shape(search->graph, block)->traits};
     const struct span *span = &visit.source.span;
     if (span->first == span->end) {
         return;
@@ -295,6 +340,9 @@ static void visit_block(struct search *search, enum rank rank)
     enum rank next = visit_source(search, &visit);
     if (next != RANKS) {
         wait_for(search, search->blocks, next, block);
+    }
+    if (visit.traits != 0) {
+        return;
     }
     struct owner *owner = &search->tree->owners.items[visit.source.owner];
     owner->forks += visit.links > 1;
@@ -314,6 +362,7 @@ static void visit_anchor(struct search *search, enum rank rank)
     struct visit visit = {.source = source_of_anchor(search, number),
                           .anchor = &search->graph->anchors.list.items[number],
                           .limit = rank};
+    visit.traits = visit.anchor->is_of_runtime ? TRAIT_OF_RUNTIME : 0;
     enum rank next = visit_source(search, &visit);
     search->anchor_owners[number] = visit.source.owner;
     if (next != RANKS) {

@@ -87,6 +87,7 @@ static bool add_shape(struct graph *graph, struct shape shape)
 {
     struct buffer name = {0};
     census_append_name(&name, graph->types.items, shape.type, shape.size);
+    shape.traits = (uint8_t)graph->types.items[shape.type].traits;
     shape.name = graph_name(graph, buffer_text(&name));
     bool ok = !name.failed && shape.name != NO_NODE && ARRAY_PUSH(&graph->shapes, shape);
     buffer_free(&name);

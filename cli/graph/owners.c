@@ -8,7 +8,7 @@
 
 enum {
     LISTED_TYPES = 3,
-    /* The smaller ones count as their parents' own bytes. All tops are listed. */
+    /* The smaller ones count as their parents' own bytes. All tops but a runtime's are listed. */
     MOST_LISTED = 5000,
     /* Fewer blocks of one size in a row may be chance. */
     LEAST_NODES = 4,
@@ -62,6 +62,9 @@ static const char *type_of(const struct listing *listing, const struct owner *ow
 {
     const struct graph *graph = listing->graph;
     const struct type *type = owner->type;
+    if (owner->objects > 0) {
+        return owner->class_name != NO_NODE ? graph->names.items[owner->class_name] : NULL;
+    }
     if (type != NULL && type->kind != TYPE_POINTER) {
         return type->name;
     }
@@ -111,6 +114,13 @@ static void put_shape(const struct listing *listing, uint32_t number, json_t *en
     bool is_bucket = owner->parent != NO_NODE && listing->totals[owner->parent].elements == number;
     if (owner->blocks == 0 || owner->is_mixed ||
         (owner->kind == ANCHOR_MAPPING && owner->parent == NO_NODE)) {
+        return;
+    }
+    if (owner->objects > 0) {
+        uint32_t type = graph_shape(listing->graph, owner->example)->type;
+        uint64_t entries = listing->graph->types.items[type].entries;
+        json_put_figure(entry, "entries",
+                        owner->objects == 1 && entries != 0 ? entries : FIGURE_UNKNOWN);
         return;
     }
     const char *shape = known_shape(listing, owner);
@@ -187,17 +197,42 @@ static void describe(const struct listing *listing, uint32_t number, json_t *ent
     json_put_array(entry, "types");
 }
 
+static bool rank_owners(const struct listing *listing, struct sums *ranking)
+{
+    bool ok = true;
+    ranking->list.count = 0;
+    for (uint32_t i = 0; ok && i < listing->tree.owners.count; i++) {
+        ok = listing->totals[i].blocks == 0 ||
+             ARRAY_PUSH(&ranking->list, (struct sum){0, i, listing->totals[i].bytes, 0});
+    }
+    sums_sort(ranking);
+    return ok;
+}
+
+/* A large Python program has some 100,000 variables. Returns whether any was too small. */
+static bool gather_small_variables(struct listing *listing, const struct sums *ranking)
+{
+    bool has_any = false;
+    for (size_t i = MOST_LISTED; i < ranking->list.count; i++) {
+        struct owner *owner = &listing->tree.owners.items[ranking->list.items[i].item];
+        if (owner->is_of_runtime) {
+            owner->parent = OWNER_OF_SMALL;
+            has_any = true;
+        }
+    }
+    return has_any;
+}
+
 /* A parent is at least as large as its child and has a lower number, so it comes first. */
 static bool list_owners(struct listing *listing, json_t *result)
 {
     const struct owner *owners = listing->tree.owners.items;
     struct sums ranking = {0};
-    bool ok = true;
-    for (uint32_t i = 0; ok && i < listing->tree.owners.count; i++) {
-        ok = listing->totals[i].blocks == 0 ||
-             ARRAY_PUSH(&ranking.list, (struct sum){0, i, listing->totals[i].bytes, 0});
+    bool ok = rank_owners(listing, &ranking);
+    if (ok && gather_small_variables(listing, &ranking)) {
+        add_up(listing);
+        ok = rank_owners(listing, &ranking);
     }
-    sums_sort(&ranking);
     for (size_t i = 0; i < min_u64(ranking.list.count, MOST_LISTED); i++) {
         uint32_t parent = owners[ranking.list.items[i].item].parent;
         if (parent != NO_NODE) {

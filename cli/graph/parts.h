@@ -36,6 +36,7 @@ struct shape {
     uint32_t name;
     uint32_t form; /* an index into `forms` */
     bool is_text;
+    uint8_t traits; /* its type's */
 };
 
 /* Where a holder's pointer lies. */

@@ -8,6 +8,8 @@ enum {
     /* Beyond either, a block is charged to the owner of the block that points to it. */
     MOST_OWNERS = 100000,
     MOST_DEPTH = 40,
+    /* Most variables of a runtime are functions and classes, which take so many more each. */
+    OWNERS_PER_VARIABLE = 6,
     /* Each of many objects has its few indices kept, as of the two tables of a dictionary. */
     MOST_INDEXED_IN_MANY = 4,
     /* A longer array of pointers on the heap is most likely a list that grows. */
@@ -66,12 +68,18 @@ static uint32_t find_child(struct path_tree *tree, uint32_t parent, const char *
 bool path_tree_begin(struct path_tree *tree)
 {
     find_top(tree, ANCHOR_MAPPING, graph_name(tree->graph, "memory that was changing"), NO_NODE);
+    find_top(tree, ANCHOR_GLOBAL, graph_name(tree->graph, "(the smaller variables of all modules)"),
+             NO_NODE);
     return !tree->failed;
 }
 
 uint32_t path_tree_root(struct path_tree *tree, const struct anchor *anchor)
 {
     uint32_t owner = find_top(tree, anchor->kind, anchor->top, anchor->module);
+    if (anchor->is_of_runtime && anchor->kind == ANCHOR_GLOBAL && owner > OWNER_OF_SMALL) {
+        tree->owners.items[owner].is_of_runtime = true;
+        tree->variables++;
+    }
     owner = anchor->place != NO_NODE ? find_child(tree, owner, ": ", anchor->place) : owner;
     owner = anchor->variable != NO_NODE ? find_child(tree, owner, ": ", anchor->variable) : owner;
     tree->owners.items[owner].type = anchor->form.type;
@@ -109,7 +117,8 @@ static uint32_t find_fold(struct path_tree *tree, uint32_t parent, uint64_t step
         }
         target_bytes = 0;
     }
-    if (tree->owners.count < MOST_OWNERS && owners[parent].depth < MOST_DEPTH) {
+    if (tree->owners.count < MOST_OWNERS + OWNERS_PER_VARIABLE * tree->variables &&
+        owners[parent].depth < MOST_DEPTH) {
         return NO_NODE;
     }
     owners[parent].is_mixed = owners[parent].is_repeated = true;
@@ -196,6 +205,34 @@ uint32_t path_tree_member(struct path_tree *tree, const struct source *source, u
         if (owner != source->owner) {
             tree->owners.items[owner].step_key = step_key;
         }
+    }
+    return remember(tree, key, owner);
+}
+
+uint32_t path_tree_reference(struct path_tree *tree, const struct source *source, uint64_t offset,
+                             unsigned target_traits)
+{
+    const struct shape *shape = graph_shape(tree->graph, source->block);
+    const struct heap_type *type = &tree->graph->types.items[shape->type];
+    size_t rank = ARRAY_RANK(&type->members, offset);
+    bool is_member = rank > 0 && type->members.items[rank - 1].offset == offset;
+    if (!is_member &&
+        ((shape->traits & TRAIT_ELEMENTS) == 0 || (target_traits & TRAIT_PART) != 0)) {
+        return source->owner;
+    }
+    uint64_t key = mix(mix(is_member ? shape->type : 0, is_member ? offset : 0), source->owner);
+    uint64_t known = id_map_get(&tree->by_step, key);
+    if (known != 0) {
+        return (uint32_t)(known - 1);
+    }
+    /* The same attribute of the same class folds. Containers in containers do not. */
+    uint32_t name = is_member ? graph_name(tree->graph, type->members.items[rank - 1].name) : 0;
+    uint64_t step_key = is_member ? mix(mix(shape->name, name), 1) : key;
+    uint32_t owner = find_fold(tree, source->owner, step_key, 0);
+    if (owner == NO_NODE) {
+        owner = is_member ? find_child(tree, source->owner, ".", name)
+                          : find_element(tree, source->owner, 0, 0);
+        tree->owners.items[owner].step_key = step_key;
     }
     return remember(tree, key, owner);
 }

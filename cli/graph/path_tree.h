@@ -3,6 +3,9 @@
 
 #include "cli/graph/headers.h"
 
+/* Has the variables of a runtime that are too small to be listed. */
+#define OWNER_OF_SMALL 1
+
 /* Names are the graph's numbers. */
 struct owner {
     uint32_t parent; /* NO_NODE at the top; it comes before its children */
@@ -16,7 +19,11 @@ struct owner {
     const char *shape;  /* of a container that has been recognised; else NULL */
     uint8_t link_words; /* as in struct header */
     bool is_repeated;
-    bool is_mixed; /* it has also been given blocks of other steps */
+    bool is_mixed;      /* it has also been given blocks of other steps */
+    bool is_of_runtime; /* a top that is a runtime's variable */
+    /* Of a runtime's objects that the step leads to: */
+    uint32_t objects;
+    uint32_t class_name; /* NO_NODE if they differ */
 
     /* Of the blocks that are charged to it, and not to a child: */
     uint64_t bytes;
@@ -39,7 +46,8 @@ struct path_tree {
     ARRAY(struct owner) owners;
     struct id_map by_name;
     struct id_map by_step;
-    bool failed; /* memory ran out; what is returned from then on is a wrong but valid owner */
+    size_t variables; /* how many tops are a runtime's */
+    bool failed;      /* memory ran out; what is returned from then on is a wrong but valid owner */
 };
 
 /* The memory that holds a pointer. */
@@ -59,6 +67,9 @@ uint32_t path_tree_member(struct path_tree *tree, const struct source *source, u
                           const struct type *pointer);
 uint32_t path_tree_word(struct path_tree *tree, const struct source *source, uint64_t offset,
                         uint32_t target);
+/* For a pointer in a runtime's block, to a block with these traits. */
+uint32_t path_tree_reference(struct path_tree *tree, const struct source *source, uint64_t offset,
+                             unsigned target_traits);
 /* Whether the owner is the step "[]". */
 bool path_tree_is_elements(const struct path_tree *tree, uint32_t owner);
 /* Whether the pointers of a source without a type are too many to be told apart. */

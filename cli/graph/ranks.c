@@ -169,6 +169,29 @@ static bool is_in_slack(const struct graph *graph, const struct source *source, 
            fit_exactly(form->shift + form->type->size, graph_shape(graph, source->block)->size);
 }
 
+/* A reference points just behind an object's header. A hash, a number or a view's pointer into
+ * another object's buffer points anywhere. */
+enum rank ranks_judge_reference(const struct graph *graph, unsigned traits, struct edge edge)
+{
+    unsigned to = graph_shape(graph, edge.target)->traits;
+    if ((traits & TRAIT_DATA) != 0) {
+        return RANK_CONTRADICTED;
+    }
+    if ((traits & TRAIT_STALE) != 0) {
+        return RANK_BORROWED;
+    }
+    if (to == 0) {
+        if ((traits & TRAIT_ELEMENTS) != 0) {
+            return RANK_STRAY;
+        }
+        return edge.inside == 0 ? RANK_REFERENCE : RANK_UNKNOWN;
+    }
+    bool is_exact = (to & TRAIT_PART) != 0
+                        ? edge.inside <= SMALL_BYTES
+                        : edge.inside <= HEADER_BYTES && edge.inside % (2 * HEAP_WORD_BYTES) == 0;
+    return is_exact ? RANK_REFERENCE : RANK_BORROWED;
+}
+
 enum rank ranks_judge(const struct ranking *ranking, enum anchor_kind kind,
                       const struct source *source, const struct link *link, bool in_header)
 {

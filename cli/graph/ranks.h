@@ -7,6 +7,7 @@
 
 enum rank {
     RANK_LINK,
+    RANK_REFERENCE, /* in a runtime's object or global variable */
     RANK_DECLARED,
     RANK_DECLARED_TO_INNER, /* to a node that one other node links to */
     RANK_DECLARED_TO_INMOST,
@@ -54,6 +55,8 @@ void ranks_read_link(const struct graph *graph, const struct source *source, uin
 /* Adds to the flags of the source's targets. Call it for every source before any rank is asked. */
 void ranks_note_links(struct ranking *ranking, const struct source *source);
 bool ranks_is_pool(const struct ranking *ranking, uint32_t block);
+/* For a pointer in a block with these traits, or in a runtime's variable. */
+enum rank ranks_judge_reference(const struct graph *graph, unsigned traits, struct edge edge);
 /* `kind` is ANCHOR_OBJECT for a block. */
 enum rank ranks_judge(const struct ranking *ranking, enum anchor_kind kind,
                       const struct source *source, const struct link *link, bool in_header);

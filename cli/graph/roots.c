@@ -213,6 +213,9 @@ static uint32_t place_of(struct gatherer *gatherer, const struct heap_root *root
     if (!heap_is_of_thread(root->kind)) {
         return NO_NODE;
     }
+    if (root->is_variable) {
+        return graph_name(gatherer->graph, root->name);
+    }
     const struct heap_thread *thread = &gatherer->catalog->threads.items[root->thread];
     return graph_name(gatherer->graph, root->kind == ROOT_REGISTERS ? "registers"
                                        : root->kind == ROOT_TLS     ? "thread-local storage"

@@ -83,7 +83,7 @@ static void set_form(struct typer *typer, uint32_t block, struct form form)
 
 static bool has_vtable(const struct graph *graph, const struct shape *shape)
 {
-    return graph->types.items[shape->type].name[0] != '\0';
+    return graph->types.items[shape->type].name[0] != '\0' && shape->traits == 0;
 }
 
 static uint32_t judge(struct typer *typer, const struct type *pointer, uint32_t inside,
@@ -114,6 +114,9 @@ static void follow(struct typer *typer, const struct type *pointer, struct edge 
     struct graph *graph = typer->graph;
     struct type *type = pointer->target;
     uint32_t shape = packed_get(&graph->shape_of, edge.target);
+    if (graph->shapes.items[shape].traits != 0) {
+        return;
+    }
     /* A "char *" to what has pointers and is no text may point to anything. */
     if (type->kind == TYPE_SCALAR &&
         (edge.inside != 0 || (!graph->shapes.items[shape].is_text && type->size == 1 &&

@@ -12,8 +12,17 @@ static void free_frames(frame_list *frames)
 
 bool catalog_copy_type(struct heap_type *copy, const struct heap_type *type)
 {
-    *copy = (struct heap_type){.name = text_copy(type->name != NULL ? type->name : "")};
-    bool ok = copy->name != NULL && ARRAY_RESERVE(&copy->frames, type->frames.count);
+    *copy = (struct heap_type){.name = text_copy(type->name != NULL ? type->name : ""),
+                               .traits = type->traits,
+                               .entries = type->entries};
+    bool ok = copy->name != NULL && ARRAY_RESERVE(&copy->frames, type->frames.count) &&
+              ARRAY_RESERVE(&copy->members, type->members.count);
+    for (size_t i = 0; ok && i < type->members.count; i++) {
+        const struct heap_member *member = &type->members.items[i];
+        copy->members.items[copy->members.count++] =
+            (struct heap_member){member->offset, text_copy(member->name)};
+        ok = copy->members.items[i].name != NULL;
+    }
     for (size_t i = 0; ok && i < type->frames.count; i++) {
         const struct heap_frame *frame = &type->frames.items[i];
         copy->frames.items[copy->frames.count++] =
@@ -27,6 +36,10 @@ void catalog_free_type(struct heap_type *type)
 {
     memory_free(type->name);
     free_frames(&type->frames);
+    for (size_t i = 0; i < type->members.count; i++) {
+        memory_free(type->members.items[i].name);
+    }
+    ARRAY_FREE(&type->members);
 }
 
 void catalog_free(struct heap_catalog *catalog)

@@ -30,12 +30,31 @@ struct heap_frame {
 
 typedef ARRAY(struct heap_frame) frame_list; /* innermost first */
 
+/* Of a type that a language's runtime has described. */
+enum {
+    TRAIT_OF_RUNTIME = 1, /* its name is not mangled, and its pointers are references */
+    TRAIT_PART = 2,       /* it is no object, but belongs to the one that points to it */
+    TRAIT_ELEMENTS = 4,   /* the pointers that are no members are its elements */
+    TRAIT_DATA = 8,       /* what looks like a pointer in it is most likely none */
+    TRAIT_POOLED = 16,    /* its small blocks lie in arenas that are released only as a whole */
+    TRAIT_STALE = 32,     /* some of its pointers may be left over */
+    TRAITS_END = 64
+};
+
+struct heap_member {
+    uint64_t offset;
+    char *name;
+};
+
 /* While the profiler runs, there is one for each C++ type and allocation stack. */
 struct heap_type {
     char *name;           /* "" for blocks of no known type; type 0 has neither name nor frames */
     uint64_t small_sizes; /* heap_size_bit() of each size up to HEAP_SMALL_BYTES that occurs */
     bool has_large;
     frame_list frames;
+    unsigned traits;
+    uint64_t entries;                  /* the length of each of its containers; 0 if unknown */
+    ARRAY(struct heap_member) members; /* by offset */
 };
 
 /* Where a thread has the thread-local variables of the module that starts at `module`. */
@@ -78,6 +97,8 @@ struct heap_root {
     char *name; /* for mappings, and for globals after names_resolve(); else "" */
     size_t first_pointer;
     size_t pointer_count;
+    /* A global or a frame that a runtime has named. Its `start` then means nothing. */
+    bool is_variable;
 };
 
 struct heap_catalog {
@@ -126,7 +147,7 @@ struct heap_consumer {
     void *context;
 };
 
-/* Copies the name and the frames. Free `copy` whatever the result. */
+/* Copies the name, the frames and the members. Free `copy` whatever the result. */
 bool catalog_copy_type(struct heap_type *copy, const struct heap_type *type);
 void catalog_free_type(struct heap_type *type);
 void catalog_free(struct heap_catalog *catalog);

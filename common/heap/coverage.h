@@ -20,6 +20,7 @@ struct listed_heap {
     struct heap_name name;
     uint64_t blocks;
     uint64_t bytes;
+    size_t cells_end; /* its part of the index's `cells` ends here */
     size_t held_end;  /* its part of the index's `held` ends here */
     size_t parts_end; /* and that of its `parts` */
 };

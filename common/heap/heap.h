@@ -3,6 +3,7 @@
 
 #include "common/heap/coverage.h"
 #include "common/heap/index.h"
+#include "common/heap/layouts.h"
 #include "common/heap/leftovers.h"
 #include "common/heap/links.h"
 #include "common/heap/pages.h"
@@ -29,6 +30,7 @@ struct heap {
     root_list roots;
     range_list tracked; /* the profiler's blocks, which lie within the roots' ranges */
     partial_list partial;
+    struct layouts *layouts; /* NULL unless a runtime has described its blocks */
     struct pages pages;
     uint64_t *leaders;       /* a bit for each granule */
     uint64_t *held_by_links; /* likewise; see heap_is_stale_link() */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/runtimes/python/python.h"
 #include "common/text.h"
 
 static enum walk_outcome try_walker(struct heap *heap, const struct walker *walker,
@@ -78,8 +79,12 @@ static void add_other(struct heap *heap, const struct allocator *other)
 static void add_listed(struct heap *heap, struct heap_name name)
 {
     struct coverage *coverage = &heap->coverage;
-    struct listed_heap listed = {name, heap->index.blocks, heap->index.bytes,
-                                 heap->index.held.count, heap->index.parts.count};
+    struct listed_heap listed = {name,
+                                 heap->index.blocks,
+                                 heap->index.bytes,
+                                 heap->index.cells.count,
+                                 heap->index.held.count,
+                                 heap->index.parts.count};
     for (size_t i = 0; i < coverage->listed_count; i++) {
         listed.blocks -= coverage->listed[i].blocks;
         listed.bytes -= coverage->listed[i].bytes;
@@ -95,6 +100,7 @@ static uint64_t add_figures(uint64_t one, uint64_t other)
 static bool list_other(struct heap *heap, struct unlisted_heap *other)
 {
     const struct walker *walker = walker_named(other->name.allocator);
+    walker = walker != NULL ? walker : python_walker(other->name.allocator);
     struct walk_totals totals;
     struct error cause;
     if (walker == NULL || other->name.home == NULL) {
@@ -138,6 +144,7 @@ bool listing_complete(struct heap *heap, struct error *err)
         return false;
     }
     coverage_find_others(coverage, heap->image);
+    python_find_heaps(coverage, heap->image);
     for (size_t i = 0; allocator_other(i) != NULL; i++) {
         add_other(heap, allocator_other(i));
     }
@@ -154,7 +161,7 @@ bool listing_complete(struct heap *heap, struct error *err)
     if (ok && heap->is_complete) {
         coverage_check_serving(coverage, heap->image, &heap->index);
     }
-    return ok &&
+    return ok && python_read_objects(heap, err) &&
            (!heap->is_complete || leftovers_find(heap->image, &heap->index, &heap->partial, err));
 }
 

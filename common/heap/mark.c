@@ -14,8 +14,35 @@ enum {
 
 static inline void push_on_stack(struct marker *marker, struct block_ref block)
 {
-    marker->stack[marker->depth++] =
-        (struct range){block.address, block.address + index_size(&marker->heap->index, block)};
+    const struct heap *heap = marker->heap;
+    uint64_t size = index_size(&heap->index, block);
+    if (heap->layouts == NULL) {
+        marker->stack[marker->depth++] = (struct range){block.address, block.address + size};
+        return;
+    }
+    struct layout_cursor words =
+        layouts_begin(layouts_of(heap->layouts, block), block.address, size);
+    if (words.tail.start < words.tail.end) {
+        marker->stack[marker->depth++] =
+            (struct range){words.tail.start, words.tail.end + words.period};
+    }
+    for (struct range run; words.words != 0 && layouts_next(&words, &run);) {
+        marker->stack[marker->depth++] = run;
+    }
+}
+
+/* A tail with hashes has its period in the low bits of its end. Puts its next runs on top. */
+static void unfold_tail(struct marker *marker)
+{
+    struct range *top = &marker->stack[marker->depth - 1];
+    uint64_t period = top->end % HEAP_WORD_BYTES;
+    struct range rest = {top->start, top->end - period};
+    struct range run;
+    for (int i = 0; i < MARKER_WINDOW && layouts_next_in_tail(&rest, period, &run); i++) {
+        marker->stack[marker->depth++] = run;
+    }
+    *top = rest.start < rest.end ? (struct range){rest.start, top->end}
+                                 : marker->stack[--marker->depth];
 }
 
 static inline void swap_arriving(struct marker *marker, size_t slot, uint64_t bit_plus_one)
@@ -60,6 +87,10 @@ static void drain_stack(struct marker *marker)
     size_t taken = 0;
     for (size_t done = 0; marker->depth > 0 || done < taken; done++) {
         for (; marker->depth > 0 && taken - done < MARKER_WINDOW; taken++) {
+            if (marker->heap->layouts != NULL &&
+                marker->stack[marker->depth - 1].end % HEAP_WORD_BYTES != 0) {
+                unfold_tail(marker);
+            }
             window[taken % MARKER_WINDOW] = marker_pop_step(marker);
             peek_prefetch_to_mark(window[taken % MARKER_WINDOW].start);
             peek_prefetch_to_mark(window[taken % MARKER_WINDOW].start + 64);
@@ -86,7 +117,7 @@ static void drain(struct marker *marker)
         for (size_t slot = 0; slot < MARKER_WINDOW; slot++) {
             swap_arriving(marker, slot, 0);
         }
-        if (marker->seen == NULL && !marker->follows_links) {
+        if (marker->seen == NULL && !marker->follows_links && marker->heap->layouts == NULL) {
             sweep_while_many_wait(marker);
         }
         while (marker->postponed_count > 0 && marker->depth < STACK_RANGES / 2) {
@@ -104,7 +135,7 @@ static void drain(struct marker *marker)
     }
 }
 
-static bool flood_from(struct marker *marker, struct block_ref block)
+bool marker_flood(struct marker *marker, struct block_ref block)
 {
     if (!marker_take(marker, block)) {
         return false;
@@ -127,6 +158,22 @@ static void mark_partial_blocks(struct marker *marker)
     for (size_t i = 0; i < partial->count; i++) {
         marker->stack[marker->depth++] = partial->items[i].words;
         drain(marker);
+    }
+}
+
+static void mark_variables(struct marker *marker)
+{
+    struct heap *heap = marker->heap;
+    for (size_t i = 0; i < heap->roots.count; i++) {
+        if (roots_is_variable(&heap->roots.items[i])) {
+            marker->stack[marker->depth++] = heap->roots.items[i].range;
+            drain(marker);
+        }
+    }
+    for (size_t cell = 0; cell < heap->index.cells.count; cell++) {
+        if (heap->index.cells.items[cell].live != 0) {
+            heap->layouts->cells[cell].named = heap->index.cells.items[cell].live;
+        }
     }
 }
 
@@ -180,31 +227,46 @@ static bool find_borrowed(const struct marker *marker)
     return ok;
 }
 
+static bool add_listed_root(struct heap *heap, const uint64_t *addresses, size_t count,
+                            const char *name)
+{
+    return count == 0 ||
+           ARRAY_PUSH(&heap->roots,
+                      (struct root_range){peek_expose(addresses, count * sizeof *addresses),
+                                          ROOT_MAPPING, NULL, name});
+}
+
+/* Keeps only those of the addresses that lead to blocks which were not marked yet. */
+static bool hold(struct marker *marker, uint64_t *addresses, size_t count, const char *name)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct block_ref block;
+        if (index_find(&marker->heap->index, addresses[i], &block) && marker_flood(marker, block)) {
+            addresses[kept++] = block.address;
+        }
+    }
+    return add_listed_root(marker->heap, addresses, kept, name);
+}
+
 /* What the allocator may be handling is a root only where nothing else leads. Stale pointers in one
  * thread's cache would otherwise make most of the heap look shared. */
 static bool add_held_root(struct marker *marker)
 {
     struct block_index *index = &marker->heap->index;
     const struct coverage *coverage = &marker->heap->coverage;
-    size_t next = 0;
+    struct layouts *layouts = marker->heap->layouts;
+    size_t first = 0;
     for (size_t i = 0; i < coverage->listed_count; i++) {
-        size_t first = next;
-        size_t count = 0;
-        for (; next < coverage->listed[i].held_end; next++) {
-            struct block_ref block;
-            if (index_find(index, index->held.items[next], &block) && flood_from(marker, block)) {
-                index->held.items[first + count++] = block.address;
-            }
-        }
-        if (count > 0 &&
-            !ARRAY_PUSH(&marker->heap->roots,
-                        (struct root_range){
-                            peek_expose(&index->held.items[first], count * sizeof(uint64_t)),
-                            ROOT_MAPPING, NULL, coverage->listed[i].name.allocator})) {
+        size_t end = coverage->listed[i].held_end;
+        if (first < end && !hold(marker, &index->held.items[first], end - first,
+                                 coverage->listed[i].name.allocator)) {
             return false;
         }
+        first = end;
     }
-    return true;
+    return layouts == NULL ||
+           hold(marker, layouts->held.items, layouts->held.count, layouts->held_name);
 }
 
 static void follow_links(struct marker *marker)
@@ -219,8 +281,17 @@ static void follow_links(struct marker *marker)
     marker->follows_links = true;
     for (size_t cell = 0; cell < index->cells.count; cell++) {
         for (uint64_t left = noted[cell]; left != 0; left &= left - 1) {
-            flood_from(marker, index_block_at(index, cell * CELL_GRANULES +
-                                                         (uint64_t)__builtin_ctzll(left)));
+            marker_flood(marker, index_block_at(index, cell * CELL_GRANULES +
+                                                           (uint64_t)__builtin_ctzll(left)));
+        }
+    }
+}
+
+void marker_forget_seen(struct marker *marker)
+{
+    for (size_t cell = 0; cell < marker->heap->index.cells.count; cell++) {
+        if (marker->seen[cell] != 0) {
+            marker->seen[cell] = 0; /* a store to every cell would make all pages resident */
         }
     }
 }
@@ -236,21 +307,17 @@ static void choose_leaders(struct marker *marker)
              lost != 0; lost &= lost - 1) {
             uint64_t bit = cell * CELL_GRANULES + (uint64_t)__builtin_ctzll(lost);
             if ((marker->seen[cell] & index_mask(bit)) == 0 &&
-                flood_from(marker, index_block_at(index, bit))) {
+                marker_flood(marker, index_block_at(index, bit))) {
                 heap->leaders[cell] |= index_mask(bit);
             }
         }
     }
-    for (size_t cell = 0; cell < index->cells.count; cell++) {
-        if (marker->seen[cell] != 0) {
-            marker->seen[cell] = 0; /* a store to every cell would make all pages resident */
-        }
-    }
+    marker_forget_seen(marker);
     for (size_t cell = index->cells.count; cell-- > 0;) {
         for (uint64_t left = heap->leaders[cell]; left != 0;) {
             uint64_t bit = cell * CELL_GRANULES + 63 - (uint64_t)__builtin_clzll(left);
             left &= ~index_mask(bit);
-            if (!flood_from(marker, index_block_at(index, bit))) {
+            if (!marker_flood(marker, index_block_at(index, bit))) {
                 heap->leaders[cell] &= ~index_mask(bit);
             }
         }
@@ -260,10 +327,12 @@ static void choose_leaders(struct marker *marker)
 bool heap_mark(struct heap *heap, struct error *err)
 {
     size_t bitmap_bytes = (heap->index.cells.count + 1) * sizeof(uint64_t);
-    struct marker marker = {.heap = heap,
-                            .stack = memory_alloc(STACK_RANGES * sizeof(struct range)),
-                            .postponed = memory_alloc(bitmap_bytes),
-                            .sweep = sweep_new()};
+    struct marker marker = {
+        .heap = heap,
+        .stack =
+            memory_alloc((STACK_RANGES + LAYOUT_MOST_RUNS + MARKER_WINDOW) * sizeof(struct range)),
+        .postponed = memory_alloc(bitmap_bytes),
+        .sweep = sweep_new()};
     uint64_t *seen = memory_alloc(bitmap_bytes);
     heap->leaders = memory_alloc(bitmap_bytes);
     heap->held_by_links = memory_alloc(bitmap_bytes);
@@ -274,6 +343,9 @@ bool heap_mark(struct heap *heap, struct error *err)
     if (ok) {
         peek_expect_marking(&heap->index);
         mark_partial_blocks(&marker);
+        if (heap->layouts != NULL) {
+            mark_variables(&marker);
+        }
         mark_roots(&marker, false);
         ok = find_borrowed(&marker);
         mark_roots(&marker, true);
@@ -281,6 +353,12 @@ bool heap_mark(struct heap *heap, struct error *err)
     ok = ok && add_held_root(&marker);
     if (ok) {
         follow_links(&marker);
+    }
+    struct layouts *layouts = heap->layouts;
+    if (ok && layouts != NULL && marker.marked < heap->index.blocks) {
+        ok = garbage_find(&marker, seen) &&
+             add_listed_root(heap, layouts->garbage.items, layouts->garbage.count,
+                             layouts->garbage_name);
     }
     if (ok && marker.marked < heap->index.blocks) {
         marker.seen = seen;

@@ -1,4 +1,4 @@
-/* What mark.c and sweep.c share. */
+/* What mark.c, sweep.c and garbage.c share. */
 #pragma once
 
 #include "common/heap/heap.h"
@@ -31,6 +31,15 @@ struct marker {
 struct sweep *sweep_new(void);
 /* For the marking of live blocks, when the stack is empty and none is arriving. */
 void sweep_while_many_wait(struct marker *marker);
+
+/* Marks the block and all that it reaches. False if it was marked already. */
+bool marker_flood(struct marker *marker, struct block_ref block);
+void marker_forget_seen(struct marker *marker);
+
+/* For a heap with layouts, whose roots have been marked. Marks what only waits for the collector,
+ * and lists where it began in `garbage`. `seen` is all zero before and after. False without memory.
+ */
+bool garbage_find(struct marker *marker, uint64_t *seen);
 
 bool marker_take_by_link(struct marker *marker, struct block_ref block, uint64_t source);
 
@@ -82,6 +91,11 @@ marker_take_target(struct marker *marker, uint64_t at, struct block_ref *block)
         return false;
     }
     bool found = index_find_in(index, region, word, block);
+    if (found && marker->heap->layouts != NULL &&
+        (heap_is_live(marker->heap, *block) ||
+         layouts_is_link(marker->heap->layouts, at, word, *block))) {
+        return false;
+    }
     if (found && block->address == word) {
         return marker_take(marker, *block);
     }

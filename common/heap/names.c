@@ -69,11 +69,16 @@ static void resolve_types(struct resolver *resolver)
     const struct namer *namer = resolver->namer;
     for (size_t i = 1; i < resolver->catalog->types.count; i++) {
         struct heap_type *type = &resolver->catalog->types.items[i];
-        if (namer->type == NULL || !namer->type(namer->context, type->name, &resolver->name)) {
+        if (type->traits != 0 || namer->type == NULL ||
+            !namer->type(namer->context, type->name, &resolver->name)) {
             buffer_printf(&resolver->name, "%s", type->name);
         }
         store_name(resolver, &type->name);
         resolve_frames(resolver, &type->frames);
+        for (size_t n = 0; n < type->members.count; n++) {
+            buffer_printf(&resolver->name, "%s", type->members.items[n].name);
+            store_name(resolver, &type->members.items[n].name);
+        }
     }
 }
 
@@ -135,7 +140,7 @@ static void resolve_roots(struct resolver *resolver)
     /* The symbols are added behind the given roots, and all are then moved up. */
     for (size_t i = 0; i < catalog->roots.count; i++) {
         struct heap_root root = catalog->roots.items[i];
-        if (i >= given || root.kind != ROOT_GLOBAL) {
+        if (i >= given || root.kind != ROOT_GLOBAL || root.is_variable) {
             buffer_printf(&resolver->name, "%s", root.name != NULL ? root.name : "");
             store_name(resolver, &root.name);
             catalog->roots.items[kept++] = root;

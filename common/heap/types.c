@@ -74,10 +74,14 @@ static uint32_t identify(struct type_table *types, uint64_t vtable)
     return name.start != 0 ? intern(types, name) : 0;
 }
 
-bool types_open(struct type_table *types, const struct image *image, struct error *err)
+bool types_open(struct type_table *types, const struct heap *heap, struct error *err)
 {
-    *types = (struct type_table){.image = image};
-    return ARRAY_PUSH(&types->list, (struct heap_type){.name = (char *)""}) || error_no_memory(err);
+    *types = (struct type_table){.image = heap->image, .layouts = heap->layouts};
+    bool ok = ARRAY_PUSH(&types->list, (struct heap_type){.name = (char *)""});
+    for (size_t i = 1; ok && heap->layouts != NULL && i < heap->layouts->types.count; i++) {
+        ok = ARRAY_PUSH(&types->list, heap->layouts->types.items[i]);
+    }
+    return ok || error_no_memory(err);
 }
 
 uint32_t types_look_up(struct type_table *types, uint64_t first_word)
@@ -106,16 +110,18 @@ uint32_t types_look_up(struct type_table *types, uint64_t first_word)
     return (uint32_t)(*known - 1);
 }
 
-uint32_t types_with_origin(struct type_table *types, uint64_t address)
+uint32_t types_with_origin(struct type_table *types, struct block_ref block)
 {
-    uint32_t plain = types_of_block(types, address);
-    uint32_t site = image_site_of(types->image, address);
+    uint32_t plain = types_of_block(types, block);
+    uint32_t site = image_site_of(types->image, block.address);
     if (site == 0) {
         return plain;
     }
     uint64_t *known = id_map_slot(&types->by_site, (uint64_t)plain << 32 | site);
     if (known != NULL && *known == 0) {
-        struct heap_type type = {.name = types->list.items[plain].name};
+        struct heap_type type = types->list.items[plain];
+        type.small_sizes = 0;
+        type.has_large = false;
         *known = types->image->origins->add_frames(types->image, site, &type) &&
                          ARRAY_PUSH(&types->list, type)
                      ? types->list.count

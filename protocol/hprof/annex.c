@@ -118,7 +118,7 @@ static void put_symbols(struct hprof_writer *writer)
     struct id_map done = {0};
     for (size_t i = 0; i < catalog->roots.count; i++) {
         const struct heap_root *root = &catalog->roots.items[i];
-        if (root->kind == ROOT_GLOBAL && root->pointer_count > 0) {
+        if (root->kind == ROOT_GLOBAL && !root->is_variable && root->pointer_count > 0) {
             const struct heap_pointer *pointers = &catalog->pointers.items[root->first_pointer];
             uint64_t size = pointers[root->pointer_count - 1].offset + 1;
             put_symbol(writer, &done, root->start + pointers[0].offset,

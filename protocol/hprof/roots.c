@@ -146,7 +146,7 @@ static void write_thread(struct hprof_writer *writer, size_t index)
  * neither would retain it. */
 static bool is_shown(const struct heap_catalog *catalog, const struct heap_root *root, size_t i)
 {
-    return !heap_is_of_thread(root->kind) ||
+    return !heap_is_of_thread(root->kind) || root->is_variable ||
            id_map_get(&catalog->borrowed,
                       catalog->pointers.items[root->first_pointer + i].target) == 0;
 }

@@ -13,7 +13,7 @@ static bool count_blocks(struct heap *heap, bool only_leaks, struct census *cens
                          struct census_names *names, struct error *err)
 {
     struct type_table types;
-    if (!types_open(&types, heap->image, err)) {
+    if (!types_open(&types, heap, err)) {
         return false;
     }
     struct index_cursor cursor = {0};
@@ -22,8 +22,8 @@ static bool count_blocks(struct heap *heap, bool only_leaks, struct census *cens
         enum reach reach = only_leaks ? heap_reach(heap, ref) : REACH_LIVE;
         /* A live sample may tell where leaks of its kind came from. */
         if (!only_leaks || reach != REACH_LIVE || image_site_of(heap->image, ref.address) != 0) {
-            uint32_t type = only_leaks ? types_with_origin(&types, ref.address)
-                                       : types_of_block(&types, ref.address);
+            uint32_t type =
+                only_leaks ? types_with_origin(&types, ref) : types_of_block(&types, ref);
             census_add(census, &(struct heap_block){.address = ref.address,
                                                     .size = index_size(&heap->index, ref),
                                                     .type = type,

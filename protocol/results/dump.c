@@ -38,11 +38,11 @@ struct dump {
 };
 
 /* Only a block of type 0 can keep its contents if it is large. */
-static inline uint32_t type_of(struct dump *dump, uint64_t address, uint64_t size)
+static inline uint32_t type_of(struct dump *dump, struct block_ref block, uint64_t size)
 {
     bool with_origin = dump->is_profiled && (!dump->with_contents || size <= HEAP_SMALL_BYTES);
-    return with_origin ? types_with_origin(&dump->types, address)
-                       : types_of_block(&dump->types, address);
+    return with_origin ? types_with_origin(&dump->types, block)
+                       : types_of_block(&dump->types, block);
 }
 
 static bool send_modules(struct dump *dump, struct error *err)
@@ -64,7 +64,7 @@ static bool send_modules(struct dump *dump, struct error *err)
 static bool send_types(struct dump *dump, struct error *err)
 {
     const struct block_index *index = &dump->heap->index;
-    if (!types_open(&dump->types, dump->heap->image, err)) {
+    if (!types_open(&dump->types, dump->heap, err)) {
         return false;
     }
     struct index_cursor cursor = {0};
@@ -72,7 +72,7 @@ static bool send_types(struct dump *dump, struct error *err)
     for (uint64_t done = 1; index_next(index, &cursor, &block); done++) {
         peek_prefetch(block.address + PREFETCH_BYTES);
         uint64_t size = index_size(index, block);
-        uint32_t number = type_of(dump, block.address, size);
+        uint32_t number = type_of(dump, block, size);
         struct heap_type *type = &dump->types.list.items[number];
         type->small_sizes |= size <= HEAP_SMALL_BYTES ? heap_size_bit(size) : 0;
         type->has_large = type->has_large || size > HEAP_SMALL_BYTES;
@@ -109,7 +109,9 @@ static void send_root(struct dump *dump, struct heap_root root, struct range res
         for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
             struct block_ref target;
             uint64_t word = peek_word(at);
-            if (!index_find(&dump->heap->index, word, &target)) {
+            if (!index_find(&dump->heap->index, word, &target) ||
+                layouts_is_link(dump->heap->layouts, at, word, target) ||
+                (!root.is_variable && layouts_is_spoken_for(dump->heap->layouts, word, target))) {
                 continue;
             }
             if (!announced) {
@@ -194,7 +196,8 @@ static void send_threads_and_roots(struct dump *dump)
             send_thread(dump, thread);
         }
         struct heap_root root = {.kind = range->kind, .thread = thread != NULL ? threads - 1 : 0};
-        if (range->kind == ROOT_FRAME) {
+        root.is_variable = roots_is_variable(range);
+        if (range->kind == ROOT_FRAME && !root.is_variable) {
             send_frames(dump, root, range->range);
         } else {
             send_root(dump, root, range->range, range->name);
@@ -226,12 +229,13 @@ static void send_with_exact_pointers(struct dump *dump, struct heap_block *block
     capture_block(&dump->writer, block);
 }
 
-static void send_with_any_pointers(struct dump *dump, struct block_ref ref, struct range rest,
-                                   struct heap_block *block)
+/* `layouts` is NULL where no word can be a link of the collector's. */
+static void send_pointers(struct dump *dump, struct block_ref ref, struct range rest,
+                          const struct layouts *layouts, struct heap_block *block)
 {
     struct heap *heap = dump->heap;
+    bool is_named = heap->layouts == NULL || layouts_is_named(heap->layouts, ref);
     struct range stretch;
-    capture_block(&dump->writer, block);
     while (heap_next_stretch(heap, &rest, &stretch)) {
         for (uint64_t at = stretch.start; at < stretch.end; at += HEAP_WORD_BYTES) {
             struct block_ref target;
@@ -239,13 +243,34 @@ static void send_with_any_pointers(struct dump *dump, struct block_ref ref, stru
             /* An edge from a lost block would distort what the live ones retain. */
             if (index_find(&heap->index, word, &target) &&
                 (block->reach == REACH_LIVE ? !heap_is_stale_link(heap, ref, at, target)
-                                            : !heap_is_live(heap, target))) {
+                                            : !heap_is_live(heap, target)) &&
+                !layouts_is_link(layouts, at, word, target) &&
+                (is_named || !layouts_is_spoken_for(heap->layouts, word, target))) {
                 capture_pointer(&dump->writer,
                                 (struct heap_pointer){at - block->address, target.address,
                                                       word - target.address});
                 block->pointer_count++;
             }
         }
+    }
+}
+
+static void send_with_any_pointers(struct dump *dump, struct block_ref ref, struct range words,
+                                   struct heap_block *block)
+{
+    capture_block(&dump->writer, block);
+    send_pointers(dump, ref, words, dump->heap->layouts, block);
+}
+
+static void send_by_layout(struct dump *dump, struct block_ref ref, struct heap_block *block)
+{
+    const struct layouts *layouts = dump->heap->layouts;
+    const struct layout *layout = layouts_of(layouts, ref);
+    block->is_text = block->is_text && layout->type == 0;
+    capture_block(&dump->writer, block);
+    struct layout_cursor words = layouts_begin(layout, block->address, block->size);
+    for (struct range run; layouts_next(&words, &run);) {
+        send_pointers(dump, ref, run, layout->type == 0 ? layouts : NULL, block);
     }
 }
 
@@ -277,11 +302,13 @@ static void send_block(struct dump *dump, struct block_ref ref)
     struct heap_block block = {.address = ref.address,
                                .size = index_size(&heap->index, ref),
                                .reach = heap_reach(heap, ref)};
-    block.type = type_of(dump, block.address, block.size);
+    block.type = type_of(dump, ref, block.size);
     block.is_text = starts_as_text(&block);
     if (dump->next_partial < heap->partial.count &&
         heap->partial.items[dump->next_partial].address == block.address) {
         send_with_any_pointers(dump, ref, heap->partial.items[dump->next_partial++].words, &block);
+    } else if (heap->layouts != NULL) {
+        send_by_layout(dump, ref, &block);
     } else if (heap_points_exactly(heap, ref, block.size)) {
         send_with_exact_pointers(dump, &block);
     } else {
@@ -305,7 +332,7 @@ __attribute__((always_inline)) static inline void prefetch_next(const struct hea
     }
     peek_prefetch(block.address + PREFETCH_BYTES);
     peek_prefetch(block.address + PREFETCH_BYTES + 64);
-    if (!heap_points_exactly(heap, block, LOOKAHEAD_BYTES)) {
+    if (heap->layouts == NULL && !heap_points_exactly(heap, block, LOOKAHEAD_BYTES)) {
         uint64_t size = min_u64(index_size(&heap->index, block), LOOKAHEAD_BYTES);
         index_prefetch(&heap->index, (struct range){block.address, block.address + size});
     }

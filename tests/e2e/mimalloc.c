@@ -166,7 +166,8 @@ START_TEST(the_strings_of_a_python_are_seen)
                    "sys.stdin.read()'",
                    "libmimalloc.so.2");
     json_t *histogram = complete(ask(host.pid, "heap_histogram"));
-    assert_near(figure(named(histogram, "types", "malloc(3072)"), "blocks"), 10000, 50);
+    /* The interpreter has small ones of its own. */
+    assert_near(figure(named(histogram, "types", "bytes"), "bytes"), 10000 * 3072, 50 * 3072);
     ck_assert_int_lt(figure(histogram, "unexamined_bytes"), MIB);
     assert_leaks(ask(host.pid, "leaks"), 0, 0);
 }

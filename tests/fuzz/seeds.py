@@ -89,6 +89,7 @@ def main(hpcmd: str, host: str, cored_host: str, static_host: str, folder: Path)
     save("heap", "edit", bytes(44))
     save("jemalloc", "edit", bytes(44))
     save("mimalloc", "edit", bytes(44))
+    save("python", "edit", bytes(44))
     save("walkers", "tcmalloc", bytes(44))
     save("walkers", "musl", bytes(45))
     for number, words in enumerate([[cored_host], [static_host], [hpcmd, "run", "--", host]]):

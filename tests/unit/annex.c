@@ -131,9 +131,10 @@ START_TEST(the_catalog_is_kept_with_its_names_where_no_file_gives_them)
               ARRAY_PUSH(&thread.tls, (struct heap_tls){0x1000, 0x6000000}) &&
               ARRAY_PUSH(&catalog->threads, thread));
     *id_map_slot(&catalog->borrowed, block) = 1;
-    add_root(&heap, (struct heap_root){ROOT_MAPPING, 0, 0, 0x5000000, "anonymous", 0, 0}, 8, 3);
-    add_root(&heap, (struct heap_root){ROOT_FRAME, 0, 1, 0x7000000, "", 0, 0}, 16, 2);
-    add_root(&heap, (struct heap_root){ROOT_TLS, 0, 0, 0x6000000, "", 0, 0}, 0, 1);
+    add_root(&heap, (struct heap_root){ROOT_MAPPING, 0, 0, 0x5000000, "anonymous", 0, 0, false}, 8,
+             3);
+    add_root(&heap, (struct heap_root){ROOT_FRAME, 0, 1, 0x7000000, "", 0, 0, false}, 16, 2);
+    add_root(&heap, (struct heap_root){ROOT_TLS, 0, 0, 0x6000000, "", 0, 0, false}, 0, 1);
     add_root(&heap, (struct heap_root){.start = 0x3004, .name = "packed"}, 4, 2);
     add_root(&heap, (struct heap_root){.start = 0x4000, .name = "app+0x3000"}, 0, 300);
     add_root(&heap, (struct heap_root){.start = 0x4000 + 24 * 300, .name = "table"}, 8, 300);

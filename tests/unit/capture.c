@@ -56,8 +56,9 @@ static bool log_end(void *log, struct error *err)
 static void write_catalog(struct capture_writer *writer, size_t blocks)
 {
     capture_module(writer, 0x1000, 0x9000, 0x1000, "/bin/x", "ab12");
-    capture_type(writer, &(struct heap_type){"", 0xf0f, true, {0}});
-    capture_type(writer, &(struct heap_type){"4Node", 0xf0f, true, {0}});
+    capture_type(writer, &(struct heap_type){.name = "", .small_sizes = 0xf0f, .has_large = true});
+    capture_type(writer,
+                 &(struct heap_type){.name = "4Node", .small_sizes = 0xf0f, .has_large = true});
     capture_thread(writer, 7, "main");
     capture_frame(writer, 0x2000);
     capture_registers(writer,

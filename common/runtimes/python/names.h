@@ -1,0 +1,7 @@
+/* What results call the parts of a Python process. */
+#pragma once
+
+#define PYTHON_HEAP "pymalloc"
+/* Two roots, of the kind of a mapping. */
+#define PYTHON_GARBAGE "Python's uncollected garbage"
+#define PYTHON_HELD "Python's classes and immortal objects"
