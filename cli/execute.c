@@ -6,6 +6,7 @@
 #include "cli/files/streams.h"
 #include "cli/fleet/fleet.h"
 #include "cli/help.h"
+#include "cli/profile/wait.h"
 #include "cli/reach.h"
 #include "cli/render/console.h"
 #include "cli/render/skipped.h"
@@ -231,7 +232,10 @@ static json_t *ask_member(void *context, struct session *session, bool only_reac
     json_t *result = NULL;
     bool absent = false;
     enum exit_status status = EXIT_DONE;
-    if (!only_reach) {
+    if (wait_was_interrupted()) {
+        error_set(err, ERROR_FAILED, "interrupted before its turn");
+        status = EXIT_COMMAND_FAILED;
+    } else if (!only_reach) {
         status = perform_with_file(session, step, &result, err);
     } else if (reach_process(session, step, &absent, err)) {
         result = json_object();
@@ -239,7 +243,7 @@ static json_t *ask_member(void *context, struct session *session, bool only_reac
         status = status_of_unreached(step, err);
     }
     session_disconnect(session);
-    if (result == NULL && !process_is_alive(&session->process)) {
+    if (status != EXIT_DONE && !process_is_alive(&session->process)) {
         error_set(err, ERROR_UNREACHABLE, "process %d has ended", session->process.pid);
         status = EXIT_UNREACHABLE;
     }

@@ -1,15 +1,14 @@
 #include <string.h>
 
 #include "cli/commands/view.h"
+#include "cli/render/rate.h"
 #include "cli/render/resident.h"
-#include "cli/symbols/stack.h"
 #include "cli/verdict/observe.h"
 #include "cli/verdict/verdict_page.h"
 
 enum {
     SIZE_COLUMNS = 10,
-    INDENT = SIZE_COLUMNS + 2,
-    SHOWN_FRAMES = 4
+    INDENT = SIZE_COLUMNS + 2
 };
 
 static json_t *run(struct task *task, struct error *err)
@@ -21,33 +20,6 @@ static json_t *run(struct task *task, struct error *err)
     json_t *result = ok ? json_incref(look.stats) : NULL;
     look_free(&look);
     return result;
-}
-
-/* A span is never stretched to more than about ten times its length. */
-static void append_rate(const json_t *finding, uint64_t span_ms, struct buffer *out)
-{
-    static const struct {
-        uint64_t least_span_ms;
-        uint64_t in_an_hour;
-        const char *words;
-    } units[] = {{360000, 1, "an hour"}, {6000, 60, "a minute"}, {0, 3600, "a second"}};
-    size_t unit = 0;
-    while (span_ms < units[unit].least_span_ms) {
-        unit++;
-    }
-    uint64_t bytes = json_get_figure(finding, "bytes_per_hour") / units[unit].in_an_hour;
-    const json_t *frames[SHOWN_FRAMES];
-    size_t count = stack_telling_frames(finding, frames, SHOWN_FRAMES);
-    buffer_printf(out, "%*s%s %s%s\n", INDENT, "", units_bytes(bytes).text, units[unit].words,
-                  count > 0 ? ", allocated by:" : "");
-    for (size_t i = 0; i < count; i++) {
-        buffer_printf(out, "%*s", INDENT + 2, "");
-        frames_append(frames[i], out);
-        buffer_printf(out, "\n");
-        if (strcmp(json_get_text(frames[i], "function"), "main") == 0) {
-            break;
-        }
-    }
 }
 
 /* A holder's path and its command are never broken, so that they can be copied. */
@@ -73,7 +45,7 @@ static void append_finding(const json_t *finding, uint64_t span_ms, struct buffe
     } else if (is_growth) {
         buffer_printf(&line, "%s: %s", kind, json_get_text(finding, "summary"));
         table_wrap(&wrapped, INDENT, buffer_text(&line));
-        append_rate(finding, span_ms, &wrapped);
+        rate_append(finding, span_ms, INDENT, &wrapped);
         buffer_printf(&wrapped, "%*s-> %s\n", INDENT, "", json_get_text(finding, "advice"));
     } else {
         buffer_printf(&line, "%s: %s", kind, json_get_text(finding, "summary"));

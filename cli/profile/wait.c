@@ -19,6 +19,11 @@ bool wait_hold(struct error *err)
     return true;
 }
 
+bool wait_was_interrupted(void)
+{
+    return was_interrupted;
+}
+
 static bool take_signal(uint64_t within_ms)
 {
     bool came = interrupt_take(within_ms);

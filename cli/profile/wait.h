@@ -7,6 +7,7 @@
  * earlier wait was ended so: whoever asked for that wants no further one. */
 bool wait_hold(struct error *err);
 void wait_release(void);
+bool wait_was_interrupted(void);
 
 struct wait {
     uint64_t duration_ms;

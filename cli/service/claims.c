@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+#include "common/text.h"
+
 bool claim_is(const struct claim *claim, const char *kind)
 {
     return strcmp(json_get_text(claim->finding, "kind"), kind) == 0;
@@ -18,23 +20,33 @@ static bool agree(const json_t *one, const json_t *other, const char *key)
     return strcmp(json_get_text(one, key), json_get_text(other, key)) == 0;
 }
 
-/* Only its summary tells one part outside the heap from another, and that has no figures. */
-static bool are_equal(const struct claim *one, const struct claim *other)
+static bool is_outside_heap(const struct claim *claim)
 {
-    return one->entry->sharing.program == other->entry->sharing.program &&
-           agree(one->finding, other->finding, "kind") &&
-           agree(one->finding, other->finding, "path") &&
-           agree(one->finding, other->finding, "allocator") &&
-           agree(one->finding, other->finding, "module") &&
-           (!claim_is(one, "outside_heap") || agree(one->finding, other->finding, "summary"));
+    return claim_is(claim, "outside_heap") ||
+           strcmp(json_get_text(claim->finding, "cause"), "outside_heap") == 0;
 }
 
-/* The service has one finding on its shared memory, from the kernel's figures. */
+/* Only its summary tells one part outside the heap from another, and a figure follows a ';'. */
+static bool are_equal(const struct claim *one, const struct claim *other)
+{
+    static const char *const keys[] = {"kind", "cause", "path", "allocator", "module"};
+    bool is_equal = one->entry->sharing.program == other->entry->sharing.program;
+    for (size_t i = 0; is_equal && i < COUNT_OF(keys); i++) {
+        is_equal = agree(one->finding, other->finding, keys[i]);
+    }
+    const char *summary = json_get_text(one->finding, "summary");
+    return is_equal &&
+           (!is_outside_heap(one) ||
+            strncmp(summary, json_get_text(other->finding, "summary"), strcspn(summary, ";")) == 0);
+}
+
+/* What says that all is well has no bytes. The service's shared memory has findings of its own,
+ * from the kernel's figures. */
 static bool is_left_out(const struct claim *claim)
 {
-    return claim_is(claim, "healthy") ||
-           (claim_is(claim, "outside_heap") &&
-            strcmp(json_get_text(claim->finding, "summary"), "shared memory") == 0);
+    return claim->own_bytes == 0 ||
+           (is_outside_heap(claim) &&
+            text_ends_with(json_get_text(claim->finding, "summary"), "shared memory"));
 }
 
 static bool add_claims(const struct entry *entry, claim_list *claims)

@@ -1,9 +1,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cli/render/console.h"
+#include "cli/render/rate.h"
 #include "cli/render/table.h"
 #include "cli/service/findings.h"
 #include "cli/service/summary.h"
+#include "common/os/system.h"
 
 enum {
     SIZE_COLUMNS = 10,
@@ -84,8 +87,35 @@ static void forget_ended(struct roster *roster, json_t *result)
     }
 }
 
+static uint64_t shared_memory_bytes(const struct roster *roster)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < roster->entries.count; i++) {
+        bytes += roster->entries.items[i].sharing.shared_memory_pss_bytes;
+    }
+    return bytes;
+}
+
+/* Returns the shared memory before the processes are watched, or FIGURE_UNKNOWN if they are not. */
+static uint64_t begin_watching(struct roster *roster)
+{
+    uint64_t each_ms = json_get_figure(roster->values, "for");
+    if (each_ms == FIGURE_UNKNOWN) {
+        return FIGURE_UNKNOWN;
+    }
+    if (roster->entries.count > 1) {
+        console_notice("watching %zu processes one after another, which takes over %s",
+                       roster->entries.count,
+                       units_time((double)each_ms * (double)roster->entries.count).text);
+    }
+    roster_measure(roster);
+    return shared_memory_bytes(roster);
+}
+
 static bool run(struct roster *roster, json_t *result, struct error *err)
 {
+    uint64_t start_ns = clock_now_ns();
+    uint64_t shared_bytes = begin_watching(roster);
     for (size_t i = 0; i < roster->entries.count; i++) {
         roster_ask(roster, i, false);
     }
@@ -101,7 +131,10 @@ static bool run(struct roster *roster, json_t *result, struct error *err)
     if (pss_bytes != FIGURE_UNKNOWN) {
         put_totals(roster, pss_bytes, result);
     }
-    bool ok = service_findings_put(roster, result, err);
+    uint64_t now_bytes = shared_memory_bytes(roster);
+    struct shared_growth growth = {now_bytes - min_u64(shared_bytes, now_bytes),
+                                   (uint64_t)clock_ms_since(start_ns)};
+    bool ok = service_findings_put(roster, growth, result, err);
     /* Each of these counts all that the process shares. */
     for (size_t i = 0; i < roster->entries.count; i++) {
         json_object_del(roster->entries.items[i].result, "findings");
@@ -162,17 +195,22 @@ static void append_processes(const json_t *result, struct buffer *out)
 }
 
 /* The size stands in the margin. A holder's command is never broken, so that it can be copied. */
-static void append_finding(const json_t *finding, struct buffer *out)
+static void append_finding(const json_t *finding, uint64_t span_ms, struct buffer *out)
 {
     const char *kind = json_get_text(finding, "kind");
-    bool is_healthy = strcmp(kind, "healthy") == 0;
+    const char *where = json_get_text(finding, "where");
+    bool is_growth = strcmp(kind, "growth") == 0;
+    struct label size = (is_growth ? label_bytes_change : label_bytes)(finding, "bytes");
     buffer_printf(out, "\n%*s  %s%s%s\n", SIZE_COLUMNS,
-                  is_healthy ? "" : label_bytes(finding, "bytes").text, kind, is_healthy ? "" : " ",
-                  json_get_text(finding, "where"));
+                  json_get_figure(finding, "bytes") != 0 ? size.text : "", kind,
+                  where[0] != '\0' ? " " : "", where);
     table_wrap(out, INDENT, json_get_text(finding, "summary"));
+    if (is_growth) {
+        rate_append(finding, span_ms, INDENT, out);
+    }
     struct buffer advice = {0};
     buffer_printf(&advice, "-> %s", json_get_text(finding, "advice"));
-    if (strcmp(kind, "holder") == 0) {
+    if (strcmp(kind, "holder") == 0 || is_growth) {
         buffer_printf(out, "%*s%s\n", INDENT, "", buffer_text(&advice));
     } else {
         table_wrap(out, INDENT, buffer_text(&advice));
@@ -183,15 +221,21 @@ static void append_finding(const json_t *finding, struct buffer *out)
 
 static void render(const json_t *result, const json_t *values, struct buffer *out)
 {
-    (void)values;
     append_totals(result, out);
     append_processes(result, out);
     const json_t *findings = json_object_get(result, "findings");
     for (size_t i = 0; i < json_array_size(findings); i++) {
-        append_finding(json_array_get(findings, i), out);
+        append_finding(json_array_get(findings, i), json_get_figure(values, "for"), out);
     }
     if (json_array_size(findings) == 0) {
         buffer_printf(out, "\nNo verdict: nothing stands out in the part that could be examined\n");
+    }
+    const json_t *processes = json_object_get(result, "processes");
+    for (size_t i = 0, written = 0; i < json_array_size(processes); i++) {
+        const char *file = json_get_text(json_array_get(processes, i), "file");
+        if (file[0] != '\0') {
+            buffer_printf(out, "%sWrote %s\n", written++ == 0 ? "\n" : "", file);
+        }
     }
 }
 

@@ -6,6 +6,9 @@
 #include "cli/service/claims.h"
 #include "common/text.h"
 
+#define LEAST_GROWTH_BYTES (512 * KIB)
+#define LEAST_LEAK_EXCESS_BYTES (64 * KIB)
+
 enum {
     SHARE_DIVISOR = 10
 };
@@ -72,11 +75,12 @@ static struct comparison compare_with_fellows(struct verdict *verdict, const str
     }
     comparison.usual_bytes = lower_median(verdict);
     uint64_t excess = claim->own_bytes - min_u64(comparison.usual_bytes, claim->own_bytes);
-    if (claim_is(claim, "leak")) {
+    if (claim_is(claim, "leak") || claim_is(claim, "growth")) {
         /* A lone worker is compared with its parent. */
-        comparison.is_outlier = comparison.fellows > 1
-                                    ? excess > comparison.usual_bytes && excess >= 64 * KIB
-                                    : claim->entry->origin != NULL && claim->own_bytes >= 64 * KIB;
+        comparison.is_outlier =
+            comparison.fellows > 1
+                ? excess > comparison.usual_bytes && excess >= LEAST_LEAK_EXCESS_BYTES
+                : claim->entry->origin != NULL && claim->own_bytes >= LEAST_LEAK_EXCESS_BYTES;
     } else {
         /* The others may have nearly as much, and yet no finding. */
         comparison.is_outlier =
@@ -311,6 +315,42 @@ static void add_sums(const struct verdict *verdict)
     advise_trim(verdict, finding, " gives them back");
 }
 
+/* A worker's RSS also grows when it touches shared memory that was there already. */
+static void add_shared_growth(const struct verdict *verdict, struct shared_growth growth)
+{
+    if (growth.bytes < LEAST_GROWTH_BYTES) {
+        return;
+    }
+    json_t *finding = json_push_object(verdict->ranked[RANK_GROWTH]);
+    json_put_text(finding, "kind", "growth");
+    json_put_text(finding, "cause", "outside_heap");
+    json_put_figure(finding, "bytes", growth.bytes);
+    json_put_figure(
+        finding, "bytes_per_hour",
+        (uint64_t)((double)growth.bytes * 3600000 / (double)max_u64(growth.span_ms, 1)));
+    json_put_text(finding, "summary", "outside the heap: shared memory");
+    json_put_text(finding, "where", "in the service as a whole");
+    struct buffer text = {0};
+    service_append_command(verdict->roster->service, "maps", &text);
+    buffer_printf(&text, " shows each region");
+    put_buffer(finding, "advice", &text);
+}
+
+static void add_steady(const struct verdict *verdict)
+{
+    for (size_t i = 0; i < verdict->roster->entries.count; i++) {
+        const struct entry *entry = &verdict->roster->entries.items[i];
+        if (!entry->has_answered || json_object_get(entry->result, "watched_ms") == NULL) {
+            return;
+        }
+    }
+    json_t *finding = json_push_object(verdict->ranked[RANK_GROWTH]);
+    json_put_text(finding, "kind", "steady");
+    json_put_figure(finding, "bytes", 0);
+    json_put_text(finding, "summary", "none of the processes has grown while it was watched");
+    json_put_text(finding, "advice", "a slower growth needs a longer span");
+}
+
 static void add_healthy(const struct verdict *verdict, json_t *findings)
 {
     for (size_t i = 0; i < verdict->roster->entries.count; i++) {
@@ -329,7 +369,8 @@ static void add_healthy(const struct verdict *verdict, json_t *findings)
     put_buffer(finding, "advice", &text);
 }
 
-bool service_findings_put(const struct roster *roster, json_t *result, struct error *err)
+bool service_findings_put(const struct roster *roster, struct shared_growth growth, json_t *result,
+                          struct error *err)
 {
     struct verdict verdict = {
         .roster = roster,
@@ -346,6 +387,10 @@ bool service_findings_put(const struct roster *roster, json_t *result, struct er
         }
     }
     add_sums(&verdict);
+    add_shared_growth(&verdict, growth);
+    if (json_array_size(verdict.ranked[RANK_GROWTH]) == 0) {
+        add_steady(&verdict);
+    }
     json_t *findings = json_put_array(result, "findings");
     for (int rank = RANKS; rank-- > 0;) {
         ok = ok && ((json_sort_down(verdict.ranked[rank], "bytes") &&

@@ -3,5 +3,12 @@
 
 #include "cli/service/roster.h"
 
+/* Of the shared memory, while the processes were watched; else zero. */
+struct shared_growth {
+    uint64_t bytes;
+    uint64_t span_ms;
+};
+
 /* Adds `findings` to `result`. The roster must be measured, with `copied_bytes`. */
-bool service_findings_put(const struct roster *roster, json_t *result, struct error *err);
+bool service_findings_put(const struct roster *roster, struct shared_growth growth, json_t *result,
+                          struct error *err);

@@ -98,6 +98,7 @@ uint64_t roster_measure(struct roster *roster)
 {
     struct entry *end = roster->entries.items + roster->entries.count;
     uint64_t pss_bytes = FIGURE_UNKNOWN;
+    sharing_step_aside();
     for (struct entry *entry = roster->entries.items; entry < end; entry++) {
         entry->is_measured = sharing_read(&entry->process, &entry->sharing);
         if (entry->is_measured) {

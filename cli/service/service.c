@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cli/diagnose/advice.h"
 #include "cli/service/members.h"
 #include "common/text.h"
 
@@ -227,13 +228,8 @@ bool service_select(struct service *service, const char *target, const json_t *c
 
 void service_append_command(const struct service *service, const char *command, struct buffer *out)
 {
-    const char *quote =
-        strpbrk(service->target, SPACE "'\"\\$`&|;<>()*?[]{}!#~") != NULL ? "'" : "";
-    buffer_printf(out, "hpcmd %s", quote);
-    for (const char *at = service->target; *at != '\0'; at++) {
-        buffer_printf(out, *at == '\'' ? "'\\'%c" : "%c", *at);
-    }
-    buffer_printf(out, "%s %s%s%s", quote, command, service->with_tree ? " --tree" : "",
+    advice_append_word(out, "hpcmd ", service->target);
+    buffer_printf(out, " %s%s%s", command, service->with_tree ? " --tree" : "",
                   service->kind == SERVICE_NAME ? " --attach" : "");
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -105,6 +106,23 @@ static void read_descent(const struct folder *folder, struct sharing *sharing, s
         sharing->family = sharing->program ^ stat_number(text, STAT_START_STACK) ^
                           stat_number(text, STAT_START_CODE) << 16;
     }
+}
+
+void sharing_step_aside(void)
+{
+    struct maps maps = {0};
+    struct error ignored;
+    bool ok = maps_read(&maps, PROC_SELF, "smaps", &ignored);
+    for (size_t i = 0; ok && i < maps.list.count; i++) {
+        const struct mapping *mapping = &maps.list.items[i];
+        /* Only these come back from their file as they were. */
+        if (mapping->path[0] == '/' && !mapping->writable && !mapping->shared &&
+            mapping->anonymous_bytes == 0 && mapping->swap_bytes == 0) {
+            madvise((void *)(uintptr_t)mapping->start, mapping->end - mapping->start,
+                    MADV_DONTNEED);
+        }
+    }
+    maps_free(&maps);
 }
 
 bool sharing_read(const struct process *process, struct sharing *sharing)

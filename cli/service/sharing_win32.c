@@ -2,6 +2,10 @@
 
 #include "common/units.h"
 
+void sharing_step_aside(void)
+{
+}
+
 bool sharing_read(const struct process *process, struct sharing *sharing)
 {
     (void)process;

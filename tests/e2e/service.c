@@ -198,6 +198,34 @@ START_TEST(pages_that_workers_have_copied_are_a_finding)
                 MIB_BYTES / 4);
 }
 
+START_TEST(the_worker_that_grows_is_named)
+{
+    struct server server = start_server(HOSTS "prefork");
+    json_t *verdict = ask(server.pid, "diagnose --tree --for 100ms");
+    ck_assert_ptr_eq(only_finding(verdict, "kind", "steady"), finding_at(verdict, 0));
+
+    host_ask(&server.host, "1 drip");
+    verdict = ask(server.pid, "diagnose --tree --for 500ms page-%%p.html");
+    const json_t *growth = only_finding(verdict, "kind", "growth");
+    ck_assert_ptr_eq(growth, finding_at(verdict, 0));
+    ck_assert_str_eq(json_get_text(growth, "cause"), "leak");
+    ck_assert_int_eq(figure(growth, "pid"), server.workers[1]);
+    ck_assert_int_eq(access(text("page-%d.html", server.workers[2]), F_OK), 0);
+}
+
+START_TEST(ctrl_c_spares_the_processes_that_are_left)
+{
+    struct server server = start_server(HOSTS "prefork lean");
+    struct host cli = host_spawn(HPCMD " %d diagnose --tree --for 1h --json 2>err", server.pid);
+    eventually(hpcmd("%d profile_dump --no-attach", server.pid).status == 0);
+    kill(cli.pid, SIGINT);
+    json_t *verdict = json_loadf(cli.output, 0, NULL);
+    ck_assert_int_eq(host_finish(&cli), 1);
+    ck_assert_int_eq(figure(verdict, "failed_processes"), WORKERS);
+    ck_assert_int_gt(figure(process_of(verdict, server.pid), "watched_ms"), 0);
+    ck_assert_int_eq(attaching_agent_threads(server.workers[0]), 0);
+}
+
 START_TEST(snapshots_run_one_at_a_time)
 {
     struct server server = start_server(HOSTS "prefork lean");
@@ -500,7 +528,8 @@ int main(void)
         what_the_workers_share_is_counted_once,
         workers_without_their_parent_count_their_inheritance_once,
         outliers_come_first_and_are_named, equal_findings_of_workers_merge,
-        pages_that_workers_have_copied_are_a_finding, snapshots_run_one_at_a_time,
+        pages_that_workers_have_copied_are_a_finding, the_worker_that_grows_is_named,
+        ctrl_c_spares_the_processes_that_are_left, snapshots_run_one_at_a_time,
         trim_gives_one_total, what_is_little_in_each_worker_adds_up,
         the_rest_go_on_when_one_ends_and_one_refuses, a_snapshot_is_no_member,
         a_tree_has_grandchildren_and_other_programs, a_name_attaches_only_when_told_to,

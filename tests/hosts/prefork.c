@@ -4,6 +4,7 @@
  *   N pid         worker N, from 0, answers this and each of the following with its pid
  *   N leak        loses 2 MiB
  *   N hoard       keeps 20 MiB
+ *   N drip        loses 64 KiB every 20 ms, until its next order
  *   N touch       writes to every page of the table
  *   N litter      leaves 4 MiB of whole free pages
  *   N quit
@@ -11,6 +12,7 @@
  * With the argument "holes", the parent has 24 MiB of whole free pages before it forks. With
  * "lean", it loads nothing.
  */
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -67,6 +69,12 @@ static void obey(const char *order)
         litter(4);
     }
     host_say("%d", getpid());
+    for (int i = 0; strcmp(order, "drip") == 0 && i < 4096; i++) {
+        fill((void **)lost, 1);
+        if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 20) > 0) {
+            break;
+        }
+    }
 }
 
 static pid_t start_worker(void)
