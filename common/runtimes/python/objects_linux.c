@@ -19,6 +19,7 @@ enum {
     SET_SMALL_TABLE_END = 192,
     WEAKREF_OBJECT = 16,
     WEAKREF_LINKS = 40,
+    CODE_UNIQUE_ID = 184, /* in 3.14; only a free-threaded build writes it */
     VALUES_VALID_SHIFT = 24,
     /* A container of this length has a type of its own, which tells the length. */
     LEAST_TOLD_LENGTH = 1000,
@@ -143,12 +144,15 @@ static uint64_t words_at(const struct object *object, uint64_t start, uint64_t c
 }
 
 /* The words among its references that are none. */
-static uint64_t find_exceptions(const struct object *object)
+static uint64_t find_exceptions(const struct reader *reader, const struct object *object)
 {
     const struct class *class = object->class;
     uint64_t words = class->weak_offset != 0 ? words_at(object, class->weak_offset, 1) : 0;
     if (class->kind == KIND_DICT) {
         words |= words_at(object, OB_SIZE, (DICT_KEYS - OB_SIZE) / WORD);
+    }
+    if (class->kind == KIND_CODE && reader->build.minor == 14) {
+        words |= words_at(object, CODE_UNIQUE_ID, 1);
     }
     if (class->kind == KIND_WEAKREF) {
         words |= words_at(object, WEAKREF_OBJECT, 1) | words_at(object, WEAKREF_LINKS, 2);
@@ -184,7 +188,7 @@ static uint32_t read_object(struct reader *reader, const struct object *object)
     struct range references = find_references(reader, object);
     struct layout layout = {.words =
                                 layouts_words(header + references.start, header + references.end) &
-                                ~find_exceptions(object),
+                                ~find_exceptions(reader, object),
                             .end = header + references.end,
                             .header_bytes = class->header_bytes,
                             .is_counted = true,
