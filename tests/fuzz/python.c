@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "common/heap/modules.h"
+#include "common/runtimes/python/build.h"
 #include "common/runtimes/python/python.h"
 #include "tests/fuzz/support/damage.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -211,7 +212,14 @@ static void prepare(void)
     CLAIM(image_read(&image, &threads, &err));
     image.modules.items[0] = *image_find_module(&image, inside);
     image.modules.count = 1;
+    /* The newest thread's stack has the pointer to its innermost frame. */
+    struct python_build build;
+    CLAIM(python_identify(&build, &image, image.modules.items, &err));
+    uint64_t state = python_first_thread(&build, python_first_interpreter(&build));
+    uint64_t frame =
+        python_word(&build, state + build.offsets->thread_frame) + build.offsets->cframe_frame;
     const struct range areas[] = {image.modules.items[0].range,
+                                  {frame, frame + WORD},
                                   {(uintptr_t)area, (uintptr_t)area + 2 * (size_t)HALF_BYTES}};
     for (size_t i = 0; i < image.maps.list.count; i++) {
         struct mapping *mapping = &image.maps.list.items[i];
