@@ -71,6 +71,7 @@ struct place {
 struct unit_search {
     char stem[MAX_UNIT_BYTES]; /* ends in '@' for all instances of a template */
     const char *suffix;
+    const char *home;       /* "" until it is known; else the parent and a '/' */
     struct place of_system; /* below slices alone */
     struct place nested;    /* a user's or a container's */
     char similar[MAX_UNIT_BYTES];
@@ -126,7 +127,11 @@ static bool visit_for_unit(void *context, pid_t pid, const char *group)
             continue;
         }
         char parent[PATH_MAX];
-        snprintf(parent, sizeof parent, "%.*s", parent_size, group);
+        snprintf(parent, sizeof parent, "%.*s/", parent_size, group);
+        /* While a unit restarts, a container's of the same name must not take its place. */
+        if (search->home[0] != '\0' && strcmp(search->home, parent) != 0) {
+            continue;
+        }
         if (place->pids.count == 0) {
             memcpy(place->parent, parent, sizeof parent);
             snprintf(place->first, sizeof place->first, "%.*s", (int)(at - group), group);
@@ -139,7 +144,8 @@ static bool visit_for_unit(void *context, pid_t pid, const char *group)
     return false;
 }
 
-static bool take_unit(const struct unit_search *search, pid_list *pids, struct error *err)
+static bool take_unit(const struct unit_search *search, struct buffer *home, pid_list *pids,
+                      struct error *err)
 {
     const struct place *place =
         search->of_system.pids.count > 0 ? &search->of_system : &search->nested;
@@ -155,23 +161,26 @@ static bool take_unit(const struct unit_search *search, pid_list *pids, struct e
                   place->first, place->rival);
         return error_hint(err, "choose one with cgroup:PATH");
     }
-    bool ok = true;
+    if (home->size == 0) {
+        buffer_printf(home, "%s", place->parent);
+    }
+    bool ok = !home->failed || error_no_memory(err);
     for (size_t i = 0; ok && i < place->pids.count; i++) {
         ok = ARRAY_PUSH(pids, place->pids.items[i]) || error_no_memory(err);
     }
     return ok;
 }
 
-bool members_of_unit(const char *name, pid_list *pids, struct error *err)
+bool members_of_unit(const char *name, struct buffer *home, pid_list *pids, struct error *err)
 {
     if (name[0] == '\0' || strchr(name, '/') != NULL || strlen(name) >= MAX_UNIT_BYTES) {
         error_set(err, ERROR_USAGE, "'%.100s' is not the name of a unit", name);
         return error_hint(err, "for example: unit:nginx; a path goes after cgroup:");
     }
-    struct unit_search search = {0};
+    struct unit_search search = {.home = buffer_text(home)};
     split_unit_name(&search, name);
     bool ok = visit_groups(visit_for_unit, &search, err) &&
-              (!search.failed || error_no_memory(err)) && take_unit(&search, pids, err);
+              (!search.failed || error_no_memory(err)) && take_unit(&search, home, pids, err);
     ARRAY_FREE(&search.of_system.pids);
     ARRAY_FREE(&search.nested.pids);
     return ok;

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cli/attach/deputy.h"
@@ -72,4 +73,15 @@ bool members_reads_our_output(const struct process *process)
     struct stat output;
     return fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode) &&
            is_same_file(path, "/proc/self/fd/1");
+}
+
+uint64_t members_age_ms(const struct process *process)
+{
+    struct timespec now;
+    if (clock_gettime(CLOCK_BOOTTIME, &now) != 0) {
+        return FIGURE_UNKNOWN;
+    }
+    uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    uint64_t start_ms = process->start_time * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    return now_ms - min_u64(start_ms, now_ms);
 }

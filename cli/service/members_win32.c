@@ -19,8 +19,15 @@ bool members_reads_our_output(const struct process *process)
     return false;
 }
 
-bool members_of_unit(const char *name, pid_list *pids, struct error *err)
+uint64_t members_age_ms(const struct process *process)
 {
+    (void)process;
+    return FIGURE_UNKNOWN;
+}
+
+bool members_of_unit(const char *name, struct buffer *home, pid_list *pids, struct error *err)
+{
+    (void)home;
     (void)name;
     (void)pids;
     return members_check_platform(err);

@@ -5,9 +5,14 @@
 
 #include "cli/diagnose/advice.h"
 #include "cli/service/members.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 #define SPACE " \t\r\n"
+
+enum {
+    LEAST_AGE_MS = 1000
+};
 
 struct candidate {
     uint64_t pid;
@@ -56,14 +61,14 @@ static bool is_named(const struct process *process, const char *name)
     return sessions_name_means(name, process) && !members_reads_our_output(process);
 }
 
-static bool choose_by_target(const struct service *service, const candidate_list *all,
-                             struct error *err)
+static bool choose_by_target(struct service *service, const candidate_list *all, struct error *err)
 {
     for (size_t i = 0; service->kind == SERVICE_NAME && i < all->count; i++) {
         all->items[i].is_chosen |= is_named(&all->items[i].process, service->name);
     }
     pid_list pids = {0};
-    bool ok = (service->kind != SERVICE_UNIT || members_of_unit(service->name, &pids, err)) &&
+    bool ok = (service->kind != SERVICE_UNIT ||
+               members_of_unit(service->name, &service->home, &pids, err)) &&
               (service->kind != SERVICE_CGROUP || members_of_cgroup(service->name, &pids, err));
     for (size_t i = 0; ok && i < pids.count; i++) {
         if (find(all, pids.items[i]) != NULL) {
@@ -195,6 +200,24 @@ static void drop_our_own(session_list *sessions)
     }
 }
 
+/* A new process may be about to drop its rights or install a filter, which an attached agent would
+ * be in the way of. One that ends so soon is left out, as if it had ended before. */
+static void let_young_settle(session_list *sessions)
+{
+    uint64_t least_age_ms = LEAST_AGE_MS;
+    for (size_t i = 0; i < sessions->count; i++) {
+        least_age_ms = min_u64(least_age_ms, members_age_ms(&sessions->items[i].process));
+    }
+    uint64_t wait_ms = LEAST_AGE_MS - least_age_ms;
+    system_sleep_ms((unsigned)wait_ms);
+    for (size_t i = sessions->count; wait_ms > 0 && i-- > 1;) {
+        const struct process *process = &sessions->items[i].process;
+        if (members_age_ms(process) < LEAST_AGE_MS + wait_ms && !process_is_alive(process)) {
+            sessions_remove(sessions, i);
+        }
+    }
+}
+
 bool service_select(struct service *service, const char *target, const json_t *common,
                     size_t keep_open, session_list *sessions, struct error *err)
 {
@@ -217,6 +240,9 @@ bool service_select(struct service *service, const char *target, const json_t *c
         return false;
     }
     drop_our_own(sessions);
+    if (!json_get_flag(common, "no_attach") && !json_get_flag(common, "outside")) {
+        let_young_settle(sessions);
+    }
     if (sessions->count == 0 && service->kind == SERVICE_NAME) {
         return error_set(err, ERROR_UNREACHABLE, "no process has '%.200s' in its command line",
                          target);
@@ -236,5 +262,6 @@ void service_append_command(const struct service *service, const char *command, 
 void service_free(struct service *service)
 {
     memory_free(service->name);
+    buffer_free(&service->home);
     service->name = NULL;
 }

@@ -15,6 +15,7 @@ struct service {
     } kind;
     char *name; /* without its prefix; NULL for 0 */
     const char *target;
+    struct buffer home; /* see members_of_unit() */
     bool with_tree;
     bool is_whole;    /* its processes may be attached to, and their results are summed up */
     size_t snapshots; /* of its processes, at the last look */

@@ -28,10 +28,13 @@ static const struct parameters_form {
 };
 
 static struct glibc_layout found;
+/* Where the main arena will have its top. While that is 0, a new search would find nothing. */
+static uint64_t untouched_top;
 
 void glibc_describe(struct glibc_home home)
 {
     home.data = (struct range){align_up(home.data.start, 8), align_down(home.data.end, 8)};
+    untouched_top = 0;
     found = (struct glibc_layout){
         .home = home,
         .protects_links = home.version != NULL && strverscmp(home.version, "2.32") >= 0,
@@ -157,6 +160,7 @@ bool glibc_is_untouched(void)
         uint64_t top = next - NEXT_OFFSET;
         if (top - peek_word(next) <= 96 && peek_word(top) == 0 &&
             peek_word(top + LAST_BIN_OFFSET) == 0) {
+            untouched_top = top;
             return true;
         }
     }
@@ -170,10 +174,12 @@ const struct glibc_layout *glibc_layout(struct error *err)
         peek_word(found.main_arena + found.system_offset) != 0) {
         find_parameters(&found);
     }
-    if (found.parameters.start != 0 || (find_main_arena(&found) && find_parameters(&found))) {
+    bool stays_untouched = untouched_top != 0 && peek_word(untouched_top) == 0;
+    if (found.parameters.start != 0 ||
+        (!stays_untouched && find_main_arena(&found) && find_parameters(&found))) {
         return &found;
     }
-    if (glibc_is_untouched()) {
+    if (stays_untouched || glibc_is_untouched()) {
         error_set(err, ERROR_UNSUPPORTED,
                   "the process has not called glibc's malloc, so it has no such heap");
         error_hint(err, "maps and native_stats show the kernel's figures");
