@@ -65,9 +65,14 @@ bool unwind_step_by_tables(struct position *at, struct range *readable);
 /* Where the function that makecontext() has prepared will return to. */
 uint64_t unwind_read_return(const ucontext_t *context);
 
+static inline size_t unwind_set_index(uint64_t pc)
+{
+    return ((pc ^ pc >> SET_BITS) & ((1 << SET_BITS) - 1)) * WAYS;
+}
+
 static inline _Atomic uint64_t *unwind_set_of(uint64_t pc)
 {
-    return &unwind_rules[((pc ^ pc >> SET_BITS) & ((1 << SET_BITS) - 1)) * WAYS];
+    return &unwind_rules[unwind_set_index(pc)];
 }
 
 static inline union rule unwind_find_rule(const struct position *at)
@@ -109,6 +114,7 @@ static inline uint64_t unwind_hash(uint64_t hash, uint64_t frame)
 void unwind_walk_mixed(const struct position *start, rule_follower *follow, struct range *readable,
                        struct call_stack *stack);
 
+/* It goes on after the frames that `stack` has, and with their hash. */
 __attribute__((always_inline)) static inline void unwind_walk(struct position at,
                                                               rule_follower *follow,
                                                               struct range *readable,
@@ -118,8 +124,8 @@ __attribute__((always_inline)) static inline void unwind_walk(struct position at
         unwind_walk_mixed(&at, follow, readable, stack);
         return;
     }
-    uint64_t hash = 0;
-    uint32_t depth = 0;
+    uint64_t hash = stack->hash;
+    uint32_t depth = stack->depth;
     struct range readable_now;
     stack->complete = false;
     while (depth < STACK_MAX_DEPTH && unwind_may_be_code(at.pc)) {

@@ -214,5 +214,7 @@ __attribute__((always_inline)) static inline struct position find_caller(const u
 
 void unwinder_capture(const void *frame, struct range *readable, struct call_stack *stack)
 {
+    stack->depth = 0;
+    stack->hash = 0;
     unwind_walk(find_caller(frame, readable), follow, readable, stack);
 }

@@ -107,9 +107,75 @@ static inline bool follow(union rule rule, struct position *at, struct range *re
     return true;
 }
 
+/* The usual frames, whose rules are known and certain and whose memory is known to exist. It calls
+ * nothing, so all stays in registers. True at the end of the stack; else `at` is the first frame
+ * that needs more care. */
+static inline bool walk_usual_frames(struct position *at, uint64_t end, struct call_stack *stack)
+{
+    _Atomic uint64_t *const rules = unwind_rules;
+    uint64_t pc = at->pc;
+    uint64_t sp = at->sp;
+    uint64_t fp = at->fp;
+    uint64_t hash = 0;
+    uint64_t *frame = stack->frames;
+    bool is_complete = false;
+    for (; frame < stack->frames + STACK_MAX_DEPTH; frame++) {
+        _Atomic uint64_t *set = rules + unwind_set_index(pc);
+        uint64_t bits = atomic_load_explicit(&set[0], memory_order_relaxed);
+        if (__builtin_expect((union rule){.bits = bits}.is.tag != pc >> SET_BITS, 0)) {
+            bits = atomic_load_explicit(&set[1], memory_order_relaxed);
+            if ((union rule){.bits = bits}.is.tag != pc >> SET_BITS) {
+                break;
+            }
+        }
+        const union rule rule = {.bits = bits};
+        uint64_t caller_sp = sp + (uint64_t)rule.is.size * 8;
+        uint64_t saved_fp = (uint64_t)rule.is.slots * 8;
+        *frame = pc | (uint64_t)rule.is.alias << CODE_ALIAS_SHIFT;
+        if (rule.is.kind != RULE_FROM_SP) {
+            if (rule.is.kind == RULE_END) {
+                hash = unwind_hash(hash, pc);
+                frame++;
+                is_complete = true;
+                break;
+            }
+            if (rule.is.kind != RULE_FROM_FP || rule.is.size == 0 || fp % 8 != 0 || fp > end) {
+                break;
+            }
+            caller_sp = fp + 16;
+            saved_fp = 16;
+        }
+        if (caller_sp > end || caller_sp <= sp || caller_sp - saved_fp < sp) {
+            break;
+        }
+        hash = unwind_hash(hash, pc);
+        pc = peek_word(caller_sp - 8) - 1;
+        fp = saved_fp != 0 ? peek_word(caller_sp - saved_fp) : fp;
+        sp = caller_sp;
+    }
+    *at = (struct position){.pc = pc, .sp = sp, .fp = fp};
+    stack->depth = (uint32_t)(frame - stack->frames);
+    stack->hash = hash;
+    stack->complete = is_complete;
+    return is_complete;
+}
+
+__attribute__((noinline)) static void walk_other_frames(uint64_t pc, uint64_t sp, uint64_t fp,
+                                                        struct range *readable,
+                                                        struct call_stack *stack)
+{
+    unwind_walk((struct position){.pc = pc, .sp = sp, .fp = fp}, follow, readable, stack);
+}
+
 void unwinder_capture(const void *frame, struct range *readable, struct call_stack *stack)
 {
     const uint64_t *saved = frame;
-    unwind_walk((struct position){.pc = saved[1] - 1, .sp = (uintptr_t)(saved + 2), .fp = saved[0]},
-                follow, readable, stack);
+    struct position at = {.pc = saved[1] - 1, .sp = (uintptr_t)(saved + 2), .fp = saved[0]};
+    if (runtimes_are_present || unwind_follows_frame_pointers || at.sp < readable->start) {
+        stack->depth = 0;
+        stack->hash = 0;
+    } else if (walk_usual_frames(&at, readable->end, stack)) {
+        return;
+    }
+    walk_other_frames(at.pc, at.sp, at.fp, readable, stack);
 }
