@@ -150,6 +150,10 @@ SLOW_PATH word release(word a, word b, word c, enum hook hook)
     {                                                                                              \
         return live_set_may_hold(peek_pointer(a)) ? release(a, b, c, HOOK_##name)                  \
                                                   : originals[HOOK_##name].allocate(a, b, c);      \
+    }                                                                                              \
+    static word unfiltered_##name(word a, word b, word c)                                          \
+    {                                                                                              \
+        return release(a, b, c, HOOK_##name);                                                      \
     }
 
 ALLOCATORS(ALLOCATOR_HOOK)
@@ -282,9 +286,12 @@ static void find_originals(void)
 static void choose_variants(void)
 {
 #define AS_VARIANTS(name, size) [HOOK_##name] = {hook_##name, quick_##name},
+#define AS_RELEASERS(name, size) [HOOK_##name] = {hook_##name, unfiltered_##name},
     static allocate_fn *const variants[HOOKS][2] = {ALLOCATORS(AS_VARIANTS)};
+    static allocate_fn *const releasers[HOOKS][2] = {RELEASERS(AS_RELEASERS)};
     for (size_t i = 0; i < redirection_count; i++) {
         allocate_fn *variant = variants[redirected_hooks[i]][sampler_session == 1];
+        variant = variant != NULL ? variant : releasers[redirected_hooks[i]][live_set_takes_all()];
         redirections[i].hook = variant != NULL ? (uintptr_t)variant : redirections[i].hook;
     }
 }

@@ -25,6 +25,7 @@ _Atomic uint8_t live_filter[UINT16_MAX + 1];
 static latch *buckets; /* never unmapped, since a free() looks at its own with no lock */
 static _Atomic uint64_t bucket_mask;
 static struct node *nodes; /* node 0 ends a list */
+static bool is_filter_full;
 static size_t node_capacity;
 static _Atomic uint64_t used_nodes;
 static struct stripe stripes[STRIPES];
@@ -32,7 +33,7 @@ static struct stripe stripes[STRIPES];
 static latch *bucket_of(uint64_t address)
 {
     /* Neighbouring blocks have neighbouring buckets, which keeps those in the cache. */
-    return &buckets[(address >> 4 ^ address >> 21) &
+    return &buckets[(address >> 5 ^ address >> 22) &
                     atomic_load_explicit(&bucket_mask, memory_order_relaxed)];
 }
 
@@ -41,8 +42,16 @@ bool live_set_likely_holds(uint64_t address)
     return atomic_load_explicit(bucket_of(address), memory_order_relaxed) != 0;
 }
 
+void live_set_prefetch(uint64_t address)
+{
+    __builtin_prefetch(bucket_of(address), 1);
+}
+
 static void count_in_filter(uint64_t address, int change)
 {
+    if (is_filter_full) {
+        return;
+    }
     _Atomic uint8_t *count = live_set_count(address);
     uint8_t seen = atomic_load_explicit(count, memory_order_relaxed);
     while (seen != UINT8_MAX &&
@@ -50,7 +59,7 @@ static void count_in_filter(uint64_t address, int change)
     }
 }
 
-bool live_set_open(size_t capacity)
+bool live_set_open(size_t capacity, bool takes_all)
 {
     if (buckets == NULL) {
         char *block = memory_alloc(MAX_BUCKETS * sizeof(latch) + system_page_size());
@@ -66,12 +75,21 @@ bool live_set_open(size_t capacity)
         count *= 2;
     }
     bucket_mask = count - 1;
+    is_filter_full = takes_all;
+    for (size_t i = 0; takes_all && i < COUNT_OF(live_filter); i++) {
+        atomic_store_explicit(&live_filter[i], UINT8_MAX, memory_order_relaxed);
+    }
     node_capacity = capacity;
     used_nodes = 0;
     for (size_t i = 0; i < STRIPES; i++) {
         stripes[i].top = 0;
     }
     return true;
+}
+
+bool live_set_takes_all(void)
+{
+    return is_filter_full;
 }
 
 void live_set_close(void)

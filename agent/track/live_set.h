@@ -41,7 +41,12 @@ __attribute__((no_sanitize("thread"))) static inline bool live_set_may_hold(cons
  * live_set_open() on, at any time. */
 bool live_set_likely_holds(uint64_t address);
 
-bool live_set_open(size_t capacity);
+/* For a block that is about to be added. */
+void live_set_prefetch(uint64_t address);
+
+/* With `takes_all`, every block will be a sample, and the filter lets all addresses by. */
+bool live_set_open(size_t capacity, bool takes_all);
+bool live_set_takes_all(void);
 void live_set_close(void);
 
 /* `stripe` is any number that differs between threads. Replaces a sample whose free was not seen.

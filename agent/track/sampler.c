@@ -129,12 +129,15 @@ static void record(uint64_t address, uint64_t size, enum site_kind kind, uint32_
     struct sample sample = {address, size, site_id, sampler_now()};
     struct site *site = stack_table_site(state.stacks, sample.site);
     if (site != NULL) {
-        double weight = poisson_weight(size, kind == SITE_MALLOC ? state.options.interval : 0);
-        atomic_fetch_add_explicit(&site->allocated_bytes, (uint64_t)(weight * (double)size + 0.5),
-                                  memory_order_relaxed);
-        atomic_fetch_add_explicit(&site->allocated_blocks,
-                                  (uint64_t)(weight * STACK_BLOCK_FRACTION + 0.5),
-                                  memory_order_relaxed);
+        uint64_t bytes = size;
+        uint64_t blocks = STACK_BLOCK_FRACTION;
+        if (kind == SITE_MALLOC && state.options.interval != 0) {
+            double weight = poisson_weight(size, state.options.interval);
+            bytes = (uint64_t)(weight * (double)size + 0.5);
+            blocks = (uint64_t)(weight * STACK_BLOCK_FRACTION + 0.5);
+        }
+        atomic_fetch_add_explicit(&site->allocated_bytes, bytes, memory_order_relaxed);
+        atomic_fetch_add_explicit(&site->allocated_blocks, blocks, memory_order_relaxed);
     }
     if (site == NULL || !(kind == SITE_MALLOC ? live_set_add(&sample, sampler_thread.stripe)
                                               : map_set_add(state.mappings, &sample))) {
@@ -142,7 +145,7 @@ static void record(uint64_t address, uint64_t size, enum site_kind kind, uint32_
     }
 }
 
-void sampler_allocated(const void *block, uint64_t size, const void *frame)
+__attribute__((flatten)) void sampler_allocated(const void *block, uint64_t size, const void *frame)
 {
     struct sampler_thread *self = &sampler_thread;
     /* Read first: an interval that comes after this changes the number again. */
@@ -157,15 +160,18 @@ void sampler_allocated(const void *block, uint64_t size, const void *frame)
     self->countdown = next_gap();
     struct visit visit;
     if (block != NULL && enter(&visit)) {
+        live_set_prefetch((uintptr_t)block);
         record((uintptr_t)block, size, SITE_MALLOC, find_site(visit, SITE_MALLOC, frame));
         leave(visit);
     }
 }
 
-void sampler_freeing(const void *block, struct sample *removed)
+__attribute__((flatten)) void sampler_freeing(const void *block, struct sample *removed)
 {
     struct visit visit;
     removed->site = 0;
+    /* The allocator is about to read it, and this way its miss of the cache overlaps with ours. */
+    __builtin_prefetch(peek_pointer((uintptr_t)block - sizeof(uint64_t)), 1);
     if (live_set_likely_holds((uintptr_t)block) && enter(&visit)) {
         live_set_remove((uintptr_t)block, removed, sampler_thread.stripe);
         leave(visit);
@@ -261,7 +267,7 @@ bool sampler_open(struct sampler_options options, struct error *err)
     state.dropped = 0;
     workspaces = memory_alloc(WORKSPACES * sizeof *workspaces);
     if (workspaces == NULL || state.stacks == NULL || state.mappings == NULL ||
-        !live_set_open(options.capacity) || !runtime_names_open() ||
+        !live_set_open(options.capacity, options.interval == 0) || !runtime_names_open() ||
         !unwinder_open(options.by_frame_pointers)) {
         sampler_close(err);
         error_set(err, ERROR_NO_MEMORY, "there is no address space for the profiler's tables");
