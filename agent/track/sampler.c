@@ -6,6 +6,7 @@
 #include "agent/track/poisson.h"
 #include "agent/track/runtime_names.h"
 #include "agent/track/runtimes.h"
+#include "agent/track/shortcuts.h"
 #include "agent/track/unwinder.h"
 #include "common/array.h"
 #include "common/os/system.h"
@@ -110,6 +111,13 @@ static void drop_allocator_frames(struct call_stack *stack)
 /* Returns 0 if there is no room, as stack_table_intern() does. */
 static uint32_t find_site(struct visit visit, enum site_kind kind, const void *frame)
 {
+    /* Samples are too few to repay the memory of shortcuts. */
+    bool may_repeat =
+        kind == SITE_MALLOC && state.options.interval == 0 && sampler_thread.allocator_frames == 0;
+    uint32_t site = may_repeat ? shortcuts_find(frame, &sampler_thread.readable_stack) : 0;
+    if (site != 0) {
+        return site;
+    }
     size_t at = visit.owns_stripe ? sampler_thread.stripe % STRIPES : STRIPES;
     while (!visit.owns_stripe && !latch_try(&workspaces[at].lock)) {
         if (++at == WORKSPACES) {
@@ -119,8 +127,11 @@ static uint32_t find_site(struct visit visit, enum site_kind kind, const void *f
     struct workspace *workspace = &workspaces[at];
     unwinder_capture(frame, &sampler_thread.readable_stack, &workspace->stack);
     drop_allocator_frames(&workspace->stack);
-    uint32_t site = stack_table_intern(state.stacks, &workspace->stack, kind);
+    site = stack_table_intern(state.stacks, &workspace->stack, kind);
     latch_give(&workspace->lock, 0);
+    if (may_repeat) {
+        shortcuts_add(frame, state.stacks, site);
+    }
     return site;
 }
 
@@ -219,6 +230,7 @@ void sampler_library_unloaded(void)
     struct visit visit;
     if (enter(&visit)) {
         unwinder_forget_rules();
+        shortcuts_forget();
         leave(visit);
     }
 }
@@ -245,6 +257,7 @@ bool sampler_close(struct error *err)
         }
     }
     live_set_close();
+    shortcuts_close();
     unwinder_close();
     runtime_names_close();
     stack_table_free(state.stacks);
@@ -268,7 +281,7 @@ bool sampler_open(struct sampler_options options, struct error *err)
     workspaces = memory_alloc(WORKSPACES * sizeof *workspaces);
     if (workspaces == NULL || state.stacks == NULL || state.mappings == NULL ||
         !live_set_open(options.capacity, options.interval == 0) || !runtime_names_open() ||
-        !unwinder_open(options.by_frame_pointers)) {
+        (options.interval == 0 && !shortcuts_open()) || !unwinder_open(options.by_frame_pointers)) {
         sampler_close(err);
         error_set(err, ERROR_NO_MEMORY, "there is no address space for the profiler's tables");
         return error_hint(err, "lower --max-samples, or raise the process's limit (prlimit --as)");
