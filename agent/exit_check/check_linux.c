@@ -179,7 +179,7 @@ static void check(enum moment now, int status)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     /* A second thread that ends the process would take the first one's snapshot with it. */
     while (atomic_exchange(&is_checking, true)) {
-        system_sleep_ms(CALL_TICK_MS);
+        channel_await(-1, CALL_TICK_MS);
     }
     if (!is_over) {
         moment = now;

@@ -18,6 +18,8 @@
 enum {
     /* For the processes that outlive the program. A daemon must not hold up the job for ever. */
     GRACE_MS = 3000,
+    /* For those of them whose check has begun. */
+    CHECK_GRACE_MS = 120 * 1000,
     TICK_MS = 100
 };
 
@@ -159,8 +161,9 @@ static bool has_check_under_way(const struct ledger *ledger)
 static void await_the_rest(struct job *job)
 {
     struct ledger *ledger = &job->collector.ledger;
-    uint64_t deadline_ns = clock_after_ms(GRACE_MS);
-    while (job->has_children && (clock_now_ns() < deadline_ns || has_check_under_way(ledger)) &&
+    uint64_t start_ns = clock_now_ns();
+    while (job->has_children &&
+           clock_ms_since(start_ns) < (has_check_under_way(ledger) ? CHECK_GRACE_MS : GRACE_MS) &&
            serve(job, TICK_MS)) {
     }
     bool is_explained = !job->has_children;

@@ -53,6 +53,19 @@ START_TEST(a_leak_fails_the_job_with_its_stack)
 }
 END_TEST
 
+START_TEST(stacks_that_differ_in_one_frame_stay_apart)
+{
+    json_t *result = checked(23, "", LEAVING "lose_by_turns");
+    json_t *sites =
+        json_object_get(json_array_get(json_object_get(result, "processes"), 0), "sites");
+    ck_assert_int_eq(json_array_size(sites), 2);
+    ck_assert_int_eq(figure(json_array_get(sites, 0), "blocks"), 70);
+    assert_contains(shown(json_array_get(sites, 0)), "lose_often");
+    ck_assert_int_eq(figure(json_array_get(sites, 1), "blocks"), 30);
+    assert_contains(shown(json_array_get(sites, 1)), "lose_seldom");
+}
+END_TEST
+
 START_TEST(every_way_to_end_is_checked)
 {
     static const char *const endings[] = {
@@ -107,6 +120,7 @@ START_TEST(what_was_not_checked_is_never_called_clean)
     expect_unchecked(128 + SIGTERM, LEAVING "kill", "killed by signal 15");
     expect_unchecked(24, LEAVING "raw_exit", "ended without a report");
     expect_unchecked(24, LEAVING "fork kill", "ended without a report");
+    expect_unchecked(24, LEAVING "forbid_connect fork", "in a sandbox");
     static const char *const without_agent[] = {
         HOSTS "idle_static",
         "env -i " LEAVING,
@@ -268,7 +282,8 @@ END_TEST
 
 int main(void)
 {
-    return RUN_TESTS(a_leak_fails_the_job_with_its_stack, every_way_to_end_is_checked,
+    return RUN_TESTS(stacks_that_differ_in_one_frame_stay_apart,
+                     a_leak_fails_the_job_with_its_stack, every_way_to_end_is_checked,
                      the_frames_of_exit_hide_no_leak_and_those_of_its_callers_hold_blocks,
                      exit_handlers_come_first_unless_threads_would_outlive_them,
                      children_are_checked_however_they_start, other_allocators_are_checked_too,

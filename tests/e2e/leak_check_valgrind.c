@@ -32,7 +32,7 @@ static const struct {
     {"jq -n '[1, 2] | add'", false},
     {"xmllint tree.xml", false},
     {"xz -c -T2 numbers", false},
-    {"nm code.o", false},
+    {"objdump -d code.o", false},
     {"diff numbers numbers", false},
     {"/usr/bin/python3 -c 'import json'", false},
 };

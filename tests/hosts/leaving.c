@@ -2,9 +2,12 @@
  * real program would not. The steps that start a program take the rest of the arguments. */
 /* build: -Wl,-z,now */
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -61,6 +64,41 @@ STEP lose_far_down(void)
     host_keep(room);
     lose_in_dead_frame();
     free(host_keep(calloc(1, 8)));
+}
+
+/* Two stacks of one depth that differ in a single frame, each of which comes several times in a
+ * row. */
+STEP lose_often(void)
+{
+    lose_one();
+    host_keep(NULL);
+}
+
+STEP lose_seldom(void)
+{
+    lose_one();
+    host_keep(&rest);
+}
+
+STEP lose_by_turns(void)
+{
+    char room[32768];
+    host_keep(room);
+    for (volatile int i = 0; i < 100; i++) {
+        void (*volatile lose)(void) = i % 10 < 7 ? lose_often : lose_seldom;
+        lose();
+    }
+    free(host_keep(calloc(1, 8)));
+}
+
+STEP forbid_connect(void)
+{
+    struct sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_connect, 0, 1),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter});
 }
 
 STEP keep(void)
@@ -216,6 +254,8 @@ int main(int count, char **arguments)
                  {"lose_list", lose_list},
                  {"lose_in_dead_frame", lose_in_dead_frame},
                  {"lose_far_down", lose_far_down},
+                 {"lose_by_turns", lose_by_turns},
+                 {"forbid_connect", forbid_connect},
                  {"keep", keep},
                  {"forget_at_exit", forget_at_exit},
                  {"hold_and_exit", hold_and_exit},
