@@ -9,7 +9,8 @@ SOAK_JAVA ?= java
 
 .PHONY: test-frames soak-frames
 
-JAVA_HOSTS := $(addprefix $(BUILD)/tests/hosts/runtimes/,Places.class Busy.class Turns.class)
+JAVA_HOSTS := $(addprefix $(BUILD)/tests/hosts/runtimes/,Places.class Busy.class Turns.class \
+    Parts.class)
 
 $(JAVA_HOSTS): $(BUILD)/%.class: %.java
 	@echo "  JAVAC   $<"

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "agent/dispatch/baseline.h"
 #include "agent/dispatch/handler.h"
 #include "common/os/limit.h"
@@ -17,6 +19,22 @@ static void put_changes(json_t *changes, const json_t *now, const json_t *before
     }
 }
 
+/* In the order of `now`. A part that the baseline lacks has only its name. */
+static void put_changes_of_parts(json_t *changes, const json_t *now, const json_t *before)
+{
+    for (size_t i = 0; i < json_array_size(now); i++) {
+        const json_t *part = json_array_get(now, i);
+        const char *name = json_get_text(part, "name");
+        json_t *change = json_push_object(changes);
+        json_put_text(change, "name", name);
+        for (size_t at = 0; at < json_array_size(before); at++) {
+            if (strcmp(json_get_text(json_array_get(before, at), "name"), name) == 0) {
+                put_changes(change, part, json_array_get(before, at));
+            }
+        }
+    }
+}
+
 static bool compare(json_t *result, const json_t *before, struct error *err)
 {
     static const char *const groups[] = {"resident", "heap_resident"};
@@ -27,6 +45,11 @@ static bool compare(json_t *result, const json_t *before, struct error *err)
             put_changes(json_put_object(changes, groups[i]), json_object_get(result, groups[i]),
                         json_object_get(before, groups[i]));
         }
+    }
+    const json_t *parts = json_object_get(result, "anonymous_parts");
+    if (parts != NULL) {
+        put_changes_of_parts(json_put_array(changes, "anonymous_parts"), parts,
+                             json_object_get(before, "anonymous_parts"));
     }
     return changes != NULL || error_no_memory(err);
 }

@@ -6,6 +6,7 @@
 
 #include "cli/diagnose/advice.h"
 #include "cli/diagnose/remedies.h"
+#include "cli/diagnose/runtime_parts.h"
 #include "cli/diagnose/suspects.h"
 #include "cli/owners/missing.h"
 #include "cli/owners/words.h"
@@ -538,7 +539,7 @@ static uint64_t other_heaps_bytes(const json_t *stats)
 
 /* `counted_bytes` of the anonymous memory are in other findings. If they exceed it, they are not
  * all resident, and what is left over cannot be known. */
-static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes)
+static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes, pid_t pid)
 {
     struct buffer unlisted = {0};
     census_append_unlisted(verdict->stats, &unlisted);
@@ -552,6 +553,8 @@ static void find_anonymous(const struct verdict *verdict, uint64_t counted_bytes
     } else if (unlisted.size > 0 || verdict->is_core) {
         bytes = known(verdict->stats, "unexamined_bytes");
     }
+    counted_bytes +=
+        runtime_parts_put_findings(verdict->findings, verdict->stats, verdict->notable_bytes, pid);
     bytes = bytes > counted_bytes ? bytes - counted_bytes : 0;
     if (unlisted.size == 0) {
         add_outside(verdict, bytes, "the program's mappings, a runtime's heap, or globals");
@@ -655,7 +658,7 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *
     find_hugetlb(&verdict);
     struct counted counted = find_in_counted_heaps(&verdict);
     find_undivided(&verdict, counted.undivided_bytes);
-    find_anonymous(&verdict, counted.anonymous_bytes);
+    find_anonymous(&verdict, counted.anonymous_bytes, pid);
     add_outside(&verdict, part(&verdict, "resident", "shared_bytes"), "shared memory");
     add_outside(&verdict, part(&verdict, "resident", "stacks_bytes"), "the threads' stacks");
     const json_t *leaks = json_object_get(blocks, "leaks");

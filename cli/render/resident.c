@@ -61,6 +61,23 @@ struct heap_label resident_heap_name(const json_t *heap)
     return label;
 }
 
+static void add_anonymous_parts(struct table *table, const json_t *result)
+{
+    const json_t *diff = json_object_get(result, "diff");
+    size_t i = 0;
+    const json_t *part = NULL;
+    json_array_foreach (json_object_get(result, "anonymous_parts"), i, part) {
+        const json_t *change = json_array_get(json_object_get(diff, "anonymous_parts"), i);
+        uint64_t bytes = json_get_figure(part, "bytes");
+        if (bytes != FIGURE_UNKNOWN) {
+            table_row(table, "    %.40s\t%s\t%s", json_get_text(part, "name"),
+                      units_bytes(bytes).text,
+                      diff != NULL ? label_bytes_change(change, "bytes").text
+                                   : label_share(bytes, json_get_figure(result, "rss_bytes")).text);
+        }
+    }
+}
+
 void resident_add_rows(struct table *table, const json_t *result, bool with_empty_parts)
 {
     const json_t *diff = json_object_get(result, "diff");
@@ -76,6 +93,9 @@ void resident_add_rows(struct table *table, const json_t *result, bool with_empt
                       : parts_of_rss[i].group != NULL
                           ? label_share(bytes, json_get_figure(result, "rss_bytes")).text
                           : "");
+        }
+        if (strcmp(parts_of_rss[i].key, "anonymous_bytes") == 0) {
+            add_anonymous_parts(table, result);
         }
     }
 }

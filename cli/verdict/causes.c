@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "cli/diagnose/advice.h"
+#include "cli/diagnose/runtime_parts.h"
 #include "cli/owners/growth.h"
 #include "cli/owners/words.h"
 #include "cli/profile/profile.h"
@@ -301,6 +302,22 @@ static void find_free_memory(const struct search *search)
     buffer_free(&text);
 }
 
+/* Returns how much of the anonymous memory's growth by `bytes` it has explained. */
+static int64_t find_runtime_part(const struct search *search, int64_t bytes)
+{
+    const struct growth_span *span = search->span;
+    struct part_growth part = runtime_parts_find_growth(span->first->stats, span->second->stats);
+    bytes = lesser(bytes, (int64_t)part.bytes);
+    if (bytes < search->least_resident_bytes) {
+        return 0;
+    }
+    struct buffer text = {0};
+    buffer_printf(&text, "%s", part.summary);
+    runtime_parts_advise(add_growth(search, "outside_heap", bytes, &text), part.name, span->pid);
+    buffer_free(&text);
+    return bytes;
+}
+
 static void find_outside(const struct search *search)
 {
     static const char *const parts[][2] = {
@@ -317,6 +334,7 @@ static void find_outside(const struct search *search)
                                  causes_change(span, NULL, "heap_free_bytes"),
                              0);
         }
+        bytes -= i == 0 ? find_runtime_part(search, bytes) : 0;
         if (bytes < search->least_resident_bytes) {
             continue;
         }

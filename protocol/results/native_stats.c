@@ -2,6 +2,7 @@
 
 #include "common/heap/regions.h"
 #include "common/os/usage.h"
+#include "common/runtimes/anonymous/parts.h"
 #include "protocol/coverage.h"
 #include "protocol/results/results.h"
 
@@ -96,6 +97,23 @@ static void put_counted_heaps(json_t *result, const struct regions *regions)
     }
 }
 
+static void put_anonymous_parts(json_t *result, const struct regions *regions)
+{
+    struct anonymous_parts parts = anonymous_parts_measure(regions);
+    json_t *list = NULL;
+    for (enum anonymous_part part = 0; part < ANONYMOUS_PARTS; part++) {
+        if (parts.bytes[part] > 0) {
+            list = list != NULL ? list : json_put_array(result, "anonymous_parts");
+            json_t *entry = json_push_object(list);
+            json_put_text(entry, "name", anonymous_part_name(part));
+            json_put_figure(entry, "bytes", parts.bytes[part]);
+        }
+    }
+    if (list != NULL) {
+        json_sort_down(list, "bytes");
+    }
+}
+
 static void put_figures(json_t *result, const struct usage *usage, uint64_t limit_bytes,
                         const struct regions *regions)
 {
@@ -119,6 +137,7 @@ static void put_figures(json_t *result, const struct usage *usage, uint64_t limi
                         kind != REGION_HEAP || regions->has_survey ? sums.parts[kind]
                                                                    : FIGURE_UNKNOWN);
     }
+    put_anonymous_parts(result, regions);
     if (regions->has_survey) {
         put_heap(result, &regions->survey, sums.parts[REGION_HEAP]);
     } else {
