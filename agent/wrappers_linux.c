@@ -100,7 +100,7 @@ static bool needs_solitude(long number, const long arguments[6])
 }
 
 /* After a call that succeeded. It makes no system call, since the filter is already in force. */
-static void judge_filter(long number, const long arguments[6])
+static void judge_filter(long number, const long arguments[6], bool is_for_notes)
 {
     bool by_prctl = number == SYS_prctl && (int)arguments[0] == PR_SET_SECCOMP;
     if (number != SYS_seccomp && !by_prctl) {
@@ -116,7 +116,11 @@ static void judge_filter(long number, const long arguments[6])
         verdict.deadly = 0;
         seccomp_judge(program->filter, program->len, &verdict);
     }
-    sandbox_forbid(verdict.deadly);
+    if (!is_for_notes) {
+        sandbox_forbid(verdict.deadly);
+    } else if ((verdict.deadly & (USE_AGENT | USE_LEAK_NOTES)) != 0) {
+        sandbox_forbid(USE_LEAK_NOTES);
+    }
 }
 
 static long guard(enum wrapped which, long number, const long arguments[6])
@@ -127,8 +131,9 @@ static long guard(enum wrapped which, long number, const long arguments[6])
     struct pause pause;
     lifecycle_pause(&pause);
     long result = forward(which, number, arguments);
-    if (result >= 0 && !pause.in_other_process) {
-        judge_filter(number, arguments);
+    if (result >= 0) {
+        /* A child of clone() has no agent, but its exec would still tell a leak check. */
+        judge_filter(number, arguments, pause.in_other_process);
     }
     lifecycle_resume(&pause);
     return result;

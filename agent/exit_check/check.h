@@ -8,8 +8,9 @@
 void check_prepare(struct range exit_code, void (*adopt)(void));
 void check_after_fork(void);
 
-/* Around the handlers of exit(). The first checks only if the host has other threads. */
-void check_before_handlers(void);
+/* Around the handlers of exit(). The first checks only if the host has other threads. Those that
+ * take a status return the one to end with. */
+int check_before_handlers(int status);
 void check_after_handlers(void);
 /* For _exit(). It may make that call itself, and leaves all signals blocked. */
-void check_without_handlers(int status);
+int check_without_handlers(int status);

@@ -53,6 +53,7 @@ void check_prepare(struct range exit_code, void (*adopt)(void))
 void check_after_fork(void)
 {
     is_checking = was_checked_early = is_over = false;
+    exit_status = 0;
 }
 
 static bool has_other_threads(void)
@@ -118,6 +119,10 @@ static void take_snapshot(void)
     set_watchdog(0);
     uint64_t deadline_ns = clock_after_ms(SILENCE_MS);
     for (enum call_event event = call_step(&call); event != CALL_DONE; event = call_step(&call)) {
+        /* A child that another thread has just forked may keep the pipe open. */
+        if (call.result != NULL || call.failed) {
+            break;
+        }
         call_tick(&call);
         if (event == CALL_FRAME) {
             deadline_ns = clock_after_ms(SILENCE_MS);
@@ -170,7 +175,7 @@ static void check_alone(void)
     memory_free_stack(stack);
 }
 
-static void check(enum moment now, int status)
+static int check(enum moment now, int status)
 {
     struct caller caller = caller_enter();
     sigset_t all;
@@ -178,9 +183,13 @@ static void check(enum moment now, int status)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     /* A second thread that ends the process would take the first one's snapshot with it. */
+    bool has_waited = false;
     while (atomic_exchange(&is_checking, true)) {
+        has_waited = true;
         channel_await(-1, CALL_TICK_MS);
     }
+    /* But for the check, the first would have ended the process by now. */
+    status = has_waited && exit_status != 0 ? exit_status : status;
     if (!is_over) {
         moment = now;
         exit_status = status;
@@ -193,11 +202,12 @@ static void check(enum moment now, int status)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     caller_leave(caller);
+    return status;
 }
 
-void check_before_handlers(void)
+int check_before_handlers(int status)
 {
-    check(BEFORE_HANDLERS, 0);
+    return check(BEFORE_HANDLERS, status);
 }
 
 void check_after_handlers(void)
@@ -205,7 +215,7 @@ void check_after_handlers(void)
     check(AFTER_HANDLERS, 0);
 }
 
-void check_without_handlers(int status)
+int check_without_handlers(int status)
 {
-    check(WITHOUT_HANDLERS, status);
+    return check(WITHOUT_HANDLERS, status);
 }

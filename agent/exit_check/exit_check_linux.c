@@ -56,10 +56,7 @@ static bool is_announced(void)
 static int run_main(int count, char **words, char **environment, void *auxiliary)
 {
     int status = program_main(count, words, environment, auxiliary);
-    if (is_announced()) {
-        check_before_handlers();
-    }
-    return status;
+    return is_announced() ? check_before_handlers(status) : status;
 }
 
 static int hook_start_main(main_fn *main, int count, char **words, void *init, void *fini,
@@ -72,18 +69,12 @@ static int hook_start_main(main_fn *main, int count, char **words, void *init, v
 
 static void hook_exit(int status)
 {
-    if (is_announced()) {
-        check_before_handlers();
-    }
-    originals[EXIT].exit(status);
+    originals[EXIT].exit(is_announced() ? check_before_handlers(status) : status);
 }
 
 static void hook_exit_at_once(int status)
 {
-    if (is_announced()) {
-        check_without_handlers(status);
-    }
-    originals[EXIT_AT_ONCE].exit(status);
+    originals[EXIT_AT_ONCE].exit(is_announced() ? check_without_handlers(status) : status);
 }
 
 static void after_exit_handlers(void *unused)

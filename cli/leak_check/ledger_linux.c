@@ -87,6 +87,11 @@ static void take_exec(struct ledger *ledger, pid_t pid, const struct leak_note *
 void ledger_take_note(struct ledger *ledger, pid_t sender, const struct leak_note *note)
 {
     struct member *member = ledger_find(ledger, sender);
+    /* The note of its fork may not have got through, as with no descriptor left. */
+    if (member == NULL && (note->kind == NOTE_EXIT || note->kind == NOTE_FAILURE)) {
+        member = add(ledger, sender);
+        become(member, MEMBER_RUNNING, "a forked process");
+    }
     if (note->kind == NOTE_START) {
         take_start(ledger, sender, note->text);
     } else if (note->kind == NOTE_FORK) {
