@@ -193,7 +193,8 @@ static void list_words(struct heap *heap)
         add_words(pool, UINT64_C(6) * WORD);
     }
     struct block_ref block;
-    for (struct index_cursor cursor = {0}; index_next(&heap->index, &cursor, &block);) {
+    for (struct index_cursor cursor = {0};
+         heap->layouts != NULL && index_next(&heap->index, &cursor, &block);) {
         uint64_t size = index_size(&heap->index, block);
         uint32_t type = layouts_of(heap->layouts, block)->type;
         uint64_t *count = id_map_slot(&taken, (type != 0 ? type : size << 32) + 1);
