@@ -171,8 +171,10 @@ END_TEST
 
 START_TEST(the_program_sees_the_descriptors_and_signals_that_it_would)
 {
-    static const char *const programs[] = {LEAVING "print", LEAVING "print <&- 2>&-",
-                                           "grep -E '^Sig(Blk|Ign)' /proc/self/status"};
+    /* The digit that is cut has signal 33, which glibc takes for itself once there is a thread. */
+    static const char *const programs[] = {
+        LEAVING "print", LEAVING "print <&- 2>&-",
+        "sed -En 's/^(Sig(Blk|Ign):.{8})./\\1/p' /proc/self/status"};
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         const char *before = "env --ignore-signal=CHLD,INT --block-signal=USR2";
         struct outcome outcome = shell("%s " CHECK "-- %s", before, programs[i]);
