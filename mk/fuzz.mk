@@ -6,7 +6,9 @@
 FUZZ ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600
 FUZZED := $(BUILD)/fuzz
-FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+# -O0 compiles in a sixth of the time, which suits a run on the seeds alone.
+FUZZ_LEVEL ?= -O1
+FUZZ_FLAGS := $(FUZZ_LEVEL) -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 FUZZ_RUNS = $(FUZZ:%=run-fuzz/%)
 .PHONY: $(FUZZ_RUNS)
 

@@ -32,7 +32,7 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/tests/support.a
 
 # The agent and the hosts stay as they are: a sanitizer would replace their malloc.
 SANITIZED := $(BUILD)/sanitized
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # The stub runs in another process, where no sanitizer is.
 SANITIZED_CLI := $(filter-out %/attach/stub.o,$(CLI_SOURCES:%.c=$(SANITIZED)/obj/%.o)) \
     $(BUILD)/obj/cli/cli/attach/stub.o

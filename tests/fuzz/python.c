@@ -192,11 +192,12 @@ static void list_words(struct heap *heap)
          pool < (uintptr_t)area + HALF_BYTES + arena_bytes; pool += POOL_BYTES) {
         add_words(pool, UINT64_C(6) * WORD);
     }
+    const struct layouts *layouts = heap->layouts;
     struct block_ref block;
     for (struct index_cursor cursor = {0};
-         heap->layouts != NULL && index_next(&heap->index, &cursor, &block);) {
+         layouts != NULL && index_next(&heap->index, &cursor, &block);) {
         uint64_t size = index_size(&heap->index, block);
-        uint32_t type = layouts_of(heap->layouts, block)->type;
+        uint32_t type = layouts_of(layouts, block)->type;
         uint64_t *count = id_map_slot(&taken, (type != 0 ? type : size << 32) + 1);
         if (++*count <= 4) {
             add_words(block.address, min_u64(size, HEAD_BYTES));
