@@ -79,6 +79,12 @@ static void add_thread(struct division *division, const struct host_thread *thre
         take(division, stack.committed.start, stack.committed.end);
     }
     if (thread->is_agent) {
+        /* What Windows keeps in the kernel, such as the registers of a system call, Wine keeps on a
+         * second stack right above the first. Ours hold addresses of blocks. */
+        if (nt_find_export(nt_ntdll_range().start, "wine_get_version") != NULL) {
+            take(division, stack.committed.end,
+                 end_of_allocation(&division->image->maps, stack.committed.end));
+        }
         return;
     }
     /* Nothing is kept below the stack pointer: this ABI has no red zone. */
