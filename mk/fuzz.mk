@@ -21,6 +21,9 @@ IN_PROCESS := google_tcmalloc heap jemalloc mimalloc python walkers
 IN_PROCESS_OBJECTS := $(patsubst %.c,$(FUZZED)/agent/%.o,$(ENGINE_SOURCES) \
     $(filter $(addprefix agent/,allocators/% process/% runtime/% snapshot/% track/%),$(AGENT_SOURCES)))
 
+# These run on a thread that has no thread-local data, which the instrumentation would use.
+$(FUZZED)/agent/agent/runtime/file_call_linux.o $(filter $(FUZZED)/obj/common/os/cpu_%,\
+    $(FUZZ_OBJECTS)): FUZZ_FLAGS := $(FUZZ_LEVEL) -g1
 $(FUZZED)/obj/cli/main.o: FUZZ_FLAGS += -Dmain=cli_main
 
 $(FUZZED)/obj/%.o: %.c | $(DEPS_LIBS) $(GENERATED)

@@ -2,6 +2,7 @@
  * malloc(), so nothing else uses that heap.
  */
 #include <jemalloc/jemalloc.h>
+#include <link.h>
 #include <pthread.h>
 
 #include "agent/allocators/jemalloc/control.h"
@@ -12,8 +13,7 @@
 #include "tests/fuzz/support/fuzz.h"
 
 enum {
-    BLOCKS = 96,
-    STATE_BYTES = 2048 /* of a thread's state, from its count of bytes to the end of its bins */
+    BLOCKS = 96
 };
 
 static struct copy copy = {.state = COPY_CALLABLE, .functions = {(copy_function *)mallctl}};
@@ -40,6 +40,22 @@ static void fill_heap(void)
 static void add_area(struct range range)
 {
     CLAIM(ARRAY_PUSH(&areas, range));
+}
+
+/* A thread's state ends with jemalloc's thread-local block. The sanitizer's own block follows. */
+static int end_with_tls_block(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    struct range *state = context;
+    uintptr_t start = (uintptr_t)module->dlpi_tls_data;
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        struct range block = {start, start + module->dlpi_phdr[i].p_memsz};
+        if (module->dlpi_phdr[i].p_type == PT_TLS && range_holds(block, state->start)) {
+            state->end = block.end;
+            return 1;
+        }
+    }
+    return 0;
 }
 
 /* Nearly all of the metadata is zero. Of that, only a word next to a used one is worth a try. */
@@ -93,7 +109,8 @@ static void prepare(void)
 {
     struct error err;
     fill_heap();
-    uint64_t state = GET_POINTER(&copy, "thread.allocatedp");
+    struct range state = {.start = GET_POINTER(&copy, "thread.allocatedp")};
+    CLAIM(dl_iterate_phdr(end_with_tls_block, &state) == 1);
     copy.base = (uintptr_t)mallctl;
     jemalloc_prepare_walk(&copy.allocator);
     CLAIM(ARRAY_PUSH(&threads.list,
@@ -107,7 +124,7 @@ static void prepare(void)
     }
     struct block_index index = {0};
     CLAIM(walk(&index, false) && index.blocks == BLOCKS - BLOCKS / 3);
-    add_area((struct range){state, state + STATE_BYTES});
+    add_area(state);
     for (size_t i = 0; i < index.owned.count; i++) {
         add_area(index.owned.items[i]);
     }
