@@ -12,7 +12,7 @@
 #include "agent/runtime/keepalive.h"
 #include "agent/runtime/memory.h"
 #include "agent/runtime/patience.h"
-#include "agent/runtime/raw_thread.h"
+#include "agent/runtime/raw_clone.h"
 #include "agent/runtime/sandbox.h"
 #include "common/array.h"
 #include "common/heap/peek.h"
@@ -23,7 +23,10 @@ enum {
     STACK_BYTES = 2048,
     LOOK_MS = 50,
     MAX_BEHIND = 8,
-    MAX_WRITTEN_BYTES = 256 * 1024
+    MAX_WRITTEN_BYTES = 256 * 1024,
+    /* Those of pthread_create(), which a seccomp filter may insist on. */
+    THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                   CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID
 };
 
 enum request_state {
@@ -58,19 +61,21 @@ struct file_place file_place_named(const char *name, uint64_t limit_ms)
     return (struct file_place){key, limit_ms};
 }
 
-__attribute__((no_sanitize("thread"))) static void serve(void *context)
+/* Runs on a thread that has no thread-local data. */
+__attribute__((no_sanitize("thread"))) static int serve(void *context)
 {
     struct request *request = context;
     cpu_raw_syscall(SYS_prctl, (const long[6]){PR_SET_NAME, (long)"hpcmd-file"});
     /* A descriptor's number may be another file's by now, unless closing it is up to us. */
     if (request->state == REQUEST_ABANDONED && request->number != SYS_close) {
-        return;
+        return 0;
     }
     request->result = cpu_raw_syscall(request->number, request->arguments);
     if (atomic_exchange(&request->state, REQUEST_DONE) == REQUEST_ABANDONED &&
         request->number == SYS_openat && request->result >= 0) {
         cpu_raw_syscall(SYS_close, (const long[6]){request->result});
     }
+    return 0;
 }
 
 /* Under the lock. */
@@ -152,7 +157,7 @@ static long start_thread(struct request *request)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    long tid = raw_thread_start(serve, request, request->thread_block, &request->tid);
+    long tid = raw_clone(serve, request, request->thread_block, THREAD_FLAGS, &request->tid);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return tid;
 }

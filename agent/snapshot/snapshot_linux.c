@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -14,6 +13,7 @@
 
 #include "agent/runtime/guest.h"
 #include "agent/runtime/memory.h"
+#include "agent/runtime/raw_clone.h"
 #include "agent/runtime/sandbox.h"
 #include "agent/snapshot/child.h"
 #include "agent/snapshot/faults.h"
@@ -49,8 +49,7 @@ struct launch {
     char *stacks; /* the helper's, and above it the child's */
     int pipe[2];
     uint64_t mapped_bytes;
-    pid_t child;
-    int clone_errno;
+    pid_t child; /* or a negated errno */
 };
 
 static uint64_t read_status(const char *key)
@@ -148,9 +147,8 @@ static int helper_main(void *context)
     wiped_copy(&launch->wiped);
     launch->mapped_bytes = read_status("VmSize");
     /* Not fork(): no fork handler runs, and with no exit signal the host's wait() sees nothing. */
-    launch->child = clone(child_main, launch->stacks + 2 * (size_t)STACK_BYTES,
-                          CLONE_PARENT | CLONE_UNTRACED, launch);
-    launch->clone_errno = errno;
+    launch->child = (pid_t)raw_clone(child_main, launch, launch->stacks + 2 * (size_t)STACK_BYTES,
+                                     CLONE_PARENT | CLONE_UNTRACED, NULL);
     alarm(WATCHDOG_S);
     stop_world_end(&launch->threads);
     return 0;
@@ -167,12 +165,12 @@ static bool run_helper(struct launch *launch, struct error *err)
         return false;
     }
     memory_lock();
-    launch->child = -1;
+    launch->child = -ETIMEDOUT;
     launch->has_missed = false;
-    launch->clone_errno = ETIMEDOUT;
-    pid_t helper = clone(helper_main, launch->stacks + STACK_BYTES,
-                         CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_VFORK | CLONE_UNTRACED, launch);
-    int cause = helper < 0 ? errno : launch->clone_errno;
+    pid_t helper =
+        (pid_t)raw_clone(helper_main, launch, launch->stacks + STACK_BYTES,
+                         CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_VFORK | CLONE_UNTRACED, NULL);
+    int cause = helper < 0 ? -helper : -launch->child;
     memory_unlock();
     /* It has exited, or been killed by its watchdog. */
     while (helper > 0 && waitpid(helper, NULL, __WALL) < 0 && errno == EINTR) {

@@ -1,8 +1,8 @@
-#include "agent/runtime/raw_thread.h"
+#include "agent/runtime/raw_clone.h"
 
 #include <sys/syscall.h>
 
-long raw_thread_start(void (*run)(void *), void *context, void *stack_top, _Atomic pid_t *tid)
+long raw_clone(int (*run)(void *), void *context, void *stack_top, int flags, _Atomic pid_t *tid)
 {
     long result = SYS_clone;
     register _Atomic pid_t *cleared __asm__("r10") = tid;
@@ -15,12 +15,12 @@ long raw_thread_start(void (*run)(void *), void *context, void *stack_top, _Atom
         "xor %%ebp, %%ebp\n"
         "mov %[argument], %%rdi\n"
         "call *%[run]\n"
-        "xor %%edi, %%edi\n"
+        "mov %%eax, %%edi\n"
         "mov %[exit], %%eax\n"
         "syscall\n"
         "1:"
         : "+a"(result)
-        : "D"((long)RAW_THREAD_FLAGS), "S"(stack_top), "d"(tid), "r"(cleared),
+        : "D"((long)flags), "S"(stack_top), "d"(tid), "r"(cleared),
           "r"(thread_pointer), [run] "b"(run), [argument] "r"(argument), [exit] "i"(SYS_exit)
         : "rcx", "r11", "memory", "cc");
     return result;

@@ -1,23 +1,22 @@
-#include "agent/runtime/raw_thread.h"
+#include "agent/runtime/raw_clone.h"
 
 #include <sys/syscall.h>
 
-long raw_thread_start(void (*run)(void *), void *context, void *stack_top, _Atomic pid_t *tid)
+long raw_clone(int (*run)(void *), void *context, void *stack_top, int flags, _Atomic pid_t *tid)
 {
-    register long first __asm__("x0") = RAW_THREAD_FLAGS;
+    register long first __asm__("x0") = flags;
     register void *top __asm__("x1") = stack_top;
     register _Atomic pid_t *set __asm__("x2") = tid;
     register void *thread_pointer __asm__("x3") = stack_top;
     register _Atomic pid_t *cleared __asm__("x4") = tid;
     register long number __asm__("x8") = SYS_clone;
-    register void (*function)(void *) __asm__("x9") = run;
+    register int (*function)(void *) __asm__("x9") = run;
     register void *argument __asm__("x10") = context;
     __asm__ volatile("svc 0\n"
                      "cbnz x0, 1f\n"
                      "mov x29, 0\n"
                      "mov x0, x10\n"
                      "blr x9\n"
-                     "mov x0, 0\n"
                      "mov x8, %[exit]\n"
                      "svc 0\n"
                      "1:"
