@@ -39,6 +39,7 @@ struct analysis {
     const char *output;     /* the name that --html or --output gives, or NULL */
     struct buffer set;      /* the folder, if a set of evidence is to be shown */
     struct buffer heaps[2]; /* the paths behind `file` and `base`, where folders were given */
+    uint64_t max_bytes;     /* --max-size, or FIGURE_UNKNOWN */
     bool converts;
     json_t *values;
     bool wants_page;
@@ -59,7 +60,9 @@ static bool examine(const struct analysis *analysis, const char *file, json_t *r
     bool needs_owners =
         analysis->output != NULL || json_object_get(analysis->values, "under") != NULL;
     json_put_text(result, "file", file);
-    bool ok = (analyze_core_suits(file) ? analyze_core_read : dump_read)(file, graph, result, err);
+    bool ok = analyze_core_suits(file)
+                  ? analyze_core_read(file, analysis->max_bytes, graph, result, err)
+                  : dump_read(file, graph, result, err);
     if (address != FIGURE_UNKNOWN) {
         ok = ok && answer_check_whole(graph, err) && path_put(graph, address, result, err);
     } else {
@@ -334,8 +337,10 @@ bool analyze_run(char *const *words, size_t count, const json_t *common, int *st
                  struct error *err)
 {
     struct suppressions suppressions = {0};
-    struct analysis analysis = {
-        .values = json_object(), .suppressions = &suppressions, .result = json_object()};
+    struct analysis analysis = {.max_bytes = json_get_figure(common, "max_size"),
+                                .values = json_object(),
+                                .suppressions = &suppressions,
+                                .result = json_object()};
     bool as_json = json_get_flag(common, "json");
     bool ok = read_arguments(&analysis, words, count, err);
     if (ok && analysis.output != NULL) {
@@ -344,7 +349,7 @@ bool analyze_run(char *const *words, size_t count, const json_t *common, int *st
         ok = output_open(&output, analysis.output, getpid(), json_get_flag(common, "overwrite"),
                          err);
         if (ok) {
-            output.quota = quota_new(json_get_figure(common, "max_size"), 0);
+            output.quota = quota_new(analysis.max_bytes, 0);
             ok = perform(&analysis, &output, as_json, err);
             output_close(&output);
         }

@@ -271,6 +271,9 @@ START_TEST(analyze_reads_a_core_as_it_reads_the_dump_of_that_core)
     assert_same_list(direct, dumped, "types", "bytes", "blocks");
     assert_same_list(direct, dumped, "holders", "retained_bytes", "retained_blocks");
     ck_assert_int_eq(figure(core_ask("analyze", "%s out.hprof", core), "leaked_bytes_delta"), 0);
+    struct outcome bounded = hpcmd("analyze %s --max-size 100", core);
+    ck_assert_int_eq(bounded.status, 1);
+    assert_contains(bounded.err, "larger than the limit of 100 B");
 }
 END_TEST
 
