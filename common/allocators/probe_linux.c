@@ -89,7 +89,7 @@ struct range probe_registers(const struct host_thread *thread)
     return peek_expose(&thread->registers, sizeof thread->registers);
 }
 
-/* The locks of both allocators are globals. */
+/* The locks of gperftools' tcmalloc and of musl's malloc are globals. */
 static bool waits_in_module(const struct host_thread *thread, const struct image_module *module)
 {
     struct range words = probe_registers(thread);

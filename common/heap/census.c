@@ -12,7 +12,7 @@ static struct census_group *find_group(struct census *census, const struct heap_
     if (census->groups.count > 0 && is_group_of(&census->groups.items[census->recent], block)) {
         return &census->groups.items[census->recent];
     }
-    /* Two groups can share a key only if a size is over a terabyte; the next key is then tried. */
+    /* Where two groups share a key, the next key is tried. */
     for (uint64_t key = (block->size ^ (uint64_t)block->type << 40) | 1;; key += 2) {
         uint64_t *position = id_map_slot(&census->by_key, key);
         if (position == NULL ||

@@ -185,8 +185,8 @@ const struct image_module *coverage_find_serving(const struct image *image)
     return module != NULL ? module : image_find_module(image, image->program_headers);
 }
 
-/* A search for messages reads files, so it needs much unexamined memory. In a module with few
- * globals, it also needs a tenth as much as is listed. */
+/* A search for an allocator's messages reads files, so it is made only if much memory is
+ * unexamined. For a module with few globals, that must also be a tenth of what is listed. */
 void coverage_find_others(struct coverage *coverage, const struct image *image)
 {
     struct heap_name *first = &coverage->listed[0].name;

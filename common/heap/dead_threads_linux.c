@@ -92,7 +92,7 @@ static void follow_ring(const struct image *image, struct pages *pages, uint64_t
     }
 }
 
-/* From 2.42 on a guard has no mapping of its own, so the maps no longer tell one stack from the
+/* From glibc 2.42 a guard has no mapping of its own, so the maps no longer tell one stack from the
  * next. The heads of the rings are in the loader's data by then. */
 static void follow_rings(const struct image *image, struct pages *pages, dead_thread_visitor *visit,
                          void *context)

@@ -101,7 +101,8 @@ static bool read_module(const struct maps *maps, const struct mapping *first,
     return module->range.end > module->range.start;
 }
 
-/* Neither reading may show memory that the other took or gave back, so neither may grow. */
+/* Reading the map, or the list of the agent's memory, may allocate and so change both. They are
+ * read again until no buffer has had to grow. */
 static bool read_memory_map(struct image *image, struct error *err)
 {
     struct maps *maps = &image->maps;

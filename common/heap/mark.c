@@ -145,7 +145,8 @@ bool marker_flood(struct marker *marker, struct block_ref block)
     return true;
 }
 
-/* They are all marked first, so that no pointer leads to a reading of their other words. */
+/* Only some words of these blocks count. All are marked first, or a pointer to one would have it
+ * read whole. */
 static void mark_partial_blocks(struct marker *marker)
 {
     const partial_list *partial = &marker->heap->partial;
@@ -210,7 +211,8 @@ static bool note_live_targets(struct heap *heap, struct range rest)
     return true;
 }
 
-/* For when all but the threads' roots have been marked. */
+/* Notes the blocks that threads point to and other roots already reach. Call it when all but the
+ * threads' roots have been marked. */
 static bool find_borrowed(const struct marker *marker)
 {
     struct heap *heap = marker->heap;

@@ -1,4 +1,4 @@
-/* Microsoft's: the word before a vtable points to a locator, and that to the class's name. */
+/* In Microsoft's ABI, the word before a vtable points to a locator, and that to the type's name. */
 #include "common/heap/rtti.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Lists the arenas and their heaps. It follows heap_info of glibc's malloc/arena.c. */
 #include <inttypes.h>
 
 #include "common/allocators/glibc/glibc.h"

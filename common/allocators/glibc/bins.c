@@ -166,7 +166,7 @@ static void lose_place(struct bin_reader *reader, const struct arena *arena, uns
 {
     start_over(reader, arena, side);
     reader->has_changed = true;
-    /* The front alone comes to the end of the list. */
+    /* Only the front's restarts count, since it can reach the end of the list alone. */
     reader->restarts += side == 0 ? 1 : 0;
 }
 

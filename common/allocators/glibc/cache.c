@@ -1,3 +1,9 @@
+/* Takes the blocks in the threads' caches out of a walk, since their chunks look as if in use. It
+ * follows tcache_perthread_struct of glibc's malloc/malloc.c.
+ *
+ * A cache is itself a block, to which one of libc's thread-local words points. It is recognised by
+ * its size, and by bins that begin with blocks of the right sizes.
+ */
 #include "common/allocators/glibc/glibc.h"
 #include "common/heap/dead_threads.h"
 #include "common/os/system.h"

@@ -9,7 +9,8 @@ enum {
     WINDOW_WORDS = 1 << (WINDOW_SHIFT - GRANULE_SHIFT - 6)
 };
 
-/* A window's number plus one maps to its first word plus one. One that a chunk covers has none. */
+/* `windows` maps a window's number plus one to the index of its first word plus one. A window that
+ * one chunk covers whole needs no words, and maps to this. */
 #define WINDOW_FULL UINT64_MAX
 
 static uint64_t set_bits(uint64_t *words, uint64_t first, uint64_t end)

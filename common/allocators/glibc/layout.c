@@ -1,3 +1,10 @@
+/* Finds main_arena (struct malloc_state) and mp_ (struct malloc_par) of glibc's malloc/malloc.c,
+ * which have no exported symbols, among libc's globals.
+ *
+ * The arena is recognised by its last bin, which points to itself, and by a ring of arenas that
+ * leads back to it. mp_ is recognised by plausible counts of mapped blocks, and by an sbrk_base
+ * that points to a first chunk. Each known variant of the two structures is tried in turn.
+ */
 #include <string.h>
 
 #include "common/allocators/glibc/glibc.h"

@@ -1,3 +1,10 @@
+/* Finds the blocks that glibc has mapped one by one.
+ *
+ * glibc keeps no list of them, only their number and their total size. So the pages of anonymous
+ * memory outside the arenas are tried for a chunk header with IS_MMAPPED, until the blocks found
+ * make up that total. If they do not, a second pass also looks for aligned blocks that realloc()
+ * has moved, and a third accepts blocks below the default mmap threshold.
+ */
 #include "common/allocators/glibc/glibc.h"
 #include "common/heap/pages.h"
 #include "common/os/system.h"
@@ -6,8 +13,8 @@
 #define USUAL_MIN_BYTES (128 * KIB)
 #define MAX_ALIGNMENT (64 * MIB)
 
-/* Blocks are mapped and unmapped without a lock, and counted a moment apart from that. One that
- * is not counted can make up the total, so the search goes on for so many pages after it is met. */
+/* glibc updates its total a moment after it maps a block, and without a lock. A block that is not
+ * yet counted can thus make up the total early, so the search goes on for this many more pages. */
 enum {
     GRACE_PAGES = 4096,
     GRACE_PAGES_AFTER_RACES = 65536
@@ -33,7 +40,7 @@ static uint64_t lead_of(const struct search *search, const uint64_t *header)
     return search->layout->mapped_tail_bytes != 0 ? align_down(header[0], 2) : header[0];
 }
 
-/* What a header says is mapped from itself on, if it is that of a mapped chunk. */
+/* The bytes from this header to the end of its mapping, if it is that of a mapped chunk. */
 static uint64_t extent_of(const struct search *search, const uint64_t *header)
 {
     return header[1] - CHUNK_MAPPED + search->layout->mapped_tail_bytes;
@@ -135,7 +142,7 @@ static void search_range(struct search *search, struct range rest)
     }
 }
 
-/* From the top, where mmap() places them; a JVM's large heap lies far below. */
+/* Searches from the top, where mmap() places blocks; a JVM's large heap lies far below. */
 static void search_all(struct search *search, const struct maps *maps)
 {
     search->found->count = 0;

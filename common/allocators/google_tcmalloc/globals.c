@@ -50,7 +50,7 @@ bool google_find_classes(struct google_heap *heap)
     return probe_globals(heap->image, heap->module, is_first_owner, heap) != 0;
 }
 
-/* It never ends the search. */
+/* Notes a global that points into the metadata. It never ends the search of probe_globals(). */
 static bool add_pointer(void *context, uint64_t address)
 {
     struct google_heap *heap = context;

@@ -17,7 +17,7 @@ enum {
 #define RESERVATION_BYTES GIB /* it maps that much at a time, and aligns it so */
 #define MAX_PAGES ((uint64_t)ROOT_BYTES / WORD * LEAF_PAGES)
 
-/* What it has reserved and not yet used cannot be read. */
+/* What tcmalloc has reserved and not yet used cannot be read. */
 static void add_mapped(struct google_heap *heap, range_list *list, uint64_t start, uint64_t size)
 {
     const struct maps *maps = &heap->image->maps;

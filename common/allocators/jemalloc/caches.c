@@ -159,7 +159,7 @@ static struct range read_bin(const struct walk *walk, uint64_t bin)
     return (struct range){head, head + (uint16_t)(peek_int(bin + 20) - head)};
 }
 
-/* Not where the bins are split. */
+/* Only for the layout whose bins are one array. */
 static uint16_t low_bits_of_start(uint64_t bin)
 {
     return (uint16_t)(peek_int(bin + 16) >> 16);
@@ -207,7 +207,7 @@ static bool take_blocks(struct walk *walk, const struct cache *cache, unsigned c
     return true;
 }
 
-/* Since 5.3.1 they are among the metadata if that is in huge pages. */
+/* Since 5.3.1 a cache's stacks are among the metadata if that is in huge pages. */
 static struct range find_stacks(const struct walk *walk, uint64_t node)
 {
     uint64_t bin = bin_of(walk, node, 0);

@@ -51,7 +51,7 @@ uint64_t extent_counted_bytes(const struct walk *walk, const struct extent *exte
            (class == extent->class ? block_bytes(walk, extent) : walk->facts->class[class].size);
 }
 
-/* It starts at a random offset in the first page. */
+/* The block starts at a random offset in the extent's first page. */
 struct range extent_large_block(const struct walk *walk, const struct extent *extent)
 {
     uint64_t start = peek_word(extent->descriptor + EXTENT_ADDRESS);

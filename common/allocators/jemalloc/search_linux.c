@@ -131,7 +131,8 @@ static void try_global(const struct walk *walk, uint64_t address, void *search)
     }
 }
 
-/* In 5.3's pa_shard_t, it lies between a pointer to a global and, after two flags, functions. */
+/* In 5.3's pa_shard_t, the count of active pages follows a pointer to a global. Two flags and then
+ * pointers to functions come after it. */
 static uint64_t counter_in_shard(const struct walk *walk, uint64_t at)
 {
     uint64_t words[5];
@@ -145,8 +146,8 @@ static uint64_t counter_in_shard(const struct walk *walk, uint64_t at)
                : 0;
 }
 
-/* In 5.2's arena_t, a list and its lock follow it, and then three sets of extents. Each set ends
- * with its state, and the first with a flag as well. */
+/* In 5.2's arena_t, a list and its lock follow the count, and then three sets of extents. Each set
+ * ends with its state, and the first with a flag as well. */
 static uint64_t counter_before_sets(uint64_t at)
 {
     if (peek_word(at) != (UINT64_C(1) << 32 | STATE_DIRTY)) {

@@ -105,7 +105,7 @@ static uint64_t prove_node(const struct walk *walk, const struct tree *tree, uns
     return 0;
 }
 
-/* The page then tells where in the root `slot` is. */
+/* If the global at `slot` points to a node, a page of that node tells where the root starts. */
 static void try_as_slot(const struct walk *walk, uint64_t slot, void *context)
 {
     struct tree *tree = context;
@@ -162,7 +162,8 @@ static bool read_leaf(struct walk *walk, const struct tree *tree, uint64_t leaf,
     return true;
 }
 
-/* A damaged node may name one child in all its entries, so no more is read than there is. */
+/* A damaged node may name one child in all its entries, so the nodes that are read may together be
+ * no larger than the metadata. */
 static bool admit_node(struct walk *walk, struct tree *tree, uint64_t node, uint64_t bytes)
 {
     if (!metadata_add(walk, node) || !metadata_holds(walk, node, bytes)) {

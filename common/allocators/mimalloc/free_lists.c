@@ -109,7 +109,8 @@ static void hold_what_is_pointed_to(struct mi_walk *walk, struct mi_page *page)
     progress_report(0, 0, 0, 1);
 }
 
-/* Such a list may add up by chance. Only `local_free` is written with no barrier. */
+/* A list whose head is in a thread's register may be half written, and yet add up by chance. Only
+ * `local_free` is written with no barrier. */
 static void doubt_lists_in_hand(struct mi_walk *walk, const struct host_thread *thread)
 {
     if (thread->position != POSITION_EXACT || !thread->seized ||

@@ -77,8 +77,8 @@ static void add_arena(struct search *search, struct range arena)
     }
 }
 
-/* No page leads to an arena that has been emptied, but the main subprocess does. */
-/* For probe_globals(). It never ends the search. */
+/* Tries a global as the pointer to the map, or to an arena. No page leads to an arena that has been
+ * emptied, but the main subprocess does. It never ends the search of probe_globals(). */
 static bool try_global(void *context, uint64_t address)
 {
     struct search *search = context;

@@ -288,8 +288,8 @@ static bool add_arena(struct mi_walk *walk, uint64_t arena, uint64_t id)
     return false;
 }
 
-/* `mi_arenas` starts a cache line, and an arena's id is its place there plus one. */
-/* For probe_globals(). It never ends the search. */
+/* Tries a global as `mi_arenas`, which starts a cache line; an arena's id is its index there plus
+ * one. It never ends the search of probe_globals(). */
 static bool try_arenas(void *context, uint64_t address)
 {
     struct mi_walk *walk = context;

@@ -158,7 +158,7 @@ static bool is_descriptor_pool(void *context, uint64_t pool)
                           CHUNK_BYTES);
 }
 
-/* Those that are unused still point to what were free objects, and may be lost blocks by now. */
+/* An unused descriptor still points to what was a free object, and may be a lost block by now. */
 static void add_unused_descriptors(struct tcmalloc *heap)
 {
     uint64_t pool = probe_globals(heap->image, heap->module, is_descriptor_pool, heap);

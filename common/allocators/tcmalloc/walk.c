@@ -107,7 +107,7 @@ static size_t report_run(struct report *report, size_t first)
 
 static void report_free_spans(const struct tcmalloc *heap, const struct heap_visitor *visitor)
 {
-    /* Its release ends for good at the first free span that covers none of the system's pages. */
+    /* tcmalloc stops releasing memory at the first free span that covers no whole system page. */
     if (system_page_size() > UINT64_C(1) << heap->page_shift) {
         return;
     }

@@ -54,7 +54,7 @@ static bool read_debug_offsets(struct cpython *python, struct checked *memory)
                UINT16_MAX;
 }
 
-/* Where an x86-64 jump at this byte of the loop would leave it for, or 0. */
+/* The target of an x86-64 jump at this byte of the loop, if it lies outside the loop; else 0. */
 static uint64_t jump_target(const struct cpython *python, const uint8_t *code, size_t at)
 {
     int32_t distance = 0;
@@ -72,7 +72,8 @@ static bool is_near(uint64_t left, uint64_t right)
 }
 
 /* Python 3.9 leaves no mark on the C stack, so its loop must be known by its code. A stripped build
- * has no symbol for the cold part, but that is where most jumps out of the loop go. */
+ * has no symbol for the cold part, but that is where most jumps out of the loop go. The first pass
+ * is Boyer and Moore's majority vote on their targets. */
 static struct range find_cold_loop(const struct cpython *python, struct checked *memory)
 {
     size_t size = python->loop.end - python->loop.start;

@@ -100,7 +100,7 @@ static uint64_t base_of(const struct reader *reader, uint64_t address)
     return can_read_class(reader, base) ? base : 0;
 }
 
-/* Its module exports no symbol for it. */
+/* The class is known by its name, since its module exports no symbol for it. */
 static bool is_deque(const struct reader *reader, uint64_t address)
 {
     static const char name[] = "collections.deque";

@@ -52,7 +52,7 @@ static bool are_links(uint64_t address)
     return next == 0 ? peek_word(address + WORD) < WORD : next >= MIN_ADDRESS && next >> 57 == 0;
 }
 
-/* A time without a zone lacks its last word. */
+/* Whether the block's size suits the class. A datetime without a zone lacks its last word. */
 static bool fits(const struct reader *reader, const struct object *object)
 {
     const struct class *class = object->class;
@@ -103,7 +103,7 @@ static uint64_t size_with_items(const struct reader *reader, const struct object
     return align_up(class->basic_bytes + length * class->item_bytes, WORD);
 }
 
-/* From the object's address. It may exceed the block. */
+/* The range counts from the object's address, and may exceed the block. */
 static struct range find_references(const struct reader *reader, const struct object *object)
 {
     const struct class *class = object->class;
@@ -143,7 +143,7 @@ static uint64_t words_at(const struct object *object, uint64_t start, uint64_t c
     return layouts_words(object->header_bytes + start, object->header_bytes + start + count * WORD);
 }
 
-/* The words among its references that are none. */
+/* Returns a bit for each word within find_references() that is not a reference. */
 static uint64_t find_exceptions(const struct reader *reader, const struct object *object)
 {
     const struct class *class = object->class;

@@ -57,7 +57,7 @@ static uint64_t dict_of_module(struct reader *reader, uint64_t object)
                : 0;
 }
 
-/* Returns whether it had no mark before. */
+/* Returns whether the mark has changed. */
 static bool mark(struct reader *reader, struct id_map *seen, uint64_t address, uint64_t how)
 {
     uint64_t *slot = id_map_slot(seen, address);
