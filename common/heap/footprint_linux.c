@@ -274,9 +274,9 @@ static bool find_setting_in(struct range constants, const char *name, struct foo
             continue;
         }
         uint64_t start = at + (uint64_t)(found - bytes);
-        uint64_t least = max_u64(constants.start + 1, start - MAX_PREFIX_BYTES);
+        uint64_t lowest = max_u64(constants.start + 1, start - MAX_PREFIX_BYTES);
         at = start + size;
-        while (start > least && is_prefix_letter(start - 1)) {
+        while (start > lowest && is_prefix_letter(start - 1)) {
             start--;
         }
         if (start > constants.start && peek_length(start - 1, 1) == 0 &&

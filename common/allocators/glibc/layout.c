@@ -111,31 +111,30 @@ static bool has_plausible_counts(const struct glibc_layout *layout, uint64_t cou
     uint64_t unit = drifts ? layout->mapped_tail_bytes : system_page_size();
     uint32_t fixed_threshold = peek_int(counts + FIXED_THRESHOLD_OFFSET);
     uint64_t count = peek_int(counts);
-    uint64_t most_count = peek_int(counts + MAX_COUNT_OFFSET);
+    uint64_t max_count = peek_int(counts + MAX_COUNT_OFFSET);
     if (fixed_threshold > 1 ||
         (peek_int(counts + COUNT_LIMIT_OFFSET) != DEFAULT_COUNT_LIMIT && fixed_threshold != 1) ||
-        most_count > INT32_MAX || peek_word(bytes) % unit != 0 ||
-        peek_word(bytes + 8) % unit != 0) {
+        max_count > INT32_MAX || peek_word(bytes) % unit != 0 || peek_word(bytes + 8) % unit != 0) {
         return false;
     }
     /* Lost changes add up, and can take a total below zero. */
     return layout->counts_race ||
-           (count <= most_count + LAG &&
+           (count <= max_count + LAG &&
             ((count == 0) == (peek_word(bytes) == 0) || (drifts && count == 0)) &&
-            (most_count == 0) == (peek_word(bytes + 8) == 0));
+            (max_count == 0) == (peek_word(bytes + 8) == 0));
 }
 
 static bool is_plausible_base(const struct glibc_layout *layout, uint64_t base, uint64_t bytes)
 {
-    uint64_t most_bytes = peek_word(layout->main_arena + layout->system_offset + 8);
-    if (most_bytes == 0) {
+    uint64_t max_system_bytes = peek_word(layout->main_arena + layout->system_offset + 8);
+    if (max_system_bytes == 0) {
         /* Every block so far has a mapping of its own. */
         return base == 0 && peek_word(bytes) > 0;
     }
     uint64_t first = align_up(base, CHUNK_HEADER_BYTES);
     return !range_holds(layout->home.data, base) && peek_is_readable(first + 8) &&
            (chunk_head(first) & CHUNK_FLAGS) == CHUNK_PREVIOUS_IN_USE &&
-           chunk_size(first) <= most_bytes;
+           chunk_size(first) <= max_system_bytes;
 }
 
 static bool find_parameters(struct glibc_layout *layout)

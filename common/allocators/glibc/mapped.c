@@ -28,7 +28,7 @@ struct search {
     bool tries_every_page;
     uint64_t grace_pages;
     uint64_t missing_bytes;
-    uint64_t most_bytes;
+    uint64_t max_bytes;
     struct pages pages;
     struct peek_pipe pipe;
     bool failed;
@@ -56,7 +56,7 @@ static uint64_t mapped_size(const struct search *search, uint64_t base, uint64_t
     }
     uint64_t size = lead + extent_of(search, header);
     return size > lead && size % system_page_size() == 0 && size <= end - base &&
-                   size <= search->most_bytes
+                   size <= search->max_bytes
                ? size
                : 0;
 }
@@ -77,11 +77,11 @@ static bool read_aligned(struct search *search, uint64_t base, uint64_t first_si
                          struct mapped_block *block)
 {
     /* Before 2.43 it skips a whole chunk at least. */
-    uint64_t least_lead =
+    uint64_t min_lead =
         search->layout->mapped_tail_bytes != 0 ? CHUNK_HEADER_BYTES : CHUNK_MIN_BYTES;
     for (uint64_t alignment = CHUNK_MIN_BYTES; alignment < first_size; alignment *= 2) {
         uint64_t lead =
-            align_up(base + CHUNK_HEADER_BYTES + least_lead, alignment) - CHUNK_HEADER_BYTES - base;
+            align_up(base + CHUNK_HEADER_BYTES + min_lead, alignment) - CHUNK_HEADER_BYTES - base;
         if (lead >= end - base) {
             break;
         }
@@ -195,8 +195,8 @@ bool mapped_find(const struct glibc_layout *layout, const struct maps *maps,
         .layout = layout,
         .skipped = skipped,
         .found = found,
-        .most_bytes = glibc_counts_may_be_wrong(layout) ? UINT64_MAX : glibc_mapped_bytes(layout)};
-    if (search.most_bytes == 0) {
+        .max_bytes = glibc_counts_may_be_wrong(layout) ? UINT64_MAX : glibc_mapped_bytes(layout)};
+    if (search.max_bytes == 0) {
         return true;
     }
     if (!peek_pipe_open(&search.pipe, err)) {

@@ -13,7 +13,7 @@
 enum {
     FIRST_BATCH_CHUNKS = 48,
     MAX_BATCH_CHUNKS = 16384,
-    CHUNKS_A_LOOK = 8 /* at the clock */
+    CHUNKS_PER_CLOCK_READ = 8
 };
 
 static struct glibc_scan *open_scan(struct heap_scan *handle, struct error *err)
@@ -81,7 +81,7 @@ static enum bin_status list_chunks(struct glibc_scan *scan, struct scanned_arena
         if (status != BIN_CHUNK) {
             return status;
         }
-        if (++scan->batch.count % CHUNKS_A_LOOK == 0 && clock_now_ns() >= deadline_ns) {
+        if (++scan->batch.count % CHUNKS_PER_CLOCK_READ == 0 && clock_now_ns() >= deadline_ns) {
             break;
         }
     }

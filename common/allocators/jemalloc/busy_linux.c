@@ -10,8 +10,8 @@
 enum {
     /* How far up its stack a thread keeps an extent that it works on. A new large block waits there
      * while pages are purged. A slab is changed in a leaf function. */
-    LARGE_REACH = 4096,
-    SLAB_REACH = 256,
+    LARGE_REACH_BYTES = 4096,
+    SLAB_REACH_BYTES = 256,
     CONDITION_BYTES = 48 /* of a pthread_cond_t */
 };
 
@@ -145,8 +145,9 @@ void busy_find(struct walk *walk)
         if (busy && thread->position == POSITION_EXACT) {
             uint64_t sp = align_down(cpu_sp(&thread->registers), WORD);
             unsettle(walk, probe_registers(thread), true);
-            unsettle(walk, on_stack(walk, sp, sp - cpu_red_zone_bytes, sp + SLAB_REACH), true);
-            unsettle(walk, on_stack(walk, sp, sp, sp + LARGE_REACH), false);
+            unsettle(walk, on_stack(walk, sp, sp - cpu_red_zone_bytes, sp + SLAB_REACH_BYTES),
+                     true);
+            unsettle(walk, on_stack(walk, sp, sp, sp + LARGE_REACH_BYTES), false);
         }
     }
     dead_threads_each(walk->image, add_ended, walk);

@@ -13,13 +13,13 @@ enum {
     NODE_BYTES = 40,
     BIN_BYTES = 24,
     GAP_BYTES = 256,
-    SLOW_REACH = 512,   /* from a node to the end of the structure around it */
-    TIMERS_REACH = 512, /* in a thread's state, up to its first bin */
+    SLOW_REACH_BYTES = 512,   /* from a node to the end of the structure around it */
+    TIMERS_REACH_BYTES = 512, /* in a thread's state, up to its first bin */
     TABLE_ENTRIES = 4094,
     MAX_STACK_BYTES = 1 << 16,
     MAX_CACHES = 1 << 16,
-    MAX_FINDINGS = 16 * MAX_CACHES, /* a cache is found in several ways */
-    MAX_CACHED_BYTES = 8 << 20      /* of a block, where the bins are one array */
+    MAX_MATCHES = 16 * MAX_CACHES, /* a cache is found in several ways */
+    MAX_CACHED_BYTES = 8 << 20     /* of a block, where the bins are one array */
 };
 
 struct cache {
@@ -44,7 +44,8 @@ static uint64_t first_bin(const struct walk *walk, uint64_t node)
         !metadata_holds(walk, peek_word(node + NODE_BINS + WORD), 1)) {
         return named;
     }
-    for (uint64_t at = node; at < node + SLOW_REACH && walk_can_read(walk, at, WORD); at += WORD) {
+    for (uint64_t at = node; at < node + SLOW_REACH_BYTES && walk_can_read(walk, at, WORD);
+         at += WORD) {
         uint64_t word = peek_word(at);
         if (word % WORD == 0 && is_near(word, node) && walk_can_read(walk, word, WORD) &&
             peek_word(word) + NODE_OFFSET == node) {
@@ -87,7 +88,7 @@ static bool is_node(const struct walk *walk, uint64_t node)
 
 static bool add_if_node(const struct walk *walk, struct cache cache, struct caches *caches)
 {
-    bool found = caches->list.count < MAX_FINDINGS && is_node(walk, cache.node);
+    bool found = caches->list.count < MAX_MATCHES && is_node(walk, cache.node);
     caches->failed = caches->failed || (found && !ARRAY_PUSH(&caches->list, cache));
     return found;
 }
@@ -260,7 +261,7 @@ static void hold_timers(struct walk *walk)
         struct range state = walk->threads.items[i].state;
         if (walk->facts->locals_bytes == 0) {
             state.start += CACHE_REACH / 2;
-            state.end = state.start + TIMERS_REACH;
+            state.end = state.start + TIMERS_REACH_BYTES;
         }
         if (walk->threads.items[i].is_rootless &&
             walk_can_read(walk, state.start, state.end - state.start)) {
@@ -287,8 +288,7 @@ bool caches_read(struct walk *walk, struct error *err)
     struct caches caches = {0};
     find_all(walk, &caches);
     walk->out_of_memory = walk->out_of_memory || caches.failed;
-    bool known =
-        caches.list.count > 0 ? caches.list.count < MAX_FINDINGS : !walk->facts->has_caches;
+    bool known = caches.list.count > 0 ? caches.list.count < MAX_MATCHES : !walk->facts->has_caches;
     for (size_t i = 0; known && i < caches.list.count; i++) {
         struct cache *cache = &caches.list.items[i];
         if (i + 1 < caches.list.count && cache[1].node == cache->node) {

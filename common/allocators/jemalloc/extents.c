@@ -29,9 +29,10 @@ uint64_t extent_used_blocks(const struct walk *walk, const struct extent *extent
 
 unsigned extent_counted_class(const struct walk *walk, const struct extent *extent)
 {
-    unsigned least = walk->facts->small_classes;
-    bool has_room = extent->range.end - extent->range.start >= walk->facts->class[least].size;
-    return extent->use == EXTENT_LARGE && extent->class < least && has_room ? least : extent->class;
+    unsigned first_large = walk->facts->small_classes;
+    bool has_room = extent->range.end - extent->range.start >= walk->facts->class[first_large].size;
+    return extent->use == EXTENT_LARGE && extent->class < first_large && has_room ? first_large
+                                                                                  : extent->class;
 }
 
 /* Since 5.3.1 a large block may have fewer pages than its class. */
@@ -108,7 +109,7 @@ static bool decode(const struct walk *walk, struct extent *extent)
 }
 
 struct fit {
-    size_t odd;
+    size_t misfits;
     size_t in_use;
     size_t short_blocks; /* that have fewer pages than their class */
 };
@@ -117,10 +118,10 @@ static struct fit try_pad(struct walk *walk, uint64_t pad_bytes)
 {
     struct fit fit = {0};
     walk->pad_bytes = pad_bytes;
-    for (size_t i = 0; i < walk->extents.count && fit.odd <= walk->busy_threads; i++) {
+    for (size_t i = 0; i < walk->extents.count && fit.misfits <= walk->busy_threads; i++) {
         struct extent extent = walk->extents.items[i];
         if (!decode(walk, &extent)) {
-            fit.odd++;
+            fit.misfits++;
         } else if (extent.use != EXTENT_FREE) {
             fit.in_use++;
             fit.short_blocks +=
@@ -137,11 +138,11 @@ static bool fits(struct walk *walk, const struct layout *layout)
     walk->layout = layout;
     struct fit padded = try_pad(walk, walk->facts->page_bytes);
     struct fit bare = try_pad(walk, 0);
-    bool is_tie = padded.odd == bare.odd;
-    bool has_pad = is_tie ? padded.short_blocks == 0 : padded.odd < bare.odd;
+    bool is_tie = padded.misfits == bare.misfits;
+    bool has_pad = is_tie ? padded.short_blocks == 0 : padded.misfits < bare.misfits;
     struct fit fit = has_pad ? padded : bare;
     walk->pad_bytes = has_pad ? walk->facts->page_bytes : 0;
-    return fit.odd <= walk->busy_threads && fit.odd < fit.in_use &&
+    return fit.misfits <= walk->busy_threads && fit.misfits < fit.in_use &&
            (!is_tie || fit.short_blocks == 0);
 }
 

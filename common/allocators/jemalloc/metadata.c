@@ -9,12 +9,12 @@ enum {
     BLOCK_DESCRIPTOR = 16,
     MAX_BLOCK_BYTES = 1 << 30,
     MAX_BLOCKS = 256, /* each is larger than the last */
-    HEAD_REACH = 2048
+    HEAD_REACH_BYTES = 2048
 };
 
 static bool is_block(const struct walk *walk, uint64_t block)
 {
-    if (block % METADATA_ALIGNMENT != 0 || !walk_can_read(walk, block, HEAD_REACH)) {
+    if (block % METADATA_ALIGNMENT != 0 || !walk_can_read(walk, block, HEAD_REACH_BYTES)) {
         return false;
     }
     uint64_t size = peek_word(block);
@@ -74,7 +74,8 @@ static void add_hooks(struct walk *walk, struct range head)
 static bool add_arena(struct walk *walk, uint64_t block)
 {
     uint64_t oldest = oldest_from(walk, block);
-    for (uint64_t at = oldest; oldest != 0 && at < oldest + HEAD_REACH; at += sizeof(uint64_t)) {
+    for (uint64_t at = oldest; oldest != 0 && at < oldest + HEAD_REACH_BYTES;
+         at += sizeof(uint64_t)) {
         if (oldest_from(walk, peek_word(at)) == oldest) {
             add_list(walk, peek_word(at));
             add_list(walk, block);

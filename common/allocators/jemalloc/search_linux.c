@@ -28,15 +28,15 @@ enum {
     MAX_PAGE_BYTES = 65536,
     MAX_ARENAS = 4096,
     BASE_START = 16 + EXTENT_BITMAP, /* base_t follows the block's header, whose rest is 0 */
-    BASE_REACH = 2048,
-    ARENA_REACH = 128 * 1024, /* from the start of its block to the last field that is read */
+    BASE_REACH_BYTES = 2048,
+    ARENA_REACH_BYTES = 128 * 1024, /* from the start of its block to the last field that is read */
     /* malloc_mutex_t, with its statistics and a flag. */
     MUTEX_BYTES = 64 + sizeof(pthread_mutex_t) + WORD,
     /* Of 5.2's extents_t. */
     MIN_SET_BYTES = 4096,
     MAX_SET_BYTES = 8192,
     MAX_LOCALS_BYTES = 1 << 20,
-    OWNERS_REACH = 32 * 1024 /* of an arena's locks, after its count of pages */
+    OWNERS_REACH_BYTES = 32 * 1024 /* of an arena's locks, after its count of pages */
 };
 
 /* There are four classes to each doubling. */
@@ -126,7 +126,7 @@ static void try_global(const struct walk *walk, uint64_t address, void *search)
     uint64_t word = peek_word(address);
     if (word == WORD && is_bin(walk, address, WORD)) {
         try_as_table(walk, address, search);
-    } else if (word % EXTENT_ALIGNMENT == 0 && word % METADATA_ALIGNMENT < ARENA_REACH) {
+    } else if (word % EXTENT_ALIGNMENT == 0 && word % METADATA_ALIGNMENT < ARENA_REACH_BYTES) {
         try_as_arena(walk, word, search);
     }
 }
@@ -165,11 +165,11 @@ static bool read_arena(const struct walk *walk, uint64_t block, struct jemalloc_
 {
     /* base_t begins with the arena's number and its hooks. */
     uint64_t hooks = block + BASE_START;
-    while (hooks < block + BASE_REACH && peek_word(hooks) < MAX_ARENAS) {
+    while (hooks < block + BASE_REACH_BYTES && peek_word(hooks) < MAX_ARENAS) {
         hooks += WORD;
     }
     *arena = (struct jemalloc_arena){peek_int(hooks - WORD), .hooks = peek_word(hooks)};
-    for (uint64_t at = hooks; arena->counter == 0 && at < block + ARENA_REACH; at += WORD) {
+    for (uint64_t at = hooks; arena->counter == 0 && at < block + ARENA_REACH_BYTES; at += WORD) {
         arena->counter = counter_in_shard(walk, at);
         arena->counter = arena->counter != 0 ? arena->counter : counter_before_sets(at);
     }
@@ -199,7 +199,7 @@ static bool read_arenas(struct walk *walk, const address_list *blocks, struct je
 static void find_state(const struct walk *walk, uint64_t counter, struct jemalloc_found *copy)
 {
     const struct host_threads *threads = walk->image->threads;
-    for (uint64_t at = counter - CACHE_LIST_REACH; at < counter + OWNERS_REACH; at += WORD) {
+    for (uint64_t at = counter - CACHE_LIST_REACH; at < counter + OWNERS_REACH_BYTES; at += WORD) {
         uint64_t word = metadata_holds(walk, at, WORD) ? peek_word(at) : 0;
         for (size_t i = 0; word != 0 && i < threads->list.count; i++) {
             uint64_t pointer = threads->list.items[i].pointer;

@@ -60,16 +60,17 @@ static bool has_huge_pages(void)
  * the default until 3.3.2, which also brought the option `arena_is_numa_local`. */
 static uint64_t slices_in_group(const struct mi_walk *walk)
 {
-    int64_t least_kib = 0;
+    int64_t min_kib = 0;
     int64_t huge_pages = 0;
-    if (!mi_read_option(walk, "minimal_purge_size", &least_kib)) {
+    if (!mi_read_option(walk, "minimal_purge_size", &min_kib)) {
         return 1;
     }
-    if (least_kib > 0) {
-        return min_u64(((uint64_t)least_kib + 63) / 64, 64);
+    if (min_kib > 0) {
+        return min_u64(((uint64_t)min_kib + 63) / 64, 64);
     }
     mi_read_option(walk, "allow_thp", &huge_pages);
-    bool is_default = !mi_read_option(walk, "arena_is_numa_local", &least_kib);
+    int64_t ignored = 0;
+    bool is_default = !mi_read_option(walk, "arena_is_numa_local", &ignored);
     bool spares = huge_pages == 2 || (huge_pages != 0 && is_default);
     return spares && has_huge_pages() ? HUGE_PAGE_SLICES : 1;
 }

@@ -7,8 +7,8 @@
 #include "common/heap/modules.h"
 
 enum {
-    TELLING_BIN = 11,
-    TELLING_BYTES = 112, /* its block size */
+    PROBED_BIN = 11,
+    PROBED_BIN_BYTES = 112, /* its block size */
     /* mi_option_desc_t */
     OPTION_NUMBER = 12,
     OPTION_NAME = 16,
@@ -61,11 +61,11 @@ uint64_t mi_find_queues(const struct image *image, const struct image_module *mo
             continue;
         }
         for (uint64_t at = data.start; at + MI_WORD <= data.end; at += MI_WORD) {
-            if (peek_word(at) != TELLING_BYTES) {
+            if (peek_word(at) != PROBED_BIN_BYTES) {
                 continue;
             }
             for (uint64_t size = MI_QUEUE_BYTES_2; size <= MI_QUEUE_BYTES_3; size += MI_WORD) {
-                uint64_t queues = at + MI_WORD - (TELLING_BIN + 1) * size;
+                uint64_t queues = at + MI_WORD - (PROBED_BIN + 1) * size;
                 if (mi_has_queues(image, queues, size)) {
                     found = queues;
                     *queue_bytes = size;

@@ -31,7 +31,7 @@ enum {
     ARENA_SUBPROCESS = 24,
     ARENA_SLICES = 32,
     MIN_ARENA_SLICES = 512,
-    SUBPROCESS_REACH = 2048 /* its table of arenas ends within this */
+    SUBPROCESS_REACH_BYTES = 2048 /* its table of arenas ends within this */
 };
 
 struct page_layout {
@@ -93,7 +93,7 @@ static bool try_global(void *context, uint64_t address)
         maps_cover(&walk->image->maps, start, bytes) &&
         bytes > search->map.end - search->map.start) {
         search->map = (struct range){start, start + bytes};
-    } else if (address - peek_word(start + ARENA_SUBPROCESS) < SUBPROCESS_REACH) {
+    } else if (address - peek_word(start + ARENA_SUBPROCESS) < SUBPROCESS_REACH_BYTES) {
         add_arena(search, arena_at(walk, start));
     }
     return false;

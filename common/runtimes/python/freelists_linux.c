@@ -30,8 +30,8 @@ static bool has_no_count(struct reader *reader, uint64_t address)
 static bool is_spare_keys(struct reader *reader, uint64_t block, uint64_t size)
 {
     bool is_old = reader->build.minor < 11;
-    uint64_t least = is_old ? OLD_KEYS_BYTES : KEYS_BYTES - WORD;
-    if (size < least || size > least + WORD) {
+    uint64_t min_bytes = is_old ? OLD_KEYS_BYTES : KEYS_BYTES - WORD;
+    if (size < min_bytes || size > min_bytes + WORD) {
         return false;
     }
     uint64_t usable = block + (is_old ? OLD_KEYS_USABLE : KEYS_USABLE);

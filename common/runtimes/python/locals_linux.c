@@ -8,6 +8,7 @@ enum {
     MAX_THREADS = 1 << 16,
     MAX_FRAMES = 1 << 20, /* of all threads */
     MAX_LOCALS = 1024,
+    MAX_CHUNKS = 1024, /* of one thread */
     /* A pthread_t lies at most this far from its thread's pointer. */
     THREAD_POINTER_BYTES = 4096,
     /* Of _PyStackChunk: */
@@ -55,7 +56,7 @@ static void take_chunks(struct reader *reader, const struct host_thread *thread,
     const struct python_build *build = &reader->build;
     uint64_t chunk = python_word(build, state + build->offsets->datastack_chunk);
     uint64_t top = python_word(build, state + build->offsets->datastack_chunk + WORD);
-    for (size_t i = 0; chunk != 0 && i<MAX_LOCALS && * budget> 0; i++, --*budget) {
+    for (size_t i = 0; chunk != 0 && *budget > 0 && i < MAX_CHUNKS; i++, --*budget) {
         take_chunk(reader, thread,
                    (struct range){chunk, chunk + python_word(build, chunk + CHUNK_SIZE)}, top);
         chunk = python_word(build, chunk);

@@ -22,7 +22,7 @@ enum {
     CODE_UNIQUE_ID = 184, /* in 3.14; only a free-threaded build writes it */
     VALUES_VALID_SHIFT = 24,
     /* A container of this length has a type of its own, which tells the length. */
-    MIN_TOLD_LENGTH = 1000,
+    MIN_SIZED_LENGTH = 1000,
     MAX_SIZED_TYPES = 10000,
     PROGRESS_BLOCKS = 1 << 16
 };
@@ -200,7 +200,7 @@ static uint32_t read_object(struct reader *reader, const struct object *object)
     bool is_leaf = class->is_built_in && class->kind <= KIND_BYTES;
     uint64_t length = is_leaf ? 0 : parts_claim_all(reader, object->address, class);
     bool is_sized =
-        length >= MIN_TOLD_LENGTH && length >> 48 == 0 && reader->sized_types < MAX_SIZED_TYPES;
+        length >= MIN_SIZED_LENGTH && length >> 48 == 0 && reader->sized_types < MAX_SIZED_TYPES;
     layout.type = is_sized ? add_sized_type(reader, type, length) : type;
     if (class->kind == KIND_MODULE) {
         READER_PUSH(reader, &reader->modules, object->address);

@@ -92,8 +92,9 @@ static void claim_deque(struct reader *reader, uint64_t object)
     uint64_t block = peek_word(object + DEQUE_LEFT);
     uint64_t first = min_u64(peek_word(object + DEQUE_LEFT_INDEX), DEQUE_ITEMS);
     uint64_t last = min_u64(peek_word(object + DEQUE_RIGHT_INDEX) + 1, DEQUE_ITEMS);
-    uint64_t most = min_u64(peek_word(object + OB_SIZE) / DEQUE_ITEMS + 2, reader->layouts->blocks);
-    for (uint64_t i = 0; i < most; i++, first = 0) {
+    uint64_t max_blocks =
+        min_u64(peek_word(object + OB_SIZE) / DEQUE_ITEMS + 2, reader->layouts->blocks);
+    for (uint64_t i = 0; i < max_blocks; i++, first = 0) {
         bool is_last = block == peek_word(object + DEQUE_RIGHT);
         if (!claim_at(reader, block, PART_DEQUE_BLOCK, WORD + first * WORD,
                       is_last ? WORD + last * WORD : DEQUE_NEXT + WORD) ||

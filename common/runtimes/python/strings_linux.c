@@ -6,7 +6,7 @@
 #include "common/text.h"
 
 enum {
-    LONGEST = 200,
+    MAX_CHARACTERS = 200,
     STR_STATE = 32,
     /* Of the state: */
     INTERNED = 3,
@@ -50,7 +50,7 @@ static bool open_string(const struct reader *reader, uint64_t object, struct str
                               object + ((state & ASCII) != 0 ? build->offsets->ascii_bytes
                                                              : build->offsets->compact_bytes),
                               peek_word(object + OB_SIZE), state >> KIND_SHIFT & KIND_MASK};
-    return (state & COMPACT) != 0 && string->length <= LONGEST &&
+    return (state & COMPACT) != 0 && string->length <= MAX_CHARACTERS &&
            string->unit_bytes <= sizeof(uint32_t) &&
            probe_has_memory(build->image, string->data, string->length * string->unit_bytes,
                             PROBE_PRIVATE);
@@ -81,7 +81,7 @@ static const char *decode(struct reader *reader, uint64_t object, const struct s
     struct layouts *layouts = reader->layouts;
     uint64_t *known = id_map_slot(&reader->texts, object);
     if (known != NULL && *known == 0) {
-        char text[LONGEST * sizeof(uint32_t)];
+        char text[MAX_CHARACTERS * sizeof(uint32_t)];
         char *end = text;
         for (uint64_t i = 0; i < string->length; i++) {
             uint32_t point = 0;
@@ -137,7 +137,7 @@ bool strings_equal(struct reader *reader, uint64_t object, const char *text)
 
 const char *strings_native(struct reader *reader, uint64_t address)
 {
-    char text[LONGEST];
+    char text[MAX_CHARACTERS];
     for (size_t length = 0;
          length < sizeof text &&
          probe_has_memory(reader->build.image, address + length, 1, PROBE_PRIVATE);
