@@ -140,17 +140,21 @@ static void examine(struct coverage *coverage, const struct image *image,
     }
 }
 
+static bool is_name_of(const struct heap_name *name, const char *allocator,
+                       const struct image_module *module)
+{
+    return name->home == module && strcmp(name->allocator, allocator) == 0;
+}
+
 static bool is_named(const struct coverage *coverage, const char *allocator,
                      const struct image_module *module)
 {
-    const struct heap_name *name = &coverage->listed[0].name;
-    for (size_t i = 0; name->home != module || strcmp(name->allocator, allocator) != 0; i++) {
-        if (i == coverage->unlisted_count) {
-            return false;
+    for (size_t i = 0; i < coverage->unlisted_count; i++) {
+        if (is_name_of(&coverage->unlisted[i].name, allocator, module)) {
+            return true;
         }
-        name = &coverage->unlisted[i].name;
     }
-    return true;
+    return is_name_of(&coverage->listed[0].name, allocator, module);
 }
 
 /* A static program has its C library's malloc beside the one that it brings, and musl keeps its own

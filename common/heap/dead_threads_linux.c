@@ -99,14 +99,17 @@ static void follow_rings(const struct image *image, struct pages *pages, dead_th
 {
     for (size_t i = 0; i < image->modules.count; i++) {
         const struct image_module *module = &image->modules.items[i];
-        size_t count = strstr(module->path, "/ld-linux") != NULL ? module->header_count : 0;
-        for (const ElfW(Phdr) *segment = module->headers; segment < module->headers + count;
-             segment++) {
+        if (strstr(module->path, "/ld-linux") == NULL) {
+            continue;
+        }
+        for (const ElfW(Phdr) *segment = module->headers;
+             segment < module->headers + module->header_count; segment++) {
+            if (segment->p_type != PT_LOAD || (segment->p_flags & PF_W) == 0) {
+                continue;
+            }
             uint64_t end = module->bias + segment->p_vaddr + segment->p_memsz;
             for (uint64_t at = align_up(module->bias + segment->p_vaddr, HEAP_WORD_BYTES);
-                 segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0 &&
-                 at + HEAP_WORD_BYTES < end;
-                 at += HEAP_WORD_BYTES) {
+                 at + HEAP_WORD_BYTES < end; at += HEAP_WORD_BYTES) {
                 follow_ring(image, pages, at, visit, context);
             }
         }

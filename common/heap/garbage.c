@@ -81,8 +81,9 @@ bool garbage_find(struct marker *marker, uint64_t *seen)
     marker->seen = NULL;
     bool ok = true;
     for (struct index_cursor cursor = {0}; ok && next_lost(heap, &cursor, &block);) {
-        ok = is_seen(seen, block) || !marker_flood(marker, block) ||
-             ARRAY_PUSH(&layouts->garbage, block.address);
+        if (!is_seen(seen, block) && marker_flood(marker, block)) {
+            ok = ARRAY_PUSH(&layouts->garbage, block.address);
+        }
     }
     marker->seen = seen;
     marker_forget_seen(marker);

@@ -34,9 +34,10 @@ enum walk_outcome listing_walk_serving(struct heap *heap, struct error *err)
     const struct walker *named = walker_named(name->allocator);
     for (const struct walker *const *walker = walkers; module != NULL && *walker != NULL;
          walker++) {
-        enum walk_outcome outcome = named == NULL || named == *walker
-                                        ? try_walker(heap, *walker, module, &heap->totals, err)
-                                        : WALK_ABSENT;
+        if (named != NULL && named != *walker) {
+            continue;
+        }
+        enum walk_outcome outcome = try_walker(heap, *walker, module, &heap->totals, err);
         if (outcome == WALK_DONE) {
             *name = (struct heap_name){(*walker)->name, text_base_name(module->path), module};
             heap->is_complete = true;

@@ -182,10 +182,12 @@ static void mark_roots(struct marker *marker, bool of_threads)
 {
     struct heap *heap = marker->heap;
     for (size_t i = 0; i < heap->roots.count; i++) {
+        if (heap_is_of_thread(heap->roots.items[i].kind) != of_threads) {
+            continue;
+        }
         struct range rest = heap->roots.items[i].range;
         struct range part;
-        while (heap_is_of_thread(heap->roots.items[i].kind) == of_threads &&
-               heap_next_root_part(heap, &rest, &part)) {
+        while (heap_next_root_part(heap, &rest, &part)) {
             marker->stack[marker->depth++] = part;
             drain(marker);
         }

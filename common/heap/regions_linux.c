@@ -35,9 +35,10 @@ static bool claim_stacks(const struct regions *regions, claim_list *claims, stru
     bool ok = true;
     for (size_t i = 0; ok && i < regions->threads.list.count; i++) {
         struct region claim = {.kind = REGION_STACK, .thread = &regions->threads.list.items[i]};
-        ok = claim.thread->is_agent ||
-             !find_stack(&pipe, &regions->threads, claim.thread, &claim.range) ||
-             ARRAY_PUSH(claims, claim) || error_no_memory(err);
+        if (!claim.thread->is_agent &&
+            find_stack(&pipe, &regions->threads, claim.thread, &claim.range)) {
+            ok = ARRAY_PUSH(claims, claim) || error_no_memory(err);
+        }
     }
     peek_pipe_close(&pipe);
     return ok;

@@ -53,7 +53,11 @@ bool threads_refresh(struct host_threads *threads, struct error *err)
               error_errno(err, ERROR_FAILED, "cannot list the threads");
     for (size_t i = 0; ok && i < threads->list.count; i++) {
         uint64_t *seen = id_map_slot(&known, (uint64_t)threads->list.items[i].proc_tid);
-        ok = seen != NULL ? (*seen = 1) != 0 : error_no_memory(err);
+        if (seen == NULL) {
+            ok = error_no_memory(err);
+            break;
+        }
+        *seen = 1;
     }
     for (size_t i = 0; ok && i < tids.count; i++) {
         struct host_thread thread = {.tid = tids.items[i], .proc_tid = tids.items[i]};

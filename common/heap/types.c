@@ -122,10 +122,10 @@ uint32_t types_with_origin(struct type_table *types, struct block_ref block)
         struct heap_type type = types->list.items[plain];
         type.small_sizes = 0;
         type.has_large = false;
-        *known = types->image->origins->add_frames(types->image, site, &type) &&
-                         ARRAY_PUSH(&types->list, type)
-                     ? types->list.count
-                     : 0;
+        if (types->image->origins->add_frames(types->image, site, &type) &&
+            ARRAY_PUSH(&types->list, type)) {
+            *known = types->list.count;
+        }
     }
     types->failed = types->failed || known == NULL || *known == 0;
     return types->failed ? plain : (uint32_t)(*known - 1);

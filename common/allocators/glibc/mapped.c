@@ -122,14 +122,14 @@ static void search_range(struct search *search, struct range rest)
     while (search->grace_pages > 0 && pages_next_run(&search->pages, &rest, 1, &page)) {
         search->grace_pages -= search->missing_bytes == 0 ? 1 : 0;
         size_t rank = ARRAY_RANK(search->skipped, page.start);
-        struct mapped_block block;
         if (rank > 0 && page.start < search->skipped->items[rank - 1].end) {
             rest.start = align_up(search->skipped->items[rank - 1].end, system_page_size());
-        } else if (read_block(search, page.start,
-                              rank < search->skipped->count
-                                  ? min_u64(end, search->skipped->items[rank].start)
-                                  : end,
-                              &block)) {
+            continue;
+        }
+        uint64_t limit =
+            rank < search->skipped->count ? min_u64(end, search->skipped->items[rank].start) : end;
+        struct mapped_block block;
+        if (read_block(search, page.start, limit, &block)) {
             search->failed = search->failed || !ARRAY_PUSH(search->found, block);
             search->missing_bytes -=
                 min_u64(search->missing_bytes, block.owned.end - block.owned.start);

@@ -133,8 +133,10 @@ bool glibc_survey(const struct heap_scan *handle, const struct maps *smaps,
     survey->note = scan->stats.note;
     bool ok = smaps != NULL ? scan_list_areas(scan, smaps, survey) || error_no_memory(err)
                             : glibc_read_flags(&own, &has_swap, err);
-    ok = ok && (count_runs(&surveyor, scan, has_swap) || error_no_memory(err)) &&
-         (smaps == NULL || add_mapped(scan, smaps, survey, err));
+    ok = ok && (count_runs(&surveyor, scan, has_swap) || error_no_memory(err));
+    if (ok && smaps != NULL) {
+        ok = add_mapped(scan, smaps, survey, err);
+    }
     maps_free(&own);
     return ok;
 }

@@ -293,11 +293,14 @@ static bool add_arena(struct mi_walk *walk, uint64_t arena, uint64_t id)
 static bool try_arenas(void *context, uint64_t address)
 {
     struct mi_walk *walk = context;
-    uint64_t id = 1;
-    for (uint64_t at = address; address % 64 == 0 && mi_can_read(walk->image, at, MI_WORD) &&
-                                add_arena(walk, peek_word(at), id);
-         at += MI_WORD) {
-        id++;
+    if (address % 64 != 0) {
+        return false;
+    }
+    for (uint64_t at = address, id = 1; mi_can_read(walk->image, at, MI_WORD);
+         at += MI_WORD, id++) {
+        if (!add_arena(walk, peek_word(at), id)) {
+            break;
+        }
     }
     return false;
 }

@@ -173,7 +173,10 @@ static enum walk_outcome walk_mimalloc(struct image *image, const struct image_m
         error_set(err, ERROR_UNSUPPORTED,
                   "a file, a device or shared memory is mapped into one of its pages");
     }
-    ok = walk.out_of_memory ? error_no_memory(err) : ok && mi_read_free_lists(&walk, err);
+    if (walk.out_of_memory) {
+        ok = error_no_memory(err);
+    }
+    ok = ok && mi_read_free_lists(&walk, err);
     if (ok) {
         struct report report = {&walk, visitor, 0};
         ranges_merge(&walk.owned);

@@ -133,9 +133,8 @@ enum hotspot_state hotspot_find(struct hotspot *vm, const struct dynamic *tables
     bool knows_methods = has_all(vm, BLOB_CODE_BEGIN, NMETHOD_METADATA) ||
                          has_all(vm, NMETHOD_METADATA, NMETHOD_SCOPES) ||
                          has_all(vm, BLOB_CODE_OFFSET, BLOB_RELOCATION_SIZE);
-    return has_all(vm, 0, FIRST_OPTIONAL - 1) && knows_methods && vm->version >= FIRST_VERSION &&
-                   vm->facts[PC_BYTES] > 0 &&
-                   (int64_t)vm->facts[CALL_WRAPPER_SLOT] == CALL_WRAPPER_SLOT_OF_X86_64
-               ? HOTSPOT_KNOWN
-               : HOTSPOT_UNKNOWN;
+    bool is_known = has_all(vm, 0, FIRST_OPTIONAL - 1) && knows_methods &&
+                    vm->version >= FIRST_VERSION && vm->facts[PC_BYTES] > 0 &&
+                    (int64_t)vm->facts[CALL_WRAPPER_SLOT] == CALL_WRAPPER_SLOT_OF_X86_64;
+    return is_known ? HOTSPOT_KNOWN : HOTSPOT_UNKNOWN;
 }
