@@ -81,18 +81,27 @@ static void find_leak(const struct diagnosis *diagnosis)
                diagnosis_if_running(diagnosis, ", with stacks after profile_start"));
 }
 
-/* A block's size counts whether or not its pages were ever written. */
-static void append_residency(const struct diagnosis *diagnosis, json_t *finding, struct buffer *out)
+/* A block's size counts whether or not its pages were ever written. This bounds the resident bytes
+ * of all blocks together. */
+static uint64_t max_resident_bytes(const struct diagnosis *diagnosis)
 {
-    uint64_t bytes = json_get_or_zero(finding, "bytes");
+    if (diagnosis->is_core) {
+        return FIGURE_UNKNOWN;
+    }
     uint64_t in_use =
         json_get_figure(json_object_get(diagnosis->stats, "heap_resident"), "in_use_bytes");
     bool is_lone = !stats_list_several_heaps(diagnosis->stats) &&
                    json_object_get(diagnosis->stats, "other_allocators") == NULL;
     bool tells_in_use =
         in_use != FIGURE_UNKNOWN && (is_lone || stats_have_measured_heaps(diagnosis->stats));
-    uint64_t resident = tells_in_use ? in_use : json_get_figure(diagnosis->stats, "rss_bytes");
-    if (!diagnosis->is_core && words_exceeds(bytes, resident)) {
+    return tells_in_use ? in_use : json_get_figure(diagnosis->stats, "rss_bytes");
+}
+
+static void append_residency(const struct diagnosis *diagnosis, json_t *finding, struct buffer *out)
+{
+    uint64_t bytes = json_get_or_zero(finding, "bytes");
+    uint64_t resident = max_resident_bytes(diagnosis);
+    if (words_exceeds(bytes, resident)) {
         json_put_figure(finding, "resident_at_most_bytes", resident);
         buffer_printf(out, "; %s is allocated, but at most %s of it is resident",
                       units_bytes(bytes).text, units_bytes(resident).text);
@@ -124,6 +133,28 @@ static void add_holder(const struct diagnosis *diagnosis, const json_t *owner)
                diagnosis->target, buffer_text(&text));
     buffer_free(&text);
     buffer_free(&about);
+}
+
+/* A holder that is too large on its own says so itself. */
+static void note_joint_residency(const struct diagnosis *diagnosis, json_t *result)
+{
+    uint64_t bytes = 0;
+    size_t i = 0;
+    const json_t *finding = NULL;
+    json_array_foreach (diagnosis->findings, i, finding) {
+        if (json_object_get(finding, "resident_at_most_bytes") != NULL) {
+            return;
+        }
+        if (strcmp(json_get_text(finding, "kind"), "holder") == 0) {
+            bytes += json_get_or_zero(finding, "bytes");
+        }
+    }
+    uint64_t resident = max_resident_bytes(diagnosis);
+    if (words_exceeds(bytes, resident)) {
+        json_put_note(result,
+                      "the holders have %s allocated together, but at most %s of it is resident",
+                      units_bytes(bytes).text, units_bytes(resident).text);
+    }
 }
 
 static bool find_holders(const struct diagnosis *diagnosis, struct error *err)
@@ -253,6 +284,7 @@ bool findings_put(json_t *stats, const json_t *blocks, pid_t pid, struct error *
                                   .is_core = core != NULL};
     find_leak(&diagnosis);
     bool ok = find_holders(&diagnosis, err);
+    note_joint_residency(&diagnosis, stats);
     missing_put_note(stats, blocks, diagnosis.notable_bytes, pid);
     find_largest_types(&diagnosis);
     uint64_t counted_bytes = free_memory_find(&diagnosis);

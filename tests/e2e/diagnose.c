@@ -65,6 +65,18 @@ START_TEST(a_holder_says_when_it_is_shared_or_not_resident)
 }
 END_TEST
 
+START_TEST(holders_that_exceed_what_is_resident_only_together_say_so)
+{
+    struct host host = host_start(HOSTS "faults");
+    int64_t bytes = host_number(&host, "cache 20000 1000");
+    ck_assert_ptr_null(strstr(notes_of(ask(host.pid, "diagnose")), "is resident"));
+    bytes += host_number(&host, "spare 15000000");
+    assert_contains(
+        notes_of(ask(host.pid, "diagnose")),
+        text("the holders have %.1f MiB allocated together, but at most 19.", (double)bytes / MIB));
+}
+END_TEST
+
 START_TEST(a_cache_in_an_unordered_map_is_named_with_its_type)
 {
     struct host host = host_start(HOSTS "sessions");
@@ -226,6 +238,7 @@ int main(void)
         a_second_allocator_is_named_and_its_memory_is_not_examined,
         a_host_without_a_fault_is_healthy, a_leak_is_found_with_its_size,
         a_cache_in_a_c_global_is_named, a_holder_says_when_it_is_shared_or_not_resident,
+        holders_that_exceed_what_is_resident_only_together_say_so,
         a_cache_in_an_unordered_map_is_named_with_its_type,
         reclaimable_is_what_the_advised_trim_releases, fragmentation_names_the_survivors,
         the_tops_of_many_arenas_are_found_and_the_advice_works,

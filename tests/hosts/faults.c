@@ -66,6 +66,13 @@ static size_t reserve(const size_t *values)
     return malloc_usable_size(session_cache);
 }
 
+/* BYTES: the same, in a second global. */
+static size_t spare(const size_t *values)
+{
+    survivors = malloc(values[0]);
+    return malloc_usable_size(survivors);
+}
+
 /* A second global points to the cache. */
 static size_t alias(const size_t *values)
 {
@@ -177,7 +184,8 @@ static size_t obey(const char *line)
     } ways[] = {{"leak", leak},       {"cache", cache},     {"interleave", interleave},
                 {"scatter", scatter}, {"burst", burst},     {"map", map},
                 {"share", share},     {"global", global},   {"file", file},
-                {"stack", stack},     {"reserve", reserve}, {"alias", alias}};
+                {"stack", stack},     {"reserve", reserve}, {"alias", alias},
+                {"spare", spare}};
     bool on_thread = strncmp(line, "thread ", 7) == 0;
     char name[16] = "";
     struct job job = {0};
