@@ -6,7 +6,7 @@
 
 enum {
     LENGTH_BYTES = 4,
-    LONGEST_RECORD_BYTES = CAPTURE_CONTENT_BYTES + 64
+    MAX_RECORD_BYTES = CAPTURE_CONTENT_BYTES + 64
 };
 
 static void flush(struct capture_writer *writer)
@@ -22,7 +22,7 @@ static void flush(struct capture_writer *writer)
 /* Returns `at`, or the start of a new packet if the longest record would not fit there. */
 static inline uint8_t *make_room(struct capture_writer *writer, uint8_t *at)
 {
-    if (at - writer->packet <= CAPTURE_PACKET_BYTES - LONGEST_RECORD_BYTES) {
+    if (at - writer->packet <= CAPTURE_PACKET_BYTES - MAX_RECORD_BYTES) {
         return at;
     }
     writer->at = at;

@@ -94,23 +94,23 @@ static void add_parts(json_t *object, const struct census_group *group)
 }
 
 /* The groups of one name and size, which differ in their allocation stacks. */
-struct kin {
+struct typed_group {
     const struct census_group *group;
     const struct heap_type *type;
 };
 
-static int compare_kind(const struct kin *first, const struct kin *second)
+static int compare_size_and_name(const struct typed_group *first, const struct typed_group *second)
 {
     int order = compare_u64(first->group->size, second->group->size);
     return order != 0 ? order : strcmp(first->type->name, second->type->name);
 }
 
 /* Within a kind, the likeliest source of leaks comes first. */
-static int compare_kin(const void *left, const void *right)
+static int compare_groups(const void *left, const void *right)
 {
-    const struct kin *first = left;
-    const struct kin *second = right;
-    int order = compare_kind(first, second);
+    const struct typed_group *first = left;
+    const struct typed_group *second = right;
+    int order = compare_size_and_name(first, second);
     order =
         order != 0 ? order : compare_u64(leaked_blocks(second->group), leaked_blocks(first->group));
     return order != 0
@@ -118,18 +118,18 @@ static int compare_kin(const void *left, const void *right)
                : compare_u64(second->group->blocks[REACH_LIVE], first->group->blocks[REACH_LIVE]);
 }
 
-static void put_sites(json_t *entry, const struct kin *kin, size_t count)
+static void put_sites(json_t *entry, const struct typed_group *groups, size_t count)
 {
-    uint64_t size = kin->group->size;
+    uint64_t size = groups->group->size;
     uint64_t unsampled = 0;
     const struct heap_type *likeliest = NULL;
     for (size_t i = 0, listed = 0; i < count; i++) {
-        uint64_t blocks = leaked_blocks(kin[i].group);
-        bool has_site = kin[i].type->frames.count > 0;
+        uint64_t blocks = leaked_blocks(groups[i].group);
+        bool has_site = groups[i].type->frames.count > 0;
         unsampled += has_site ? 0 : blocks;
-        likeliest = likeliest == NULL && has_site ? kin[i].type : likeliest;
+        likeliest = likeliest == NULL && has_site ? groups[i].type : likeliest;
         if (has_site && blocks > 0 && listed++ < ORIGIN_LISTED_SITES) {
-            origin_add(entry, kin[i].type, blocks, blocks * size);
+            origin_add(entry, groups[i].type, blocks, blocks * size);
         }
     }
     if (unsampled > 0 && likeliest != NULL) {
@@ -137,15 +137,16 @@ static void put_sites(json_t *entry, const struct kin *kin, size_t count)
     }
 }
 
-static void put_kind(json_t *result, const struct kin *kin, size_t count, struct census_names names)
+static void put_leak_entry(json_t *result, const struct typed_group *groups, size_t count,
+                           struct census_names names)
 {
-    json_t *entry = new_entry(kin->group, names);
-    json_put_figure(entry, "size_bytes", kin->group->size);
-    if ((kin->type->traits & (TRAIT_OF_RUNTIME | TRAIT_PART)) == TRAIT_OF_RUNTIME) {
+    json_t *entry = new_entry(groups->group, names);
+    json_put_figure(entry, "size_bytes", groups->group->size);
+    if ((groups->type->traits & (TRAIT_OF_RUNTIME | TRAIT_PART)) == TRAIT_OF_RUNTIME) {
         json_put_flag(entry, "reference_counted", true);
     }
     json_t *examples = json_array();
-    for (const struct kin *member = kin; member < kin + count; member++) {
+    for (const struct typed_group *member = groups; member < groups + count; member++) {
         const struct census_group *group = member->group;
         add_blocks(result, "leaked_blocks", "leaked_bytes", leaked_blocks(group), group->size);
         add_parts(result, group);
@@ -158,7 +159,7 @@ static void put_kind(json_t *result, const struct kin *kin, size_t count, struct
         }
     }
     json_object_set_new(entry, "examples", examples);
-    put_sites(entry, kin, count);
+    put_sites(entry, groups, count);
     json_array_append_new(json_object_get(result, "groups"), entry);
 }
 
@@ -169,20 +170,21 @@ bool census_put_leaks(const struct census *census, struct census_names names, js
     add_parts(result, &(struct census_group){0});
     json_t *list = json_put_array(result, "groups");
     size_t count = census->groups.count;
-    struct kin *all = memory_alloc(count * sizeof *all);
+    struct typed_group *all = memory_alloc(count * sizeof *all);
     if (all == NULL) {
         return error_no_memory(err);
     }
     for (size_t i = 0; i < count; i++) {
-        all[i] = (struct kin){&census->groups.items[i], &names.types[census->groups.items[i].type]};
+        all[i] = (struct typed_group){&census->groups.items[i],
+                                      &names.types[census->groups.items[i].type]};
     }
-    array_sort(all, count, sizeof *all, compare_kin);
+    array_sort(all, count, sizeof *all, compare_groups);
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && compare_kind(&all[first], &all[end]) == 0) {
+        while (end < count && compare_size_and_name(&all[first], &all[end]) == 0) {
             end++;
         }
         if (leaked_blocks(all[first].group) > 0) {
-            put_kind(result, all + first, end - first, names);
+            put_leak_entry(result, all + first, end - first, names);
         }
     }
     memory_free(all);

@@ -243,7 +243,7 @@ bool deputy_settle(struct deputy *deputy, struct error *err)
 }
 
 /* Our waits leave a stop to be seen again, so the deputy's and the copy's are taken off here. */
-static void attend(struct deputy *deputy, pid_t tid)
+static void handle_event(struct deputy *deputy, pid_t tid)
 {
     struct tracee_stop stop = tracee_wait(tid, 0);
     if (stop.kind == STOP_GONE) {
@@ -276,11 +276,11 @@ void deputy_sweep(struct deputy *deputy)
             event.si_pid == 0) {
             return;
         }
-        attend(deputy, event.si_pid);
+        handle_event(deputy, event.si_pid);
     }
 }
 
-static bool is_there(const struct deputy *deputy)
+static bool deputy_exists(const struct deputy *deputy)
 {
     return deputy->tid != 0 &&
            proc_exists("/proc/%d/task/%d", deputy->target->process.pid, deputy->tid);
@@ -301,7 +301,7 @@ void deputy_end(struct deputy *deputy)
         usleep(DEPARTURE_POLL_US);
     }
     for (uint64_t end_ns = clock_after_ms(DEPARTURE_MS);
-         is_there(deputy) && clock_now_ns() < end_ns; deputy_sweep(deputy)) {
+         deputy_exists(deputy) && clock_now_ns() < end_ns; deputy_sweep(deputy)) {
         usleep(DEPARTURE_POLL_US);
     }
     deputy->tid = 0;

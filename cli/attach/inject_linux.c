@@ -40,7 +40,7 @@ static bool write_frame(const struct injection *injection, uint64_t top, uint64_
                            injection->target->process.pid);
 }
 
-static bool lose(struct injection *injection, enum stop_kind kind, struct error *err)
+static bool report_lost_thread(struct injection *injection, enum stop_kind kind, struct error *err)
 {
     injection->lost = true;
     if (kind != STOP_TIMEOUT) {
@@ -67,7 +67,7 @@ static bool run_until(struct injection *injection, long last, uint64_t mark, lon
         struct cpu_registers registers;
         if (stop.kind == STOP_GONE || stop.kind == STOP_TIMEOUT ||
             !cpu_get(injection->tid, &registers)) {
-            return lose(injection, stop.kind, err);
+            return report_lost_thread(injection, stop.kind, err);
         }
         signal = stop.signal;
         if (stop.kind != STOP_SYSCALL) {
@@ -93,7 +93,7 @@ static bool call(struct injection *injection, uint64_t frame, uint64_t function,
     struct cpu_registers registers =
         frame_call(injection->state, frame, injection->target->signal_return, function, arguments);
     if (!cpu_set(injection->tid, &registers)) {
-        return lose(injection, STOP_GONE, err);
+        return report_lost_thread(injection, STOP_GONE, err);
     }
     if (!injection->diverted) {
         /* After the registers: only the frame would undo this. A setuid() in another thread waits
@@ -184,7 +184,7 @@ static bool run_stub(struct injection *injection, uint64_t area, uint64_t size,
         return false;
     }
     if (!target_read(target, plan_address, &plan, sizeof plan)) {
-        return lose(injection, STOP_GONE, err);
+        return report_lost_thread(injection, STOP_GONE, err);
     }
     injection->target->is_unwilling = plan.step != STUB_DONE;
     return check_outcome(target->process.pid, &plan, err);

@@ -233,8 +233,9 @@ static void judge_plan(const struct sock_filter *filter, size_t length, void *co
     }
 }
 
-static bool bears_plan(const struct target *target, pid_t tid, const char *status, bool force,
-                       struct plan_verdict verdict, bool (*try_on_ourselves)(void))
+static bool filters_allow_plan(const struct target *target, pid_t tid, const char *status,
+                               bool force, struct plan_verdict verdict,
+                               bool (*try_on_ourselves)(void))
 {
     uint64_t mode = proc_number(status, "Seccomp");
     if (mode != SECCOMP_MODE_FILTER || force) {
@@ -252,8 +253,8 @@ bool policy_check_calls(struct target *target, pid_t tid, bool force,
 {
     struct buffer status = {0};
     bool ok = check_shadow_stack(target, tid, &status, err);
-    if (ok && !bears_plan(target, tid, status.data, force,
-                          (struct plan_verdict){calls, count, false}, try_on_ourselves)) {
+    if (ok && !filters_allow_plan(target, tid, status.data, force,
+                                  (struct plan_verdict){calls, count, false}, try_on_ourselves)) {
         seccomp_avoid_restart_call(tid);
         target->is_filtered = true;
         ok = error_set(err, ERROR_UNSUPPORTED,

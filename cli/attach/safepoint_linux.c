@@ -249,7 +249,7 @@ static void remember_refusal(struct target *target, pid_t tid,
 }
 
 /* Its stack, or the library that it is in, may be newer than our map. */
-static void catch_up_with(struct target *target, const struct cpu_registers *registers)
+static void refresh_maps_if_stale(struct target *target, const struct cpu_registers *registers)
 {
     struct error ignored;
     if (maps_find(&target->maps, cpu_pc(registers)) == NULL ||
@@ -277,7 +277,7 @@ static enum attempt try_thread(struct target *target, const struct blocked_call 
     if (tracee_settle(tid, seen, true, &stop, &state->registers) && stop.kind == STOP_INTERRUPTED &&
         proc_exists("/proc/%d/task/%d", target->process.pid, tid) &&
         ptrace(PTRACE_GETSIGMASK, tid, sizeof state->signal_mask, &state->signal_mask) == 0) {
-        catch_up_with(target, &state->registers);
+        refresh_maps_if_stale(target, &state->registers);
         if (is_safe(target, tid, state) && frame_save_vectors(tid, state)) {
             return ATTEMPT_STOPPED;
         }
@@ -336,8 +336,8 @@ static enum attempt consider_thread(struct target *target, struct search *search
 }
 
 /* False, with the reason, unless the denial may pass: another hpcmd traces for a moment only. */
-static bool may_pass(const struct target *target, pid_t tid, uint64_t patience_ns,
-                     struct buffer *text, struct error *err)
+static bool check_denial_is_temporary(const struct target *target, pid_t tid, uint64_t patience_ns,
+                                      struct buffer *text, struct error *err)
 {
     if (!proc_read(text, "/proc/%d/task/%d/status", target->process.pid, tid) ||
         clock_now_ns() < patience_ns) {
@@ -366,7 +366,7 @@ static bool search_threads(struct target *target, struct search *search, struct 
         enum attempt attempt =
             is_traced ? ATTEMPT_DENIED : consider_thread(target, search, tid, state);
         if (attempt == ATTEMPT_DENIED) {
-            return may_pass(target, tid, search->patience_ns, &search->text, err);
+            return check_denial_is_temporary(target, tid, search->patience_ns, &search->text, err);
         }
         search->found = attempt == ATTEMPT_STOPPED ? tid : 0;
     }

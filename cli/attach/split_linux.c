@@ -11,17 +11,17 @@
 
 /* Without libpthread these do nothing, not even initialise a mutex, and pthread_self() may be 0.
  * Loading it would make them real in the middle of their use. */
-static bool check_no_use_of_stand_ins(struct target *target, struct error *err)
+static bool check_pthread_stubs_unused(struct target *target, struct error *err)
 {
-    static const char *const stand_ins[] = {"pthread_mutex_lock", "pthread_cond_signal",
-                                            "pthread_cond_broadcast", "pthread_self"};
+    static const char *const stubs[] = {"pthread_mutex_lock", "pthread_cond_signal",
+                                        "pthread_cond_broadcast", "pthread_self"};
     for (size_t i = 0; i < target->maps.list.count; i++) {
         const struct mapping *mapping = &target->maps.list.items[i];
         if (!mapping->executable || mapping->inode == 0) {
             continue;
         }
         int fd = target_open_file(target, mapping);
-        bool may_use = fd < 0 || elf_may_import(fd, stand_ins, COUNT_OF(stand_ins));
+        bool may_use = fd < 0 || elf_may_import(fd, stubs, COUNT_OF(stubs));
         if (fd >= 0) {
             close(fd);
         }
@@ -77,5 +77,5 @@ bool split_prepare(struct target *target, const struct mapping *libc, struct err
 {
     return find_part(target, libc, "libpthread", 0, target->parts.libpthread, err) &&
            find_part(target, libc, "libdl", 2, target->parts.libdl, err) &&
-           (is_loaded(target, "libpthread") || check_no_use_of_stand_ins(target, err));
+           (is_loaded(target, "libpthread") || check_pthread_stubs_unused(target, err));
 }

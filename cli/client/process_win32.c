@@ -11,7 +11,7 @@
 #include "common/units.h"
 
 enum {
-    FIRST_GUESS = 1024
+    INITIAL_PIDS = 1024
 };
 
 static int compare_pids(const void *left, const void *right)
@@ -22,7 +22,7 @@ static int compare_pids(const void *left, const void *right)
 bool process_list(pid_list *pids, struct error *err)
 {
     _Static_assert(sizeof(pid_t) == sizeof(DWORD), "the list is filled in place");
-    for (size_t room = FIRST_GUESS;; room *= 2) {
+    for (size_t room = INITIAL_PIDS;; room *= 2) {
         DWORD bytes = 0;
         if (!ARRAY_RESERVE(pids, room)) {
             return error_no_memory(err);

@@ -141,7 +141,7 @@ static bool submit(struct direct *direct, struct error *err)
 }
 
 /* How many of the next bytes must take the usual way. */
-static uint64_t count_usual_bytes(struct direct *direct)
+static uint64_t count_buffered_bytes(struct direct *direct)
 {
     uint64_t offset = direct->output->bytes;
     uint64_t start = align_up(max_u64(offset, MIN_FILE_BYTES), ALIGNMENT_BYTES);
@@ -156,7 +156,7 @@ static bool write_data(void *context, const void *data, size_t size, struct erro
     struct direct *direct = context;
     for (size_t done = 0, piece = 0; done < size; done += piece) {
         const char *rest = (const char *)data + done;
-        piece = min_u64(size - done, count_usual_bytes(direct));
+        piece = min_u64(size - done, count_buffered_bytes(direct));
         if (piece > 0) {
             if (!store_write(direct->output, rest, piece, err)) {
                 return false;

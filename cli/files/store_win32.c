@@ -33,9 +33,9 @@ static bool cannot_write(const struct output *output, struct error *err)
     return (cause == ERROR_DISK_FULL || cause == ERROR_HANDLE_DISK_FULL) && store_hint_at_room(err);
 }
 
-static bool mark_for_deletion(HANDLE file, bool doomed)
+static bool mark_for_deletion(HANDLE file, bool is_marked)
 {
-    FILE_DISPOSITION_INFO disposition = {doomed};
+    FILE_DISPOSITION_INFO disposition = {is_marked};
     return SetFileInformationByHandle(file, FileDispositionInfo, &disposition, sizeof disposition);
 }
 

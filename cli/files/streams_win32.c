@@ -9,7 +9,7 @@
 #include "common/os/text_win32.h"
 
 enum {
-    CONSOLE_PIECE = 8192
+    CONSOLE_PIECE_CHARS = 8192
 };
 
 /* The C runtime's own parser, which no header declares. */
@@ -66,7 +66,7 @@ void streams_put(const char *text, FILE *stream)
     size_t length = wcslen(wide);
     DWORD written = 1;
     for (size_t at = 0; at < length && written > 0; at += written) {
-        DWORD piece = (DWORD)min_u64(length - at, CONSOLE_PIECE);
+        DWORD piece = (DWORD)min_u64(length - at, CONSOLE_PIECE_CHARS);
         piece += IS_HIGH_SURROGATE(wide[at + piece - 1]) ? 1 : 0;
         if (!WriteConsoleW(handle_of(stream), wide + at, piece, &written, NULL)) {
             break;

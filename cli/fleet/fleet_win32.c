@@ -7,12 +7,12 @@
 #include "common/os/system.h"
 
 enum {
-    MOST_CONNECTIONS = 4096
+    MAX_CONNECTIONS = 4096
 };
 
 size_t fleet_capacity(void)
 {
-    return MOST_CONNECTIONS;
+    return MAX_CONNECTIONS;
 }
 
 /* Windows has no call that waits for many pipes to become readable. */

@@ -9,7 +9,7 @@
 #include "common/array.h"
 
 enum {
-    MIN_TREND = 8,
+    MIN_TREND_COLUMNS = 8,
     TREND_RANK = 4,
     LAST_RANK = 9
 };
@@ -82,7 +82,8 @@ static int fit(const struct watch_table *table, size_t *trend_length)
 {
     size_t room = table->width != 0 ? table->width : SIZE_MAX;
     int rank = LAST_RANK;
-    while (rank > 0 && width_at(table, rank) + (rank >= TREND_RANK ? MIN_TREND + 1 : 0) > room) {
+    while (rank > 0 &&
+           width_at(table, rank) + (rank >= TREND_RANK ? MIN_TREND_COLUMNS + 1 : 0) > room) {
         rank--;
     }
     *trend_length =
@@ -108,7 +109,7 @@ void watch_table_append_heading(const struct watch_table *table, struct buffer *
         }
     }
     if (trend_length > 0) {
-        buffer_printf(out, "%s", trend_length > MIN_TREND ? " RSS trend" : " Trend");
+        buffer_printf(out, "%s", trend_length > MIN_TREND_COLUMNS ? " RSS trend" : " Trend");
     }
     end_line(out);
 }

@@ -31,7 +31,7 @@ static struct {
     uint64_t held_bytes;
     uint64_t large_bytes; /* the part of that which may be untouched */
     uint64_t approved_bytes;
-    uint64_t aside_bytes;
+    uint64_t set_aside_bytes;
 } guard;
 
 /* Small requests may use half of the reserve, so that an answer can still be put together after a
@@ -46,7 +46,7 @@ static uint64_t read_room(bool for_large)
     guard.is_on = was_on;
     uint64_t reserve =
         max_u64(MIN_RESERVE_BYTES, min_u64(limit.limit_bytes / RESERVE_DIVISOR, MAX_RESERVE_BYTES));
-    uint64_t kept = untouched + (for_large ? reserve + guard.aside_bytes : reserve / 2);
+    uint64_t kept = untouched + (for_large ? reserve + guard.set_aside_bytes : reserve / 2);
     return limit.room_bytes - min_u64(kept, limit.room_bytes);
 }
 
@@ -129,7 +129,7 @@ void memory_start_guard(void)
 
 void memory_set_aside(uint64_t bytes)
 {
-    guard.aside_bytes = bytes;
+    guard.set_aside_bytes = bytes;
 }
 
 uint64_t memory_room(void)

@@ -70,7 +70,7 @@ static bool list_maps(struct question *question, json_t *result, struct error *e
     return results_maps(question->params, result, err);
 }
 
-static bool sum_up(struct question *question, json_t *result, struct error *err)
+static bool give_native_stats(struct question *question, json_t *result, struct error *err)
 {
     (void)question;
     return results_native_stats(read_limit().limit_bytes, result, err);
@@ -86,7 +86,7 @@ static bool can_see_map(void)
 }
 
 /* What any user may know of a process. `err` says why there is no more. */
-static bool sum_up_status(json_t *result, struct error *err)
+static bool give_status_only(json_t *result, struct error *err)
 {
     struct usage usage;
     if (err->code != ERROR_PERMISSION || !usage_read(&usage, err)) {
@@ -145,11 +145,16 @@ static const struct answer {
     bool (*give)(struct question *question, json_t *result, struct error *err);
     enum reliance reliance;
 } answers[] = {
-    {"heap_dump", dump_heap, NEEDS_BLOCKS},   {"heap_histogram", count_types, NEEDS_BLOCKS},
-    {"leaks", find_leaks, NEEDS_BLOCKS},      {"malloc_info", describe_malloc, NEEDS_FREE_LISTS},
-    {"maps", list_maps, PREFERS_FREE_LISTS},  {"native_stats", sum_up, PREFERS_FREE_LISTS},
-    {"sample", take_sample, NEEDS_KERNEL},    {"threads", list_threads, NEEDS_THREADS},
-    {"trim", predict_trim, NEEDS_FREE_LISTS}, {"heaps", measure_heaps, NEEDS_BLOCKS},
+    {"heap_dump", dump_heap, NEEDS_BLOCKS},
+    {"heap_histogram", count_types, NEEDS_BLOCKS},
+    {"leaks", find_leaks, NEEDS_BLOCKS},
+    {"malloc_info", describe_malloc, NEEDS_FREE_LISTS},
+    {"maps", list_maps, PREFERS_FREE_LISTS},
+    {"native_stats", give_native_stats, PREFERS_FREE_LISTS},
+    {"sample", take_sample, NEEDS_KERNEL},
+    {"threads", list_threads, NEEDS_THREADS},
+    {"trim", predict_trim, NEEDS_FREE_LISTS},
+    {"heaps", measure_heaps, NEEDS_BLOCKS},
 };
 
 static bool is_offered(const struct source_target *target, const struct answer *answer)
@@ -241,7 +246,7 @@ static bool give(struct source_target *target, const struct answer *answer,
     }
     engine_open_kernel_only(target->live_pid, err);
     if (answer->reliance != NEEDS_KERNEL && !can_see_map()) {
-        return answer->give == sum_up && sum_up_status(result, err);
+        return answer->give == give_native_stats && give_status_only(result, err);
     }
     return answer->give(question, result, err);
 }

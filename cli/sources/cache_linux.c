@@ -10,7 +10,7 @@
 
 enum {
     MAX_PAGES_AHEAD = 64,
-    FILLS_A_REPORT = 256
+    FILLS_PER_REPORT = 256
 };
 
 struct exposed {
@@ -107,7 +107,7 @@ static void fill(uint64_t page)
         memset(cache_pages[slot] + bytes, 0, CACHE_PAGE_BYTES - bytes);
     }
     cache.next_page = page + max_u64(got, 1);
-    if (++cache.fills % FILLS_A_REPORT == 0) {
+    if (++cache.fills % FILLS_PER_REPORT == 0) {
         progress_report(0, 0, 0, 1);
     }
 }

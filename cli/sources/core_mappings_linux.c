@@ -79,7 +79,8 @@ static bool is_nameless(const struct core *core, const struct core_mapping *mapp
            mapping->map.path[0] == '\0';
 }
 
-static bool goes_on(const struct core *core, const struct mapping *heap, const struct mapping *next)
+static bool continues_heap(const struct core *core, const struct mapping *heap,
+                           const struct mapping *next)
 {
     /* An arena's heap or a runtime's starts at a round address. */
     return next->start == heap->end || (core->is_from_gdb && next->writable &&
@@ -102,7 +103,7 @@ static void name_heap(struct core *core)
     }
     do {
         mapping++->map.path = "[heap]";
-    } while (is_nameless(core, mapping) && goes_on(core, &mapping[-1].map, &mapping->map));
+    } while (is_nameless(core, mapping) && continues_heap(core, &mapping[-1].map, &mapping->map));
 }
 
 static bool add_absent(struct core *core, struct range range, const char *path)

@@ -8,7 +8,7 @@ struct sums {
 
 struct class_sums {
     uint64_t blocks;
-    uint64_t places; /* in slabs */
+    uint64_t slots; /* in slabs */
 };
 
 static void add_extent(const struct walk *walk, const struct extent *extent, struct sums *sums)
@@ -22,14 +22,14 @@ static void add_extent(const struct walk *walk, const struct extent *extent, str
     sums->allocated_bytes += extent_counted_bytes(walk, extent);
 }
 
-static uint64_t resting_bytes(const struct sums *sums)
+static uint64_t unpurged_bytes(const struct sums *sums)
 {
     return sums->bytes[STATE_DIRTY] + sums->bytes[STATE_MUZZY];
 }
 
 static uint64_t system_bytes(const struct sums *sums)
 {
-    return max_u64(sums->bytes[STATE_ACTIVE], sums->allocated_bytes) + resting_bytes(sums);
+    return max_u64(sums->bytes[STATE_ACTIVE], sums->allocated_bytes) + unpurged_bytes(sums);
 }
 
 /* The agent does not purge an arena that has the program's hooks. jemalloc's own are the first
@@ -45,7 +45,7 @@ static bool put_arenas(const struct jemalloc_found *copy, const struct sums *by_
         if (own_hooks == 0 && range_holds(copy->module->range, arena->hooks)) {
             own_hooks = arena->hooks;
         }
-        stats->reclaimable_bytes += arena->hooks == own_hooks ? resting_bytes(sums) : 0;
+        stats->reclaimable_bytes += arena->hooks == own_hooks ? unpurged_bytes(sums) : 0;
         if (!ARRAY_PUSH(&stats->arenas, (struct arena_stats){.number = arena->number,
                                                              .system_bytes = system_bytes(sums),
                                                              .in_use_bytes = sums->allocated_bytes,
@@ -68,14 +68,14 @@ static bool put_size_classes(const struct walk *walk, struct heap_stats *stats)
         struct class_sums *sums = &classes[extent_counted_class(walk, extent)];
         uint64_t blocks = extent_used_blocks(walk, extent);
         sums->blocks += blocks;
-        sums->places +=
+        sums->slots +=
             extent->use == EXTENT_SLAB ? walk->facts->class[extent->class].slab_blocks : blocks;
     }
     for (unsigned i = 0; i < walk->facts->classes; i++) {
         uint64_t size = walk->facts->class[i].size;
         struct size_class_stats entry = {size, classes[i].blocks,
-                                         (classes[i].places - classes[i].blocks) * size};
-        if (classes[i].places > 0 && !ARRAY_PUSH(&stats->size_classes, entry)) {
+                                         (classes[i].slots - classes[i].blocks) * size};
+        if (classes[i].slots > 0 && !ARRAY_PUSH(&stats->size_classes, entry)) {
             return false;
         }
     }
@@ -87,7 +87,7 @@ static void put_totals(const struct sums *all, struct heap_stats *stats)
     stats->in_use_bytes = all->allocated_bytes;
     stats->system_bytes = system_bytes(all);
     stats->free_bytes = stats->system_bytes - stats->in_use_bytes;
-    stats->pinned_bytes = stats->free_bytes - resting_bytes(all);
+    stats->pinned_bytes = stats->free_bytes - unpurged_bytes(all);
     stats->own[0] = (struct own_figure){"active_bytes", all->bytes[STATE_ACTIVE]};
     stats->own[1] = (struct own_figure){"dirty_bytes", all->bytes[STATE_DIRTY]};
     stats->own[2] = (struct own_figure){"muzzy_bytes", all->bytes[STATE_MUZZY]};

@@ -149,34 +149,34 @@ bool outside_copy_prepare(struct outside_memory *memory, struct error *err)
 }
 
 /* How often the threads that are not stopped have left a processor; unknown if one runs. */
-static uint64_t count_free_turns(const struct host_threads *threads)
+static uint64_t count_unstopped_switches(const struct host_threads *threads)
 {
     struct buffer status = {0};
-    uint64_t turns = 0;
-    for (size_t i = 0; turns != FIGURE_UNKNOWN && i < threads->list.count; i++) {
+    uint64_t switches = 0;
+    for (size_t i = 0; switches != FIGURE_UNKNOWN && i < threads->list.count; i++) {
         const struct host_thread *thread = &threads->list.items[i];
         if (thread->stopped || thread->is_gone ||
             !proc_read(&status, "/proc/%d/task/%d/status", threads->proc_pid, thread->proc_tid)) {
             continue;
         }
         const char *state = proc_field(status.data, "State");
-        turns = state == NULL || state[0] == 'R'
-                    ? FIGURE_UNKNOWN
-                    : turns + 1 + proc_number(status.data, "voluntary_ctxt_switches") +
-                          proc_number(status.data, "nonvoluntary_ctxt_switches");
+        switches = state == NULL || state[0] == 'R'
+                       ? FIGURE_UNKNOWN
+                       : switches + 1 + proc_number(status.data, "voluntary_ctxt_switches") +
+                             proc_number(status.data, "nonvoluntary_ctxt_switches");
     }
     buffer_free(&status);
-    return turns;
+    return switches;
 }
 
 enum copy_outcome outside_copy_take(struct outside_memory *memory, struct error *err)
 {
-    uint64_t turns = count_free_turns(&memory->source.threads);
-    if (turns == FIGURE_UNKNOWN) {
+    uint64_t switches = count_unstopped_switches(&memory->source.threads);
+    if (switches == FIGURE_UNKNOWN) {
         return COPY_TORN;
     }
     if (!copy_all(memory, page_store_add, err)) {
         return COPY_FAILED;
     }
-    return count_free_turns(&memory->source.threads) == turns ? COPY_TAKEN : COPY_TORN;
+    return count_unstopped_switches(&memory->source.threads) == switches ? COPY_TAKEN : COPY_TORN;
 }

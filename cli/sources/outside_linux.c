@@ -1,4 +1,4 @@
-/* A thread of ours, the keeper, does all the tracing. It takes the snapshot, watches the room under
+/* A thread of ours, the tracer, does all the tracing. It takes the snapshot, watches the room under
  * the process's memory limit while the engine reads, and ends the snapshot.
  */
 #include "cli/sources/allocators.h"
@@ -42,12 +42,12 @@ static struct {
     struct outside_memory memory;
     struct outside_heap heap;
     struct outside_pause pause;
-    uint64_t least_room_bytes;
-    pthread_t keeper;
-    bool has_keeper;
+    uint64_t min_room_bytes;
+    pthread_t tracer;
+    bool has_tracer;
     sem_t taken;
     bool is_taken;
-    struct error failure; /* the keeper's */
+    struct error failure; /* the tracer's */
     atomic_bool is_given_up;
     atomic_bool is_read;
 } outside;
@@ -67,8 +67,8 @@ static void watch(void)
     sigemptyset(&wakers);
     sigaddset(&wakers, SIGCHLD);
     while (!outside.is_read && (outside.pause.deputy.copy != 0 || outside.memory.uses_store)) {
-        if (outside.least_room_bytes > 0 &&
-            !admission_check_room(read_room(), outside.least_room_bytes, &outside.failure)) {
+        if (outside.min_room_bytes > 0 &&
+            !admission_check_room(read_room(), outside.min_room_bytes, &outside.failure)) {
             outside.is_given_up = true;
             page_store_discard(&outside.memory.store);
             return;
@@ -78,7 +78,7 @@ static void watch(void)
     }
 }
 
-static void *keep(void *unused)
+static void *run_tracer(void *unused)
 {
     outside.is_taken = outside_pause_take(&outside.pause, &outside.failure);
     if (!outside.is_taken) {
@@ -97,7 +97,7 @@ static bool is_abandoned(void)
 }
 
 /* Ctrl-C, Ctrl-Z and the end of our parent must wait until the threads run again. */
-static bool start_keeper(struct error *err)
+static bool start_tracer(struct error *err)
 {
     sigset_t ending;
     sigemptyset(&ending);
@@ -109,12 +109,12 @@ static bool start_keeper(struct error *err)
     tracee_prepare_waiting();
     outside.target.is_abandoned = is_abandoned;
     sem_init(&outside.taken, 0, 0);
-    errno = pthread_create(&outside.keeper, NULL, keep, NULL);
-    outside.has_keeper = errno == 0;
-    if (!outside.has_keeper) {
+    errno = pthread_create(&outside.tracer, NULL, run_tracer, NULL);
+    outside.has_tracer = errno == 0;
+    if (!outside.has_tracer) {
         error_errno(&outside.failure, ERROR_FAILED, "cannot start a thread");
     }
-    while (outside.has_keeper && sem_wait(&outside.taken) != 0) {
+    while (outside.has_tracer && sem_wait(&outside.taken) != 0) {
     }
     if (!outside.is_taken) {
         *err = outside.failure;
@@ -151,7 +151,7 @@ static bool take_snapshot(bool force, struct error *err)
                                            .heap = outside.heap.has_arenas ? &outside.heap : NULL,
                                            .force = force};
     if (!deputy_prepare(&outside.pause.deputy, err) ||
-        (!force && !admission_check(folder, read_room(), &outside.least_room_bytes, err))) {
+        (!force && !admission_check(folder, read_room(), &outside.min_room_bytes, err))) {
         return false;
     }
     uint64_t start_ns = clock_now_ns();
@@ -162,7 +162,7 @@ static bool take_snapshot(bool force, struct error *err)
     if ((!force && !admit_special_pages(err)) || !restore_plan(&outside.smaps, err)) {
         return false;
     }
-    bool ok = start_keeper(err);
+    bool ok = start_tracer(err);
     if (outside.pause.is_copied_by_us) {
         restore_abandon();
     } else {
@@ -229,11 +229,11 @@ static void close_source(struct source *self)
 {
     (void)self;
     outside.is_read = true;
-    if (outside.has_keeper) {
-        pthread_kill(outside.keeper, SIGCHLD);
-        pthread_join(outside.keeper, NULL);
+    if (outside.has_tracer) {
+        pthread_kill(outside.tracer, SIGCHLD);
+        pthread_join(outside.tracer, NULL);
     }
-    while (outside.has_keeper && restore_step()) {
+    while (outside.has_tracer && restore_step()) {
     }
     outside_memory_close(&outside.memory);
     target_close(&outside.target);

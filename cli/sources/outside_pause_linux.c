@@ -17,12 +17,12 @@ enum {
     /* Within one pause. On a loaded machine, each round waits for a processor. */
     SEARCH_MS = 30,
     MIN_ROUNDS = 32,
-    LONGEST_SEARCH_MS = 400,
+    MAX_SEARCH_MS = 400,
     MIN_ATTEMPTS = 8,
     /* A thread that does little but allocate is outside malloc() at one look in 16. A loaded
      * machine allows few looks a second, so the time alone would not be enough. */
     MIN_LOOKS = 400,
-    LONGEST_PATIENCE_MS = 60000,
+    MAX_PATIENCE_MS = 60000,
     REST_FACTOR = 3,
     MIN_REST_US = 2000,
 };
@@ -73,7 +73,7 @@ static bool wait_until_settled(const struct outside_pause *pause)
     struct host_threads *threads = &pause->memory->source.threads;
     uint64_t start_ns = clock_now_ns();
     for (int round = 0; !is_settled(pause); round++) {
-        double limit_ms = round < MIN_ROUNDS ? LONGEST_SEARCH_MS : SEARCH_MS;
+        double limit_ms = round < MIN_ROUNDS ? MAX_SEARCH_MS : SEARCH_MS;
         /* From the likeliest on. A lock's holder may also be in memcpy() or in fork(). */
         bool has_moved = clock_ms_since(start_ns) < limit_ms &&
                          (stop_world_again(threads, outside_heap_may_hold_lock, pause->heap) ||
@@ -191,7 +191,7 @@ static bool is_worth_trying(const struct outside_pause *pause, int attempts, dou
     }
     /* Where no thread could be moved on, an attempt has had only one look. */
     uint64_t looks = pause->heap != NULL ? (uint64_t)pause->heap->looks : 0;
-    return looks > 2 * (uint64_t)attempts && looks < MIN_LOOKS && spent_ms < LONGEST_PATIENCE_MS;
+    return looks > 2 * (uint64_t)attempts && looks < MIN_LOOKS && spent_ms < MAX_PATIENCE_MS;
 }
 
 bool outside_pause_take(struct outside_pause *pause, struct error *err)

@@ -134,11 +134,11 @@ void page_store_find(const struct page_store *store, uint64_t start, size_t coun
 }
 
 /* Of the pages from `first` on that follow one another in the process and in one place here. */
-static size_t count_run(const struct page_store *store, size_t first, size_t most)
+static size_t count_run(const struct page_store *store, size_t first, size_t max_pages)
 {
     const struct stored_page *pages = &store->pages.items[first];
     size_t count = 1;
-    while (count < most && first + count < store->pages.count &&
+    while (count < max_pages && first + count < store->pages.count &&
            pages[count].address == pages->address + count * system_page_size() &&
            pages[count].slot == pages->slot + count && pages[count].slot != store->draft.count) {
         count++;

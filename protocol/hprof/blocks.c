@@ -11,7 +11,7 @@ enum {
 #define CHUNK_BYTES (HPROF_HUGE_BYTES / 2)
 
 /* MAT reads an object array into its memory, even one of nulls. It skips an array of bytes. */
-#define LONGEST_NULLS_BYTES (16 * MIB)
+#define MAX_NULLS_BYTES (16 * MIB)
 
 /* A block, or a part of a huge one. The pointers' offsets count from `address - offset`. */
 struct piece {
@@ -162,7 +162,7 @@ static bool stays_plain(const struct hprof_writer *writer, const struct heap_blo
 {
     return hprof_is_named(writer, block->type) && block->pointer_count == 0 &&
            writer->names->origins[block->type - writer->names->first_type] == 0 &&
-           (writer->catalog->has_contents || block->size > LONGEST_NULLS_BYTES);
+           (writer->catalog->has_contents || block->size > MAX_NULLS_BYTES);
 }
 
 void hprof_write_block(struct hprof_writer *writer, const struct heap_block *block,

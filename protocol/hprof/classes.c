@@ -9,7 +9,7 @@
 
 enum {
     SMALL_WORDS = HEAP_SMALL_BYTES / HEAP_WORD_BYTES,
-    LONGEST_TYPE_BYTES = 7000,
+    MAX_TYPE_NAME_BYTES = 7000,
     NO_SUPER = FIXED_CLASSES
 };
 
@@ -222,7 +222,7 @@ static uint64_t name_class(struct hprof_classes *classes, const struct heap_type
     bool is_untyped = type->name[0] == '\0';
     bool is_array = text_ends_with(type->name, "[]");
     const char *name = is_untyped ? HPROF_UNTYPED : type->name;
-    size_t length = min_u64(strlen(name) - (is_array ? 2 : 0), LONGEST_TYPE_BYTES);
+    size_t length = min_u64(strlen(name) - (is_array ? 2 : 0), MAX_TYPE_NAME_BYTES);
     out->size = 0;
     buffer_printf(out, "%s%.*s", is_reserved(name, length) ? "native " : "", (int)length, name);
     if (size != 0 && (is_untyped || is_array)) {

@@ -36,7 +36,7 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
     return report(writer, err);
 }
 
-static bool has_more_to_tell(const struct heap_block *block)
+static bool needs_annex(const struct heap_block *block)
 {
     uint64_t inside = 0;
     for (size_t i = 0; i < block->pointer_count; i++) {
@@ -66,7 +66,7 @@ static bool on_block(void *context, const struct heap_block *block, struct error
     writer->stream.trace = class->trace;
     hprof_write_block(writer, block, class->id);
     writer->stream.trace = HPROF_EMPTY_TRACE;
-    if (has_more_to_tell(block)) {
+    if (needs_annex(block)) {
         hprof_annex_block(writer, block);
     }
     return report(writer, err);

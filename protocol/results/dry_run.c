@@ -54,10 +54,10 @@ static bool add_surveyed(const struct allocator *allocator, struct prediction *s
 }
 
 /* The entry has the note too, so that the CLI can take it back if a snapshot tells more. */
-static void put_remark(json_t *result, json_t *entry, const char *remark)
+static void put_entry_note(json_t *result, json_t *entry, const char *text)
 {
-    json_put_text(entry, "note", remark);
-    json_put_note_once(result, "%s", remark);
+    json_put_text(entry, "note", text);
+    json_put_note_once(result, "%s", text);
 }
 
 static bool add_counted(const struct allocator *allocator, struct prediction *sums, json_t *result,
@@ -70,13 +70,13 @@ static bool add_counted(const struct allocator *allocator, struct prediction *su
     if (ok) {
         sums->reclaimable_bytes += stats.reclaimable_bytes;
         sums->free_bytes = figure_add(sums->free_bytes, stats.free_bytes);
-        char remark[160];
-        snprintf(remark, sizeof remark,
+        char text[160];
+        snprintf(text, sizeof text,
                  "%s counts free pages that were never written to as well, so a trim may release "
                  "less",
                  allocator->name);
         json_put_flag(entry, "is_upper_bound", true);
-        put_remark(result, entry, remark);
+        put_entry_note(result, entry, text);
     }
     allocator_free_stats(&stats);
     return ok;
@@ -96,7 +96,7 @@ static bool add_prediction(const struct allocator *allocator, struct prediction 
     if (ok) {
         json_put_figure(entry, "reclaimable_bytes", sums->reclaimable_bytes - before);
     } else {
-        put_remark(result, entry, err->message);
+        put_entry_note(result, entry, err->message);
     }
     return ok;
 }

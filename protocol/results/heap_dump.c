@@ -53,9 +53,9 @@ static bool write_file(struct heap *heap, const json_t *params, struct sink sink
 static bool measure(const struct heap *heap, struct footprints *footprints, struct error *err)
 {
     *footprints = (struct footprints){.beside_bytes = FIGURE_UNKNOWN};
-    bool is_told = heap->coverage.listed_count == 1 &&
-                   strcmp(heap->coverage.listed[0].name.allocator, "glibc") == 0;
-    return is_told || footprints_measure(heap, footprints) || error_no_memory(err);
+    bool is_glibc_only = heap->coverage.listed_count == 1 &&
+                         strcmp(heap->coverage.listed[0].name.allocator, "glibc") == 0;
+    return is_glibc_only || footprints_measure(heap, footprints) || error_no_memory(err);
 }
 
 bool results_heap_dump(struct image *image, const json_t *params, struct sink file, json_t *result,
