@@ -12,6 +12,8 @@ uint32_t attach_idle_ms(void)
 {
     const char *text = getenv("HPCMD_IDLE");
     uint64_t ms = 0;
-    return text != NULL && units_parse_time(text, &ms) && ms > 0 && ms <= UINT32_MAX ? (uint32_t)ms
-                                                                                     : IDLE_MS;
+    if (text == NULL || !units_parse_time(text, &ms) || ms == 0 || ms > UINT32_MAX) {
+        return IDLE_MS;
+    }
+    return (uint32_t)ms;
 }

@@ -63,7 +63,21 @@ static bool is_critical(HANDLE handle)
     return critical != 0;
 }
 
-/* NULL if it is refused. */
+static bool check_target(const struct process *process, HANDLE handle, struct error *err)
+{
+    /* While we hold the handle, no other process can get the pid. */
+    if (process->start_time != 0 && !process_is_alive(process)) {
+        return error_set(err, ERROR_UNREACHABLE, "process %d has ended", process->pid);
+    }
+    if (is_critical(handle)) {
+        return error_set(err, ERROR_PERMISSION,
+                         "process %d is critical to Windows, so hpcmd leaves it alone",
+                         process->pid);
+    }
+    return remote_check(handle, err);
+}
+
+/* Returns NULL if the process cannot be opened or must be left alone. */
 static HANDLE open_target(const struct process *process, struct error *err)
 {
     HANDLE handle = OpenProcess(REMOTE_RIGHTS, FALSE, (DWORD)process->pid);
@@ -75,18 +89,11 @@ static HANDLE open_target(const struct process *process, struct error *err)
         explain_refusal(process->pid, err);
         return NULL;
     }
-    /* While we hold the handle, no other process can get the pid. */
-    bool ok = (process->start_time == 0 || process_is_alive(process) ||
-               error_set(err, ERROR_UNREACHABLE, "process %d has ended", process->pid)) &&
-              (!is_critical(handle) || error_set(err, ERROR_PERMISSION,
-                                                 "process %d is critical to Windows, so hpcmd "
-                                                 "leaves it alone",
-                                                 process->pid)) &&
-              remote_check(handle, err);
-    if (!ok) {
+    if (!check_target(process, handle, err)) {
         CloseHandle(handle);
+        return NULL;
     }
-    return ok ? handle : NULL;
+    return handle;
 }
 
 /* The first thread to run initialises the process, and that must not be ours. */

@@ -111,9 +111,10 @@ static bool call(HANDLE process, void *function, void *argument, size_t size, ui
         CloseHandle(thread);
         return false;
     }
-    ok = ok && ((GetExitCodeThread(thread, result) &&
-                 ReadProcessMemory(process, copy, argument, size, NULL)) ||
-                error_set(err, ERROR_UNREACHABLE, "process %lu has ended", GetProcessId(process)));
+    if (ok && (!GetExitCodeThread(thread, result) ||
+               !ReadProcessMemory(process, copy, argument, size, NULL))) {
+        ok = error_set(err, ERROR_UNREACHABLE, "process %lu has ended", GetProcessId(process));
+    }
     if (thread != NULL) {
         CloseHandle(thread);
     }

@@ -210,10 +210,10 @@ static uint64_t find_stack_end(const struct target *target, const struct cpu_reg
     /* In a static program, what looks like a guarded stack may be Go's heap, with its small stacks
      * and its thread pointers. */
     is_guarded = is_guarded && !target->runs_no_function;
-    return (is_guarded && sp - stack->start >= STACK_ROOM_BYTES) ||
-                   has_room_by_control_block(target, sp, pointer)
-               ? pointer
-               : 0;
+    if (is_guarded && sp - stack->start >= STACK_ROOM_BYTES) {
+        return pointer;
+    }
+    return has_room_by_control_block(target, sp, pointer) ? pointer : 0;
 }
 
 static bool is_safe(struct target *target, pid_t tid, const struct thread_state *state)
@@ -231,9 +231,11 @@ static bool is_safe(struct target *target, pid_t tid, const struct thread_state 
     }
     bool waits = frame_is_in_wait(registers) &&
                  is_safe_wait(target, cpu_syscall(registers), arguments) && !is_loader(code);
-    return (waits || (is_safe_code(target, cpu_pc(registers)) &&
-                      !is_in_restartable_sequence(target, tid, cpu_pc(registers)))) &&
-           !has_unsafe_handler(target, state, stack_end);
+    if (!waits && (!is_safe_code(target, cpu_pc(registers)) ||
+                   is_in_restartable_sequence(target, tid, cpu_pc(registers)))) {
+        return false;
+    }
+    return !has_unsafe_handler(target, state, stack_end);
 }
 
 /* A stop starts the timeout of epoll_wait() over, so a thread that we kept stopping there would

@@ -247,9 +247,12 @@ uint64_t target_search_code(const struct target *target, const struct mapping *c
         OVERLAP_BYTES = 64
     };
     char *piece = code != NULL ? memory_alloc(PIECE_BYTES) : NULL;
+    if (piece == NULL) {
+        return 0;
+    }
     uint64_t address = 0;
-    for (uint64_t at = code != NULL ? code->start : 0;
-         piece != NULL && address == 0 && at < code->end; at += PIECE_BYTES - OVERLAP_BYTES) {
+    for (uint64_t at = code->start; address == 0 && at < code->end;
+         at += PIECE_BYTES - OVERLAP_BYTES) {
         size_t size =
             target_read_constant(target, code, at, piece, min_u64(code->end - at, PIECE_BYTES));
         const char *found = find(piece, size);

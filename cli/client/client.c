@@ -72,18 +72,27 @@ static bool fill(struct client *client, struct error *err)
     return got >= 0 || hung_up(client, err);
 }
 
+/* Searches the unconsumed input, apart from its first `skipped` bytes. */
+static const char *find_newline(const struct client *client, size_t skipped)
+{
+    size_t start = client->consumed + skipped;
+    return memchr(buffer_text(&client->input) + start, '\n', client->input.size - start);
+}
+
 /* Sets `size` to the length of the message's line. */
 static json_t *read_message(struct client *client, size_t *size, struct error *err)
 {
-    const char *newline = NULL;
-    for (size_t searched = 0;
-         (newline = memchr(buffer_text(&client->input) + client->consumed + searched, '\n',
-                           client->input.size - client->consumed - searched)) == NULL;) {
-        searched = client->input.size - client->consumed;
-        if (searched > WIRE_MAX_REPLY_BYTES ? !malformed(client, "a line without end", err)
-                                            : !fill(client, err)) {
+    const char *newline = find_newline(client, 0);
+    while (newline == NULL) {
+        size_t searched = client->input.size - client->consumed;
+        if (searched > WIRE_MAX_REPLY_BYTES) {
+            malformed(client, "a line without end", err);
             return NULL;
         }
+        if (!fill(client, err)) {
+            return NULL;
+        }
+        newline = find_newline(client, searched);
     }
     const char *line = client->input.data + client->consumed;
     *size = (size_t)(newline + 1 - line);
@@ -176,9 +185,7 @@ bool client_receive_ready(struct client *client, json_t **result, struct error *
 {
     *result = NULL;
     bool ok = fill(client, err);
-    while (ok && *result == NULL &&
-           memchr(buffer_text(&client->input) + client->consumed, '\n',
-                  client->input.size - client->consumed) != NULL) {
+    while (ok && *result == NULL && find_newline(client, 0) != NULL) {
         size_t size = 0;
         json_t *message = read_message(client, &size, err);
         if (json_object_get(message, "method") != NULL) {
@@ -204,9 +211,10 @@ bool client_send(struct client *client, const char *method, const json_t *params
     buffer_append(&line, "\n", 1);
     bool ok =
         !line.failed || error_set(err, ERROR_USAGE, "the command and its options must be UTF-8");
-    ok = ok && (line.size <= WIRE_MAX_REQUEST_BYTES ||
-                error_set(err, ERROR_USAGE, "a request may be at most %d bytes long",
-                          WIRE_MAX_REQUEST_BYTES));
+    if (ok && line.size > WIRE_MAX_REQUEST_BYTES) {
+        ok = error_set(err, ERROR_USAGE, "a request may be at most %d bytes long",
+                       WIRE_MAX_REQUEST_BYTES);
+    }
     while (ok && line.size > 0) {
         int64_t sent = channel_write(client->endpoint.fd, line.data, line.size);
         /* An agent that refused us has left its reason, which the next read finds. */

@@ -74,13 +74,18 @@ static pid_t connect_to(int fd, const char *name, bool waits)
     if (waits) {
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_usec = BACKLOG_WAIT_US},
                    sizeof(struct timeval));
+    } else if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0) {
+        return -1;
     }
-    bool ok = (waits || fcntl(fd, F_SETFL, O_NONBLOCK) == 0) &&
-              connect(fd, (const struct sockaddr *)&address,
-                      (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name))) == 0 &&
-              getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-              (!waits || fcntl(fd, F_SETFL, O_NONBLOCK) == 0);
-    return ok ? peer.pid : -1;
+    socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name));
+    if (connect(fd, (const struct sockaddr *)&address, length) != 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+        return -1;
+    }
+    if (waits && fcntl(fd, F_SETFL, O_NONBLOCK) != 0) {
+        return -1;
+    }
+    return peer.pid;
 }
 
 static enum endpoint_status try_address(struct endpoint *endpoint, bool is_foreign, bool waits,

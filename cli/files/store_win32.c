@@ -168,13 +168,16 @@ bool output_share(struct output *output, struct error *err)
 {
     SID everyone = {SID_REVISION, 1, {SECURITY_WORLD_SID_AUTHORITY}, {SECURITY_WORLD_RID}};
     struct rights rights;
-    /* A file system without access lists hides nothing. */
-    return output->is_stream ||
-           (describe_private(&rights) &&
-            AddAccessAllowedAce(&rights.access.list, ACL_REVISION, FILE_GENERIC_READ, &everyone) &&
-            SetKernelObjectSecurity(handle_of(output), DACL_SECURITY_INFORMATION,
-                                    &rights.descriptor)) ||
-           GetLastError() == ERROR_NOT_SUPPORTED || GetLastError() == ERROR_INVALID_FUNCTION ||
+    if (output->is_stream) {
+        return true;
+    }
+    if (describe_private(&rights) &&
+        AddAccessAllowedAce(&rights.access.list, ACL_REVISION, FILE_GENERIC_READ, &everyone) &&
+        SetKernelObjectSecurity(handle_of(output), DACL_SECURITY_INFORMATION, &rights.descriptor)) {
+        return true;
+    }
+    /* On a file system without access lists, everyone can read the file already. */
+    return GetLastError() == ERROR_NOT_SUPPORTED || GetLastError() == ERROR_INVALID_FUNCTION ||
            cannot_write(output, err);
 }
 

@@ -18,11 +18,12 @@ bool text_file_read(FILE *file, const char *path, size_t max_bytes, const char *
         return error_errno(err, ERROR_USAGE, "cannot read %s", path);
     }
     char *room = buffer_reserve(text, max_bytes + 1);
-    if (room != NULL) {
-        buffer_commit(text, fread(room, 1, max_bytes + 1, file));
+    if (room == NULL) {
+        fclose(file);
+        return error_no_memory(err);
     }
-    bool ok = room != NULL ? !ferror(file) || error_errno(err, ERROR_USAGE, "cannot read %s", path)
-                           : error_no_memory(err);
+    buffer_commit(text, fread(room, 1, max_bytes + 1, file));
+    bool ok = !ferror(file) || error_errno(err, ERROR_USAGE, "cannot read %s", path);
     fclose(file);
     if (ok && text->size > max_bytes) {
         return error_set(err, ERROR_USAGE, "%s is larger than %s, the limit for %s", path,

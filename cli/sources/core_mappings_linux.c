@@ -39,8 +39,11 @@ static void name_after(struct mapping *mapping, const struct mapping *file)
     mapping->offset = file->offset;
     mapping->inode = inode_for(file->path);
     /* A core does not say which mappings are shared, but memory of such a name is made to be. */
-    mapping->shared = strcmp(file->path, "/dev/zero") != 0;
-    mapping->shared = mapping_is_shared_memory(mapping) && strstr(file->path, "hugepage") == NULL;
+    struct mapping as_shared = *mapping;
+    as_shared.shared = true;
+    mapping->shared = mapping_is_shared_memory(&as_shared) &&
+                      strcmp(file->path, "/dev/zero") != 0 &&
+                      strstr(file->path, "hugepage") == NULL;
 }
 
 bool core_join_mappings(struct core *core, struct error *err)

@@ -160,10 +160,12 @@ static uint64_t count_unstopped_switches(const struct host_threads *threads)
             continue;
         }
         const char *state = proc_field(status.data, "State");
-        switches = state == NULL || state[0] == 'R'
-                       ? FIGURE_UNKNOWN
-                       : switches + 1 + proc_number(status.data, "voluntary_ctxt_switches") +
-                             proc_number(status.data, "nonvoluntary_ctxt_switches");
+        if (state == NULL || state[0] == 'R') {
+            switches = FIGURE_UNKNOWN;
+        } else {
+            switches += 1 + proc_number(status.data, "voluntary_ctxt_switches") +
+                        proc_number(status.data, "nonvoluntary_ctxt_switches");
+        }
     }
     buffer_free(&status);
     return switches;

@@ -65,10 +65,10 @@ bool results_threads(struct image *image, const json_t *params, json_t *result, 
     size_t cut = 0;
     for (size_t i = 0; i < image->threads->list.count; i++) {
         const struct host_thread *thread = &image->threads->list.items[i];
-        cut += !thread->is_agent && !thread->is_gone &&
-                       !put_thread(json_push_object(list), image, mixer, thread)
-                   ? 1
-                   : 0;
+        if (!thread->is_agent && !thread->is_gone) {
+            bool is_complete = put_thread(json_push_object(list), image, mixer, thread);
+            cut += is_complete ? 0 : 1;
+        }
         progress_report(0, 100, i, image->threads->list.count);
     }
     mixed_close(mixer);
