@@ -93,7 +93,8 @@ static void add_parts(json_t *object, const struct census_group *group)
                group->size);
 }
 
-/* The groups of one name and size, which differ in their allocation stacks. */
+/* A group with its type. Groups of one size and name differ in their allocation stacks, and make
+ * one entry of the list of leaks. */
 struct typed_group {
     const struct census_group *group;
     const struct heap_type *type;
@@ -105,7 +106,7 @@ static int compare_size_and_name(const struct typed_group *first, const struct t
     return order != 0 ? order : strcmp(first->type->name, second->type->name);
 }
 
-/* Within a kind, the likeliest source of leaks comes first. */
+/* Within one size and name, the likeliest source of leaks comes first. */
 static int compare_groups(const void *left, const void *right)
 {
     const struct typed_group *first = left;

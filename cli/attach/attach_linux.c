@@ -35,8 +35,8 @@ struct outcome {
     struct error err;
 };
 
-/* Two at once would each borrow a thread. Any user can hold this lock, so it is only waited for;
- * the stub copes without it. It is released when we exit. */
+/* Two attaches at once would each borrow a thread. Any user can hold this lock, so we go ahead
+ * without it after a while, and the stub copes with that. It is released when we exit. */
 static void wait_for_turn(pid_t pid)
 {
     char path[32];
@@ -73,7 +73,8 @@ static enum attach_result judge_refusal(const struct error *err)
     return err->code == ERROR_UNSUPPORTED ? ATTACH_IMPOSSIBLE : ATTACH_FAILED;
 }
 
-/* Only the very file that we have read will do. */
+/* The target may load the agent by its path only if it sees the very file that we have read
+ * there. */
 static void offer_path(struct target *target, const char *path)
 {
     char theirs[PATH_MAX + 80];
@@ -230,7 +231,7 @@ enum attach_access attach_find_access(const struct process *process, const char 
             access = is_loadable && policy_check_judgeable(&target, false, &ignored)
                          ? ACCESS_ATTACH
                          : ACCESS_OUTSIDE;
-            /* A static program's files suggest nothing. */
+            /* A static program maps no library from which its allocator could be guessed. */
             *allocator =
                 is_loadable || libc_find(&target) != NULL ? guess_allocator(&target) : NULL;
         }

@@ -55,7 +55,7 @@ static void explain_refusal(pid_t pid, struct error *err)
     }
 }
 
-/* If such a process ends, Windows stops. */
+/* If a critical process ends, Windows stops. */
 static bool is_critical(HANDLE handle)
 {
     ULONG critical = 0;

@@ -6,7 +6,7 @@
 #include "common/os/proc.h"
 #include "common/os/system.h"
 
-/* True if each line of ours that names a network controller is among theirs. */
+/* Returns true if the thread is in our cgroup of each network controller (net_cls, net_prio). */
 bool candidates_share_network(pid_t pid, pid_t tid)
 {
     struct buffer ours = {0};

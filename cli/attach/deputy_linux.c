@@ -21,10 +21,10 @@
 #include "common/os/system.h"
 
 enum {
-    /* Those of pthread_create(), which some filters insist on. */
+    /* These are the flags of pthread_create(), which some seccomp filters insist on. */
     THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
                    CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
-    /* With no exit signal, and with no table of its own that would hold descriptors open. */
+    /* The copy has no exit signal, and no table of its own that would hold descriptors open. */
     COPY_FLAGS = CLONE_FILES,
     SAFE_POINT_MS = 5000,
     CALL_MS = 10000,
@@ -55,7 +55,7 @@ static uint64_t name_address(const struct deputy *deputy)
     return deputy->frames + 2 * frame_bare_bytes;
 }
 
-/* Only in code that is never unloaded. */
+/* Searches only the code that is never unloaded. */
 static uint64_t search(const struct target *target, const char *(*find)(const char *, size_t))
 {
     const struct mapping *program =
@@ -93,7 +93,7 @@ bool deputy_prepare(struct deputy *deputy, struct error *err)
     return true;
 }
 
-/* They are never erased, since the deputy of another hpcmd may be on its way to them. */
+/* The frames are never erased, since the deputy of another hpcmd may be on its way to them. */
 static bool write_frames(const struct deputy *deputy, struct error *err)
 {
     const struct target *target = deputy->target;

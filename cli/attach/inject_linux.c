@@ -96,8 +96,9 @@ static bool call(struct injection *injection, uint64_t frame, uint64_t function,
         return report_lost_thread(injection, STOP_GONE, err);
     }
     if (!injection->diverted) {
-        /* After the registers: only the frame would undo this. A setuid() in another thread waits
-         * for ours to take its signal, with a lock that pthread_create() needs. */
+        /* Set the mask after the registers: if we die, only the frame undoes it. One signal stays
+         * unblocked, because a setuid() in another thread waits for ours to take that signal, and
+         * meanwhile holds a lock that pthread_create() needs. */
         uint64_t mask = ~(UINT64_C(1) << (libc_setxid_signal(injection->target) - 1));
         ptrace(PTRACE_SETSIGMASK, injection->tid, sizeof mask, &mask);
         injection->diverted = true;
@@ -212,8 +213,8 @@ static bool prepare_restoring(struct injection *injection)
                 registers->first_argument, &result, &ignored);
 }
 
-/* The registers last: until then the frame stands in for us. On detach, the kernel restarts the
- * system call that they show as interrupted. */
+/* The registers are set last, so that until then the frame restores the thread if we die. On
+ * detach, the kernel restarts the system call that they show as interrupted. */
 static void restore(const struct injection *injection)
 {
     struct thread_state *state = injection->state;
@@ -241,7 +242,8 @@ bool inject_agent(struct target *target, pid_t tid, struct thread_state *state,
         align_up(system_page_size() + STACK_BYTES + sizeof(struct stub_plan) + library->size,
                  system_page_size());
     long area = 0;
-    /* Executable from the start, since a hardened service may not make memory so later. */
+    /* The area is executable from the start, since a hardened service may not add PROT_EXEC
+     * later. */
     bool mapped =
         write_frame(&injection, cpu_sp(&state->registers) - cpu_red_zone_bytes, &injection.frame,
                     err) &&
@@ -314,8 +316,9 @@ bool inject_in_borrowed(struct target *target, pid_t tid, struct thread_state *s
                      err)) {
         return false;
     }
-    /* First the way to the frame, which alone would undo the mask, and only then the call: a new
-     * thread inherits the mask, and has no stack for a handler. */
+    /* The order matters. First point the thread at the frame, which alone undoes the mask if we
+     * die. Then block all signals, and only then make the call: a new thread inherits the mask, and
+     * has no stack for a handler. */
     struct cpu_registers registers =
         frame_call(state, injection.frame, target->signal_return,
                    target->system_call + frame_system_call_bytes, call->arguments);

@@ -65,7 +65,8 @@ static bool open_memory(struct target *target, struct error *err)
     return error_hint(err, "pmap -x shows its memory");
 }
 
-/* As the process has it, since the file may have been replaced by an upgrade. */
+/* Copies libc as the process has it mapped, since an upgrade may have replaced the file. Returns
+ * its base address, or 0. */
 static uint64_t copy_libc(const struct target *target, struct buffer *image)
 {
     const struct mapping *code = libc_find(target);
@@ -100,7 +101,7 @@ static uint64_t copy_libc(const struct target *target, struct buffer *image)
     return first->start;
 }
 
-/* It is the kernel's on aarch64, and libc's on x86-64. */
+/* The sigreturn trampoline is in the vDSO on aarch64, and in libc on x86-64. */
 static uint64_t find_signal_return(const struct target *target)
 {
     uint64_t address =

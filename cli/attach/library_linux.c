@@ -26,7 +26,7 @@ static int open_file(const char *path)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
-/* A file that tells nothing passes, so that the one who reads it can say that it is damaged. */
+/* A file that cannot be read passes for glibc's, so that elf_read_agent() can say what is wrong. */
 static bool suits(const char *path, enum libc_family family)
 {
     int fd = open_file(path);

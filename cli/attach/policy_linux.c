@@ -53,7 +53,7 @@ bool policy_check_room(const struct target *target, size_t library_bytes, struct
 
 typedef void filter_judge(const struct sock_filter *filter, size_t length, void *verdict);
 
-/* It takes CAP_SYS_ADMIN, and a reader that has no filter itself. */
+/* The kernel shows filters only to a reader that has CAP_SYS_ADMIN and no filter itself. */
 static bool read_filters(pid_t tid, filter_judge *judge, void *verdict)
 {
     static struct sock_filter filter[BPF_MAXINSNS];
@@ -192,7 +192,7 @@ static bool check_seccomp(struct target *target, pid_t tid, const char *status, 
     return error_hint(err, FORCE_HINT);
 }
 
-/* Reads the thread's status file, too. */
+/* Leaves the thread's status file in `status`, for the caller's further checks. */
 static bool check_shadow_stack(const struct target *target, pid_t tid, struct buffer *status,
                                struct error *err)
 {

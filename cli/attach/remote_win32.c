@@ -51,7 +51,8 @@ static bool read_at(HANDLE process, HMODULE module, uint64_t offset, void *data,
     return ReadProcessMemory(process, (char *)module + offset, data, size, NULL);
 }
 
-/* From the process's memory, since its agent may be of another build than ours. */
+/* Reads the exports from the process's memory, since its agent may be of another build than
+ * ours. */
 static void *find_entry(HANDLE process, HMODULE module)
 {
     IMAGE_DOS_HEADER start;

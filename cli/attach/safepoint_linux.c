@@ -1,3 +1,16 @@
+/* Finds a thread at a safe point: one where it can call dlopen(), and so malloc(), without waiting
+ * for a lock that it holds itself.
+ *
+ * The search goes round the threads until the deadline. It first judges each from /proc, so that it
+ * stops none whose system call a stop would cut short (candidates.h). A stopped thread is safe if
+ * it waits in a system call that libc never makes under malloc's locks, or runs outside libc, the
+ * loader and the allocator. It must also be on its own stack with room to spare, and not in a
+ * signal handler that has interrupted unsafe code. Any other thread is let go at once. With
+ * `force`, the first rule is relaxed after a while, but the others hold.
+ *
+ * A thread that only has to start a deputy calls no function (`runs_no_function`), so it may hold
+ * any lock. It needs only the room on its stack, and must not be in a restartable sequence.
+ */
 #include "cli/attach/safepoint.h"
 
 #include <errno.h>
@@ -83,7 +96,7 @@ static bool is_loader(const struct mapping *mapping)
     return is_named(mapping, "ld-linux") || is_named(mapping, "ld-2.");
 }
 
-/* Outside libc, the loader, the allocator, and what those call while they hold their locks. */
+/* Safe code is outside libc, the loader, the allocator, and what those call under their locks. */
 static bool is_safe_code(struct target *target, uint64_t pc)
 {
     static const char *const prefixes[] = {"[vdso]",     "libc.so",  "libc-2.",
@@ -250,7 +263,7 @@ static void remember_refusal(struct target *target, pid_t tid,
     }
 }
 
-/* Its stack, or the library that it is in, may be newer than our map. */
+/* The thread's stack, or the library that it is in, may be newer than our map. */
 static void refresh_maps_if_stale(struct target *target, const struct cpu_registers *registers)
 {
     struct error ignored;
@@ -337,7 +350,8 @@ static enum attempt consider_thread(struct target *target, struct search *search
                                            : ATTEMPT_PASSED;
 }
 
-/* False, with the reason, unless the denial may pass: another hpcmd traces for a moment only. */
+/* A denied ptrace is an error only after `patience_ns`, since another hpcmd may be tracing the
+ * process for a moment. */
 static bool check_denial_is_temporary(const struct target *target, pid_t tid, uint64_t patience_ns,
                                       struct buffer *text, struct error *err)
 {

@@ -39,7 +39,7 @@ INSIDE_STUB void take_loader_error(struct stub_plan *plan)
     plan->dlerror();
 }
 
-/* By the name of the descriptor, from which the agent knows that it was loaded by an attach. */
+/* Loads the library by its descriptor's path, from which the agent knows that it was attached. */
 INSIDE_STUB void *load_descriptor(struct stub_plan *plan, long fd)
 {
     plan->step = STUB_LOAD;
@@ -86,7 +86,7 @@ INSIDE_STUB void *load(struct stub_plan *plan)
 INSIDE_STUB int load_libdl(struct stub_plan *plan)
 {
     void *libdl = plan->own_dlopen(plan->parts.libdl, RTLD_NOW);
-    /* Then by its soname: before 2.28 the loader serves only a libdl that it has known by that. */
+    /* Open it by its soname too: before glibc 2.28, the loader serves only a libdl of that name. */
     if (libdl == NULL || plan->own_dlopen(plan->libdl_soname, RTLD_NOW) != libdl) {
         return 0;
     }
@@ -96,7 +96,7 @@ INSIDE_STUB int load_libdl(struct stub_plan *plan)
     return plan->dlopen != NULL && plan->dlsym != NULL && plan->dlerror != NULL;
 }
 
-/* Of several copies, the first. */
+/* If several copies of the agent are loaded, this finds the first. */
 INSIDE_STUB void *find_entry(struct stub_plan *plan)
 {
     plan->step = STUB_LOAD;

@@ -31,7 +31,7 @@ bool target_write(const struct target *target, uint64_t address, const void *dat
 
 const struct mapping *target_find_file(const struct target *target, const char *prefix)
 {
-    /* From the top: of two copies of a library, the higher was loaded first. */
+    /* Search from the top, since of two copies of a library the higher was loaded first. */
     for (size_t i = target->maps.list.count; i > 0; i--) {
         const struct mapping *mapping = &target->maps.list.items[i - 1];
         if (mapping->executable && text_starts_with(text_base_name(mapping->path), prefix)) {

@@ -121,7 +121,7 @@ static bool pass_chunk(struct client *client, uint64_t size, const struct sink *
     return true;
 }
 
-/* One that a newer agent adds is passed over. */
+/* An unknown notification is ignored, since a newer agent may add some. */
 static bool handle_notification(struct client *client, const json_t *message,
                                 const struct receiver *receiver, struct quota *quota,
                                 struct error *err)

@@ -166,12 +166,12 @@ enum endpoint_status endpoint_find(const struct process *process, struct endpoin
     pid_list tids = {0};
     enum endpoint_status status = ENDPOINT_ABSENT;
     proc_list(&tids, "/proc/%d/task", process->pid);
-    /* From both ends: a preloaded agent is the second thread, and an attached one the newest. */
+    /* Search from both ends: a preloaded agent is the second thread, an attached one the newest. */
     for (size_t i = 1; i < tids.count && status == ENDPOINT_ABSENT; i++) {
         endpoint->tid = tids.items[i % 2 == 1 ? (i + 1) / 2 : tids.count - i / 2];
         if (proc_read(&name, "/proc/%d/task/%d/comm", process->pid, endpoint->tid) &&
             strcmp(name.data, WIRE_THREAD_NAME "\n") == 0) {
-            /* Among many, one with a full backlog must not hold up the rest. */
+            /* In a search of many processes, one with a full backlog must not hold up the rest. */
             status =
                 try_thread(process, cache != NULL ? cache : &own, cache == NULL, endpoint, err);
         }

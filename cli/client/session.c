@@ -274,7 +274,7 @@ static bool open_endpoint(struct session *session, struct endpoint_cache *cache,
         return false;
     }
     enum endpoint_status status = endpoint_find(&now, cache, &session->client.endpoint, err);
-    /* After the connection, so that it cannot be to a later process with the same pid. */
+    /* Check after connecting, so that the peer cannot be a later process with the same pid. */
     if (!process_is_alive(&session->process)) {
         return error_set(err, ERROR_UNREACHABLE, "process %d has ended", now.pid);
     }

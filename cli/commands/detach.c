@@ -9,7 +9,7 @@ enum {
     PATIENCE_MS = 2000
 };
 
-/* So that what follows in a script finds the process as it was before. */
+/* Waits for the agent's thread to go, so that a script's next step finds the process as it was. */
 static json_t *run(struct task *task, struct error *err)
 {
     struct endpoint endpoint = task->session->client.endpoint;

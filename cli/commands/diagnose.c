@@ -63,7 +63,7 @@ static void append_finding(const json_t *finding, uint64_t span_ms, struct buffe
     buffer_free(&wrapped);
 }
 
-/* A lone heap has the rows above to itself. */
+/* A single heap gets no rows here, since the rows above describe it already. */
 static void add_heaps(struct table *table, const json_t *result)
 {
     const json_t *heaps = json_object_get(result, "heaps");

@@ -39,8 +39,8 @@ static bool open_output(const struct joint_task *task, struct output *output, st
     return output_open(output, task->file, pid, replaces, err);
 }
 
-/* What we see of the process's cgroup. Workers share theirs, so `groups` keeps each by its name,
- * and it is read once where each of their agents would read it again. */
+/* Returns the name and the figures of the process's cgroup. Workers share a cgroup, so `groups`
+ * caches each by its name; otherwise every worker's agent would read it again. */
 static json_t *find_group(json_t *groups, const struct process *process)
 {
     struct buffer name = {0};
@@ -64,7 +64,7 @@ static json_t *find_group(json_t *groups, const struct process *process)
 static json_t *describe(const struct member *member, const json_t *group)
 {
     json_t *process = member->figures != NULL ? json_incref(member->figures) : json_object();
-    /* What tells one process's series from another's is never the agent's to say. */
+    /* The labels that tell one process's series from another's never come from the agent. */
     json_object_del(process, "error");
     json_object_del(process, "program");
     json_object_del(process, "cgroup");
@@ -137,7 +137,7 @@ static bool print_json(json_t *processes, const struct output *output, FILE *str
     return ok;
 }
 
-/* Without a word when the file is written, since a timer runs it all day. */
+/* Prints no message when the file is written, since a timer runs the command all day. */
 static bool deliver(const struct joint_task *task, json_t *processes, struct output *output,
                     struct error *err)
 {

@@ -89,7 +89,7 @@ static json_t *make_line(const struct watch *watch, struct member *member, struc
     }
     put_changes(watch, history, line);
     if (member->figures == NULL) {
-        /* Of one in a pid namespace that we do not see, there is only the socket to go by. */
+        /* For a process in a pid namespace that we do not see, only its socket tells. */
         history->has_ended =
             !is_seen && (process->pid != 0 || member->err.code == ERROR_UNREACHABLE);
         if (history->has_ended) {
@@ -103,7 +103,7 @@ static json_t *make_line(const struct watch *watch, struct member *member, struc
 static void append_heading(struct watch *watch, struct buffer *text)
 {
     struct screen screen = screen_measure();
-    /* It comes again before it would scroll out of sight. */
+    /* The heading is repeated before it would scroll out of sight. */
     if (watch->lines_since_heading == 0 || screen.columns != watch->table.width ||
         (screen.rows > 0 && watch->lines_since_heading + watch->members.count >= screen.rows)) {
         watch->table.width = screen.columns;

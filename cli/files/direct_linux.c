@@ -1,6 +1,6 @@
 /* Only whole, aligned parts go to the disk directly, through a descriptor of their own. All else
- * takes the usual way: a file's start, what lies around its holes, its end, and any part whose
- * direct write has failed, so that errors are reported in one place.
+ * goes through the page cache: a file's start, what lies around its holes, its end, and any part
+ * whose direct write has failed, so that errors are reported in one place.
  */
 #include "cli/files/direct.h"
 
@@ -47,7 +47,7 @@ struct direct {
     bool is_given_up;
 };
 
-/* These keep no data in memory, and lose no compression or checksum by it. */
+/* ext4 and XFS keep no data in memory, and lose no compression or checksum through O_DIRECT. */
 static bool suits(const struct output *output)
 {
     struct statfs system;
@@ -140,7 +140,7 @@ static bool submit(struct direct *direct, struct error *err)
            settle(direct, &direct->parts[direct->filling], err);
 }
 
-/* How many of the next bytes must take the usual way. */
+/* Returns how many of the next bytes must go through the page cache. */
 static uint64_t count_buffered_bytes(struct direct *direct)
 {
     uint64_t offset = direct->output->bytes;

@@ -17,7 +17,8 @@
 #include "common/os/system.h"
 #include "common/units.h"
 
-/* Where a file without a name is not to be had. One output is open at a time. */
+/* The output has this temporary name where O_TMPFILE is not supported, and just before it replaces
+ * another file. One output is open at a time. */
 static char partial_path[PATH_MAX + 32];
 
 static void remove_partial(void)

@@ -1,5 +1,5 @@
-/* `fd` is a handle. A file is written under a passing name, and is marked for deletion until it is
- * whole, so that it vanishes however we end. */
+/* `fd` is a handle. A file is written under a temporary name, and is marked for deletion until it
+ * is whole, so that it vanishes however we end. */
 #include "cli/files/store.h"
 
 #include <string.h>
@@ -51,7 +51,7 @@ struct rights {
     } access;
 };
 
-/* Only our user has any, whatever the folder would pass on. */
+/* Only our user gets any rights, whatever the folder would pass on. */
 static bool describe_private(struct rights *rights)
 {
     HANDLE own = NULL;

@@ -15,7 +15,7 @@ enum {
 /* The C runtime's own parser, which no header declares. */
 int __wgetmainargs(int *count, wchar_t ***words, wchar_t ***environment, int expand, int *mode);
 
-/* Those of main() are in a code page, which has lost most characters. */
+/* The arguments of main() are in a code page, which has lost most characters. */
 char **streams_arguments(int *count, char **arguments)
 {
     wchar_t **words = NULL;

@@ -64,7 +64,7 @@ static void append_label(const json_t *process, const char *key, struct buffer *
     buffer_append(out, "\"", 1);
 }
 
-/* Up to the end of the labels that every series of a process has. */
+/* Appends the name and the labels that every series of a process has, but no closing brace. */
 static void open_series(const char *name, const json_t *process, struct buffer *out)
 {
     buffer_printf(out, "hpcmd_%s{pid=\"%" PRIu64 "\"", name, json_get_figure(process, "pid"));

@@ -107,7 +107,7 @@ static void ask(const struct round *round, struct member *member)
     } else if (round->plan.with_resident) {
         params = json_pack("{s:b,s:b}", "resident", true, "no_limit", member->skips_limit);
     } else if (member->session->is_outside) {
-        /* An agent keeps to a budget for it, but a worker remembers nothing between requests. */
+        /* An agent limits how often it reads PSS, but a worker forgets each request. */
         params = json_pack("{s:b}", "no_pss", true);
     }
     client->deadline_ns = round->deadline_ns;
@@ -170,7 +170,7 @@ static bool is_awaited(const struct member *member)
     return member->stage == MEMBER_GREETED || member->stage == MEMBER_ASKED;
 }
 
-/* Returns how many there are. `queued` tells whether others have yet to be asked. */
+/* Returns how many members are awaited. `queued` tells whether others have yet to be asked. */
 static size_t list_awaited(struct round *round, bool *queued)
 {
     size_t count = 0;

@@ -26,7 +26,7 @@ static struct label label_pid(const json_t *line, const char *key)
     return label;
 }
 
-/* In ASCII, since only a terminal knows how wide other characters are. */
+/* The label is in ASCII, since only a terminal knows how wide other characters are. */
 static struct label label_name(const json_t *line, const char *key)
 {
     struct label label = {{0}};
@@ -65,7 +65,7 @@ static bool is_shown(const struct watch_table *table, const struct column *colum
     return column->rank <= rank && (table->has_several || !column->for_several);
 }
 
-/* With a space after each column. */
+/* The width includes a space after each column. */
 static size_t width_at(const struct watch_table *table, int rank)
 {
     size_t width = 0;

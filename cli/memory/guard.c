@@ -8,7 +8,7 @@
 #include "common/os/limit.h"
 #include "common/units.h"
 
-/* Never refused, so that trim and the other small commands work at the very limit. */
+/* This much is never refused, so that trim and the other small commands work at the very limit. */
 #define ALLOWANCE_BYTES (4 * MIB)
 /* The room is read again whenever we have grown by this much. */
 #define STEP_BYTES (2 * MIB)

@@ -65,7 +65,7 @@ static bool is_jemalloc(const char *name)
     return name != NULL && strcmp(name, "jemalloc") == 0;
 }
 
-/* The last such segment, or an empty range. */
+/* Returns the last segment of that type with all those flags, or an empty range. */
 static struct range find_segment(const struct image_module *module, uint32_t type, uint32_t flags)
 {
     struct range found = {0};
@@ -79,7 +79,7 @@ static struct range find_segment(const struct image_module *module, uint32_t typ
     return found;
 }
 
-/* A core then has the module's data, but neither its symbols nor its messages. */
+/* Without the module's file, a core has its data, but neither its symbols nor its messages. */
 static bool lacks_file(const struct image_module *module)
 {
     struct range code = find_segment(module, PT_LOAD, PF_X);

@@ -85,7 +85,8 @@ static bool can_see_map(void)
     return can_see;
 }
 
-/* What any user may know of a process. `err` says why there is no more. */
+/* Gives the figures that any user may read of a process. On entry, `err` says why there are no
+ * more. */
 static bool give_status_only(json_t *result, struct error *err)
 {
     struct usage usage;

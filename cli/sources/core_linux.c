@@ -65,8 +65,8 @@ static size_t read_memory(struct source *self, uint64_t address, void *out, size
     return done;
 }
 
-/* The first run of the core from `offset` on that is no hole. Where the file system cannot tell,
- * all of it is one. */
+/* Returns the core's first run of data from `offset` on. Where the file system cannot tell data
+ * from holes, the whole rest counts as data. */
 static struct range find_data(struct core *core, uint64_t offset)
 {
     if (range_holds((struct range){core->hole_start, core->data_run.end}, offset)) {

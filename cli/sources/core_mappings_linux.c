@@ -12,7 +12,7 @@
 #include "common/units.h"
 
 #define PARTIAL_NOTE COVERAGE_NOTE "partial: "
-/* The kernel puts the program break this far behind the program at most. */
+/* The kernel puts the program break at most this far above the program's end. */
 #define MAX_BYTES_TO_BREAK (GIB + 32 * MIB)
 
 struct core_mapping *core_find_mapping(const struct core *core, uint64_t address)

@@ -29,7 +29,7 @@ static bool explain(const struct jemalloc_copy *copy, struct error cause, struct
     return error_hint(err, "maps and threads work with any allocator");
 }
 
-/* It is what `git describe --long` gave, such as "5.3.0-0-g54eaed1d8b56". */
+/* jemalloc's version is the output of `git describe --long`, such as "5.3.0-0-g54eaed1d8b56". */
 static bool is_version(const char *text)
 {
     int length = 0;
@@ -37,7 +37,8 @@ static bool is_version(const char *text)
     return length > 0 && text[length] == '\0';
 }
 
-/* False if the range has another such text, which in a program may be some other library's. */
+/* Returns false on finding two different versions, since in a program one may be some other
+ * library's. */
 static bool find_version_in(struct range range, char version[VERSION_BYTES])
 {
     for (uint64_t at = range.start; at < range.end; at += PEEK_VIEW_BYTES - VERSION_BYTES) {

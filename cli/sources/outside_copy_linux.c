@@ -72,7 +72,8 @@ static bool copy_run(struct pass *pass, uint64_t start, uint64_t end, struct err
         if (!pass->write(&pass->memory->store, start, piece, size, err)) {
             return false;
         }
-        /* Only the reading of a draft tells of the pause; the disk will have no part in that. */
+        /* The time to write the draft does not count, since the pause will not write to the
+         * disk. */
         pass->deadline_ns += pass->write == page_store_draft ? clock_now_ns() - start_ns : 0;
         start += max_u64(size, system_page_size());
     }
@@ -148,7 +149,8 @@ bool outside_copy_prepare(struct outside_memory *memory, struct error *err)
            copy_all(memory, fits ? page_store_add : page_store_draft, err);
 }
 
-/* How often the threads that are not stopped have left a processor; unknown if one runs. */
+/* Adds up the context switches of the threads that are not stopped, so that a change shows that one
+ * has run. The sum is unknown if one is running now. */
 static uint64_t count_unstopped_switches(const struct host_threads *threads)
 {
     struct buffer status = {0};

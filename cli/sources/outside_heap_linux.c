@@ -62,7 +62,7 @@ static void find_references(struct source *source, struct range code, uint64_t a
     }
 }
 
-/* In doubt it is all the code of the arena's module. */
+/* With too few references to go by, this returns all the code of the arena's module. */
 static struct range find_malloc_code(struct source *source, uint64_t arena)
 {
     const struct mapping *data = maps_find(&source->maps, arena);

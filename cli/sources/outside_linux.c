@@ -186,7 +186,7 @@ static bool check_unpaused(struct error *err)
     return error_hint(err, "try again");
 }
 
-/* Such a page has been read as zeros. */
+/* A hugetlb page that the process took away from the snapshot has been read as zeros. */
 static bool check_hugetlb(struct error *err)
 {
     uint64_t bytes = admission_count_lost_hugetlb(outside.memory.copy_folder, &outside.smaps);

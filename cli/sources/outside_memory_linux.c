@@ -79,7 +79,8 @@ static void add_existing(const struct outside_memory *memory, const struct mappi
     }
 }
 
-/* For at most BATCH_PAGES of one mapping. False if the process has gone. */
+/* Finds which of at most BATCH_PAGES pages of one mapping hold anything. It returns false if the
+ * process has gone. */
 static bool ask_pages(const struct outside_memory *memory, const struct mapping *mapping,
                       uint64_t start, size_t count, unsigned char *filled)
 {
@@ -144,15 +145,15 @@ static size_t read_existing(const struct outside_memory *memory, const struct ma
     return done;
 }
 
-/* It comes from the page cache. A memory file that cannot be written counts too, since a program
- * may be run from one. */
+/* A plain file's pages come from the page cache. A memory file that cannot be written counts too,
+ * since a program may be run from one. */
 static bool is_plain_file(const struct mapping *mapping)
 {
     return !mapping->shared && !mapping_is_anonymous(mapping) &&
            (!is_memory_file(mapping) || !mapping->writable);
 }
 
-/* At most BATCH_PAGES of it. */
+/* Reads at most BATCH_PAGES pages, and touches none that the process has not filled. */
 static size_t read_filled(const struct outside_memory *memory, const struct mapping *mapping,
                           uint64_t address, char *out, size_t size)
 {

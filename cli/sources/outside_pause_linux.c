@@ -14,7 +14,8 @@
 
 enum {
     PATIENCE_MS = 2000,
-    /* Within one pause. On a loaded machine, each round waits for a processor. */
+    /* The search within one pause ends after SEARCH_MS. On a loaded machine each round waits for a
+     * processor, so the first MIN_ROUNDS may take up to MAX_SEARCH_MS. */
     SEARCH_MS = 30,
     MIN_ROUNDS = 32,
     MAX_SEARCH_MS = 400,
@@ -74,7 +75,7 @@ static bool wait_until_settled(const struct outside_pause *pause)
     uint64_t start_ns = clock_now_ns();
     for (int round = 0; !is_settled(pause); round++) {
         double limit_ms = round < MIN_ROUNDS ? MAX_SEARCH_MS : SEARCH_MS;
-        /* From the likeliest on. A lock's holder may also be in memcpy() or in fork(). */
+        /* Try the likeliest holders of a lock first. One may also be in memcpy() or in fork(). */
         bool has_moved = clock_ms_since(start_ns) < limit_ms &&
                          (stop_world_again(threads, outside_heap_may_hold_lock, pause->heap) ||
                           stop_world_again(threads, outside_heap_is_in_malloc, pause->heap) ||

@@ -133,7 +133,7 @@ void page_store_find(const struct page_store *store, uint64_t start, size_t coun
     }
 }
 
-/* Of the pages from `first` on that follow one another in the process and in one place here. */
+/* Counts the pages from `first` on that are adjacent both in the process and in the store. */
 static size_t count_run(const struct page_store *store, size_t first, size_t max_pages)
 {
     const struct stored_page *pages = &store->pages.items[first];

@@ -6,7 +6,7 @@
 #include "common/heap/progress.h"
 
 enum {
-    /* Of a slab of values: so much must be free for a group, and for reading its last as a word. */
+    /* A slab must have this much free for a group's values, and for reading the last as a word. */
     GROUP_ROOM_BYTES = SHADOW_GROUP_BYTES,
     MIN_SLAB_BYTES = 64 * 1024,
     MAX_SLAB_BYTES = 16 * 1024 * 1024

@@ -159,7 +159,7 @@ static bool set_registers(Dwfl_Thread *thread, void *context)
     return dwfl_thread_state_registers(thread, 0, count, values);
 }
 
-/* Without one, libdw follows frame pointers, and stops as if at the end when it finds a zero. */
+/* Without an unwind rule, libdw follows frame pointers, and takes a zero for the stack's end. */
 static bool has_rule(Dwfl *session, uint64_t pc)
 {
     Dwfl_Module *module = dwfl_addrmodule(session, pc);

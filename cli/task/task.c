@@ -26,7 +26,8 @@ static uint64_t room_for_snapshot(const struct task *task)
     return rss_bytes != FIGURE_UNKNOWN ? min_u64(rss_bytes / 8 + 4 * MIB, 128 * MIB) : 0;
 }
 
-/* An agent that names no version sends the first, and refuses the option. NULL without memory. */
+/* An agent that names no capture version sends the first, and refuses the option. This returns NULL
+ * when out of memory. */
 static json_t *with_newest_version(const struct task *task, const json_t *params)
 {
     json_t *copy = json_deep_copy(params);

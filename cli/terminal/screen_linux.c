@@ -68,7 +68,7 @@ void screen_release(void)
 
 bool screen_is_done(uint64_t deadline_ns)
 {
-    /* Blocked between the look at the flag and the wait, where a signal would be slept through. */
+    /* Block signals between the check of the flag and the wait, or we could sleep through one. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);

@@ -39,7 +39,7 @@ void screen_release(void)
     interrupt_release();
 }
 
-/* Only a failed write shows it. */
+/* Only a failed write shows that the pipe's reader has gone. */
 static bool reader_has_left(void)
 {
     HANDLE output = GetStdHandle(STD_OUTPUT_HANDLE);

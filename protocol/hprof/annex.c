@@ -15,7 +15,7 @@
 
 enum {
     MAX_NUMBERS = 4,
-    /* So much may wait for its place in the file. */
+    /* The waiting items are flushed to the file when they reach this size. */
     WAITING_BYTES = 64 * 1024,
 };
 

@@ -1,3 +1,7 @@
+/* Sends a marked heap as a capture. The catalog comes first: the modules, the types, each thread
+ * with its roots, and the notes. A type lists the sizes of its blocks, so one pass over the blocks
+ * finds those, and a second sends each block with its pointers.
+ */
 #include "protocol/results/dump.h"
 
 #include <inttypes.h>
@@ -366,7 +370,7 @@ static void send_blocks(struct dump *dump)
     }
 }
 
-/* The formats have no field for these. */
+/* The formats have no field for these figures, so they travel as notes. */
 static void send_figure(struct dump *dump, const char *key, uint64_t value)
 {
     char note[96];
@@ -376,7 +380,7 @@ static void send_figure(struct dump *dump, const char *key, uint64_t value)
     }
 }
 
-/* So that the file says what the command's result says. */
+/* The file gets the same notes as the command's result. */
 static void send_notes(struct dump *dump)
 {
     for (const char *note = buffer_text(&dump->heap->image->notes); strchr(note, '\n') != NULL;

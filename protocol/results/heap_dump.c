@@ -49,7 +49,8 @@ static bool write_file(struct heap *heap, const json_t *params, struct sink sink
                         with_contents, sink, err);
 }
 
-/* The verdict rests on a dump. Of glibc's heap alone, native_stats has told it all. */
+/* diagnose takes the heaps' footprints from a dump. If glibc's is the only heap, native_stats has
+ * measured it already. */
 static bool measure(const struct heap *heap, struct footprints *footprints, struct error *err)
 {
     *footprints = (struct footprints){.beside_bytes = FIGURE_UNKNOWN};

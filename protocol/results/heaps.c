@@ -3,7 +3,7 @@
 
 #include "protocol/results/results.h"
 
-/* The one that `trim` would call for this heap, or NULL. */
+/* Returns the allocator that `trim` would call for this heap, or NULL. */
 static const struct allocator *find_allocator(const struct heap_name *name, bool serves_malloc)
 {
     if (serves_malloc) {

@@ -60,7 +60,7 @@ static bool put_report(const struct allocator *allocator, json_t *part, struct e
     struct buffer report = {0};
     bool ok = allocator->write_report(allocator, &report, err);
     if (ok) {
-        /* jemalloc's repeats its options, which may be any bytes. */
+        /* jemalloc's report repeats its options, which need not be UTF-8. */
         json_t *text = json_stringn(buffer_text(&report), report.size);
         json_object_set_new(part, "raw", text != NULL ? text : json_text(buffer_text(&report)));
     }

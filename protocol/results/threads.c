@@ -37,7 +37,7 @@ static bool put_thread(json_t *item, const struct image *image, struct mixer *mi
     struct stack stack;
     stacks_unwind(image, thread, &stack);
     json_put_figure(item, "tid", (uint64_t)thread->proc_tid);
-    /* A core file has neither. */
+    /* A core file has neither the threads' names nor their states. */
     if (thread->state != '\0') {
         json_put_text(item, "name", thread->name);
         json_put_text(item, "state", state_name(thread->state));
@@ -58,7 +58,7 @@ bool results_threads(struct image *image, const json_t *params, json_t *result, 
 {
     (void)params;
     (void)err;
-    /* Those so far are about leaks. */
+    /* The image's notes so far are about leaks, so they are dropped. */
     buffer_free(&image->notes);
     json_t *list = json_put_array(result, "threads");
     struct mixer *mixer = mixed_open(image);
