@@ -9,7 +9,7 @@
 #include "common/text.h"
 
 enum {
-    LONGEST_NAME = 64
+    MAX_NAME_BYTES = 64
 };
 
 static const char usage[] =
@@ -150,9 +150,9 @@ bool help_print(const char *topic, const struct session *session, bool as_json, 
 /* Edits between the two, a swap of neighbours counting as one. */
 static size_t distance(const char *typed, const char *name)
 {
-    size_t rows = strnlen(typed, LONGEST_NAME);
-    size_t columns = strnlen(name, LONGEST_NAME);
-    size_t edits[LONGEST_NAME + 1][LONGEST_NAME + 1];
+    size_t rows = strnlen(typed, MAX_NAME_BYTES);
+    size_t columns = strnlen(name, MAX_NAME_BYTES);
+    size_t edits[MAX_NAME_BYTES + 1][MAX_NAME_BYTES + 1];
     for (size_t i = 0; i <= rows; i++) {
         for (size_t j = 0; j <= columns; j++) {
             if (i == 0 || j == 0) {
@@ -177,13 +177,13 @@ bool help_unknown_command(const char *name, const struct session *session, struc
     static const char *const keys[] = {"name", "jcmd_name"};
     json_t *commands = list_commands(session);
     const char *nearest = NULL;
-    size_t least = 2 + strlen(name) / 4;
+    size_t min_distance = 2 + strlen(name) / 4;
     for (size_t i = 0; i < json_array_size(commands) * COUNT_OF(keys); i++) {
         const char *candidate =
             json_get_text(json_array_get(commands, i % json_array_size(commands)),
                           keys[i / json_array_size(commands)]);
-        if (candidate[0] != '\0' && distance(name, candidate) < least) {
-            least = distance(name, candidate);
+        if (candidate[0] != '\0' && distance(name, candidate) < min_distance) {
+            min_distance = distance(name, candidate);
             nearest = candidate;
         }
     }

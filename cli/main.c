@@ -107,7 +107,7 @@ static bool read_script(struct run *run, struct script *script)
                : error_set(&run->err, ERROR_USAGE, "-f takes one file of commands");
 }
 
-static void tell_of_passed_core(const char *target, const session_list *sessions)
+static void warn_of_ignored_core(const char *target, const session_list *sessions)
 {
     if (sessions->items[0].core == NULL && core_recognize(target) == CORE_CERTAIN) {
         console_notice("'%s' is taken for a running process; for the core file, write ./%s", target,
@@ -138,7 +138,7 @@ static enum exit_status run_commands(struct run *run)
         ok = core_commands_check(&script.steps.items[i], &run->err);
     }
     if (ok) {
-        tell_of_passed_core(word_at(run, 0), &sessions);
+        warn_of_ignored_core(word_at(run, 0), &sessions);
         skipped_tell(&sessions);
     }
     enum exit_status status = renewal != EXIT_DONE ? renewal : conclude(run, ok);

@@ -119,8 +119,8 @@ static void add_holder(const struct diagnosis *diagnosis, const json_t *owner)
     struct buffer about = {0};
     words_append_about(owner, &about);
     append_residency(diagnosis, finding, &about);
-    bool is_javas = strstr(json_get_text(owner, "root"), JAVA_HEAP_NAME) != NULL;
-    buffer_printf(&about, "%s", is_javas ? "; Java objects hold this native memory" : "");
+    bool is_of_java = strstr(json_get_text(owner, "root"), JAVA_HEAP_NAME) != NULL;
+    buffer_printf(&about, "%s", is_of_java ? "; Java objects hold this native memory" : "");
     json_put_text(finding, "about", buffer_text(&about));
     struct buffer text = {0};
     buffer_printf(&text, "%s: %s", words_title(owner), buffer_text(&about));

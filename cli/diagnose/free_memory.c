@@ -47,8 +47,8 @@ static void find_fragmentation(const struct diagnosis *diagnosis)
         return;
     }
     bool is_most = words_mostly(survivors, "pinned_bytes", pinned) != NULL;
-    bool is_pythons = pinned_by_python(diagnosis) > pinned / 2;
-    const char *where = is_pythons ? ", most of it in Python's arenas" : "";
+    bool is_of_python = pinned_by_python(diagnosis) > pinned / 2;
+    const char *where = is_of_python ? ", most of it in Python's arenas" : "";
     const char *extent = is_most ? "mostly" : "in part";
     json_t *finding =
         worst != NULL ? diagnosis_add(diagnosis, "fragmentation", pinned,
@@ -59,7 +59,7 @@ static void find_fragmentation(const struct diagnosis *diagnosis)
                                       "free%s, but pinned by live blocks on the same pages", where);
     json_object_set(finding, "survivors", survivors);
     advice_put(finding, "no trim releases it: %s; hpcmd %s holders shows who keeps them",
-               is_pythons
+               is_of_python
                    ? "Python gives back only an empty arena, so make these before or after the "
                      "many short-lived objects"
                    : "allocate these apart from short-lived blocks",

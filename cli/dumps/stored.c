@@ -13,7 +13,7 @@
 #include "protocol/hprof/writer.h"
 #include "protocol/modules.h"
 
-#define LARGEST_BYTES (64 * MIB)
+#define MAX_FILE_BYTES (64 * MIB)
 
 static bool is_kind(const json_t *stored, const char *kind)
 {
@@ -24,7 +24,7 @@ static size_t read_piece(void *piece, size_t capacity, void *context)
 {
     struct input *input = context;
     size_t size = input_peek(input, min_u64(capacity, INPUT_TAKE_BYTES));
-    if (input_position(input) + size > LARGEST_BYTES) {
+    if (input_position(input) + size > MAX_FILE_BYTES) {
         input_damaged(input, "no such file is over 64 MiB");
         return (size_t)-1;
     }

@@ -49,11 +49,11 @@ uint64_t addresses_get(const struct addresses *addresses, uint32_t block)
     return zone->start + addresses->lows.items[block];
 }
 
-/* Narrows a range of blocks down to `most`, keeping the last that starts at or below `low`. */
-static inline void narrow(const uint32_t *lows, uint32_t low, uint32_t most, uint32_t *first,
+/* Narrows a range of blocks down to `max_count`, keeping the last that starts at or below `low`. */
+static inline void narrow(const uint32_t *lows, uint32_t low, uint32_t max_count, uint32_t *first,
                           uint32_t *count)
 {
-    for (; *count > most; *count -= *count / 2) {
+    for (; *count > max_count; *count -= *count / 2) {
         *first += lows[*first + *count / 2] <= low ? *count / 2 : 0;
     }
 }

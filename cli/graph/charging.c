@@ -12,8 +12,8 @@
 #include "cli/memory/huge_pages.h"
 
 /* In place of an owner. The tops that are left say which kind of holder retains a block. */
-#define FREE_OF_VARIABLE (NO_NODE - 2)
-#define FREE (NO_NODE - 1)
+#define UNCHARGED_OF_VARIABLE (NO_NODE - 2)
+#define UNCHARGED (NO_NODE - 1)
 
 struct search {
     struct path_tree *tree;
@@ -56,7 +56,7 @@ static void prepare(struct search *search)
         search->ranking.flags[block] |= top < blocks ? FLAG_SHARED : 0;
         bool is_of_thread =
             top < blocks || graph->holders.items[top - blocks].kind == HOLDER_THREAD;
-        search->owners[block] = is_of_thread ? FREE : FREE_OF_VARIABLE;
+        search->owners[block] = is_of_thread ? UNCHARGED : UNCHARGED_OF_VARIABLE;
     }
     for (uint32_t i = 0; i < graph->anchors.list.count; i++) {
         const struct anchor *anchor = &graph->anchors.list.items[i];
@@ -73,12 +73,12 @@ static void prepare(struct search *search)
     search->waiting = 1 << RANK_LINK;
 }
 
-static bool is_free(const struct search *search, uint32_t block)
+static bool is_uncharged(const struct search *search, uint32_t block)
 {
-    return search->owners[block] == FREE || search->owners[block] == FREE_OF_VARIABLE;
+    return search->owners[block] == UNCHARGED || search->owners[block] == UNCHARGED_OF_VARIABLE;
 }
 
-static void wait_for(struct search *search, struct queue *queues, enum rank rank, uint32_t number)
+static void enqueue(struct search *search, struct queue *queues, enum rank rank, uint32_t number)
 {
     queue_push(&queues[rank], number);
     search->waiting |= UINT32_C(1) << rank;
@@ -125,8 +125,9 @@ static void charge(struct search *search, uint32_t number, uint32_t block, bool 
 {
     struct owner *owner = &search->tree->owners.items[number];
     const struct shape *shape = graph_shape(search->graph, block);
-    bool is_shared = (search->ranking.flags[block] & FLAG_SHARED) != 0 ||
-                     (search->owners[block] == FREE_OF_VARIABLE && owner->kind == ANCHOR_THREAD);
+    bool is_shared =
+        (search->ranking.flags[block] & FLAG_SHARED) != 0 ||
+        (search->owners[block] == UNCHARGED_OF_VARIABLE && owner->kind == ANCHOR_THREAD);
     search->owners[block] = number;
     owner->example = owner->blocks == 0 ? block : owner->example;
     owner->blocks++;
@@ -142,7 +143,7 @@ static void charge(struct search *search, uint32_t number, uint32_t block, bool 
     /* A runtime's block has no links, and mostly no pointer at all. */
     const uint32_t *first = &search->graph->first_edge.items[block];
     if (shape->traits == 0 || first[0] != first[1]) {
-        wait_for(search, search->blocks, shape->traits == 0 ? RANK_LINK : RANK_REFERENCE, block);
+        enqueue(search, search->blocks, shape->traits == 0 ? RANK_LINK : RANK_REFERENCE, block);
     }
 }
 
@@ -166,7 +167,7 @@ static void count_elements(struct search *search, const struct source *source, u
 
 /* A pointer to an object in a pool leads on from that object, whoever gets the pool. Returns the
  * object's number if it has no owner yet, or else NO_NODE. */
-static uint32_t free_object(const struct search *search, const struct link *link)
+static uint32_t find_uncharged_object(const struct search *search, const struct link *link)
 {
     const struct graph *graph = search->graph;
     uint64_t position = link->pointer != NULL && link->edge.inside != 0
@@ -266,14 +267,14 @@ static void follow(struct search *search, struct visit *visit, uint32_t edge)
     struct link link;
     ranks_read_link(search->graph, source, edge, &link);
     uint32_t object =
-        search->graph->anchors.objects.count > 0 ? free_object(search, &link) : NO_NODE;
+        search->graph->anchors.objects.count > 0 ? find_uncharged_object(search, &link) : NO_NODE;
     enum rank to_object = kind == ANCHOR_THREAD ? RANK_LOCAL : RANK_DECLARED;
     if (object != NO_NODE &&
         may_take(search, visit, link.pointer->hold == HOLD_BORROWS ? RANK_BORROWED : to_object)) {
         search->anchor_owners[object] = find_owner(search, source, &link, link.edge.offset);
-        wait_for(search, search->anchors, RANK_LINK, object);
+        enqueue(search, search->anchors, RANK_LINK, object);
     }
-    if (!is_free(search, link.edge.target)) {
+    if (!is_uncharged(search, link.edge.target)) {
         return;
     }
     bool in_header = link.edge.offset - visit->header_start < visit->header.bytes;
@@ -301,7 +302,7 @@ static enum rank visit_source(struct search *search, struct visit *visit)
             __builtin_prefetch(&search->ranking.flags[ahead]);
             graph_prefetch_shape(graph, ahead);
         }
-        if (!has_objects && !is_free(search, span_target(graph, span, edge))) {
+        if (!has_objects && !is_uncharged(search, span_target(graph, span, edge))) {
             continue;
         }
         if (visit->traits != 0) {
@@ -339,7 +340,7 @@ static void visit_block(struct search *search, enum rank rank)
     visit.source.link_words = search->tree->owners.items[visit.source.owner].link_words;
     enum rank next = visit_source(search, &visit);
     if (next != RANKS) {
-        wait_for(search, search->blocks, next, block);
+        enqueue(search, search->blocks, next, block);
     }
     if (visit.traits != 0) {
         return;
@@ -366,7 +367,7 @@ static void visit_anchor(struct search *search, enum rank rank)
     enum rank next = visit_source(search, &visit);
     search->anchor_owners[number] = visit.source.owner;
     if (next != RANKS) {
-        wait_for(search, search->anchors, next, number);
+        enqueue(search, search->anchors, next, number);
     }
 }
 
@@ -409,7 +410,7 @@ bool charging_run(struct path_tree *tree)
         take_step(&search, (enum rank)__builtin_ctz(search.waiting));
     }
     for (uint32_t block = 0; ok && block < graph_blocks(graph); block++) {
-        if (is_free(&search, block)) {
+        if (is_uncharged(&search, block)) {
             charge(&search, 0, block, false);
         }
     }

@@ -17,7 +17,7 @@ enum {
 
 /* The largest block that an allocator would give for `wanted` bytes. glibc's sizes are 8 more than
  * a multiple of 16, unless it maps them; the others have four size classes for each doubling. */
-static uint64_t most_for(uint64_t wanted, uint64_t size)
+static uint64_t max_block_bytes(uint64_t wanted, uint64_t size)
 {
     if (size % ALIGNMENT != 0) {
         return max_u64(align_up(wanted + HEAP_WORD_BYTES, ALIGNMENT) - HEAP_WORD_BYTES,
@@ -29,12 +29,12 @@ static uint64_t most_for(uint64_t wanted, uint64_t size)
 
 bool fit_exactly(uint64_t wanted, uint64_t size)
 {
-    return wanted <= size && size <= most_for(wanted, size);
+    return wanted <= size && size <= max_block_bytes(wanted, size);
 }
 
 static bool fits(uint64_t wanted, uint64_t size)
 {
-    return wanted <= size && size <= most_for(wanted, size) + UNSPLIT_BYTES;
+    return wanted <= size && size <= max_block_bytes(wanted, size) + UNSPLIT_BYTES;
 }
 
 static bool is_bytes(const struct form *form)
@@ -46,14 +46,15 @@ static bool is_bytes(const struct form *form)
 static struct form fit_embedder(struct debug_info *info, const struct type *link, uint64_t inside,
                                 uint64_t size)
 {
-    uint64_t least = size - min_u64(size, max_u64(size / 4, GLIBC_MIN_BYTES));
-    while (least < size && !fit_exactly(least, size)) {
-        least++;
+    uint64_t min_bytes = size - min_u64(size, max_u64(size / 4, GLIBC_MIN_BYTES));
+    while (min_bytes < size && !fit_exactly(min_bytes, size)) {
+        min_bytes++;
     }
     struct type *outer = NULL;
-    unsigned count = debug_info_find_embedders(info, link, inside, least, size, &outer);
-    if (count == 0 && least > UNSPLIT_BYTES) {
-        count = debug_info_find_embedders(info, link, inside, least - UNSPLIT_BYTES, size, &outer);
+    unsigned count = debug_info_find_embedders(info, link, inside, min_bytes, size, &outer);
+    if (count == 0 && min_bytes > UNSPLIT_BYTES) {
+        count =
+            debug_info_find_embedders(info, link, inside, min_bytes - UNSPLIT_BYTES, size, &outer);
     }
     if (count != 1) {
         return (struct form){.is_disputed = count > 1};

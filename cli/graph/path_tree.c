@@ -181,10 +181,10 @@ uint32_t path_tree_member(struct path_tree *tree, const struct source *source, u
     bool has_element = form->is_array && form->type->shape == NULL;
     if (has_element && source->block != NO_NODE && !form->is_unordered) {
         uint64_t count = graph_shape(tree->graph, source->block)->size / form->type->size;
-        uint64_t most =
+        uint64_t max_count =
             form->type->size > HEAP_WORD_BYTES ? MEMBERS_MAX_INDEXED : MAX_INDEXED_POINTERS;
         const struct owner *owner = &tree->owners.items[source->owner];
-        bool has_index = count <= most && !owner->is_repeated && owner->blocks == 1;
+        bool has_index = count <= max_count && !owner->is_repeated && owner->blocks == 1;
         element.index = has_index ? (offset - form->shift) / form->type->size : 0;
         element.count = has_index ? count : 0;
     }

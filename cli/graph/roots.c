@@ -20,7 +20,7 @@ enum {
 #define MARK_OF_ORPHAN (UINT32_MAX - 1)
 #define MARK_OF_LEAK UINT32_MAX
 
-struct enlisted {
+struct holder_member {
     uint64_t key;   /* its holder, then its number in the catalog */
     uint64_t shift; /* from the start of the holder to that of this root */
 };
@@ -32,7 +32,7 @@ struct gatherer {
     uint32_t *marks;
     uint32_t *holder_of; /* by root */
     struct queue queue;
-    ARRAY(struct enlisted) members;
+    ARRAY(struct holder_member) members;
     struct id_map holder_by_key;
     ARRAY(uint32_t) orphans;
 };
@@ -40,9 +40,10 @@ struct gatherer {
 /* What a search does with the blocks that it finds. */
 struct flood {
     uint32_t mark;
-    uint32_t least_own; /* an edge to a block with a lower mark only borrows it */
-    uint32_t least_kin;
-    bool met_kin; /* whether it found a mark from `least_kin` up, other than its own */
+    uint32_t min_own_mark; /* an edge to a block with a lower mark only borrows it */
+    uint32_t min_neighbour_mark;
+    bool met_neighbour; /* whether it found a mark from `min_neighbour_mark` up, other than its own
+                         */
 };
 
 /* Returns the block's mark. */
@@ -54,7 +55,7 @@ static inline uint32_t visit(struct gatherer *gatherer, struct flood *flood, uin
         queue_push(&gatherer->queue, block);
         return flood->mark;
     }
-    flood->met_kin |= mark >= flood->least_kin && mark < flood->mark;
+    flood->met_neighbour |= mark >= flood->min_neighbour_mark && mark < flood->mark;
     return mark;
 }
 
@@ -67,7 +68,7 @@ static void drain(struct gatherer *gatherer, struct flood *flood)
         const uint32_t *first = &graph->first_edge.items[block];
         for (uint32_t edge = first[0], end = first[1]; edge < end; edge++) {
             uint32_t target = edge_follow(graph, edge, end, gatherer->marks);
-            if (visit(gatherer, flood, target) < flood->least_own) {
+            if (visit(gatherer, flood, target) < flood->min_own_mark) {
                 graph->edges.items[edge] |= EDGE_BORROWED;
             }
         }
@@ -83,8 +84,8 @@ static void flood_root(struct gatherer *gatherer, const struct heap_root *root, 
 }
 
 /* Makes root `number` a part of the holder that `identity` stands for among those of its kind. */
-static bool enlist(struct gatherer *gatherer, size_t number, struct holder holder,
-                   uint32_t identity, uint64_t shift)
+static bool add_to_holder(struct gatherer *gatherer, size_t number, struct holder holder,
+                          uint32_t identity, uint64_t shift)
 {
     struct graph *graph = gatherer->graph;
     uint64_t *position =
@@ -95,7 +96,8 @@ static bool enlist(struct gatherer *gatherer, size_t number, struct holder holde
     }
     *position = *position != 0 ? *position : graph->holders.count;
     gatherer->holder_of[number] = (uint32_t)(*position - 1);
-    return ARRAY_PUSH(&gatherer->members, (struct enlisted){(*position - 1) << 32 | number, shift});
+    return ARRAY_PUSH(&gatherer->members,
+                      (struct holder_member){(*position - 1) << 32 | number, shift});
 }
 
 static bool follows_closely(const struct heap_root *before, const struct heap_root *root)
@@ -110,21 +112,23 @@ static bool follows_closely(const struct heap_root *before, const struct heap_ro
 static bool gather_variables(struct gatherer *gatherer, enum root_kind kind)
 {
     const struct heap_root *roots = gatherer->catalog->roots.items;
-    size_t leader = 0;
+    size_t first_root = 0;
     for (size_t i = 0; i < gatherer->catalog->roots.count; i++) {
         if (roots[i].kind != kind) {
             continue;
         }
-        struct flood flood = {.mark = (uint32_t)i + 1, .least_kin = (uint32_t)leader + 1};
+        struct flood flood = {.mark = (uint32_t)i + 1,
+                              .min_neighbour_mark = (uint32_t)first_root + 1};
         flood_root(gatherer, &roots[i], &flood);
         uint64_t shift = 0;
-        if (!flood.met_kin || kind != ROOT_GLOBAL || !follows_closely(&roots[i - 1], &roots[i]) ||
-            !unnamed_distance(roots[leader].name, roots[i].name, &shift)) {
-            leader = i;
+        if (!flood.met_neighbour || kind != ROOT_GLOBAL ||
+            !follows_closely(&roots[i - 1], &roots[i]) ||
+            !unnamed_distance(roots[first_root].name, roots[i].name, &shift)) {
+            first_root = i;
         }
         struct holder holder = {kind == ROOT_GLOBAL ? HOLDER_GLOBAL : HOLDER_MAPPING,
-                                graph_name_variable(gatherer->graph, roots[leader].name), 0};
-        if (!enlist(gatherer, i, holder, holder.name, shift)) {
+                                graph_name_variable(gatherer->graph, roots[first_root].name), 0};
+        if (!add_to_holder(gatherer, i, holder, holder.name, shift)) {
             return false;
         }
     }
@@ -142,9 +146,9 @@ static bool gather_threads(struct gatherer *gatherer)
         struct holder holder = {HOLDER_THREAD, graph_name(gatherer->graph, thread->name),
                                 thread->tid};
         struct flood flood = {.mark = MARK_OF_THREADS + (uint32_t)i + 1,
-                              .least_own = MARK_OF_THREADS};
+                              .min_own_mark = MARK_OF_THREADS};
         flood_root(gatherer, root, &flood);
-        if (!enlist(gatherer, i, holder, root->thread, 0)) {
+        if (!add_to_holder(gatherer, i, holder, root->thread, 0)) {
             return false;
         }
     }
@@ -154,7 +158,7 @@ static bool gather_threads(struct gatherer *gatherer)
 static void flood_leaks(struct gatherer *gatherer)
 {
     const struct graph *graph = gatherer->graph;
-    struct flood flood = {.mark = MARK_OF_LEAK, .least_own = MARK_OF_LEAK};
+    struct flood flood = {.mark = MARK_OF_LEAK, .min_own_mark = MARK_OF_LEAK};
     for (uint32_t block = 0; block < graph_blocks(graph); block++) {
         if (graph->reach.items[block] == REACH_LEAKED) {
             visit(gatherer, &flood, block);
@@ -230,7 +234,7 @@ static uint32_t place_of(struct gatherer *gatherer, const struct heap_root *root
                                                 : roots_place_name(root->kind));
 }
 
-static bool add_member_edges(struct gatherer *gatherer, struct enlisted member)
+static bool add_member_edges(struct gatherer *gatherer, struct holder_member member)
 {
     struct graph *graph = gatherer->graph;
     const struct heap_root *root = &gatherer->catalog->roots.items[(uint32_t)member.key];
@@ -272,7 +276,7 @@ static bool add_nodes(struct gatherer *gatherer)
 {
     struct graph *graph = gatherer->graph;
     ARRAY_SORT(&gatherer->members, array_compare_keys);
-    const struct enlisted *members = gatherer->members.items;
+    const struct holder_member *members = gatherer->members.items;
     bool ok = true;
     for (size_t i = 0; ok && i < gatherer->members.count; i++) {
         bool is_last =

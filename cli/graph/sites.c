@@ -125,7 +125,7 @@ static bool put_sites(const struct graph *graph, json_t *const *entries,
 
 /* They come largest first. Equal ones go by name, since a name's number depends on whether the
  * graph was read from a process or from its dump. */
-static void rank_type(json_t *types, const char *name, const struct sum *sum, size_t most_types)
+static void rank_type(json_t *types, const char *name, const struct sum *sum, size_t max_types)
 {
     size_t place = json_array_size(types);
     for (; place > 0; place--) {
@@ -136,18 +136,18 @@ static void rank_type(json_t *types, const char *name, const struct sum *sum, si
             break;
         }
     }
-    if (place < most_types) {
+    if (place < max_types) {
         json_t *entry = json_object();
         json_put_text(entry, "name", name);
         json_put_figure(entry, "blocks", sum->blocks);
         json_put_figure(entry, "bytes", sum->bytes);
         json_array_insert_new(types, place, entry);
-        json_array_remove(types, most_types);
+        json_array_remove(types, max_types);
     }
 }
 
 bool sites_put_with_types(const struct graph *graph, json_t *const *entries,
-                          const struct sums *by_shape, size_t most_types, json_t *result)
+                          const struct sums *by_shape, size_t max_types, json_t *result)
 {
     struct sums by_name = {0};
     bool ok = true;
@@ -161,7 +161,7 @@ bool sites_put_with_types(const struct graph *graph, json_t *const *entries,
     for (size_t i = 0; ok && i < by_name.list.count; i++) {
         const struct sum *sum = &by_name.list.items[i];
         rank_type(json_object_get(entries[sum->owner], "types"), graph->names.items[sum->item], sum,
-                  most_types);
+                  max_types);
     }
     sums_free(&by_name);
     return ok;

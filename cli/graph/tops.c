@@ -197,8 +197,8 @@ static bool split(struct splitter *splitter)
     }
     grow_tree(splitter);
     cut_everywhere(splitter);
-    uint64_t most_work = MAX_PASSES * (graph_blocks(graph) + (uint64_t)graph->edges.count);
-    while (queue_length(&splitter->found) > 0 && splitter->work < most_work &&
+    uint64_t max_work = MAX_PASSES * (graph_blocks(graph) + (uint64_t)graph->edges.count);
+    while (queue_length(&splitter->found) > 0 && splitter->work < max_work &&
            !has_failed(splitter)) {
         begin_round(splitter);
         label_pieces(splitter);

@@ -1,9 +1,9 @@
 /* Lets types flow along the pointers: from the variables, and from each object with a vtable.
  *
- * A block's form is a part of its shape, so it takes no memory of its own, and a verdict on one
- * block serves for all of that shape. A block is visited again when its form changes. Pointers into
- * the middle of blocks wait until those to their starts have had their say. If the block's form
- * then does not account for them, they lead to objects of their own, as in a pool.
+ * A block's form is a part of its shape, so it takes no memory of its own, and what a pointer does
+ * to one block it does to all of that shape. A block is visited again when its form changes.
+ * Pointers into the middle of blocks wait until those to their starts have had their say. If the
+ * block's form then does not account for them, they lead to objects of their own, as in a pool.
  */
 #include <string.h>
 
@@ -17,11 +17,11 @@ enum {
     MAX_OBJECTS_OF_A_TYPE = 50000,
     /* Forms only ever get better, unless the debug information is damaged. */
     MAX_VISITS_PER_BLOCK = 8,
-    VERDICTS = 1 << 14
+    CACHED_FITS = 1 << 14
 };
 
 /* What a pointer did to the last block of a shape that it met. */
-struct verdict {
+struct cached_fit {
     const struct type *pointer;
     uint32_t shape;
     uint32_t inside;
@@ -38,7 +38,7 @@ struct typer {
     struct debug_info *info;
     struct queue blocks;
     ARRAY(struct interior) interiors;
-    struct verdict *verdicts;
+    struct cached_fit *fits;
     struct id_map form_by_key;
     struct id_map objects_by_type;
     uint64_t visits_left;
@@ -86,8 +86,8 @@ static bool has_vtable(const struct graph *graph, const struct shape *shape)
     return graph->types.items[shape->type].name[0] != '\0' && shape->traits == 0;
 }
 
-static uint32_t judge(struct typer *typer, const struct type *pointer, uint32_t inside,
-                      uint32_t number)
+static uint32_t apply_pointer(struct typer *typer, const struct type *pointer, uint32_t inside,
+                              uint32_t number)
 {
     const struct graph *graph = typer->graph;
     const struct shape *shape = &graph->shapes.items[number];
@@ -124,13 +124,13 @@ static void follow(struct typer *typer, const struct type *pointer, struct edge 
         return;
     }
     uint32_t mixed = (pointer->number * 31 + edge.inside) * UINT32_C(0x9e3779b1) + shape;
-    struct verdict *verdict = &typer->verdicts[mixed % VERDICTS];
-    if (verdict->pointer != pointer || verdict->shape != shape || verdict->inside != edge.inside) {
-        *verdict = (struct verdict){pointer, shape, edge.inside,
-                                    judge(typer, pointer, edge.inside, shape)};
+    struct cached_fit *cached = &typer->fits[mixed % CACHED_FITS];
+    if (cached->pointer != pointer || cached->shape != shape || cached->inside != edge.inside) {
+        *cached = (struct cached_fit){pointer, shape, edge.inside,
+                                      apply_pointer(typer, pointer, edge.inside, shape)};
     }
-    if (verdict->result != shape) {
-        typer->failed |= !packed_set(&graph->shape_of, edge.target, verdict->result);
+    if (cached->result != shape) {
+        typer->failed |= !packed_set(&graph->shape_of, edge.target, cached->result);
         queue_push(&typer->blocks, edge.target);
     }
     const struct form *form = graph_form(graph, edge.target);
@@ -231,7 +231,7 @@ static void enter(struct typer *typer, struct interior interior)
     }
 }
 
-static void spread(struct typer *typer)
+static void propagate(struct typer *typer)
 {
     drain(typer);
     while (typer->interiors.count > 0 && !typer->failed) {
@@ -336,9 +336,9 @@ bool typing_run(struct graph *graph)
 {
     struct typer typer = {.graph = graph,
                           .info = graph->debug_info,
-                          .verdicts = memory_alloc(VERDICTS * sizeof(struct verdict)),
+                          .fits = memory_alloc(CACHED_FITS * sizeof(struct cached_fit)),
                           .visits_left = (uint64_t)graph_blocks(graph) * MAX_VISITS_PER_BLOCK};
-    typer.failed = typer.verdicts == NULL;
+    typer.failed = typer.fits == NULL;
     seed_vtables(&typer);
     for (size_t i = 0, count = graph->anchors.list.count; i < count && !typer.failed; i++) {
         struct span span = span_of_anchor(graph, &graph->anchors.list.items[i]);
@@ -347,7 +347,7 @@ bool typing_run(struct graph *graph)
         }
     }
     if (!typer.failed) {
-        spread(&typer);
+        propagate(&typer);
     }
     for (size_t i = 0; i < graph->shapes.count; i++) {
         name_shape(&typer, &graph->shapes.items[i]);
@@ -359,7 +359,7 @@ bool typing_run(struct graph *graph)
     bool ok = !typer.failed && !typer.blocks.failed;
     ARRAY_FREE(&typer.blocks.nodes);
     ARRAY_FREE(&typer.interiors);
-    memory_free(typer.verdicts);
+    memory_free(typer.fits);
     id_map_free(&typer.form_by_key);
     id_map_free(&typer.objects_by_type);
     return ok;

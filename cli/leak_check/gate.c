@@ -5,16 +5,16 @@
 #include "cli/symbols/frames.h"
 #include "protocol/origin.h"
 
-struct verdict {
+struct type_match {
     bool is_known;
     struct suppression *rule;
 };
 
-struct sifting {
+struct filter {
     struct graph *graph;
     struct suppressions *suppressions;
     struct frames frames;
-    struct verdict *by_type;
+    struct type_match *by_type;
     ARRAY(uint32_t) unread;
     uint64_t blocks_without_stack;
 };
@@ -43,53 +43,53 @@ int gate_status(const json_t *values, const json_t *result)
 }
 
 /* A dump has its functions' names even where their files are gone. The files add the rest. */
-static struct suppression *match_type(struct sifting *sifting, const struct heap_type *type)
+static struct suppression *match_type(struct filter *filter, const struct heap_type *type)
 {
     json_t *scratch = json_object();
     json_t *site = origin_add(scratch, type, 0, 0);
-    struct suppression *rule = suppressions_match(sifting->suppressions, site);
+    struct suppression *rule = suppressions_match(filter->suppressions, site);
     if (rule == NULL && type->frames.count > 0 && type->frames.items[0].pc != 0) {
-        frames_resolve(&sifting->frames, site);
-        rule = suppressions_match(sifting->suppressions, site);
+        frames_resolve(&filter->frames, site);
+        rule = suppressions_match(filter->suppressions, site);
     }
     json_decref(scratch);
     return rule;
 }
 
-static bool match_blocks(struct sifting *sifting)
+static bool match_blocks(struct filter *filter)
 {
-    const struct graph *graph = sifting->graph;
+    const struct graph *graph = filter->graph;
     for (uint32_t block = 0; block < graph_blocks(graph); block++) {
         if (graph->reach.items[block] == REACH_LIVE) {
             continue;
         }
         const struct shape *shape = graph_shape(graph, block);
         const struct heap_type *type = &graph->types.items[shape->type];
-        struct verdict *verdict = &sifting->by_type[shape->type];
-        if (!verdict->is_known) {
-            *verdict = (struct verdict){true, match_type(sifting, type)};
+        struct type_match *match = &filter->by_type[shape->type];
+        if (!match->is_known) {
+            *match = (struct type_match){true, match_type(filter, type)};
         }
-        if (verdict->rule == NULL) {
-            sifting->blocks_without_stack += type->frames.count == 0 ? 1 : 0;
+        if (match->rule == NULL) {
+            filter->blocks_without_stack += type->frames.count == 0 ? 1 : 0;
             continue;
         }
-        verdict->rule->blocks++;
-        verdict->rule->bytes += shape->size;
+        match->rule->blocks++;
+        match->rule->bytes += shape->size;
         graph->reach.items[block] = REACH_LIVE;
-        if (!ARRAY_PUSH(&sifting->unread, block)) {
+        if (!ARRAY_PUSH(&filter->unread, block)) {
             return false;
         }
     }
     return true;
 }
 
-static bool follow_pointers(struct sifting *sifting)
+static bool follow_pointers(struct filter *filter)
 {
-    const struct graph *graph = sifting->graph;
-    while (sifting->unread.count > 0) {
-        uint32_t block = sifting->unread.items[--sifting->unread.count];
-        sifting->suppressions->blocks++;
-        sifting->suppressions->bytes += graph_shape(graph, block)->size;
+    const struct graph *graph = filter->graph;
+    while (filter->unread.count > 0) {
+        uint32_t block = filter->unread.items[--filter->unread.count];
+        filter->suppressions->blocks++;
+        filter->suppressions->bytes += graph_shape(graph, block)->size;
         for (uint32_t edge = graph->first_edge.items[block];
              edge < graph->first_edge.items[block + 1]; edge++) {
             uint32_t target = graph->edges.items[edge];
@@ -97,7 +97,7 @@ static bool follow_pointers(struct sifting *sifting)
                 continue;
             }
             graph->reach.items[target] = REACH_LIVE;
-            if (!ARRAY_PUSH(&sifting->unread, target)) {
+            if (!ARRAY_PUSH(&filter->unread, target)) {
                 return false;
             }
         }
@@ -118,19 +118,20 @@ bool gate_suppress(struct graph *graph, struct suppressions *suppressions, pid_t
     for (size_t i = 0; i < suppressions->rules.count; i++) {
         suppressions->rules.items[i].blocks = suppressions->rules.items[i].bytes = 0;
     }
-    struct sifting sifting = {.graph = graph,
-                              .suppressions = suppressions,
-                              .by_type = memory_alloc(graph->types.count * sizeof(struct verdict))};
-    bool ok = frames_open(&sifting.frames, pid, graph->modules, err) &&
-              ((sifting.by_type != NULL && match_blocks(&sifting) && follow_pointers(&sifting)) ||
+    struct filter filter = {.graph = graph,
+                            .suppressions = suppressions,
+                            .by_type =
+                                memory_alloc(graph->types.count * sizeof(struct type_match))};
+    bool ok = frames_open(&filter.frames, pid, graph->modules, err) &&
+              ((filter.by_type != NULL && match_blocks(&filter) && follow_pointers(&filter)) ||
                error_no_memory(err));
     suppressions_put(suppressions, result);
-    if (sifting.blocks_without_stack > 0) {
+    if (filter.blocks_without_stack > 0) {
         json_put_note(result, "a pattern needs an allocation stack, and some lost blocks have "
                               "none; start the program with: hpcmd run --profile=0");
     }
-    frames_close(&sifting.frames);
-    memory_free(sifting.by_type);
-    ARRAY_FREE(&sifting.unread);
+    frames_close(&filter.frames);
+    memory_free(filter.by_type);
+    ARRAY_FREE(&filter.unread);
     return ok;
 }

@@ -43,7 +43,7 @@ void relay_leave(const struct relay *relay)
     sigprocmask(SIG_SETMASK, &relay->mask, NULL);
 }
 
-static _Noreturn void bear_witness(int fd)
+static _Noreturn void run_witness(int fd)
 {
     /* Under our name it would also get what is sent to every hpcmd. */
     prctl(PR_SET_NAME, "signal-witness", 0, 0, 0);
@@ -65,7 +65,7 @@ void relay_begin(struct relay *relay, pid_t program)
     relay->witness = fork();
     if (relay->witness == 0) {
         close(pair[0]);
-        bear_witness(pair[1]);
+        run_witness(pair[1]);
     }
     close(pair[1]);
     relay->witness_fd = pair[0];

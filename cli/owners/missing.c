@@ -17,14 +17,14 @@ static bool is_build_id(const char *text)
     return digits > 2 && digits <= HEAP_BUILD_ID_DIGITS && text[digits] == '\0';
 }
 
-void missing_put_note(json_t *result, const json_t *owners_result, uint64_t least_bytes, pid_t pid)
+void missing_put_note(json_t *result, const json_t *owners_result, uint64_t min_bytes, pid_t pid)
 {
     const json_t *entry = json_array_get(json_object_get(owners_result, "missing_debug_info"), 0);
     uint64_t bytes = json_get_figure(entry, "bytes");
     /* Nothing would give names to a module of Windows, whose debug information is not read. */
     bool is_of_windows = strchr(json_get_text(entry, "module"), '\\') != NULL ||
                          strstr(json_get_text(entry, "module"), ":/") != NULL;
-    if (bytes == FIGURE_UNKNOWN || bytes < least_bytes || is_of_windows) {
+    if (bytes == FIGURE_UNKNOWN || bytes < min_bytes || is_of_windows) {
         return;
     }
     struct heap_module module = {.path = (char *)json_get_text(entry, "module"),

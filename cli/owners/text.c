@@ -85,7 +85,7 @@ static bool heads_chain(const struct layout *layout, size_t index)
 static bool choose_rows(struct layout *layout, const json_t *values)
 {
     const owner_tree *tree = &layout->tree;
-    uint64_t least_bytes = max_u64(tree->items[0].all.bytes / SMALL_DIVISOR, 1);
+    uint64_t min_bytes = max_u64(tree->items[0].all.bytes / SMALL_DIVISOR, 1);
     size_t asked_depth = cut_first_level(tree->items[0].json);
     asked_depth -= json_object_get(values, "top") != NULL ? 0 : 1;
     uint64_t *sizes = memory_alloc(tree->count * sizeof *sizes);
@@ -108,7 +108,7 @@ static bool choose_rows(struct layout *layout, const json_t *values)
         if (heads_chain(layout, i)) {
             is_wanted =
                 owner->depth <= asked_depth ||
-                (owner->all.bytes >= least_bytes && layout->rows[owner->parent].is_shown &&
+                (owner->all.bytes >= min_bytes && layout->rows[owner->parent].is_shown &&
                  !repeats_container(tree, i) && owner_quota_admits(&quota, owner->all.bytes));
         }
         layout->rows[i].is_shown = layout->rows[owner->parent].is_shown && is_wanted;
@@ -188,8 +188,8 @@ static void append_smaller(const struct layout *layout, size_t index, struct buf
         bytes += hidden;
     }
     bool has_siblings = shown_below(layout, index) > 0;
-    uint64_t least_bytes = layout->tree.items[0].all.bytes / SMALL_DIVISOR;
-    if (bytes > 0 && (index == 0 || (has_siblings && bytes >= least_bytes))) {
+    uint64_t min_bytes = layout->tree.items[0].all.bytes / SMALL_DIVISOR;
+    if (bytes > 0 && (index == 0 || (has_siblings && bytes >= min_bytes))) {
         append_margin(layout, bytes, row->indent + STEP_COLUMNS, out);
         buffer_printf(out, "in ");
         words_append_count(count, "smaller owner", "smaller owners", out);
@@ -306,7 +306,7 @@ void owners_render_growth(const json_t *result, const json_t *values, struct buf
     uint64_t top = json_get_figure(values, "top");
     struct owner_quota quota =
         owner_quota_for(sizes, count, top != FIGURE_UNKNOWN ? top : USUAL_CHANGES);
-    uint64_t least_bytes = top != FIGURE_UNKNOWN ? 0 : largest / SMALL_DIVISOR;
+    uint64_t min_bytes = top != FIGURE_UNKNOWN ? 0 : largest / SMALL_DIVISOR;
     memory_free(sizes);
     if (count == 0) {
         buffer_printf(out, "No owner has grown or shrunk\n");
@@ -316,7 +316,7 @@ void owners_render_growth(const json_t *result, const json_t *values, struct buf
     size_t hidden = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t bytes = size_of_change(json_array_get(changes, i));
-        if (bytes >= least_bytes && owner_quota_admits(&quota, bytes)) {
+        if (bytes >= min_bytes && owner_quota_admits(&quota, bytes)) {
             append_change(json_array_get(changes, i), out);
         } else {
             hidden++;

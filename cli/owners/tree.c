@@ -3,14 +3,14 @@
 #include "common/text.h"
 
 /* No sum or difference of two figures up to this overflows. */
-#define LARGEST_FIGURE (UINT64_C(1) << 61)
+#define MAX_FIGURE (UINT64_C(1) << 61)
 
 static bool read_figure(const json_t *json, const char *key, const char *delta_key, uint64_t *now,
                         uint64_t *before)
 {
     *now = json_get_figure(json, key);
     *before = *now - (uint64_t)json_integer_value(json_object_get(json, delta_key));
-    return *now <= LARGEST_FIGURE && *before <= LARGEST_FIGURE;
+    return *now <= MAX_FIGURE && *before <= MAX_FIGURE;
 }
 
 static bool take_from(struct amount *rest, struct amount part)
@@ -37,9 +37,9 @@ static bool read_child(struct owner *parent, struct owner *child)
 
 bool owner_tree_read(owner_tree *tree, const json_t *result, struct error *err)
 {
-    const struct amount most = {LARGEST_FIGURE, LARGEST_FIGURE};
+    const struct amount limit = {MAX_FIGURE, MAX_FIGURE};
     struct owner top = {
-        .json = (json_t *)result, .all = most, .own = most, .base = most, .own_base = most};
+        .json = (json_t *)result, .all = limit, .own = limit, .base = limit, .own_base = limit};
     *tree = (owner_tree){0};
     if (!ARRAY_PUSH(tree, top)) {
         return error_no_memory(err);
@@ -105,7 +105,7 @@ struct owner_quota owner_quota_for(uint64_t *sizes, size_t count, size_t wanted)
     }
     array_sort(sizes, count, sizeof *sizes, array_compare_keys);
     struct owner_quota quota = {sizes[count - wanted - 1], 0};
-    for (size_t i = count - wanted; i < count && sizes[i] == quota.least_bytes; i++) {
+    for (size_t i = count - wanted; i < count && sizes[i] == quota.min_bytes; i++) {
         quota.ties++;
     }
     return quota;
@@ -113,9 +113,9 @@ struct owner_quota owner_quota_for(uint64_t *sizes, size_t count, size_t wanted)
 
 bool owner_quota_admits(struct owner_quota *quota, uint64_t bytes)
 {
-    if (bytes == quota->least_bytes && quota->ties > 0) {
+    if (bytes == quota->min_bytes && quota->ties > 0) {
         quota->ties--;
         return true;
     }
-    return bytes > quota->least_bytes;
+    return bytes > quota->min_bytes;
 }

@@ -48,7 +48,7 @@ static inline int64_t owner_growth(const struct owner *owner)
 
 /* Selects the largest few of a list of sizes, in a second pass over that list. */
 struct owner_quota {
-    uint64_t least_bytes;
+    uint64_t min_bytes;
     size_t ties; /* how many of just that size may still pass */
 };
 

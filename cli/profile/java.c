@@ -59,10 +59,10 @@ static int64_t sum_held(const json_t *sites, const struct holder *holder)
 
 void java_put_note(json_t *result)
 {
-    int64_t least = profile_amount(result, MEASURE_LIVE_BYTES) / MIN_SHARE_DIVISOR;
+    int64_t min_bytes = profile_amount(result, MEASURE_LIVE_BYTES) / MIN_SHARE_DIVISOR;
     for (const struct holder *holder = holders; holder < holders + COUNT_OF(holders); holder++) {
         int64_t bytes = sum_held(json_object_get(result, "sites"), holder);
-        if (bytes > 0 && bytes >= least) {
+        if (bytes > 0 && bytes >= min_bytes) {
             json_put_note(result,
                           "Java objects hold %s%s of native memory as %s, a usual cause of growth "
                           "outside the Java heap. It stays until they are collected: %s",

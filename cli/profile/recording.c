@@ -115,7 +115,7 @@ json_t *recording_dump(struct recording *recording, uint64_t deadline_ns, struct
 {
     struct task *task = recording->task;
     struct error later;
-    double least_age_ms = clock_ms_since(recording->started_ns);
+    double min_age_ms = clock_ms_since(recording->started_ns);
     json_t *dump = recording_call(task, "profile_dump", deadline_ns, err);
     if (dump == NULL) {
         if (says_none_runs(err)) {
@@ -126,7 +126,7 @@ json_t *recording_dump(struct recording *recording, uint64_t deadline_ns, struct
         }
         return NULL;
     }
-    if ((double)json_get_figure(dump, "profiled_ms") + CLOCK_SLACK_MS < least_age_ms) {
+    if ((double)json_get_figure(dump, "profiled_ms") + CLOCK_SLACK_MS < min_age_ms) {
         error_set(err, ERROR_FAILED, "someone else has stopped the profile, and started another");
         error_hint(err, "that one runs on; read it with profile_dump");
         json_decref(dump);

@@ -69,11 +69,11 @@ void origin_render(const json_t *entry, struct buffer *out)
 void origin_render_largest(const json_t *entry, int indent, struct buffer *out)
 {
     const json_t *sites = json_object_get(entry, "sites");
-    uint64_t least_bytes = json_get_figure(json_array_get(sites, 0), "bytes") / SMALL_DIVISOR;
+    uint64_t min_bytes = json_get_figure(json_array_get(sites, 0), "bytes") / SMALL_DIVISOR;
     size_t i = 0;
     const json_t *site = NULL;
     json_array_foreach (sites, i, site) {
-        if (json_get_figure(site, "bytes") >= least_bytes) {
+        if (json_get_figure(site, "bytes") >= min_bytes) {
             append_site(site, indent, out);
         }
     }

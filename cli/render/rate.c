@@ -12,12 +12,12 @@ enum {
 void rate_append(const json_t *finding, uint64_t span_ms, int indent, struct buffer *out)
 {
     static const struct {
-        uint64_t least_span_ms;
+        uint64_t min_span_ms;
         uint64_t in_an_hour;
         const char *words;
     } units[] = {{360000, 1, "an hour"}, {6000, 60, "a minute"}, {0, 3600, "a second"}};
     size_t unit = 0;
-    while (span_ms < units[unit].least_span_ms) {
+    while (span_ms < units[unit].min_span_ms) {
         unit++;
     }
     uint64_t bytes = json_get_figure(finding, "bytes_per_hour") / units[unit].in_an_hour;

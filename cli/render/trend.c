@@ -10,21 +10,21 @@ void trend_append_sparkline(const uint64_t *values, size_t count, bool in_unicod
     static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584",
                                        "\u2585", "\u2586", "\u2587", "\u2588"};
     static const char *const marks[COUNT_OF(bars)] = {"_", ".", ":", "-", "=", "+", "*", "#"};
-    uint64_t least = FIGURE_UNKNOWN;
-    uint64_t most = 0;
+    uint64_t lowest = FIGURE_UNKNOWN;
+    uint64_t highest = 0;
     for (size_t i = 0; i < count; i++) {
-        least = min_u64(least, values[i]);
-        most = values[i] != FIGURE_UNKNOWN ? max_u64(most, values[i]) : most;
+        lowest = min_u64(lowest, values[i]);
+        highest = values[i] != FIGURE_UNKNOWN ? max_u64(highest, values[i]) : highest;
     }
     /* A change of under 1% must not look like a mountain. */
-    double range = (double)max_u64(max_u64(most - min_u64(least, most), most / 100), 1);
+    double range = (double)max_u64(max_u64(highest - min_u64(lowest, highest), highest / 100), 1);
     for (size_t i = 0; i < count; i++) {
         if (values[i] == FIGURE_UNKNOWN) {
             buffer_append(out, " ", 1);
             continue;
         }
         size_t top = COUNT_OF(bars) - 1;
-        size_t level = (size_t)((double)(values[i] - least) / range * (double)top + 0.5);
+        size_t level = (size_t)((double)(values[i] - lowest) / range * (double)top + 0.5);
         buffer_printf(out, "%s", (in_unicode ? bars : marks)[min_u64(level, top)]);
     }
 }

@@ -33,11 +33,11 @@ static void visit_process(pid_t pid, char *text, group_visitor *visit, void *con
         if (line == NULL) {
             continue;
         }
-        bool is_systemds = controllers[0] == '\0' || strcmp(controllers, "name=systemd") == 0;
-        if (is_systemds && visit(context, pid, line)) {
+        bool is_of_systemd = controllers[0] == '\0' || strcmp(controllers, "name=systemd") == 0;
+        if (is_of_systemd && visit(context, pid, line)) {
             return;
         }
-        if (!is_systemds && count < COUNT_OF(others)) {
+        if (!is_of_systemd && count < COUNT_OF(others)) {
             others[count++] = line;
         }
     }

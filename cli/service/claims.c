@@ -94,7 +94,7 @@ static bool is_anonymous(const struct claim *claim)
     return !claim_is(claim, "growth") && !claim_is(claim, "hugetlb");
 }
 
-static uint64_t less(uint64_t bytes, uint64_t part)
+static uint64_t minus_or_zero(uint64_t bytes, uint64_t part)
 {
     return bytes - min_u64(part, bytes);
 }
@@ -109,12 +109,12 @@ static void fit_into(struct claim *first, const struct claim *end, uint64_t room
     for (const struct claim *claim = first; claim < end; claim++) {
         claimed += is_anonymous(claim) && !claim_is(claim, "leak") ? claim->own_bytes : 0;
     }
-    uint64_t excess = min_u64(less(claimed, room), shared);
+    uint64_t excess = min_u64(minus_or_zero(claimed, room), shared);
     for (struct claim *claim = first; claim < end; claim++) {
         uint64_t bytes = 0;
         if (claim_is(claim, "leak")) {
             /* A leak has no other name in the parent. */
-            bytes = knows_parent ? 0 : min_u64(less(claim->own_bytes, room), shared);
+            bytes = knows_parent ? 0 : min_u64(minus_or_zero(claim->own_bytes, room), shared);
         } else if (is_anonymous(claim)) {
             bytes = min_u64(claim->own_bytes, excess);
             excess -= bytes;
@@ -146,7 +146,7 @@ static void divide(const struct roster *roster, const claim_list *claims, struct
     uint64_t own = entry->sharing.private_anonymous_bytes;
     uint64_t shared = entry->sharing.shared_anonymous_bytes;
     /* A block counts whether or not its pages were ever written. */
-    uint64_t unwritten = less(claimed, own + shared);
+    uint64_t unwritten = minus_or_zero(claimed, own + shared);
     uint64_t inherited = 0;
     for (struct claim *claim = first; claim < end; claim++) {
         uint64_t bytes = is_anonymous(claim) ? bytes_of_parent(claims, claim) : 0;
@@ -155,7 +155,8 @@ static void divide(const struct roster *roster, const claim_list *claims, struct
         claim->own_bytes -= bytes;
         inherited += bytes;
     }
-    fit_into(first, end, less(own + unwritten, less(inherited, shared)), less(shared, inherited));
+    fit_into(first, end, minus_or_zero(own + unwritten, minus_or_zero(inherited, shared)),
+             minus_or_zero(shared, inherited));
 }
 
 bool claims_collect(const struct roster *roster, claim_list *claims, struct error *err)

@@ -171,17 +171,17 @@ static void add_merged(const struct verdict *verdict, size_t topic, const struct
     json_t *finding =
         start_finding(verdict, model, claim_is(model, "growth") ? RANK_GROWTH : RANK_COMMON);
     uint64_t seen_bytes = 0;
-    uint64_t rate = 0;
+    uint64_t bytes_an_hour = 0;
     for (size_t i = topic; i < verdict->claims.count; i++) {
         const struct claim *claim = &verdict->claims.items[i];
         if (claim->topic == topic && (!claim->is_outlier || charge_of(verdict, claim) > 0)) {
             put_share(finding, claim->entry, charge_of(verdict, claim));
             seen_bytes += roster_figure(claim->finding, "bytes");
-            rate += roster_figure(claim->finding, "bytes_per_hour");
+            bytes_an_hour += roster_figure(claim->finding, "bytes_per_hour");
         }
     }
     if (json_object_get(finding, "bytes_per_hour") != NULL) {
-        json_put_figure(finding, "bytes_per_hour", rate);
+        json_put_figure(finding, "bytes_per_hour", bytes_an_hour);
     }
     json_sort_down(json_object_get(finding, "processes"), "bytes");
     put_where(finding, model, seen_bytes);
@@ -206,14 +206,14 @@ static void merge_topic(struct verdict *verdict, size_t topic)
         }
     }
     const struct claim *model = NULL;
-    uint64_t most_bytes = 0;
+    uint64_t largest_bytes = 0;
     for (struct claim *claim = verdict->claims.items + topic; claim < end; claim++) {
         if (claim->topic != topic) {
             continue;
         }
         claim->own_bytes = claim->is_outlier ? 0 : claim->own_bytes;
-        if (charge_of(verdict, claim) > most_bytes) {
-            most_bytes = charge_of(verdict, claim);
+        if (charge_of(verdict, claim) > largest_bytes) {
+            largest_bytes = charge_of(verdict, claim);
             model = claim;
         }
     }

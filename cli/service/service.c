@@ -205,11 +205,11 @@ static void drop_our_own(session_list *sessions)
  * be in the way of. One that ends so soon is left out, as if it had ended before. */
 static void let_young_settle(session_list *sessions)
 {
-    uint64_t least_age_ms = MIN_AGE_MS;
+    uint64_t youngest_age_ms = MIN_AGE_MS;
     for (size_t i = 0; i < sessions->count; i++) {
-        least_age_ms = min_u64(least_age_ms, members_age_ms(&sessions->items[i].process));
+        youngest_age_ms = min_u64(youngest_age_ms, members_age_ms(&sessions->items[i].process));
     }
-    uint64_t wait_ms = MIN_AGE_MS - least_age_ms;
+    uint64_t wait_ms = MIN_AGE_MS - youngest_age_ms;
     system_sleep_ms((unsigned)wait_ms);
     for (size_t i = sessions->count; wait_ms > 0 && i-- > 1;) {
         const struct process *process = &sessions->items[i].process;

@@ -10,7 +10,7 @@ enum {
     MAX_WRAPPER_INSIDES = 2
 };
 
-static bool is_agents(const json_t *frame)
+static bool is_of_agent(const json_t *frame)
 {
     return strstr(text_base_name(json_get_text(frame, "module")), "libhpcmd") != NULL;
 }
@@ -24,7 +24,7 @@ void stack_resolve(struct frames *frames, json_t *site)
     json_array_foreach (json_object_get(site, "frames"), i, frame) {
         bool is_leading_new = json_array_size(kept) == 0 &&
                               text_starts_with(json_get_text(frame, "function"), "operator new");
-        if (!is_agents(frame) && !is_leading_new) {
+        if (!is_of_agent(frame) && !is_leading_new) {
             json_array_append(kept, frame);
         }
     }

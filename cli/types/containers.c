@@ -121,14 +121,15 @@ static struct type *make_node(struct debug_info *info, const struct node_layout 
     struct buffer name = {0};
     buffer_printf(&name, "%s<%s>", layout->name, value->name);
     /* libc++ packs a value that needs no more alignment behind the node's colour. */
-    uint64_t least = layout == &llvm_tree ? layout->value - WORD + 1 : layout->value;
-    struct type *node = type_intern(debug_info_types(info), key,
-                                    &(struct type){.kind = TYPE_STRUCT,
-                                                   .language = value->language,
-                                                   .name = (char *)buffer_text(&name),
-                                                   .size = align_up(least + value->size, WORD),
-                                                   .is_loaded = true,
-                                                   .shape = layout->shape});
+    uint64_t value_start = layout == &llvm_tree ? layout->value - WORD + 1 : layout->value;
+    struct type *node =
+        type_intern(debug_info_types(info), key,
+                    &(struct type){.kind = TYPE_STRUCT,
+                                   .language = value->language,
+                                   .name = (char *)buffer_text(&name),
+                                   .size = align_up(value_start + value->size, WORD),
+                                   .is_loaded = true,
+                                   .shape = layout->shape});
     buffer_free(&name);
     if (node == NULL || node->members.count > 0) {
         return node;
@@ -227,7 +228,7 @@ static void apply_rules(struct debug_info *info, struct type *type, struct type 
 }
 
 /* The deleter of a std::unique_ptr may have pointers of its own. */
-static bool is_deleters(const struct type *type, const struct type *pointer)
+static bool is_of_deleter(const struct type *type, const struct type *pointer)
 {
     const struct type *held = type->arguments[0];
     if (type->size == WORD || strcmp(type->family, "std::unique_ptr") != 0) {
@@ -245,7 +246,7 @@ static void set_holds(struct debug_info *info, struct type *type, enum hold hold
     bool is_slice = members_find(info, type, "data_ptr", &data);
     for (uint64_t offset = 0; offset < min_u64(type->size, MAX_WORDS * WORD); offset += WORD) {
         const struct type *pointer = members_pointer(info, type, offset);
-        if (pointer != NULL && !is_deleters(type, pointer)) {
+        if (pointer != NULL && !is_of_deleter(type, pointer)) {
             struct type *target = pointer->target;
             add_pointer(info, fresh, offset,
                         is_slice && hold == HOLD_OWNS && offset == data

@@ -51,8 +51,8 @@ void debug_info_visit_locals(struct debug_info *info, const struct heap_thread *
 
 /* The class with this demangled name. NULL if there is none, or several differ. */
 struct type *debug_info_find_class(struct debug_info *info, const char *name);
-/* Counts the structs of `least_bytes` to `most_bytes` that have a member of the type `inner` at
+/* Counts the structs of `min_bytes` to `max_bytes` that have a member of the type `inner` at
  * `offset`, but only up to two. `found` gets the first. */
 unsigned debug_info_find_embedders(struct debug_info *info, const struct type *inner,
-                                   uint64_t offset, uint64_t least_bytes, uint64_t most_bytes,
+                                   uint64_t offset, uint64_t min_bytes, uint64_t max_bytes,
                                    struct type **found);

@@ -67,14 +67,14 @@ struct type *debug_info_find_class(struct debug_info *info, const char *name)
 }
 
 unsigned debug_info_find_embedders(struct debug_info *info, const struct type *inner,
-                                   uint64_t offset, uint64_t least_bytes, uint64_t most_bytes,
+                                   uint64_t offset, uint64_t min_bytes, uint64_t max_bytes,
                                    struct type **found)
 {
     (void)info;
     (void)inner;
     (void)offset;
-    (void)least_bytes;
-    (void)most_bytes;
+    (void)min_bytes;
+    (void)max_bytes;
     (void)found;
     return 0;
 }

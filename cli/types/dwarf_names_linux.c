@@ -203,7 +203,7 @@ static void list_embedders(struct debug_info *info, struct dwarf_module *module)
 }
 
 unsigned debug_info_find_embedders(struct debug_info *info, const struct type *inner,
-                                   uint64_t offset, uint64_t least_bytes, uint64_t most_bytes,
+                                   uint64_t offset, uint64_t min_bytes, uint64_t max_bytes,
                                    struct type **found)
 {
     Dwarf_Die die;
@@ -224,7 +224,7 @@ unsigned debug_info_find_embedders(struct debug_info *info, const struct type *i
             uint64_t size = dwarf_entry(module, embedders[rank - 1].entry, &die)
                                 ? dwarf_number(&die, DW_AT_byte_size, 0)
                                 : 0;
-            struct type *type = size >= least_bytes && size <= most_bytes && size > 0
+            struct type *type = size >= min_bytes && size <= max_bytes && size > 0
                                     ? dwarf_type(info, module, &die, inner->language)
                                     : NULL;
             if (type != NULL && *found != NULL && type != *found) {

@@ -34,8 +34,8 @@ enum {
 struct search {
     const struct growth_span *span;
     json_t *findings;
-    int64_t least_heap_bytes;
-    int64_t least_resident_bytes;
+    int64_t min_heap_bytes;
+    int64_t min_resident_bytes;
 };
 
 static int64_t number_in(const json_t *object, const char *key)
@@ -235,19 +235,19 @@ static bool find_owners(const struct search *search, struct error *err)
     }
     bool may_have_moved = span->profile != NULL && gross > net + net / 4;
     int64_t named = 0;
-    for (size_t i = 0, listed = 0; ok && net >= search->least_heap_bytes &&
-                                   i < json_array_size(owners) && listed < MAX_OWNERS;
+    for (size_t i = 0, listed = 0;
+         ok && net >= search->min_heap_bytes && i < json_array_size(owners) && listed < MAX_OWNERS;
          i++) {
         json_t *owner = json_array_get(owners, i);
         int64_t bytes = number_in(owner, "bytes_delta");
-        if (bytes >= greater(search->least_heap_bytes / 2, net / PART_DIVISOR) &&
+        if (bytes >= greater(search->min_heap_bytes / 2, net / PART_DIVISOR) &&
             (!may_have_moved || json_object_get(owner, "sites") != NULL)) {
             ok = add_owner(search, owner, err);
             named += bytes;
             listed++;
         }
     }
-    if (ok && net - named >= greater(search->least_heap_bytes, net / 2)) {
+    if (ok && net - named >= greater(search->min_heap_bytes, net / 2)) {
         struct buffer text = {0};
         buffer_printf(&text, "live blocks, spread over many owners");
         json_t *finding = add_growth(search, "heap", net - named, &text);
@@ -261,7 +261,7 @@ static bool find_owners(const struct search *search, struct error *err)
 static void find_unexamined_heap(const struct search *search)
 {
     int64_t bytes = causes_change(search->span, NULL, "heap_in_use_bytes");
-    if (bytes >= search->least_heap_bytes) {
+    if (bytes >= search->min_heap_bytes) {
         struct buffer text = {0};
         buffer_printf(&text, "blocks from malloc; whether they have leaked is not known");
         json_t *finding = add_growth(search, "heap", bytes, &text);
@@ -283,7 +283,7 @@ static void find_free_memory(const struct search *search)
                           causes_change(span, "heap_resident", "reclaimable_bytes") +
                               causes_change(span, "heap_resident", "arena_tops_bytes"));
     struct buffer text = {0};
-    if (pinned >= search->least_resident_bytes) {
+    if (pinned >= search->min_resident_bytes) {
         const json_t *worst = json_array_get(json_object_get(span->second->blocks, "survivors"), 0);
         buffer_printf(&text, "fragmentation: free memory that shares its pages with %s%.200s",
                       worst != NULL ? "live blocks, mainly " : "live blocks",
@@ -293,7 +293,7 @@ static void find_free_memory(const struct search *search)
         put_frames(finding, top_site(search, false, 0));
         advice_put(finding, "no trim releases it: allocate these apart from short-lived blocks");
     }
-    if (kept >= search->least_resident_bytes) {
+    if (kept >= search->min_resident_bytes) {
         text.size = 0;
         buffer_printf(&text, "whole free pages that the allocator keeps");
         advice_put(add_growth(search, "reclaimable", kept, &text),
@@ -308,7 +308,7 @@ static int64_t find_runtime_part(const struct search *search, int64_t bytes)
     const struct growth_span *span = search->span;
     struct part_growth part = runtime_parts_find_growth(span->first->stats, span->second->stats);
     bytes = lesser(bytes, (int64_t)part.bytes);
-    if (bytes < search->least_resident_bytes) {
+    if (bytes < search->min_resident_bytes) {
         return 0;
     }
     struct buffer text = {0};
@@ -335,7 +335,7 @@ static void find_outside(const struct search *search)
                              0);
         }
         bytes -= i == 0 ? find_runtime_part(search, bytes) : 0;
-        if (bytes < search->least_resident_bytes) {
+        if (bytes < search->min_resident_bytes) {
             continue;
         }
         struct buffer text = {0};
@@ -360,7 +360,7 @@ static void find_unexplained(const struct search *search)
     int64_t bytes = causes_change(span, NULL, "rss_bytes") -
                     causes_change(span, "resident", "agent_bytes") -
                     causes_change(span, "resident", "files_bytes");
-    if (bytes >= PARTS * greater(search->least_heap_bytes, search->least_resident_bytes)) {
+    if (bytes >= PARTS * greater(search->min_heap_bytes, search->min_resident_bytes)) {
         struct buffer text = {0};
         buffer_printf(&text, "RSS has grown, but hpcmd cannot tell in which part");
         advice_put(add_growth(search, "unknown", bytes, &text),
@@ -377,7 +377,7 @@ static void add_no_growth(const struct search *search)
     struct buffer text = {0};
     buffer_printf(
         &text, "no part has grown by more than %s in %s",
-        units_bytes((uint64_t)greater(search->least_heap_bytes, search->least_resident_bytes)).text,
+        units_bytes((uint64_t)greater(search->min_heap_bytes, search->min_resident_bytes)).text,
         units_time((double)span->duration_ms).text);
     if (is_busy) {
         buffer_printf(&text, ", though about %s was allocated and freed",
@@ -395,7 +395,7 @@ static void add_no_growth(const struct search *search)
     buffer_free(&text);
 }
 
-static int64_t least_change(const struct growth_span *span, const char *key)
+static int64_t min_change_bytes(const struct growth_span *span, const char *key)
 {
     uint64_t fall = min_u64(series_largest_fall(span->samples, key), INT64_MAX >> 8);
     return greater(greater(MIN_BYTES, number_in(span->first->stats, "rss_bytes") / SHARE_DIVISOR),
@@ -405,10 +405,10 @@ static int64_t least_change(const struct growth_span *span, const char *key)
 /* Growth of one kind brings a little of the others with it. A leak is a bug at any size. */
 static void drop_side_effects(json_t *findings)
 {
-    int64_t least_bytes = number_in(json_array_get(findings, 0), "bytes") / PART_DIVISOR;
+    int64_t min_bytes = number_in(json_array_get(findings, 0), "bytes") / PART_DIVISOR;
     for (size_t i = json_array_size(findings); i-- > 1;) {
         const json_t *finding = json_array_get(findings, i);
-        if (number_in(finding, "bytes") < least_bytes &&
+        if (number_in(finding, "bytes") < min_bytes &&
             strcmp(json_get_text(finding, "cause"), "leak") != 0) {
             json_array_remove(findings, i);
         }
@@ -417,8 +417,8 @@ static void drop_side_effects(json_t *findings)
 
 bool causes_find(const struct growth_span *span, json_t *findings, struct error *err)
 {
-    struct search search = {span, findings, least_change(span, "heap_in_use_bytes"),
-                            least_change(span, "rss_bytes")};
+    struct search search = {span, findings, min_change_bytes(span, "heap_in_use_bytes"),
+                            min_change_bytes(span, "rss_bytes")};
     bool has_owners = json_object_get(span->first->blocks, "owners") != NULL &&
                       json_object_get(span->second->blocks, "owners") != NULL;
     if (!find_leak(&search, err) || (has_owners && !find_owners(&search, err))) {

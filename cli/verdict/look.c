@@ -9,7 +9,7 @@
 #include "common/os/system.h"
 
 enum {
-    HOLDERS = 3
+    LISTED_HOLDERS = 3
 };
 
 void look_copy_notes(json_t *stats, const json_t *from)
@@ -35,7 +35,7 @@ static bool read_blocks(struct task *task, json_t *stats, json_t *blocks, struct
         task_capture(task, "heap_dump", task->params, block_census_consumer(&census), err);
     json_object_set(blocks, "modules", json_object_get(dump, "modules"));
     json_object_set(blocks, "interval_bytes", json_object_get(dump, "interval_bytes"));
-    bool ok = dump != NULL && answer_put_holders(graph, HOLDERS, blocks, err);
+    bool ok = dump != NULL && answer_put_holders(graph, LISTED_HOLDERS, blocks, err);
     look_copy_notes(stats, dump);
     look_copy_notes(stats, blocks);
     ok = ok && (json_object_get(blocks, "owners") != NULL || answer_put_types(graph, blocks, err));

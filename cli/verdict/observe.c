@@ -255,7 +255,7 @@ static bool watch(struct observation *observation, struct look *first, struct lo
     struct wait wait = {json_get_figure(task->values, "for"), step, observation, false};
     observation->period_ms = max_u64(wait.duration_ms / SAMPLES, MIN_PERIOD_MS);
     begin_profile(observation, first);
-    uint64_t waiting_ns = clock_now_ns();
+    uint64_t wait_start_ns = clock_now_ns();
     take_sample(observation);
     if (!wait_for(task->session, &wait, err)) {
         wait_release();
@@ -263,10 +263,10 @@ static bool watch(struct observation *observation, struct look *first, struct lo
         return true;
     }
     take_sample(observation);
-    observation->deadline_ns += observation->deadline_ns != 0 ? clock_now_ns() - waiting_ns : 0;
+    observation->deadline_ns += observation->deadline_ns != 0 ? clock_now_ns() - wait_start_ns : 0;
     if (wait.was_interrupted) {
         json_put_note(observation->remarks, "interrupted after %s of %s",
-                      units_time(clock_ms_since(waiting_ns)).text,
+                      units_time(clock_ms_since(wait_start_ns)).text,
                       label_time(task->values, "for").text);
     }
     json_t *dump = read_profile(observation);

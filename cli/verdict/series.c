@@ -48,6 +48,6 @@ bool series_rises_steadily(const json_t *samples)
     }
     double first = held_at(samples, count / 2) - held_at(samples, 0);
     double second = held_at(samples, count - 1) - held_at(samples, count / 2);
-    double least = (first + second) / HALF_DIVISOR;
-    return least > 0 && first >= least && second >= least;
+    double min_rise = (first + second) / HALF_DIVISOR;
+    return min_rise > 0 && first >= min_rise && second >= min_rise;
 }
