@@ -12,14 +12,16 @@
 static bool extend_variable(const char *name, const char *separator, const char *addition,
                             struct error *err)
 {
+    if (addition[0] == '\0') {
+        return true;
+    }
     const char *before = getenv(name);
     struct buffer value = {0};
     bool has_value = before != NULL && before[0] != '\0';
     buffer_printf(&value, "%s%s%s", has_value ? before : "", has_value ? separator : "", addition);
-    bool ok = addition[0] == '\0' || (!value.failed && setenv(name, value.data, 1) == 0) ||
-              error_no_memory(err);
+    bool ok = !value.failed && setenv(name, value.data, 1) == 0;
     buffer_free(&value);
-    return ok;
+    return ok || error_no_memory(err);
 }
 
 bool launch_program(char **program, const char *options, struct error *err)

@@ -86,7 +86,9 @@ static bool help_for_target(struct run *run, const char *topic)
         ok = session_connect(&sessions.items[i], execute_deadline(run->common), &absent,
                              &run->err) ||
              (absent && !json_get_flag(run->common, "no_attach"));
-        run->err.code = ok || run->err.code == ERROR_PERMISSION ? run->err.code : ERROR_UNREACHABLE;
+        if (!ok && run->err.code != ERROR_PERMISSION) {
+            run->err.code = ERROR_UNREACHABLE;
+        }
         if (ok && sessions.count > 1 && !run->as_json) {
             printf("%s%d:\n", i > 0 ? "\n" : "", session_pid(&sessions.items[i]));
         }

@@ -98,11 +98,14 @@ static bool on_end(void *context, struct error *err)
 {
     struct block_census *census = context;
     charge_previous(census, 0);
-    return census_put_leaks(&census->leaked,
-                            (struct census_names){census->catalog->types.items, false},
-                            json_put_object(census->result, "leaks"), err) &&
-           (put_survivors(census) || error_no_memory(err)) &&
-           census->next.end(census->next.context, err);
+    struct census_names names = {census->catalog->types.items, false};
+    if (!census_put_leaks(&census->leaked, names, json_put_object(census->result, "leaks"), err)) {
+        return false;
+    }
+    if (!put_survivors(census)) {
+        return error_no_memory(err);
+    }
+    return census->next.end(census->next.context, err);
 }
 
 struct heap_consumer block_census_consumer(struct block_census *census)

@@ -77,9 +77,11 @@ static bool on_begin(void *context, const struct heap_catalog *catalog, struct e
 {
     struct typed_dump *dump = context;
     dump->catalog = catalog;
-    if (naming_is_possible(dump->pid, catalog) &&
-        !(start_spooling(dump, err) &&
-          graph_consumer(dump->graph).begin(dump->graph, catalog, err))) {
+    if (!naming_is_possible(dump->pid, catalog)) {
+        return dump->next.begin(dump->next.context, catalog, err);
+    }
+    if (!start_spooling(dump, err) ||
+        !graph_consumer(dump->graph).begin(dump->graph, catalog, err)) {
         give_up(dump, err);
     }
     return dump->is_spooling || dump->next.begin(dump->next.context, catalog, err);
@@ -166,7 +168,10 @@ static bool count_block(void *context, const struct heap_block *block, struct er
               ARRAY_PUSH(&dump->numbers, named.number))) {
             return error_no_memory(err);
         }
-        number = *slot = *slot != 0 ? *slot : dump->typed.types.count - 1;
+        if (*slot == 0) {
+            *slot = dump->typed.types.count - 1;
+        }
+        number = *slot;
     }
     struct heap_type *type = &dump->typed.types.items[number];
     type->small_sizes |= block->size <= HEAP_SMALL_BYTES ? heap_size_bit(block->size) : 0;
@@ -257,13 +262,21 @@ static bool write_spooled(struct typed_dump *dump, struct error *err)
                                 .global = name_global,
                                 .context = dump};
     hprof_writer_use_names(dump->writer, dump->graph != NULL ? &names : NULL);
-    return dump->next.begin(dump->next.context, dump->graph != NULL ? &dump->typed : dump->catalog,
-                            err) &&
-           read_back(
-               dump,
-               (struct heap_consumer){skip_begin, write_block, write_contents, skip_end, dump},
-               err) &&
-           dump->next.end(dump->next.context, err);
+    const struct heap_catalog *catalog = dump->graph != NULL ? &dump->typed : dump->catalog;
+    if (!dump->next.begin(dump->next.context, catalog, err)) {
+        return false;
+    }
+    struct heap_consumer writer = {skip_begin, write_block, write_contents, skip_end, dump};
+    return read_back(dump, writer, err) && dump->next.end(dump->next.context, err);
+}
+
+static bool finish_graph(struct typed_dump *dump, struct error *err)
+{
+    if (!graph_consumer(dump->graph).end(dump->graph, err) ||
+        !answer_check_whole(dump->graph, err)) {
+        return false;
+    }
+    return save_owners(dump, err) && list_types(dump, err);
 }
 
 static bool on_end(void *context, struct error *err)
@@ -275,9 +288,7 @@ static bool on_end(void *context, struct error *err)
     if (!capture_end(&dump->spool, err)) {
         return check_spool(dump, err);
     }
-    if (dump->graph != NULL && !(graph_consumer(dump->graph).end(dump->graph, err) &&
-                                 answer_check_whole(dump->graph, err) && save_owners(dump, err) &&
-                                 list_types(dump, err))) {
+    if (dump->graph != NULL && !finish_graph(dump, err)) {
         give_up(dump, err);
     }
     return write_spooled(dump, err);

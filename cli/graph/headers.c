@@ -164,10 +164,11 @@ static bool is_vector(const struct words *words)
         return false;
     }
     uint64_t size = size_of(words, at[0].target);
-    return at[2].target != at[0].target
-               ? at[2].inside == 0
-               : at[2].inside >= at[1].inside &&
-                     at[2].inside + SLACK_BYTES >= size - size / SLACK_DIVISOR;
+    if (at[2].target != at[0].target) {
+        return at[2].inside == 0;
+    }
+    return at[2].inside >= at[1].inside &&
+           at[2].inside + SLACK_BYTES >= size - size / SLACK_DIVISOR;
 }
 
 struct header headers_recognise(const struct graph *graph, const struct span *span, uint32_t block,

@@ -34,9 +34,11 @@ bool collector_open(struct collector *collector, const struct suppressions *supp
     socklen_t size =
         offsetof(struct sockaddr_un, sun_path) + sizeof LEAK_SOCKET_PREFIX + LEAK_NAME_BYTES;
     collector->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return (collector->fd >= 0 && bind(collector->fd, (struct sockaddr *)&address, size) == 0 &&
-            listen(collector->fd, SOMAXCONN) == 0) ||
-           error_errno(err, ERROR_FAILED, "cannot listen for the leak check's reports");
+    if (collector->fd < 0 || bind(collector->fd, (struct sockaddr *)&address, size) != 0 ||
+        listen(collector->fd, SOMAXCONN) != 0) {
+        return error_errno(err, ERROR_FAILED, "cannot listen for the leak check's reports");
+    }
+    return true;
 }
 
 static void set_timeout(int fd, time_t seconds)

@@ -64,9 +64,15 @@ static void undo_late_start(struct task *task, uint64_t asked_ns, struct error *
     struct error later;
     session_disconnect(task->session);
     json_t *dump = recording_call(task, "profile_dump", clock_after_ms(STOP_GRACE_MS), &later);
-    bool is_ours = dump != NULL && (double)json_get_figure(dump, "profiled_ms") <=
-                                       clock_ms_since(asked_ns) + CLOCK_SLACK_MS;
-    if (dump == NULL ? !says_none_runs(&later) : is_ours && !stop(task, clock_now_ns(), &later)) {
+    if (dump == NULL) {
+        if (!says_none_runs(&later)) {
+            warn_of_leftover(task, err);
+        }
+        return;
+    }
+    bool is_ours =
+        (double)json_get_figure(dump, "profiled_ms") <= clock_ms_since(asked_ns) + CLOCK_SLACK_MS;
+    if (is_ours && !stop(task, clock_now_ns(), &later)) {
         warn_of_leftover(task, err);
     }
     json_decref(dump);

@@ -72,17 +72,22 @@ void census_render_types(const json_t *result, size_t rows, struct buffer *out)
     table_append_rest(hidden, out);
 }
 
+static const char *describe_no_leaks(const json_t *result)
+{
+    if (coverage_is_partial(result)) {
+        return "No leaks found in the part of the heap that was seen";
+    }
+    if (json_array_size(json_object_get(result, "suppressions")) > 0) {
+        return "No leaks other than the suppressed ones";
+    }
+    return "No leaks: every block can be reached";
+}
+
 void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
 {
     const json_t *groups = json_object_get(result, "groups");
     if (json_get_figure(result, "leaked_blocks") == 0) {
-        const char *if_whole = json_array_size(json_object_get(result, "suppressions")) > 0
-                                   ? "No leaks other than the suppressed ones"
-                                   : "No leaks: every block can be reached";
-        buffer_printf(out, "%s\n",
-                      coverage_is_partial(result)
-                          ? "No leaks found in the part of the heap that was seen"
-                          : if_whole);
+        buffer_printf(out, "%s\n", describe_no_leaks(result));
         return;
     }
     buffer_printf(

@@ -67,9 +67,12 @@ static bool choose_by_target(struct service *service, const candidate_list *all,
         all->items[i].is_chosen |= is_named(&all->items[i].process, service->name);
     }
     pid_list pids = {0};
-    bool ok = (service->kind != SERVICE_UNIT ||
-               members_of_unit(service->name, &service->home, &pids, err)) &&
-              (service->kind != SERVICE_CGROUP || members_of_cgroup(service->name, &pids, err));
+    bool ok = true;
+    if (service->kind == SERVICE_UNIT) {
+        ok = members_of_unit(service->name, &service->home, &pids, err);
+    } else if (service->kind == SERVICE_CGROUP) {
+        ok = members_of_cgroup(service->name, &pids, err);
+    }
     for (size_t i = 0; ok && i < pids.count; i++) {
         if (find(all, pids.items[i]) != NULL) {
             find(all, pids.items[i])->is_chosen = true;
@@ -162,10 +165,12 @@ static bool read_target(struct service *service, bool attaches, struct error *er
     }
     if (target[strspn(target, "0" SPACE)] == '\0' && strchr(target, '0') != NULL) {
         service->kind = SERVICE_LISTENING;
+        if (!attaches && !service->with_tree) {
+            return true;
+        }
         error_set(err, ERROR_USAGE,
                   "the target 0 selects every listening agent, so it cannot stand for a service");
-        return (!attaches && !service->with_tree) ||
-               error_hint(err, "give --tree or --attach a pid or a name");
+        return error_hint(err, "give --tree or --attach a pid or a name");
     }
     if (target[strspn(target, "0123456789" SPACE)] == '\0' || endpoint_is_path(target)) {
         return true;
@@ -235,9 +240,16 @@ bool service_select(struct service *service, const char *target, const json_t *c
     if (!service->is_whole) {
         return select_roots(service, keep_open, sessions, err);
     }
-    if (!members_check_platform(err) || (has_roots && !select_roots(service, 0, sessions, err)) ||
-        (service->kind == SERVICE_NAME && !sessions_add_listening(target, sessions, err)) ||
-        !add_members(service, sessions, err)) {
+    if (!members_check_platform(err)) {
+        return false;
+    }
+    if (has_roots && !select_roots(service, 0, sessions, err)) {
+        return false;
+    }
+    if (service->kind == SERVICE_NAME && !sessions_add_listening(target, sessions, err)) {
+        return false;
+    }
+    if (!add_members(service, sessions, err)) {
         return false;
     }
     drop_our_own(sessions);

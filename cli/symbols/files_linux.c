@@ -155,17 +155,27 @@ static int open_by_build_id(const struct heap_module *module)
     return fd;
 }
 
+/* Without a build id the mapped file comes first, since another may have taken its path. */
+static int open_through_process(pid_t pid, const struct heap_module *module)
+{
+    if (module->build_id[0] == '\0') {
+        int mapped = open_mapped(pid, module);
+        return mapped >= 0 ? mapped : open_checked(module, "/proc/%d/root%s", pid, module->path);
+    }
+    int fd = open_checked(module, "/proc/%d/root%s", pid, module->path);
+    if (fd < 0) {
+        fd = open_mapped(pid, module);
+    }
+    return fd >= 0 ? fd : open_checked(module, "/proc/%d/exe", pid);
+}
+
 int files_open_loadable(pid_t pid, const struct heap_module *module)
 {
     /* Without a build id, nothing would show that a file of that name is another. */
     bool verifiable = module->build_id[0] != '\0';
     int fd = open_given(module);
     if (fd < 0 && pid != 0 && module->path[0] == '/') {
-        fd = verifiable ? open_checked(module, "/proc/%d/root%s", pid, module->path) : -1;
-        fd = fd >= 0 ? fd : open_mapped(pid, module);
-        fd = fd >= 0 || !verifiable ? fd : open_checked(module, "/proc/%d/exe", pid);
-        fd =
-            fd >= 0 || verifiable ? fd : open_checked(module, "/proc/%d/root%s", pid, module->path);
+        fd = open_through_process(pid, module);
     }
     if (fd >= 0 || !verifiable) {
         return fd;
@@ -190,10 +200,12 @@ static int open_debug_under(const char *root, const struct heap_module *module, 
         return fd;
     }
     int folder = (int)(text_base_name(module->path) - module->path);
-    fd = fd >= 0 ? fd : open_checked(module, "%s%.*s.debug/%s", root, folder, module->path, link);
-    fd = fd >= 0
-             ? fd
-             : open_checked(module, "%s" DEBUG_FOLDER "%.*s%s", root, folder, module->path, link);
+    if (fd < 0) {
+        fd = open_checked(module, "%s%.*s.debug/%s", root, folder, module->path, link);
+    }
+    if (fd < 0) {
+        fd = open_checked(module, "%s" DEBUG_FOLDER "%.*s%s", root, folder, module->path, link);
+    }
     return fd >= 0 ? fd : open_checked(module, "%s%.*s%s", root, folder, module->path, link);
 }
 
@@ -213,7 +225,9 @@ int files_open_debug(pid_t pid, const struct heap_module *module, const char *li
     snprintf(root, sizeof root, "/proc/%d/root", pid);
     const char *sysroot = places_get()->sysroot;
     int fd = sysroot != NULL ? open_debug_under(sysroot, module, link) : -1;
-    fd = fd < 0 && pid != 0 ? open_debug_under(root, module, link) : fd;
+    if (fd < 0 && pid != 0) {
+        fd = open_debug_under(root, module, link);
+    }
     if (fd >= 0 || (pid != 0 && module->build_id[0] == '\0')) {
         return fd;
     }
@@ -233,9 +247,9 @@ int files_open_shared_debug(pid_t pid, const struct heap_module *shared, int deb
     int fd = -1;
     if (shared->path[0] != '/') {
         fd = open_checked(shared, "%.*s%s", folder, debug, shared->path);
-        fd = fd >= 0 || pid == 0
-                 ? fd
-                 : open_checked(shared, "/proc/%d/root%.*s%s", pid, folder, debug, shared->path);
+        if (fd < 0 && pid != 0) {
+            fd = open_checked(shared, "/proc/%d/root%.*s%s", pid, folder, debug, shared->path);
+        }
     } else if (tree != NULL) {
         fd = open_checked(shared, "%.*s%s", (int)(tree - debug), debug, shared->path);
     }

@@ -17,9 +17,14 @@ bool timeline_check_name(const char *name, struct error *err)
 
 bool timeline_write(const json_t *timeline, const char *name, struct sink sink, struct error *err)
 {
+    if (!timeline_check_name(name, err)) {
+        return false;
+    }
     json_t *clean = series_clean(timeline);
-    bool ok = timeline_check_name(name, err) && (clean != NULL || error_no_memory(err)) &&
-              (output_has_ending(name, ".html") ? chart_write : trace_write)(clean, sink, err);
+    if (clean == NULL) {
+        return error_no_memory(err);
+    }
+    bool ok = (output_has_ending(name, ".html") ? chart_write : trace_write)(clean, sink, err);
     json_decref(clean);
     return ok;
 }

@@ -47,9 +47,10 @@ static uint64_t last_known(const json_t *clean, const char *key, size_t first, s
 
 static struct label label_of(const struct series *series, uint64_t value)
 {
-    return value == FIGURE_UNKNOWN ? (struct label){"-"}
-           : series->is_bytes      ? units_bytes(value)
-                                   : units_count(value);
+    if (value == FIGURE_UNKNOWN) {
+        return (struct label){"-"};
+    }
+    return series->is_bytes ? units_bytes(value) : units_count(value);
 }
 
 static struct label label_signed(const struct series *series, double change, int decimals)

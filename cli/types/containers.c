@@ -248,11 +248,10 @@ static void set_holds(struct debug_info *info, struct type *type, enum hold hold
         const struct type *pointer = members_pointer(info, type, offset);
         if (pointer != NULL && !is_of_deleter(type, pointer)) {
             struct type *target = pointer->target;
-            add_pointer(info, fresh, offset,
-                        is_slice && hold == HOLD_OWNS && offset == data
-                            ? type_array_of(debug_info_types(info), target, 0)
-                            : target,
-                        hold);
+            if (is_slice && hold == HOLD_OWNS && offset == data) {
+                target = type_array_of(debug_info_types(info), target, 0);
+            }
+            add_pointer(info, fresh, offset, target, hold);
         }
     }
 }

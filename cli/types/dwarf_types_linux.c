@@ -82,8 +82,12 @@ static void append_struct_name(struct reading reading, Dwarf_Die *die, const cha
                                const char *alias, struct buffer *name)
 {
     const char *word = dwarf_tag(die) == DW_TAG_union_type ? "union" : "struct";
+    if (dwarf_diename(die) == NULL && alias != NULL) {
+        buffer_printf(name, "%s", alias);
+        return;
+    }
     if (dwarf_diename(die) == NULL) {
-        buffer_printf(name, alias != NULL ? "%s" : "unnamed %s", alias != NULL ? alias : word);
+        buffer_printf(name, "unnamed %s", word);
         return;
     }
     if (reading.language == LANGUAGE_C) {
