@@ -35,7 +35,7 @@ static bool take(const struct option_spec *option, struct word word, char *const
     return option_parse(option, word.value, values, err);
 }
 
-/* After the name of an application's command, an option with such a name is the application's. */
+/* After the name of an application's command, a common option that `yields` is left to it. */
 static const struct option_spec *find_common(struct word word, const char *command)
 {
     const struct option_spec *option =

@@ -147,7 +147,8 @@ bool help_print(const char *topic, const struct session *session, bool as_json, 
     return ok;
 }
 
-/* Edits between the two, a swap of neighbours counting as one. */
+/* Returns the edit distance, in which a swap of neighbours is one edit. A name that contains what
+ * was typed is at most one edit away. */
 static size_t distance(const char *typed, const char *name)
 {
     size_t rows = strnlen(typed, MAX_NAME_BYTES);

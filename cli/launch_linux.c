@@ -8,7 +8,7 @@
 #include "cli/render/console.h"
 #include "common/buffer.h"
 
-/* Behind what is there: a sanitizer or an allocator must stay first. */
+/* The addition goes last, since a sanitizer or an allocator must stay first. */
 static bool extend_variable(const char *name, const char *separator, const char *addition,
                             struct error *err)
 {

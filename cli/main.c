@@ -196,7 +196,7 @@ int main(int count, char **arguments)
     }
     struct run run = {.words = {arguments + 1, count > 0 ? (size_t)count - 1 : 0, 0}};
     enum exit_status status = EXIT_DONE;
-    /* First, so that the program inherits our signals and descriptors as they came. */
+    /* `run` comes first, so that the program inherits our signals and descriptors as they came. */
     if (word_is(&run, 0, "run")) {
         status = conclude(&run, asks_for_help(&run, 1) ? help_print("run", NULL, false, &run.err)
                                                        : run_program(arguments + 2, &run.err));

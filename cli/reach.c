@@ -90,7 +90,7 @@ static bool fall_back(struct session *session, const struct invocation *step,
 
 static bool wants_outside(const struct session *session, const struct invocation *step)
 {
-    /* A core file is read so in any case. */
+    /* A core file has its `local` source already, and needs no --outside. */
     return session->local == NULL && json_get_flag(step->common, "outside");
 }
 

@@ -2,10 +2,10 @@
 
 #include "common/os/system.h"
 
-/* A gap this small is an allocator's header, not free memory. */
 enum {
+    /* A gap this small is an allocator's header, not free memory. */
     HEADER_BYTES = 16,
-    /* Of the least arena of a runtime's. */
+    /* A pooled object pins at most this much on each side: half of a runtime's smallest arena. */
     HALF_ARENA_BYTES = 128 * 1024,
     MAX_SURVIVORS = 5
 };

@@ -198,7 +198,7 @@ static void find_largest_types(const struct diagnosis *diagnosis)
     buffer_free(&list);
 }
 
-/* The blocks of the listed heaps but the first, which serves malloc(). */
+/* Sums the blocks of all listed heaps but the first, which serves malloc(). */
 static uint64_t other_heaps_bytes(const json_t *stats)
 {
     const json_t *heaps = json_object_get(stats, "heaps");

@@ -34,7 +34,7 @@ static uint64_t pinned_by_python(const struct diagnosis *diagnosis)
 static void find_fragmentation(const struct diagnosis *diagnosis)
 {
     uint64_t pinned = diagnosis_figure(diagnosis, "heap_resident", "pinned_bytes");
-    /* In a core, the finding on glibc's free bytes has its pinned ones. */
+    /* In a core, glibc's pinned bytes are left to the finding on its free bytes. */
     for (size_t i = 0; stats_heap(diagnosis->stats, i) != NULL; i++) {
         const json_t *heap = stats_heap(diagnosis->stats, i);
         if (i > 0 || strcmp(json_get_text(heap, "allocator"), "glibc") != 0) {
@@ -300,7 +300,7 @@ static struct counted find_in_counted_heaps(const struct diagnosis *diagnosis)
     return sums;
 }
 
-/* `counted_bytes` of it are in other findings. */
+/* `counted_bytes` of the undivided memory are in other findings. */
 static void find_undivided(const struct diagnosis *diagnosis, uint64_t counted_bytes)
 {
     for (size_t i = 0;

@@ -10,7 +10,8 @@
 enum {
     MAX_NUMBERS = 4,
     MAX_NOTES = 32,
-    /* For each array of a block. A huge block has one for every so many bytes, or fewer. */
+    /* Each array of a block may have MAX_MOVES moved pointers. A huge block has at most one array
+     * for every MIN_CHUNK_BYTES. */
     MAX_MOVES = HPROF_ARRAY_HEADER_BYTES / HEAP_WORD_BYTES,
     MIN_CHUNK_BYTES = HPROF_HUGE_BYTES / 2,
 };

@@ -11,7 +11,8 @@
 #include "cli/graph/ranks.h"
 #include "cli/memory/huge_pages.h"
 
-/* In place of an owner. The tops that are left say which kind of holder retains a block. */
+/* These stand in place of the owner of a live block that has none yet. The first says that a global
+ * or a mapping alone retains the block. */
 #define UNCHARGED_OF_VARIABLE (NO_NODE - 2)
 #define UNCHARGED (NO_NODE - 1)
 
@@ -205,7 +206,7 @@ static bool may_take(struct search *search, struct visit *visit, enum rank rank)
     return true;
 }
 
-/* For a block that the owner's step itself leads to. */
+/* Counts a runtime's object that the owner's step itself leads to. */
 static void count_object(struct search *search, uint32_t number, uint32_t block)
 {
     struct owner *owner = &search->tree->owners.items[number];

@@ -19,7 +19,7 @@ bool column_end_part(struct column *column)
     return true;
 }
 
-/* A whole word is read at any number. */
+/* Reading a number loads a whole word, so the last one needs padding. */
 bool column_close(struct column *column)
 {
     return column_end_part(column) && HUGE_PAGES_FIT(&column->bytes, sizeof(uint32_t));

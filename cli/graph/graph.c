@@ -7,14 +7,15 @@
 #include "protocol/modules.h"
 
 enum {
-    /* Half an address, a reach, a first edge and a top. Shapes and pointers come on top. */
+    /* A block takes half an address, a reach, a first edge and a top, besides its shape and its
+     * pointers. */
     MIN_BYTES_PER_BLOCK = 13,
-    /* So few are not worth a look at the limit. */
+    /* Up to this many blocks, the memory limit is not checked beforehand. */
     UNASKED_BLOCKS = 100000,
-    /* Leaves the numbers above it to the holders. */
+    /* The node numbers above this are left to the holders. */
     MAX_BLOCKS = 2000000000,
     MAX_ROOTS = 100000000,
-    /* A heap has no more than so many edges that only lead from one pooled object to another. */
+    /* The graph keeps at most this many edges that only lead from one pooled object to another. */
     SPARE_EDGES = 2000000,
 };
 #define MAX_EDGES UINT64_C(4000000000)

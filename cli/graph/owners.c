@@ -8,7 +8,8 @@
 
 enum {
     LISTED_TYPES = 3,
-    /* The smaller ones count as their parents' own bytes. All tops but a runtime's are listed. */
+    /* Owners beyond the largest so many count as their parents' own bytes. An owner without a
+     * parent is always listed, unless it is a runtime's variable. */
     MAX_LISTED = 5000,
     /* Fewer blocks of one size in a row may be chance. */
     MIN_NODES = 4,

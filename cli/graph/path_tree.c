@@ -1,3 +1,11 @@
+/* An owner is found by its parent and the name of its step: a member, an index or an offset.
+ *
+ * Three things keep the tree small. The elements of a long array or a container share the one step
+ * "[]". A step that the path has taken before leads back to the owner that it made then, so a
+ * recursive structure is one owner. And a tree that is full or too deep gives a block to the owner
+ * of the block that points to it. Each answer is cached in `by_step`, since most pointers repeat a
+ * step.
+ */
 #include "cli/graph/path_tree.h"
 
 #include <inttypes.h>
@@ -8,9 +16,10 @@ enum {
     /* Beyond either, a block is charged to the owner of the block that points to it. */
     MAX_OWNERS = 100000,
     MAX_DEPTH = 40,
-    /* Most variables of a runtime are functions and classes, which take so many more each. */
+    /* Each variable of a runtime raises MAX_OWNERS by this, as most are functions and classes. */
     OWNERS_PER_VARIABLE = 6,
-    /* Each of many objects has its few indices kept, as of the two tables of a dictionary. */
+    /* In a repeated owner, only an array this short keeps its indices, as the two tables of a
+     * dictionary do. */
     MAX_INDEXED_IN_MANY = 4,
     /* A longer array of pointers on the heap is most likely a list that grows. */
     MAX_INDEXED_POINTERS = 9,
@@ -101,10 +110,10 @@ static uint32_t find_element(struct path_tree *tree, uint32_t parent, uint64_t i
     return child;
 }
 
-/* A structure that contains its like, at any depth, is one step. Returns the owner that has come
- * by the same pointer already, or that must do because the tree is full; else NO_NODE. Without
- * types, two structs may have one size. So it takes the same `target_bytes` as well, unless that is
- * 0, or else a third time. */
+/* A recursive structure is one step. Returns the ancestor that the same step has made already, or
+ * `parent` if the tree is full, or else NO_NODE. Without types, two structs may have one size. So
+ * unless `target_bytes` is 0, the ancestor's first block must have that size too, or the step must
+ * be taken for the third time. */
 static uint32_t find_fold(struct path_tree *tree, uint32_t parent, uint64_t step_key,
                           uint64_t target_bytes)
 {

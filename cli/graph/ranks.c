@@ -6,6 +6,7 @@
 
 enum {
     SMALL_BYTES = 64,
+    /* A tag in the low bits of a link is below this. */
     TAGS = 4,
     MIN_SLABS = 4
 };

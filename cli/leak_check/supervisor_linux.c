@@ -16,9 +16,10 @@
 #include "common/os/system.h"
 
 enum {
-    /* For the processes that outlive the program. A daemon must not hold up the job for ever. */
+    /* We wait this long for the processes that outlive the program, since a daemon must not hold
+     * up the job for ever. */
     GRACE_MS = 3000,
-    /* For those of them whose check has begun. */
+    /* We wait this long if one of them has begun its check. */
     CHECK_GRACE_MS = 120 * 1000,
     TICK_MS = 100
 };
@@ -105,7 +106,7 @@ static void note_end(struct job *job, pid_t pid, int status)
     } else if (pid == job->relay.witness) {
         job->relay.witness = 0;
     }
-    /* What it has said comes first. */
+    /* The notes that the process has sent must be in the ledger before its end is. */
     while (collector_take(&job->collector)) {
         relay_pass_on(&job->relay);
     }

@@ -27,7 +27,7 @@ static void cut_comment(char *line)
 
 static bool read_line(struct suppressions *suppressions, char *line, struct error *err)
 {
-    /* On any line, since files get joined. */
+    /* A byte order mark may start any line, since files get joined. */
     line += text_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     cut_comment(line);
     line = text_trim(line);

@@ -1,3 +1,10 @@
+/* Matches the owners of two trees level by level, by name, and then finds where the changes lie.
+ *
+ * An owner's turnover is the sum of its parts' changes without their signs. The search starts at
+ * each root. If the children that each have a notable share of an owner's turnover have over half
+ * of it together, they are listed by themselves, and the owner is listed with the rest. Otherwise
+ * the owner is listed whole.
+ */
 #include "cli/owners/growth.h"
 
 #include "cli/owners/cut.h"

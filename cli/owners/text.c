@@ -12,13 +12,13 @@
 enum {
     USUAL_ROWS = 12,
     USUAL_CHANGES = 10,
-    /* One part in so many is too little for a line, or for ending a chain. */
+    /* A part under 1% gets no line, and does not end a chain of owners that share one line. */
     SMALL_DIVISOR = 100,
     SIZE_COLUMNS = 10,
     SHARE_COLUMNS = 7,
     MARGIN = SIZE_COLUMNS + SHARE_COLUMNS + 2,
     STEP_COLUMNS = 2,
-    /* The same for a chain inside a container's elements, each step of which has its own blocks. */
+    /* Inside a container's elements each step has its own blocks, so a chain may lose 10%. */
     ELEMENT_DIVISOR = 10,
     LONG_PATH_BYTES = 16,
 };

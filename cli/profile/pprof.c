@@ -37,7 +37,7 @@ static const char *const type_names[MEASURE_COUNT] = {"alloc_objects", "alloc_sp
                                                       "inuse_objects", "inuse_space"};
 static const char *const type_units[MEASURE_COUNT] = {"count", "bytes", "count", "bytes"};
 
-/* Its id is its index and one. */
+/* A mapping's id is its index plus one. */
 struct module_use {
     struct heap_module module;
     const json_t *code; /* NULL if unknown, or if a frame lies outside it */

@@ -40,8 +40,8 @@ static bool are_equal(const struct claim *one, const struct claim *other)
             strncmp(summary, json_get_text(other->finding, "summary"), strcspn(summary, ";")) == 0);
 }
 
-/* What says that all is well has no bytes. The service's shared memory has findings of its own,
- * from the kernel's figures. */
+/* A finding that says that all is well has no bytes. The service's shared memory has findings of
+ * its own, from the kernel's figures. */
 static bool is_left_out(const struct claim *claim)
 {
     return claim->own_bytes == 0 ||

@@ -54,7 +54,7 @@ static void put_totals(const struct roster *roster, uint64_t pss_bytes, json_t *
     json_put_figure(result, "rss_sum_bytes", sums.rss_bytes);
 }
 
-/* They belong in the total, though examining them too might never end. */
+/* Processes that started meanwhile count in the total. Examining them too might never end. */
 static bool add_newcomers(struct roster *roster, json_t *result, struct error *err)
 {
     size_t known = roster->entries.count;
@@ -121,7 +121,7 @@ static bool run(struct roster *roster, json_t *result, struct error *err)
     for (size_t i = 0; i < roster->entries.count; i++) {
         roster_ask(roster, i, false);
     }
-    /* Only now, since a snapshot takes half of its process's PSS. */
+    /* PSS is measured only now, since a snapshot takes half of its process's. */
     if (!add_newcomers(roster, result, err)) {
         return false;
     }
@@ -137,7 +137,7 @@ static bool run(struct roster *roster, json_t *result, struct error *err)
     struct shared_growth growth = {now_bytes - min_u64(shared_bytes, now_bytes),
                                    (uint64_t)clock_ms_since(start_ns)};
     bool ok = service_findings_put(roster, growth, result, err);
-    /* Each of these counts all that the process shares. */
+    /* A process's own findings count all that it shares, so they are left out. */
     for (size_t i = 0; i < roster->entries.count; i++) {
         json_object_del(roster->entries.items[i].result, "findings");
     }

@@ -1,3 +1,8 @@
+/* claims.c has divided each process's findings into its own bytes and those that it shares. Here
+ * the claims of one topic become one finding, in which shared bytes count once for each family. A
+ * worker that has far more than the median of its peers is an outlier, and gets a finding to
+ * itself. Last come the findings that only a sum over the processes shows.
+ */
 #include "cli/service/findings.h"
 
 #include <stdio.h>
@@ -106,7 +111,7 @@ static void advise_trim(const struct verdict *verdict, json_t *finding, const ch
     json_put_buffer(finding, "advice", &text);
 }
 
-/* Its words are those of one process, whose figures they have. */
+/* The finding takes its text from one process, so the figures in that text are that process's. */
 static json_t *start_finding(const struct verdict *verdict, const struct claim *model,
                              enum rank rank)
 {

@@ -39,7 +39,7 @@ static bool runs_hpcmd(const struct process *process, const char *name)
     return strcmp(name, "hpcmd") == 0 || is_same_file(path, "/proc/self/exe");
 }
 
-/* So do a snapshot's helper, and the child of a vfork() until its exec. */
+/* A snapshot's helper shares its parent's memory, and so does a child of vfork() until its exec. */
 static bool borrows_memory(const struct process *process)
 {
     return syscall(SYS_kcmp, process->pid, process->parent_pid, KCMP_VM, 0, 0) == 0;

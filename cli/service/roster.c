@@ -73,7 +73,7 @@ bool roster_ask(struct roster *roster, size_t index, bool only_reach)
         console_put_error(entry->result, &err);
         return false;
     }
-    /* Who it is, and whether it has failed, is never the agent's to say. */
+    /* An agent's answer must not set the process's identity, or say whether it has failed. */
     json_object_del(answer, "error");
     json_object_del(answer, "title");
     json_object_update_missing(entry->result, answer);

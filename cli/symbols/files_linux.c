@@ -71,7 +71,7 @@ static int open_checked(const struct heap_module *module, const char *format, ..
     return fd;
 }
 
-/* The very file that is mapped, even if it was replaced or deleted. It takes root. */
+/* Opens the very file that is mapped, even if it was replaced or deleted. Only root may do so. */
 static int open_mapped(pid_t pid, const struct heap_module *module)
 {
     char folder[48];
@@ -100,7 +100,7 @@ static int length_without_mark(const char *path)
     return (int)(strcmp(path + kept, mark) == 0 ? kept : length);
 }
 
-/* The user vouches for these, so they serve for a module without a build id too. */
+/* The user vouches for --exe and --sysroot, so they serve for a module without a build id too. */
 static int open_given(const struct heap_module *module)
 {
     const struct places *places = places_get();
@@ -253,7 +253,7 @@ int files_open_shared_debug(pid_t pid, const struct heap_module *shared, int deb
     } else if (tree != NULL) {
         fd = open_checked(shared, "%.*s%s", (int)(tree - debug), debug, shared->path);
     }
-    /* That ends with a search by build id. */
+    /* files_open_module() ends with a search by build id. */
     return fd >= 0 ? fd : files_open_module(pid, shared);
 }
 

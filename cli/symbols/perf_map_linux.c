@@ -36,7 +36,7 @@ static time_t start_of(const struct process *process)
            (time_t)(process->start_time / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-/* NULL if there is none. */
+/* Returns why the file cannot be trusted, or NULL if it can. */
 static const char *find_objection(const struct process *process, const struct stat *file)
 {
     if (!S_ISREG(file->st_mode) || file->st_nlink != 1) {

@@ -25,7 +25,8 @@ enum {
     /* Below this share of the largest change, one is not worth a finding. */
     PART_DIVISOR = 10,
     MAX_OWNERS = 3,
-    /* This many parts may each have grown by nearly the least that counts. */
+    /* Growth is unexplained only above this many floors, since as many parts may each have grown
+     * by just under one. */
     PARTS = 3,
     /* A process that allocates this many times the floor in the span is called busy. */
     CHURN_FACTOR = 16

@@ -95,7 +95,7 @@ static void begin_profile(struct observation *observation, const struct look *fi
     }
 }
 
-/* One that fails is only missing from the chart. */
+/* A sample that fails is only missing from the chart. */
 static void take_sample(struct observation *observation)
 {
     struct error missed;
@@ -176,7 +176,7 @@ static void put_first_rows(json_t *result, const char *key, const json_t *from)
     json_t *list = rows != NULL ? json_put_array(result, key) : NULL;
     for (size_t i = 0; i < min_u64(json_array_size(rows), LISTED_ROWS); i++) {
         json_t *row = json_copy(json_array_get(rows, i));
-        /* An owner's own have no names yet, and the findings have those that matter. */
+        /* An owner's sites have no names yet, and the findings have those that matter. */
         json_object_del(row, "sites");
         json_array_append_new(list, row);
     }
