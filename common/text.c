@@ -18,7 +18,7 @@ static bool is_printable(uint32_t point)
  * locale and allocate from its heap. */
 static size_t printable_length(const unsigned char *bytes, size_t size)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    static const uint32_t min_points[] = {0, 0, 0x80, 0x800, 0x10000};
     if (bytes[0] < 0x80) {
         return is_printable(bytes[0]) ? 1 : 0;
     }
@@ -33,7 +33,7 @@ static size_t printable_length(const unsigned char *bytes, size_t size)
         }
         point = point << 6 | (bytes[i] & 0x3fU);
     }
-    return point >= least[length] && is_printable(point) ? length : 0;
+    return point >= min_points[length] && is_printable(point) ? length : 0;
 }
 
 void text_append_printable(struct buffer *out, const char *bytes, size_t size)

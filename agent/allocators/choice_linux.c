@@ -39,8 +39,8 @@ static void choose(void)
             active = &copy->allocator;
         }
         /* A walker tells whether one that cannot be asked is what serves malloc(). */
-        bool is_open = copy->state == COPY_MUTE && copy->is_with_malloc;
-        if (active != &copy->allocator && copy->state != COPY_GONE && !is_open) {
+        bool is_undecided = copy->state == COPY_MUTE && copy->is_with_malloc;
+        if (active != &copy->allocator && copy->state != COPY_GONE && !is_undecided) {
             others[other_count++] = &copy->allocator;
         }
         has_copies = true;

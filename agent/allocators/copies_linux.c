@@ -38,9 +38,9 @@ struct seen_module {
 typedef ARRAY(struct seen_module) seen_list;
 
 static seen_list seen; /* by address */
-static uint64_t seen_mark;
+static uint64_t seen_stamp;
 static bool has_too_many;
-static uint64_t next_look_ns;
+static uint64_t next_refresh_ns;
 
 static bool is_tcmalloc(const struct copy_kind *kind)
 {
@@ -172,7 +172,7 @@ static bool examine_new_modules(void)
     seen_list now = {0};
     uint64_t start_ns = clock_now_ns();
     bool ok = maps_read(&maps, PROC_SELF, "maps", &unknown);
-    next_look_ns = clock_now_ns() + (clock_now_ns() - start_ns) * MIN_REST_FACTOR;
+    next_refresh_ns = clock_now_ns() + (clock_now_ns() - start_ns) * MIN_REST_FACTOR;
     size_t count = ok ? maps.list.count : 0;
     for (size_t i = 0; i < count; i++) {
         const struct mapping *first = &maps.list.items[i];
@@ -188,7 +188,7 @@ static bool examine_new_modules(void)
 }
 
 /* It changes whenever a library is loaded, and is far cheaper to read than the map. */
-static uint64_t read_mark(void)
+static uint64_t read_load_stamp(void)
 {
     if (loader_count_loads() != 0) {
         return loader_count_loads();
@@ -206,10 +206,10 @@ void copies_refresh(bool is_polling)
     if (!sandbox_allows(USE_AGENT)) {
         return;
     }
-    uint64_t mark = read_mark();
-    if (mark != seen_mark && (!is_polling || clock_now_ns() >= next_look_ns)) {
+    uint64_t stamp = read_load_stamp();
+    if (stamp != seen_stamp && (!is_polling || clock_now_ns() >= next_refresh_ns)) {
         bool is_whole = examine_new_modules();
-        seen_mark = is_whole ? mark : 0;
+        seen_stamp = is_whole ? stamp : 0;
         if (has_too_many) {
             gap_set("the process has more than the 16 that the agent can ask");
         } else {

@@ -19,7 +19,7 @@
 enum {
     PATIENCE_MS = 2000,
     WORKING_FACTOR = 5, /* a thread that does not sleep gets this many times as long */
-    LOOK_MS = 50,
+    POLL_MS = 50,
     STAT_STATE_FIELD = 3
 };
 
@@ -49,7 +49,7 @@ static struct errand {
 static _Atomic uint64_t cost_ns;
 
 /* /proc may be that of an outer pid namespace. */
-static pid_t own_name_in_proc(void)
+static pid_t own_tid_in_proc(void)
 {
     struct buffer stat = {0};
     pid_t tid = proc_read(&stat, PROC_SELF "/status") ? (pid_t)proc_number(stat.data, "Pid") : 0;
@@ -75,10 +75,10 @@ static void serve(void)
 {
     /* Without a table of its own, it must open nothing. */
     struct error refusal;
-    bool is_apart = guest_leave_descriptors(&refusal);
-    if (is_apart) {
+    bool has_own_descriptors = guest_leave_descriptors(&refusal);
+    if (has_own_descriptors) {
         guest_leave_real_time();
-        errand.proc_tid = own_name_in_proc();
+        errand.proc_tid = own_tid_in_proc();
     }
     do {
         while (sem_wait(&errand.wake) != 0) {
@@ -86,7 +86,7 @@ static void serve(void)
         if (errand.state == ERRAND_POSTED || errand.state == ERRAND_ABANDONED) {
             errand.failure = refusal;
             uint64_t start_ns = clock_thread_ns();
-            errand.ok = is_apart && errand.work(errand.context, &errand.failure);
+            errand.ok = has_own_descriptors && errand.work(errand.context, &errand.failure);
             cost_ns += clock_thread_ns() - start_ns;
             finish();
         }
@@ -131,13 +131,13 @@ static bool is_working(void)
 static bool await(void)
 {
     for (unsigned spent_ms = 0; spent_ms < PATIENCE_MS;) {
-        struct timespec look = {.tv_nsec = LOOK_MS * NS_PER_MS};
+        struct timespec period = {.tv_nsec = POLL_MS * NS_PER_MS};
         cpu_raw_syscall(SYS_futex, (const long[6]){(long)&errand.state, FUTEX_WAIT_PRIVATE,
-                                                   ERRAND_POSTED, (long)&look});
+                                                   ERRAND_POSTED, (long)&period});
         if (errand.state != ERRAND_POSTED || keepalive_must_leave()) {
             return false;
         }
-        spent_ms += is_working() ? LOOK_MS / WORKING_FACTOR : LOOK_MS;
+        spent_ms += is_working() ? POLL_MS / WORKING_FACTOR : POLL_MS;
         spent_ms = atomic_exchange(&errand.has_progressed, false) ? 0 : spent_ms;
     }
     return true;
@@ -220,11 +220,11 @@ static bool follow_capabilities(void *context, struct error *err)
 
 void errand_follow_capabilities(void)
 {
-    static bool is_owed;
+    static bool is_pending;
     struct error next_time;
-    is_owed = sandbox_follow_capabilities() || is_owed;
-    if (is_owed && guest_tid(GUEST_ERRANDS) != 0) {
-        is_owed = !errand_run(follow_capabilities, NULL, &(char){0}, 1, &next_time);
+    is_pending = sandbox_follow_capabilities() || is_pending;
+    if (is_pending && guest_tid(GUEST_ERRANDS) != 0) {
+        is_pending = !errand_run(follow_capabilities, NULL, &(char){0}, 1, &next_time);
     }
 }
 

@@ -44,7 +44,7 @@ static bool add_span(struct walk *walk, size_t position)
     return ARRAY_PUSH(&heaps->spans, span);
 }
 
-static bool is_damaged(const struct walk *walk, uint64_t address, struct error *err)
+static bool fail_damaged(const struct walk *walk, uint64_t address, struct error *err)
 {
     error_set(err, ERROR_CORRUPT_HEAP, "heap %" PRIu64 " cannot be walked past 0x%" PRIx64,
               walk->arena.number, address);
@@ -59,7 +59,7 @@ static struct heap_span *find_span(struct walk *walk, uint64_t address, struct e
     struct heaps *heaps = walk->heaps;
     const struct mapping *mapping = maps_find(&heaps->maps, address);
     if (mapping == NULL) {
-        is_damaged(walk, address, err);
+        fail_damaged(walk, address, err);
         return NULL;
     }
     size_t position = (size_t)(mapping - heaps->maps.list.items);
@@ -88,7 +88,7 @@ static bool count_block(struct walk *walk, const PROCESS_HEAP_ENTRY *entry, stru
     uint64_t size =
         span->committed_bytes > UINT32_MAX ? HeapSize(walk->heap, 0, entry->lpData) : entry->cbData;
     if (size > span->range.end - address || address % HEAP_WORD_BYTES != 0) {
-        return is_damaged(walk, address, err);
+        return fail_damaged(walk, address, err);
     }
     walk->heaps->blocks++;
     walk->heaps->requested_bytes += size;
@@ -139,7 +139,7 @@ static bool read_heap(struct heaps *heaps, size_t number, struct error *err)
         }
     }
     if (GetLastError() != ERROR_NO_MORE_ITEMS) {
-        return is_damaged(&walk, (uintptr_t)entry.lpData, err);
+        return fail_damaged(&walk, (uintptr_t)entry.lpData, err);
     }
     /* A free entry may cover pages that are not committed. */
     struct arena_stats *arena = &walk.arena;

@@ -141,8 +141,8 @@ static bool scan_range(const struct loaded *module, struct range range, uint64_t
                        loaded_visitor *visit, void *context)
 {
     bool has_file = module->file >= 0 && offset != NOT_IN_FILE;
-    bool is_free = has_file || offset == NOT_IN_FILE;
-    if (range.end - range.start > (is_free ? MAX_BYTES : MAX_BYTES_FROM_MEMORY)) {
+    bool adds_no_rss = has_file || offset == NOT_IN_FILE;
+    if (range.end - range.start > (adds_no_rss ? MAX_BYTES : MAX_BYTES_FROM_MEMORY)) {
         return true;
     }
     unsigned char *bytes = memory_alloc(PIECE_BYTES + LOADED_OVERLAP_BYTES);

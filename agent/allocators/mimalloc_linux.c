@@ -48,7 +48,7 @@ static bool serves_malloc(struct copy *copy)
 }
 
 /* Its count can fall below zero. */
-static uint64_t if_sound(size_t bytes)
+static uint64_t unknown_if_negative(size_t bytes)
 {
     return bytes <= PTRDIFF_MAX ? bytes : FIGURE_UNKNOWN;
 }
@@ -62,8 +62,8 @@ static bool read_stats(struct copy *copy, struct heap_stats *stats, struct error
     if (tell != NULL) {
         tell(NULL, NULL, NULL, NULL, NULL, &committed, &peak, NULL);
     }
-    stats->own[0] = (struct own_figure){"committed_bytes", if_sound(committed)};
-    stats->own[1] = (struct own_figure){"peak_committed_bytes", if_sound(peak)};
+    stats->own[0] = (struct own_figure){"committed_bytes", unknown_if_negative(committed)};
+    stats->own[1] = (struct own_figure){"peak_committed_bytes", unknown_if_negative(peak)};
     stats->note = "mimalloc tells no thread what the others have in use or free; what it has "
                   "committed is its own estimate, and need not be resident";
     return true;

@@ -16,8 +16,8 @@
 #include "protocol/evidence.h"
 
 enum {
-    FRAMES_A_STEP = 8,
-    LONGEST_DUMP_MS = 600000
+    FRAMES_PER_STEP = 8,
+    MAX_DUMP_MS = 600000
 };
 
 struct evidence {
@@ -203,7 +203,7 @@ static void begin_dump(void)
     if ((params != NULL || error_no_memory(&err)) && may_risk_snapshot(&err) &&
         evidence_store_create(&running->store, EVIDENCE_HEAP, &err)) {
         running->is_dumping = true;
-        running->deadline_ns = clock_after_ms(LONGEST_DUMP_MS);
+        running->deadline_ns = clock_after_ms(MAX_DUMP_MS);
         call_start_for(&running->call, "heap_dump", params, automatic);
     } else {
         end_dump(&err);
@@ -222,11 +222,10 @@ static void step_dump(void)
     struct error err;
     enum call_event event = CALL_FRAME;
     if (clock_now_ns() >= running->deadline_ns) {
-        error_set(&err, ERROR_TIMEOUT, "it was not done after %s",
-                  units_time(LONGEST_DUMP_MS).text);
+        error_set(&err, ERROR_TIMEOUT, "it was not done after %s", units_time(MAX_DUMP_MS).text);
         call_cancel(&running->call, &err);
     }
-    for (int i = 0; event == CALL_FRAME && i < FRAMES_A_STEP; i++) {
+    for (int i = 0; event == CALL_FRAME && i < FRAMES_PER_STEP; i++) {
         call_tick(&running->call);
         event = call_step(&running->call);
         if (event == CALL_FRAME && !call_pass_frame(&running->call, &sink, &err)) {

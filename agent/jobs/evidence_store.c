@@ -100,21 +100,21 @@ static void remove_oldest(struct evidence_store *store)
 
 static void lower_bound(struct evidence_store *store, uint64_t bytes, const char *bound)
 {
-    if (bytes < store->most_bytes) {
-        store->most_bytes = bytes;
+    if (bytes < store->max_bytes) {
+        store->max_bytes = bytes;
         store->bound = bound;
     }
 }
 
 static void set_bounds(struct evidence_store *store, uint64_t room_bytes)
 {
-    store->all_most_bytes = settings.dump_max_bytes;
-    store->most_bytes = FIGURE_UNKNOWN;
+    store->max_total_bytes = settings.dump_max_bytes;
+    store->max_bytes = FIGURE_UNKNOWN;
     /* So a dump that proves too large has not pushed out the set before it. */
     lower_bound(store, settings.dump_max_bytes / 2 - SUMMARY_BYTES, "half of dump_max");
     lower_bound(store, store->folder.free_bytes / 2, "half of the free space in dump_dir");
     /* Until it is on a disk, what we write counts toward the memory limit. */
-    store->most_cached_bytes = room_bytes / 4;
+    store->max_cached_bytes = room_bytes / 4;
     if (store->folder.is_memory) {
         lower_bound(store, room_bytes / 4,
                     "a quarter of the memory that is left, since dump_dir is in memory");
@@ -178,15 +178,15 @@ bool evidence_store_create(struct evidence_store *store, const char *name, struc
 bool evidence_store_write(struct evidence_store *store, const void *data, size_t size,
                           struct error *err)
 {
-    if (!store->is_summary && store->bytes + size > store->most_bytes) {
+    if (!store->is_summary && store->bytes + size > store->max_bytes) {
         return error_set(err, ERROR_IO, "the evidence would pass %s, which is %s",
-                         units_bytes(store->most_bytes).text, store->bound);
+                         units_bytes(store->max_bytes).text, store->bound);
     }
     while (store->older.count > 0 &&
-           store->older_bytes + store->bytes + size > store->all_most_bytes) {
+           store->older_bytes + store->bytes + size > store->max_total_bytes) {
         remove_oldest(store);
     }
-    if (!store->is_summary && store->cached_bytes + size > store->most_cached_bytes) {
+    if (!store->is_summary && store->cached_bytes + size > store->max_cached_bytes) {
         folder_flush(&store->folder);
         store->cached_bytes = 0;
     }

@@ -12,15 +12,15 @@ struct evidence_store {
     struct folder folder;
     set_list older; /* the last is the next to go */
     uint64_t older_bytes;
-    uint64_t all_most_bytes;
+    uint64_t max_total_bytes;
     uint64_t bytes;
-    uint64_t most_bytes;
-    const char *bound; /* what `most_bytes` comes from */
+    uint64_t max_bytes;
+    const char *bound; /* what `max_bytes` comes from */
     uint64_t file_bytes;
     bool is_summary;
     bool is_empty;
     uint64_t cached_bytes;
-    uint64_t most_cached_bytes;
+    uint64_t max_cached_bytes;
 };
 
 /* `superseded` is the path of a set that is the first to go, or NULL. `room_bytes` is the memory

@@ -1,4 +1,4 @@
-/* The option `dump_at`: it watches for a crossing, and looks more often the nearer one is. */
+/* The option `dump_at`: it watches for a crossing, and checks more often the nearer one is. */
 #include "agent/history/budget.h"
 #include "agent/history/reading.h"
 #include "agent/jobs/evidence.h"
@@ -9,13 +9,13 @@
 #include "common/os/system.h"
 
 enum {
-    SHORTEST_WAIT_MS = 50,
-    LONGEST_WAIT_MS = 1000,
-    FASTEST_BYTES_PER_MS = 1 << 20, /* about what a thread can fault in */
+    MIN_WAIT_MS = 50,
+    MAX_WAIT_MS = 1000,
+    MAX_BYTES_PER_MS = 1 << 20, /* about what a thread can fault in */
     STEP_MS = 2,
     RETRIES = 2, /* of a crossing whose set was cut short */
     RETRY_WAIT_MS = 250,
-    REST_TIMES = 10 /* after evidence, as a multiple of the time that it took */
+    REST_FACTOR = 10 /* after evidence, as a multiple of the time that it took */
 };
 
 static struct watch {
@@ -25,7 +25,7 @@ static struct watch {
     bool has_fired;
     unsigned retries; /* of this crossing */
     uint64_t rested_ns;
-    /* See is_newcomer(). */
+    /* See was_born_over_threshold(). */
     bool was_set_at_birth;
     uint64_t held_at_birth_bytes;
     /* The cgroup costs ten times as much to read, so in between, the process's growth stands in. */
@@ -71,13 +71,13 @@ static uint64_t read_cgroup_level(uint64_t held_bytes)
     watch.limit = limit_read();
     watch.held_at_limit_bytes = held_bytes;
     watch.limit_due_ns = now_ns + min_u64((budget_cost_clock_ns() - cost_ns) * 2000,
-                                          LONGEST_WAIT_MS * UINT64_C(1000000));
+                                          MAX_WAIT_MS * UINT64_C(1000000));
     return watch.limit.used_bytes;
 }
 
 /* A process that is born over the threshold has crossed nothing: the memory is its parent's, or
  * its cgroup's. Until it has grown itself, its evidence would only push out that of the cause. */
-static bool is_newcomer(uint64_t held_bytes, uint64_t level, uint64_t threshold)
+static bool was_born_over_threshold(uint64_t held_bytes, uint64_t level, uint64_t threshold)
 {
     if (watch.held_at_birth_bytes == FIGURE_UNKNOWN) {
         watch.held_at_birth_bytes = held_bytes;
@@ -87,23 +87,23 @@ static bool is_newcomer(uint64_t held_bytes, uint64_t level, uint64_t threshold)
     return watch.was_set_at_birth;
 }
 
-/* Returns how long to wait for the next look. */
-static uint64_t look(void)
+/* Returns how long to wait for the next check, in milliseconds. */
+static uint64_t check_level(void)
 {
     struct usage usage = reading_usage();
     uint64_t held = reading_held_bytes(&usage);
     uint64_t level = watch.percent != 0 && held != FIGURE_UNKNOWN ? read_cgroup_level(held) : held;
     uint64_t threshold = settings_dump_threshold(watch.limit.limit_bytes);
     if (level == FIGURE_UNKNOWN || threshold == FIGURE_UNKNOWN) {
-        return LONGEST_WAIT_MS;
+        return MAX_WAIT_MS;
     }
     /* A level that wavers around the threshold is one crossing. */
     if (level < threshold - threshold / 10) {
         watch.has_fired = false;
         watch.retries = 0;
     }
-    if (!is_newcomer(held, level, threshold) && !watch.has_fired && level >= threshold &&
-        clock_now_ns() >= watch.rested_ns) {
+    if (!was_born_over_threshold(held, level, threshold) && !watch.has_fired &&
+        level >= threshold && clock_now_ns() >= watch.rested_ns) {
         watch.has_fired = true;
         began_ns = clock_now_ns();
         evidence_begin(
@@ -111,20 +111,20 @@ static uint64_t look(void)
         return 0;
     }
     uint64_t distance = watch.has_fired ? level : threshold - min_u64(level, threshold);
-    return min_u64(max_u64(distance / FASTEST_BYTES_PER_MS, SHORTEST_WAIT_MS), LONGEST_WAIT_MS);
+    return min_u64(max_u64(distance / MAX_BYTES_PER_MS, MIN_WAIT_MS), MAX_WAIT_MS);
 }
 
 static void rest(void)
 {
     uint64_t now_ns = clock_now_ns();
-    watch.rested_ns = now_ns + min_u64((now_ns - began_ns) * REST_TIMES, UINT64_C(60000000000));
+    watch.rested_ns = now_ns + min_u64((now_ns - began_ns) * REST_FACTOR, UINT64_C(60000000000));
 }
 
 static void run(void)
 {
     uint64_t wait_ms = STEP_MS;
     if (!evidence_is_running()) {
-        wait_ms = look();
+        wait_ms = check_level();
     } else if (!evidence_step()) {
         rest();
     }

@@ -10,7 +10,7 @@
 
 enum {
     WORTH_ONE_IN = 50, /* of RSS and swap */
-    LONGEST_REST = 64  /* rounds */
+    MAX_REST_ROUNDS = 64
 };
 
 static struct trimming {
@@ -41,7 +41,7 @@ static uint64_t due_ns(void)
 
 static void back_off(void)
 {
-    trimming.rest = min_u64(max_u64(trimming.rest * 2, 2), LONGEST_REST);
+    trimming.rest = min_u64(max_u64(trimming.rest * 2, 2), MAX_REST_ROUNDS);
     trimming.rounds_left = trimming.rest;
 }
 

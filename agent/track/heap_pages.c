@@ -29,7 +29,7 @@ static uint64_t call_of(const struct site *site)
     return site != NULL && site->kind == SITE_MMAP && site->depth > 0 ? site->frames[0] : 0;
 }
 
-static bool is_allocators(uint64_t call)
+static bool is_allocator_call(uint64_t call)
 {
     for (size_t i = 0; i < call_count; i++) {
         if (calls[i] == call) {
@@ -43,7 +43,7 @@ static void collect(void *context, const struct sample *mapping)
 {
     struct search *search = context;
     uint64_t call = call_of(stack_table_site(search->stacks, mapping->site));
-    if (linked_heaps_records_blocks_of(call) && !is_allocators(call)) {
+    if (linked_heaps_records_blocks_of(call) && !is_allocator_call(call)) {
         search->failed =
             search->failed || !ARRAY_PUSH(&search->doubtful, (struct mapped){*mapping, false});
     }
@@ -72,7 +72,8 @@ static void learn(void *context, const struct sample *mapping)
     const struct mapped *mapped = find(search, mapping->address);
     uint64_t call = call_of(stack_table_site(search->stacks, mapping->site));
     if (mapped != NULL && mapped->has_block && mapped->mapping.site == mapping->site &&
-        mapped->mapping.time == mapping->time && !is_allocators(call) && call_count < MAX_CALLS) {
+        mapped->mapping.time == mapping->time && !is_allocator_call(call) &&
+        call_count < MAX_CALLS) {
         calls[call_count++] = call;
     }
 }
@@ -88,7 +89,7 @@ bool heap_pages_drop(const struct sampler_state *state, struct site_totals *tota
     ARRAY_FREE(&search.doubtful);
     for (uint32_t id = 0; call_count > 0 && id < count; id++) {
         uint64_t call = call_of(stack_table_site(state->stacks, id));
-        if (is_allocators(call) && linked_heaps_records_blocks_of(call)) {
+        if (is_allocator_call(call) && linked_heaps_records_blocks_of(call)) {
             totals[id] = (struct site_totals){0};
         }
     }

@@ -33,7 +33,7 @@ static struct definition malloc_definition;
 /* Whether malloc() is neither the C library's nor a known allocator's. */
 static bool is_malloc_unknown;
 static bool leaves_out_mappings;
-static uint64_t anonymous_at_start;
+static uint64_t anonymous_at_start_bytes;
 
 static enum heap_record record_of(const struct heap *heap)
 {
@@ -127,7 +127,7 @@ enum heap_record linked_heaps_begin(void)
         page_hooks_watch(malloc_definition.module, &failure);
     }
     enum heap_record record = take_up_new(false);
-    anonymous_at_start = read_anonymous_bytes();
+    anonymous_at_start_bytes = read_anonymous_bytes();
     return record;
 }
 
@@ -203,10 +203,11 @@ void linked_heaps_describe(json_t *result)
 void linked_heaps_note_growth(json_t *result)
 {
     uint64_t now = read_anonymous_bytes();
-    if (now == FIGURE_UNKNOWN || anonymous_at_start == FIGURE_UNKNOWN || now < anonymous_at_start) {
+    if (now == FIGURE_UNKNOWN || anonymous_at_start_bytes == FIGURE_UNKNOWN ||
+        now < anonymous_at_start_bytes) {
         return;
     }
-    uint64_t grown = now - anonymous_at_start;
+    uint64_t grown = now - anonymous_at_start_bytes;
     uint64_t live =
         json_get_figure(result, "live_bytes") + json_get_figure(result, "mmap_live_bytes");
     uint64_t overhead = json_get_figure(result, "live_blocks") * BLOCK_OVERHEAD_BYTES;
@@ -232,5 +233,5 @@ bool linked_heaps_records_blocks_of(uint64_t code)
 void linked_heaps_after_fork(void)
 {
     jemalloc_exits_after_fork();
-    anonymous_at_start = FIGURE_UNKNOWN;
+    anonymous_at_start_bytes = FIGURE_UNKNOWN;
 }

@@ -79,7 +79,7 @@ void runtimes_note_unload(void)
     memset(seen, 0, sizeof seen);
 }
 
-static void notice_definer(const char *function)
+static void notice_exporter(const char *function)
 {
     struct dl_phdr_info module;
     uint64_t address = imports_find_definition(function).address;
@@ -94,8 +94,8 @@ void runtimes_open(void)
     runtimes_are_present = python.is_found = is_python_itself = false;
     java.state = HOTSPOT_NONE;
     java.code_start = java.code_end = 0;
-    notice_definer(CPYTHON_LOOP);
-    notice_definer(HOTSPOT_FUNCTION);
+    notice_exporter(CPYTHON_LOOP);
+    notice_exporter(HOTSPOT_FUNCTION);
     struct dl_phdr_info program;
     if (python.is_found && code_table_locate(getauxval(AT_PHDR), &program)) {
         struct dynamic tables = dynamic_read(&program);

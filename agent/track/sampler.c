@@ -53,7 +53,7 @@ static void leave(struct visit visit)
     sampler_thread.is_inside = false;
 }
 
-static void greet_thread(void)
+static void seed_thread(void)
 {
     struct sampler_thread *self = &sampler_thread;
     if (self->random == 0) {
@@ -76,7 +76,7 @@ static bool enter(struct visit *visit)
     }
     self->is_inside = true;
     visit->saved_errno = errno;
-    greet_thread();
+    seed_thread();
     /* In this order, and sampler_close() in the other: one of us sees the other. */
     visit->owns_stripe = visitors[self->stripe % STRIPES].count++ == 0;
     if (!recording) {
@@ -93,7 +93,7 @@ uint32_t sampler_now(void)
 
 static uint64_t next_gap(void)
 {
-    greet_thread();
+    seed_thread();
     uint64_t interval = gap_interval;
     return interval > 0 ? sample_gap_next(&sampler_thread.random, interval) : 0;
 }

@@ -13,7 +13,7 @@
 enum {
     LOCK_TIMEOUT_MS = 2000,
     /* On a loaded machine, the holder of each arena may be waiting for a processor. */
-    PATIENCES_A_ROUND = 4,
+    PATIENCES_PER_ROUND = 4,
     ALL_LOCKS_TIMEOUT_MS = 6000,
     FIRST_PATIENCE_MS = 10, /* for one arena while others are held */
     MAX_PATIENCE_MS = 160
@@ -82,7 +82,7 @@ static void unlock_first(const arena_list *arenas, size_t count)
 /* Returns how many it holds. */
 static size_t lock_in_turn(const arena_list *arenas, uint64_t patience_ms)
 {
-    uint64_t deadline_ns = clock_after_ms(PATIENCES_A_ROUND * patience_ms);
+    uint64_t deadline_ns = clock_after_ms(PATIENCES_PER_ROUND * patience_ms);
     size_t turn = 0;
     while (turn < arenas->count && lock_until(arenas->items[number_in_turn(arenas, turn)],
                                               min_u64(clock_after_ms(patience_ms), deadline_ns))) {

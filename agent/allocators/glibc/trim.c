@@ -16,7 +16,7 @@
 
 enum {
     MAX_PASSES = 3,
-    STEPS_A_LOOK = 8 /* at the clock */
+    STEPS_PER_CLOCK_READ = 8
 };
 
 enum phase {
@@ -152,7 +152,7 @@ static bool trim_slice(struct trimmer *trimmer, uint64_t deadline_ns, struct err
         } else {
             ok = (trimmer->phase == PHASE_MERGE ? merge_step : discard_step)(trimmer, err);
         }
-        if ((was_slow || steps % STEPS_A_LOOK == 0) && clock_now_ns() >= deadline_ns) {
+        if ((was_slow || steps % STEPS_PER_CLOCK_READ == 0) && clock_now_ns() >= deadline_ns) {
             break;
         }
     }

@@ -18,14 +18,14 @@ static bool may_purge(struct copy *copy, unsigned arena)
     return hooks == copy->own_hooks;
 }
 
-struct pages_at_rest {
+struct page_sums {
     uint64_t active_bytes;
     uint64_t dirty_bytes;
     uint64_t muzzy_bytes;
 };
 
 static bool read_arena(struct copy *copy, unsigned number, struct heap_stats *stats,
-                       struct pages_at_rest *sums)
+                       struct page_sums *sums)
 {
     uint64_t active_pages = GET_SIZE(copy, "stats.arenas.%u.pactive", number);
     if (active_pages == FIGURE_UNKNOWN) {
@@ -99,7 +99,7 @@ static bool read_stats(struct copy *copy, struct heap_stats *stats, struct error
         allocated = GET_SIZE(copy, "stats.allocated");
         active = GET_SIZE(copy, "stats.active");
     }
-    struct pages_at_rest sums = {0};
+    struct page_sums sums = {0};
     stats->reclaimable_bytes = 0;
     uint64_t arenas = figure_or_zero(GET_COUNT(copy, "arenas.narenas"));
     for (unsigned i = 0; i < arenas; i++) {
