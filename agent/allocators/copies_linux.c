@@ -176,9 +176,12 @@ static bool examine_new_modules(void)
     size_t count = ok ? maps.list.count : 0;
     for (size_t i = 0; i < count; i++) {
         const struct mapping *first = &maps.list.items[i];
-        if (starts_module(&maps, i)) {
-            ok = (was_seen(first) || (!keepalive_must_leave() && examine(first))) &&
-                 ARRAY_PUSH(&now, (struct seen_module){first->start, first->inode}) && ok;
+        if (!starts_module(&maps, i)) {
+            continue;
+        }
+        bool is_examined = was_seen(first) || (!keepalive_must_leave() && examine(first));
+        if (!is_examined || !ARRAY_PUSH(&now, (struct seen_module){first->start, first->inode})) {
+            ok = false;
         }
     }
     maps_free(&maps);

@@ -281,9 +281,14 @@ uint64_t loaded_find_local(const struct loaded *module, const char *name)
             return 0;
         }
     }
-    bool ok = read_section(module, symbols.sh_link, &names) &&
-              scan_section(module, &names, match_names, &search) && search.count > 0 &&
-              scan_section(module, &symbols, match_symbols, &search) && search.value != 0 &&
-              !search.is_ambiguous && range_holds(module->range, module->bias + search.value);
-    return ok ? module->bias + search.value : 0;
+    if (!read_section(module, symbols.sh_link, &names) ||
+        !scan_section(module, &names, match_names, &search) || search.count == 0) {
+        return 0;
+    }
+    if (!scan_section(module, &symbols, match_symbols, &search) || search.value == 0 ||
+        search.is_ambiguous) {
+        return 0;
+    }
+    uint64_t address = module->bias + search.value;
+    return range_holds(module->range, address) ? address : 0;
 }

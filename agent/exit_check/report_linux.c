@@ -101,12 +101,16 @@ static bool count_lost(struct losses *losses)
         const struct sample *sample = sample_of(heap, block.address);
         uint32_t site = sample != NULL ? sample->site : 0;
         uint64_t *place = id_map_slot(&losses->by_site, (uint64_t)site + 1);
-        if (place == NULL ||
-            (*place == 0 && !(ARRAY_PUSH(&losses->sites, site) &&
-                              ARRAY_PUSH(&losses->counts, (struct leak_count){0})))) {
+        if (place == NULL) {
             return false;
         }
-        *place = *place != 0 ? *place : losses->sites.count;
+        if (*place == 0) {
+            if (!ARRAY_PUSH(&losses->sites, site) ||
+                !ARRAY_PUSH(&losses->counts, (struct leak_count){0})) {
+                return false;
+            }
+            *place = losses->sites.count;
+        }
         struct leak_count *count = &losses->counts.items[*place - 1];
         uint64_t size = sample != NULL ? sample->size : index_size(&heap->index, block);
         if (reach == REACH_LEAKED) {

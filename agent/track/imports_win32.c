@@ -77,11 +77,11 @@ static void change_slots(struct change *change, uint64_t first, struct range mod
         for (size_t i = 0; i < change->count; i++) {
             const struct redirection *item = &change->list[i];
             uint64_t value = peek_word(at);
-            if (change->is_undoing
-                    ? value == item->hook || (jumps != 0 && value == jumps + i * JUMP_BYTES)
-                    : value == item->original) {
-                overwrite(change, peek_pointer(at),
-                          change->is_undoing ? &item->original : &item->hook, sizeof value);
+            bool is_hooked = value == item->hook || (jumps != 0 && value == jumps + i * JUMP_BYTES);
+            if (change->is_undoing && is_hooked) {
+                overwrite(change, peek_pointer(at), &item->original, sizeof value);
+            } else if (!change->is_undoing && value == item->original) {
+                overwrite(change, peek_pointer(at), &item->hook, sizeof value);
             }
         }
     }

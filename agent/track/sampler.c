@@ -135,6 +135,12 @@ static uint32_t find_site(struct visit visit, enum site_kind kind, const void *f
     return site;
 }
 
+static bool add_live(const struct sample *sample, enum site_kind kind)
+{
+    return kind == SITE_MALLOC ? live_set_add(sample, sampler_thread.stripe)
+                               : map_set_add(state.mappings, sample);
+}
+
 static void record(uint64_t address, uint64_t size, enum site_kind kind, uint32_t site_id)
 {
     struct sample sample = {address, size, site_id, sampler_now()};
@@ -150,8 +156,7 @@ static void record(uint64_t address, uint64_t size, enum site_kind kind, uint32_
         atomic_fetch_add_explicit(&site->allocated_bytes, bytes, memory_order_relaxed);
         atomic_fetch_add_explicit(&site->allocated_blocks, blocks, memory_order_relaxed);
     }
-    if (site == NULL || !(kind == SITE_MALLOC ? live_set_add(&sample, sampler_thread.stripe)
-                                              : map_set_add(state.mappings, &sample))) {
+    if (site == NULL || !add_live(&sample, kind)) {
         state.dropped++;
     }
 }
@@ -217,10 +222,7 @@ void sampler_restore(const struct sample *sample, enum site_kind kind)
 {
     struct visit visit;
     if (sample->site != 0 && enter(&visit)) {
-        state.dropped += (kind == SITE_MALLOC ? live_set_add(sample, sampler_thread.stripe)
-                                              : map_set_add(state.mappings, sample))
-                             ? 0
-                             : 1;
+        state.dropped += add_live(sample, kind) ? 0 : 1;
         leave(visit);
     }
 }

@@ -140,9 +140,12 @@ static inline bool leave(struct shape shape, struct position *at, struct range *
 {
     /* With only a bound for sp, take it that fp points to where the frame saved the caller's. */
     bool guesses = shape.kind == RULE_FROM_SP && at->sp_is_bound;
-    uint64_t base = shape.kind == RULE_FROM_FP ? at->fp
-                    : guesses                  ? at->fp - (uint64_t)shape.fp
-                                               : at->sp;
+    uint64_t base = at->sp;
+    if (shape.kind == RULE_FROM_FP) {
+        base = at->fp;
+    } else if (guesses) {
+        base = at->fp - (uint64_t)shape.fp;
+    }
     uint64_t top = base + (uint64_t)shape.top;
     if ((guesses && shape.fp == UNSAVED) || base < at->sp || top < base || base % WORD != 0 ||
         (shape.top > 0 && !unwind_can_read(readable, at->sp, top))) {

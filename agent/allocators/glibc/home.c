@@ -24,9 +24,10 @@ static int inspect_module(struct dl_phdr_info *module, size_t size, void *contex
     for (size_t i = 0; i < module->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
         uint64_t start = module->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_X | PF_W)) != 0) {
-            *((segment->p_flags & PF_W) != 0 ? &home->data : &libc_code) =
-                (struct range){start, start + segment->p_filesz};
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) != 0) {
+            home->data = (struct range){start, start + segment->p_filesz};
+        } else if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) != 0) {
+            libc_code = (struct range){start, start + segment->p_filesz};
         } else if (segment->p_type == PT_TLS) {
             home->tls = (struct range){tls, tls + segment->p_memsz};
         }

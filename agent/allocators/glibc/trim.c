@@ -149,8 +149,10 @@ static bool trim_slice(struct trimmer *trimmer, uint64_t deadline_ns, struct err
             discard_piece(trimmer);
         } else if (trimmer->phase == PHASE_BREAK) {
             lower_break(trimmer);
+        } else if (trimmer->phase == PHASE_MERGE) {
+            ok = merge_step(trimmer, err);
         } else {
-            ok = (trimmer->phase == PHASE_MERGE ? merge_step : discard_step)(trimmer, err);
+            ok = discard_step(trimmer, err);
         }
         if ((was_slow || steps % STEPS_PER_CLOCK_READ == 0) && clock_now_ns() >= deadline_ns) {
             break;
