@@ -16,13 +16,13 @@
 #include "common/text.h"
 
 enum {
-    /* A compiler at run time changes the size of the code all the time. */
+    /* A JIT compiler changes VmLib all the time, so polls read the map for 1/200 of the time. */
     MIN_REST_FACTOR = 200
 };
 
 _Static_assert(MAX_COPIES == 16, "a note gives the number");
 
-/* Google's tcmalloc may have the message of the one that it stems from too. */
+/* Google's tcmalloc may contain gperftools' message too, so it comes before that one. */
 static const struct copy_kind *const kinds[] = {&kind_jemalloc, &kind_google_tcmalloc,
                                                 &kind_tcmalloc, &kind_mimalloc};
 

@@ -1,3 +1,7 @@
+/* One errand runs at a time. The caller posts it, and waits for the thread to mark it done. A
+ * caller that gives up marks it abandoned instead. Both use a compare-and-swap, so exactly one of
+ * them frees the context: the caller if the errand is done, and the thread if it was abandoned.
+ */
 #include "agent/allocators/errand.h"
 
 #include <linux/futex.h>
@@ -73,7 +77,7 @@ static void finish(void)
 
 static void serve(void)
 {
-    /* Without a table of its own, it must open nothing. */
+    /* Without a descriptor table of its own, this thread must open nothing. */
     struct error refusal;
     bool has_own_descriptors = guest_leave_descriptors(&refusal);
     if (has_own_descriptors) {
@@ -108,7 +112,7 @@ static bool start(struct error *err)
     if (!guest_await_end(GUEST_ERRANDS, 0)) {
         return fail_busy(err);
     }
-    /* The last thread may have ended before it came to this one. */
+    /* The previous thread may have ended before it got to this errand. */
     if (errand.state == ERRAND_ABANDONED) {
         finish();
     }

@@ -40,7 +40,7 @@ static bool read_memory(const struct loaded *module, uint64_t address, void *out
     return true;
 }
 
-/* One for all, or each module on a file system that hangs would cost a wait and a thread. */
+/* All modules share it, or each on a file system that hangs would cost a wait and a thread. */
 static struct file_place place_of_modules(void)
 {
     return file_place_named("modules", FILE_PATIENCE_MS);

@@ -28,7 +28,7 @@ static void write_version(struct copy *copy, int number)
              number / patches % minors, number % patches);
 }
 
-/* The linker drops those that the program does not use. */
+/* The linker drops the functions that the program does not use. */
 static bool resolve(struct copy *copy, const struct loaded *module)
 {
     copy->functions[THREAD_INIT] = copy_find(module, "mi_thread_init");
@@ -47,7 +47,7 @@ static bool serves_malloc(struct copy *copy)
     return copy_is_malloc(copy, "mi_malloc");
 }
 
-/* Its count can fall below zero. */
+/* mimalloc's counters can fall below zero. */
 static uint64_t unknown_if_negative(size_t bytes)
 {
     return bytes <= PTRDIFF_MAX ? bytes : FIGURE_UNKNOWN;

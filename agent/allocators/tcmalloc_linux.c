@@ -110,7 +110,7 @@ static bool get(struct copy *copy, const char *name, uint64_t *figure, struct er
     return known || error_set(err, ERROR_UNSUPPORTED, "this tcmalloc does not tell %s", name);
 }
 
-/* Its release ends for good at the first free span that covers none of the system's pages. */
+/* gperftools stops releasing at the first free span that covers none of the system's pages. */
 static const char *trim_note(void)
 {
     return system_page_size() > OWN_PAGE_BYTES
@@ -196,7 +196,7 @@ static bool trim(struct copy *copy, struct error *err)
     if (!get(copy, FREE_PAGES, &left, err)) {
         return false;
     }
-    /* Twice as many, for what was released beyond the requests of the program's own. */
+    /* The factor of two allows for what was released beyond the program's own requests. */
     for (uint64_t slices = 2 * (left / SLICE_BYTES + 1);
          slices > 0 && left > 0 && left != FIGURE_UNKNOWN; slices--) {
         uint64_t before = left;

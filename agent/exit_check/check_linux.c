@@ -36,7 +36,7 @@ enum moment {
 };
 
 static void (*adopt_process)(void);
-/* Its holder has the rest. */
+/* A lock, which guards the variables below it. */
 static atomic_bool is_checking;
 static struct ending ending;
 static enum moment moment;

@@ -108,7 +108,7 @@ static void after_quick_exit_handlers(void)
 SPAWN_HOOK(hook_spawn, SPAWN)
 SPAWN_HOOK(hook_spawn_by_path, SPAWN_BY_PATH)
 
-/* The shell's pid is not to be had, and it speaks for itself if it gets the agent. */
+/* We cannot learn the shell's pid. A shell that inherits the agent announces itself. */
 static void before_shell(void)
 {
     const char *preloaded = getenv("LD_PRELOAD");
@@ -139,7 +139,7 @@ static void after_fork_in_child(void)
     }
 }
 
-/* Where a hook is missing, the process or its child ends unheard, and so counts as unchecked. */
+/* Where a hook is missing, the process or its child sends no note, and counts as unchecked. */
 static void install_hooks(void (*adopt)(void))
 {
     struct redirection hooks[HOOKS] = {

@@ -13,7 +13,8 @@ const struct heap_reading reading_of_no_heap = {.in_use_bytes = FIGURE_UNKNOWN,
                                                 .reclaimable_bytes = FIGURE_UNKNOWN,
                                                 .pinned_bytes = FIGURE_UNKNOWN};
 
-/* Each kind has half of the 1%, or a busy client of one kind would starve those of the other. */
+/* Polls with and without the resident figures each get half of the 1% of the time, or a busy client
+ * of one kind would starve those of the other. */
 enum {
     POLL_ONE_IN = 200,
     POLL_BURST_NS = 20000000,

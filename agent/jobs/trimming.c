@@ -1,4 +1,7 @@
-/* The option `trim_interval`. */
+/* The option `trim_interval`. Each round predicts what a trim would release, and trims if that is
+ * at least 1 MiB and 2% of RSS and swap. If a trim releases little, or the pages come straight
+ * back, it backs off: it skips 2 rounds, then 4, up to 64.
+ */
 #include "agent/dispatch/call.h"
 #include "agent/history/budget.h"
 #include "agent/history/history.h"

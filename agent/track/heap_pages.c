@@ -1,5 +1,6 @@
-/* Both lie in one module, which may have no symbols. But a call instruction is the allocator's
- * once a sampled block has been found in a mapping that it made. */
+/* A linked-in allocator and the program call mmap() from one module, which may have no symbols. But
+ * a call instruction is the allocator's once a sampled block has been found in a mapping that it
+ * made. */
 #include "agent/track/heap_pages.h"
 
 #include "agent/track/linked_heaps.h"
@@ -20,7 +21,7 @@ struct search {
     bool failed;
 };
 
-/* An allocator's module is never unloaded, so they hold for the next profile too. */
+/* The allocators' call sites. Their modules are never unloaded, so they outlast a profile. */
 static uint64_t calls[MAX_CALLS];
 static size_t call_count;
 

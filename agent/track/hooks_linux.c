@@ -132,7 +132,7 @@ SLOW_PATH word release(word a, word b, word c, enum hook hook)
         return passes(bytes) ? originals[hook].allocate(a, b, c) : allocate(a, b, c, bytes, hook); \
     }
 
-/* The quick one does without a check that is a fifth of the cost of sampling. */
+/* The quick variant skips the check of sampler_session, a fifth of the cost of sampling. */
 #define ALLOCATOR_HOOK(name, size)                                                                 \
     ALLOCATOR_VARIANT(hook_##name, HOOK_##name, size, sampler_passes)                              \
     ALLOCATOR_VARIANT(quick_##name, HOOK_##name, size, sampler_counts_down)
@@ -245,8 +245,9 @@ static bool belongs_to_allocator(enum hook hook, uint64_t address, struct range 
     return range_holds(libc, address) ? !calls_malloc : range_holds(allocator, address);
 }
 
-/* More of musl's functions do so, and a stack that began in one would end there. Those that jump
- * on leave no frame and need no hook. The others are hooked as wrappers. */
+/* musl has no unwind tables, so a stack that began in one of its functions that call malloc() would
+ * end there. Those that make a tail call leave no frame and need no hook. The others are hooked as
+ * wrappers. */
 static bool choose_without_tables(enum hook hook, struct definition original)
 {
     if (hook == HOOK_calloc || hook == HOOK_posix_memalign || hook == HOOK_strdup ||

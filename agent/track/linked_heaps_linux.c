@@ -43,7 +43,7 @@ static enum heap_record record_of(const struct heap *heap)
     return heap->has_pages ? RECORD_PAGES : RECORD_NOTHING;
 }
 
-/* A copy that cannot be asked is taken at its module's word. */
+/* A copy that cannot be asked is assumed to serve malloc() if its module defines it. */
 static bool serves_malloc(const struct copy *copy)
 {
     return copy->serves_malloc || copy->is_serving_unexported ||

@@ -1,3 +1,7 @@
+/* A hash table with chains. A bucket is one word, with its latch and the number of its first node.
+ * The nodes come from one array, and freed ones wait on several lock-free stacks, so that threads
+ * seldom touch the same one. A counting filter in front lets most calls of free() skip the table.
+ */
 #include "agent/track/live_set.h"
 
 #include "agent/runtime/mapper.h"

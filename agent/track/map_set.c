@@ -8,7 +8,8 @@ enum {
     CAPACITY = 1 << 16
 };
 
-/* The samples end at the array's end, by address, since mmap() hands out ever lower ones. */
+/* The samples are sorted by address and fill the array from its end. mmap() hands out ever lower
+ * addresses, so a new sample seldom moves the others. */
 struct map_set {
     latch lock;
     size_t count;

@@ -1,3 +1,7 @@
+/* Each thread counts down the bytes to its next sample. A hook that records something first visits
+ * the tables: it raises one of several counters, and then checks that the profile is still running.
+ * sampler_close() stops the profile, and frees the tables only once all those counters are zero.
+ */
 #include "agent/track/sampler.h"
 
 #include <errno.h>

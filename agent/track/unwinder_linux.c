@@ -1,3 +1,7 @@
+/* The slow path of unwinding, for a call site that has no rule in the cache or fits none. One
+ * thread at a time takes the lock, finds the module, and asks libunwind on a side stack with all
+ * signals blocked. libunwind is shown only that module, so it never takes the loader's lock.
+ */
 #include "agent/track/unwind_rules.h"
 
 #include <signal.h>

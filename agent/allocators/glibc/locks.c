@@ -150,7 +150,7 @@ static uint64_t find_callers_bits(const struct glibc_layout *layout)
     return UINT64_MAX;
 }
 
-/* Not every arena: the agent is wanted most where some other thread's is stuck. */
+/* It waits only for the callers' arenas: the agent is needed most when another one is stuck. */
 bool arena_await_callers(const struct glibc_layout *layout, uint64_t timeout_ms)
 {
     static _Atomic uint64_t callers_bits;

@@ -94,7 +94,7 @@ static bool discard_step(struct trimmer *trimmer, struct error *err)
     return status != BIN_FAILED;
 }
 
-/* As systrim(), which leaves the least chunk. */
+/* As systrim() in glibc's malloc/malloc.c, it leaves a top chunk of the minimum size. */
 static void lower_break(struct trimmer *trimmer)
 {
     struct arena *arena = &trimmer->arena;
