@@ -1,5 +1,6 @@
 /* musl finds the last thread by its list of threads, and setuid() needs ours to stay in that list.
- * So ours live only as long as the host's thread that started them, which is never the last then.
+ * So our threads are stopped when the host's thread that started them (the anchor) ends, and one of
+ * ours is never the last.
  */
 #include <pthread.h>
 #include <stdatomic.h>

@@ -29,7 +29,7 @@
 #include "common/version.h"
 
 enum {
-    /* More than its holder needs when a thread of ours stays behind. */
+    /* This is longer than the lock's holder needs, even when a thread of ours stays behind. */
     LOCK_PATIENCE_MS = 45000
 };
 
@@ -41,7 +41,7 @@ static atomic_bool is_prepared;
 /* Stays true through a pause, so that a second thread that needs one waits for the lock. */
 static atomic_bool may_have_threads;
 /* The threads have left for a call and are not back. No thread can start after unshare() of the pid
- * namespace, for one, so the next such call and the next child try again. */
+ * namespace, for example, so the next such call and the next child try again. */
 static atomic_bool is_suspended;
 
 static void adopt_child(void)
@@ -58,7 +58,7 @@ static void adopt_child(void)
     owner = getpid();
 }
 
-/* Its holder may be the thread that a signal handler has interrupted. */
+/* The wait has a limit, since the holder may be the thread that a signal handler interrupted. */
 static bool take_lock(struct error *err)
 {
     uint64_t deadline_ms = clock_wall_ms() + LOCK_PATIENCE_MS;
@@ -103,7 +103,7 @@ static bool fail_left_behind(struct error *err)
     return error_hint(err, "it takes no more work, and ends when it can");
 }
 
-/* False unless the server's has ended. */
+/* Fails unless the server's thread has ended. The others may stay behind. */
 static bool stop_threads(struct error *err)
 {
     server_stop();
@@ -306,7 +306,7 @@ int hpcmd_attach(struct attach_request *request)
 {
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    /* The look at the allocators may already need a pipe. */
+    /* Finding the allocators may already need a pipe, which the filter may forbid. */
     if (!is_prepared) {
         take_verdict(request);
     }

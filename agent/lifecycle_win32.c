@@ -78,7 +78,7 @@ static char *read_options(void)
     return options;
 }
 
-/* Under the lock. False unless it listens. */
+/* Under the lock. Returns whether the agent listens. */
 static bool start_from_environment(struct error *err)
 {
     char *options = read_options();
@@ -163,7 +163,8 @@ bool lifecycle_register(const char *name, const char *summary, hpcmd_command_fn 
     if (guest_is_current()) {
         return error_set(err, ERROR_USAGE, "a command cannot register another");
     }
-    /* Its holder may be waiting for the runner to end, which needs the loader's lock. */
+    /* The holder of `runner_lock` may be waiting for the runner to end, which needs the loader's
+     * lock. */
     if (can_start_threads()) {
         lock_take(&runner_lock);
     } else if (!lock_try(&runner_lock)) {

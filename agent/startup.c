@@ -24,7 +24,7 @@ void startup_prepare_libraries(void)
     uv_replace_allocator(memory_alloc, memory_resize, allocate_zeroed, memory_free);
 }
 
-/* As a command, so that it takes its turn with the others. */
+/* The profile starts as a command, so that it takes its turn with the others. */
 static bool start_due_profile(struct error *err)
 {
     if (!settings.profile_is_due) {

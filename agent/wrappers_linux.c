@@ -38,7 +38,8 @@ enum wrapped {
 
 static any_function *_Atomic originals[WRAPPED];
 
-/* Not on first use: dlsym() may call an allocator that is itself the caller of syscall(). */
+/* This cannot wait for the first use: dlsym() may call an allocator that is itself the caller of
+ * syscall(). */
 __attribute__((constructor(101))) static void find_originals(void)
 {
     static const char *const names[WRAPPED] = {"syscall", "prctl",  "unshare", "setns",
@@ -98,7 +99,8 @@ static bool needs_solitude(long number, const long arguments[6])
     }
 }
 
-/* After a call that succeeded. It makes no system call, since the filter is already in force. */
+/* Records what a filter forbids, after the call that installed it. This makes no system call, since
+ * the filter is already in force. In a child of clone(), only the leak check's notes matter. */
 static void judge_filter(long number, const long arguments[6], bool is_for_notes)
 {
     bool by_prctl = number == SYS_prctl && (int)arguments[0] == PR_SET_SECCOMP;
@@ -182,13 +184,13 @@ static bool keeps_or_raises_rights(long number, const long arguments[6])
 }
 
 /* The errno of a call that could end the process later because a thread of ours is still there, or
- * 0. Any other goes on: a host that overlooks a failure would keep all its rights. */
+ * 0. Any other call goes ahead: a host that overlooks a failure would keep all its rights. */
 static int find_refusal(const struct pause *pause, long number, const long arguments[6])
 {
     if (pause->has_company && binds_us_fatally(number, arguments)) {
         return ESRCH; /* the kernel's answer for a thread that cannot take the filter */
     }
-    /* glibc aborts if a setgroups() or its like then fails on our thread alone. */
+    /* glibc aborts if a later setgroups() or setgid() fails on our thread alone. */
     return pause->has_libc_company && keeps_or_raises_rights(number, arguments) ? EAGAIN : 0;
 }
 

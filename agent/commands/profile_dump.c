@@ -92,7 +92,8 @@ static double live_change(const struct row *row)
     return __builtin_fabs(row->now.live_bytes - row->before.live_bytes);
 }
 
-/* A site is worth its place by either view, so it goes by the larger of its two shares. */
+/* A site may matter for its live bytes or for its allocated bytes, so its weight is the larger of
+ * its two shares. */
 static void weigh_rows(struct row *rows, size_t count)
 {
     double live[SITE_MMAP + 1] = {1, 1};

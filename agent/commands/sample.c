@@ -21,7 +21,7 @@ static struct {
     struct budget budget;
 } pss;
 
-/* Beyond its budget it repeats the last reading, unless RSS shows that to be outdated. */
+/* Once its budget is spent, this repeats the last reading, unless RSS shows that to be outdated. */
 static void put_pss(json_t *result, uint64_t rss_bytes)
 {
     if (pss.pid != system_process_id()) {

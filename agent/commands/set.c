@@ -110,7 +110,7 @@ static bool check_log(const struct settings *before, struct error *err)
            error_errno(err, ERROR_USAGE, "option 'log': cannot append to %.300s", settings.log);
 }
 
-/* Neither this nor a change of the profile can be undone if the other fails. */
+/* A new socket and a change of the profile cannot be undone, so one command may make only one. */
 static bool change_socket(const json_t *params, const struct settings *before, struct error *err)
 {
     if (strcmp(settings.socket, before->socket) == 0) {

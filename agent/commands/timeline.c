@@ -13,7 +13,8 @@
 #include "common/text.h"
 #include "protocol/evidence.h"
 
-/* Times are kept on the steady clock and get their date here, so setting the date bends no line. */
+/* Times are kept on the monotonic clock and become dates only here, so a change of the system's
+ * date does not distort the timeline. */
 struct report {
     int64_t date_shift_ms;
     json_t *events;

@@ -46,7 +46,7 @@ static _Atomic size_t command_count;
 static struct lock queue_lock;
 static struct condition queue_changed;
 static struct custom_run *queue;
-/* The thread that takes the commands, or NO_RUNNER. One that is not this one ends. */
+/* The role of the thread that takes the commands, or NO_RUNNER. Any other runner exits. */
 static _Atomic enum guest_role runner = NO_RUNNER;
 static bool is_executing; /* maybe on a thread that could not leave */
 

@@ -29,7 +29,7 @@ void sites_put_stack(struct site_writer *writer, json_t *object, const struct si
     }
 }
 
-/* Once each, since a name in every site would make the reply many times as large. */
+/* Each is named once, since a name in every site would make the reply many times as large. */
 static void put_runtime_frames(const struct site_writer *writer, json_t *result)
 {
     for (size_t i = 0; i < json_array_size(writer->frames); i++) {

@@ -1,3 +1,9 @@
+/* Two threads take part. The worker suspends the host's threads, takes and releases each heap's
+ * lock in turn to prove that no suspended thread holds it, locks all heaps, and runs the work. The
+ * caller is not suspended, and acts as its watchdog: when a phase passes its deadline, the caller
+ * resumes the host. A worker that was still suspending or probing then backs off and starts over.
+ * Each change of phase is a compare-and-swap, so the two agree on which of them came first.
+ */
 #include "agent/process/stop_world_win32.h"
 
 #include <errno.h>
@@ -30,7 +36,7 @@ enum {
 };
 
 enum phase {
-    PHASE_RUNNING, /* the host is */
+    PHASE_RUNNING, /* the host runs */
     PHASE_SUSPENDING,
     PHASE_PROBING,
     PHASE_WORKING,
@@ -48,7 +54,7 @@ static struct {
     _Atomic DWORD worker;
     HANDLE done;
     _Atomic enum phase phase;
-    _Atomic uint64_t stopped_ns; /* since when the host stands, or 0 */
+    _Atomic uint64_t stopped_ns; /* when the host was suspended, or 0 */
     _Atomic uint64_t paused_ns;
     _Atomic uint64_t deadline_ns; /* of the phase */
     _Atomic unsigned retries;
@@ -78,7 +84,8 @@ static void release_host(void)
     job.paused_ns += since_ns != 0 ? clock_now_ns() - since_ns : 0;
 }
 
-/* It grows, since on a busy machine the worker may only be waiting for a CPU. */
+/* The limit grows with the retries, since on a busy machine the worker may only be waiting for a
+ * CPU. */
 static void set_probe_deadline(void)
 {
     job.deadline_ns =
@@ -157,8 +164,9 @@ static void unlock_heaps(void)
     }
 }
 
-/* None until the host has proved busy. Then one of the two that serve malloc() and are never
- * destroyed, for as long as it helps. Both at once could deadlock. */
+/* Returns the heap to lock before the threads are suspended, or NULL until an attempt has failed.
+ * Each failure switches between the two heaps that serve malloc() and are never destroyed. Locking
+ * both at once could deadlock. */
 static HANDLE choose_gate(void)
 {
     if (job.failures == 0) {
@@ -311,7 +319,7 @@ static bool start_worker(struct error *err)
 
 static bool take_turn(stop_world_work *work, void *context, uint64_t limit_ms, struct error *err)
 {
-    /* One that has done its work is only slow to end. */
+    /* An earlier worker that has done its work is only slow to end, so it gets more time. */
     if (!forget_worker(job.phase == PHASE_ABANDONED ? END_MS : PATIENCE_MS)) {
         return is_blocked(err);
     }

@@ -122,7 +122,7 @@ bool suspension_lock(HANDLE gate)
         RtlAcquirePebLock();
     } else {
         HeapLock(gate);
-        /* Its holder may need the gate. */
+        /* The holder of the PEB's lock may need the gate, so it is only tried. */
         if (!nt_try_peb_lock()) {
             HeapUnlock(gate);
             return false;

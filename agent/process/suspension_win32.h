@@ -1,4 +1,4 @@
-/* Suspends all the threads of the process but two. For still_win32.c. */
+/* Suspends all the threads of the process but two. For stop_world_win32.c. */
 #pragma once
 
 #include "agent/runtime/nt_win32.h"

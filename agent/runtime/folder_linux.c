@@ -45,7 +45,7 @@ static bool may_use_files(struct error *err)
                      "a seccomp filter would kill the process on the calls that write evidence");
 }
 
-/* For a folder, whose close() waits for nothing. */
+/* Only for folders: closing one cannot hang, so it needs no file_call(). */
 static void close_once(int *fd)
 {
     if (*fd >= 0) {
@@ -73,7 +73,8 @@ static void remove_name(const struct folder *folder, int parent, const char *nam
               (file_arguments){FILE_NUMBER(parent), FILE_TEXT(name), FILE_NUMBER(flags)});
 }
 
-/* Another user's link could lead anywhere that only we may write. It fails with EMLINK. */
+/* Fails with EMLINK on another user's symbolic link, which could lead to a place that only we may
+ * write to. */
 static int open_part(struct file_place place, int parent, const char *name)
 {
     int fd = file_open(place, parent, name, O_PATH | O_NOFOLLOW);
@@ -90,7 +91,7 @@ static int open_part(struct file_place place, int parent, const char *name)
 }
 
 /* Opens the path part by part, for reading. If the last part is missing, it is made, or else the
- * folder that would get it is opened, as a place only. */
+ * folder that would get it is opened with O_PATH. */
 static int open_path(struct file_place place, const char *path, bool may_make)
 {
     char parts[PATH_MAX];

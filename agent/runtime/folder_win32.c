@@ -32,7 +32,7 @@ static void close_once(int *number)
     *number = CLOSED;
 }
 
-/* Both give "", which names nothing, if it does not fit. */
+/* This and inside() return "", which names nothing, if the path does not fit. */
 static struct path widen(const char *text)
 {
     struct path path;

@@ -132,7 +132,7 @@ static void *guest_main(void *context)
     pthread_getcpuclockid(pthread_self(), &guest->clock);
     bool has_host = libc_guest_begins();
     sem_post(&guest->running);
-    /* Only that thread is started by another of ours. */
+    /* Only the errands' thread is started by another of ours, so only it can find the host gone. */
     if (!has_host && guest == &guests[GUEST_ERRANDS]) {
         exit_unless_host_does();
     }
@@ -300,7 +300,8 @@ void guest_release_stack(enum guest_role role)
 
 void guest_leave_real_time(void)
 {
-    /* From /proc, and only without a filter: some kill on the scheduler's calls. */
+    /* Some filters kill on the scheduler's calls. So the policy is read from /proc, and is changed
+     * only if there is no filter. */
     struct buffer text = {0};
     long policy = proc_read(&text, PROC_SELF "/stat")
                       ? strtol(proc_stat_field(text.data, STAT_POLICY_FIELD), NULL, 10)

@@ -8,14 +8,15 @@
 #include "agent/runtime/guest.h"
 #include "common/os/cpu.h"
 
-/* glibc keeps this one for pthread_cancel(), so the host cannot use it or wait for it. */
+/* glibc keeps this signal for pthread_cancel(), so the host cannot use it or wait for it. */
 enum {
     WAKE_SIGNAL = 32
 };
 static const uint64_t wake_mask = UINT64_C(1) << (WAKE_SIGNAL - 1);
 
-/* glibc's own takes the wake signal out of every mask that it sets, after which a wake would kill
- * the host. This one is not exported: it serves the agent and its private libraries. */
+/* glibc's pthread_sigmask() takes the wake signal out of every mask that it sets, after which a
+ * wake would kill the host. This one is not exported: it serves the agent and its private
+ * libraries. */
 __attribute__((visibility("hidden"))) int pthread_sigmask(int how, const sigset_t *set,
                                                           sigset_t *before)
 {

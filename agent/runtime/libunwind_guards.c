@@ -36,8 +36,8 @@ int libunwind_dl_iterate_phdr(module_visitor *visit, void *context)
     return result;
 }
 
-/* It aborts while it visits a module whose .eh_frame_hdr does not say where .eh_frame is. That
- * module then counts as having no tables. Its only other abort() is in unw_resume(). */
+/* libunwind aborts while it visits a module whose .eh_frame_hdr does not say where .eh_frame is.
+ * That module then counts as having no tables. The only other abort() is in unw_resume(). */
 _Noreturn void libunwind_abort(void)
 {
     longjmp(*escape, 1);
@@ -69,7 +69,7 @@ ssize_t libunwind_read(int fd, void *out, size_t size)
     return -1;
 }
 
-/* From 1.8 on it also maps its pools of memory by this, and takes -errno for a failure. */
+/* From 1.8 on, libunwind also maps its memory pools by this, and takes -errno for a failure. */
 long libunwind_syscall(long number, long first, long second, long third, long fourth, long fifth,
                        long sixth)
 {

@@ -1,3 +1,9 @@
+/* The agent's allocator. A block of up to 4 KiB, with its header, comes from a slab of equal blocks
+ * whose size is a power of two. A larger block gets a mapping of its own. Every mapping is on a
+ * list, so that the agent's memory can be told from the host's, and one recursive lock guards the
+ * lists. A child that was forked while another thread held that lock starts a new generation of
+ * lists.
+ */
 #include "agent/runtime/memory.h"
 
 #include <stdatomic.h>

@@ -47,7 +47,7 @@ int fcntl64(int fd, int command, ...)
     return (int)syscall(SYS_fcntl, fd, command, argument);
 }
 
-/* Before 2.25, glibc's answers from a cache, which is stale in a copy that fork() did not make. */
+/* Before 2.25, glibc's getpid() answers from a cache, which is stale in a child of a raw clone. */
 int getpid(void)
 {
     return (int)syscall(SYS_getpid);

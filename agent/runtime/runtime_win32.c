@@ -49,13 +49,13 @@ __attribute__((noinline)) static size_t place(struct local_variable *variable)
     return earlier;
 }
 
-/* libgcc's allocates at a thread's first use, which is inside a hook. */
+/* libgcc's version allocates at a thread's first use, which is inside a hook. */
 void *__emutls_get_address(struct local_variable *variable)
 {
     size_t offset = atomic_load_explicit(&variable->offset, memory_order_relaxed);
     char *const *blocks = peek_pointer(peek_word(tls_table_slot((uintptr_t)nt_own_teb())));
     offset = offset != 0 ? offset : place(variable);
-    /* The loader's own threads have none, nor has a thread in its last moments. They share one. */
+    /* The loader's own threads have no TLS blocks, nor has an exiting thread. They share this. */
     static _Alignas(16) char spare[LOCAL_BYTES];
     return blocks != NULL ? blocks[_tls_index] + offset : spare + (offset - section_offset());
 }

@@ -24,7 +24,7 @@ void sandbox_forbid(unsigned deadly)
     forbidden |= deadly;
 }
 
-/* Not by prctl(), since nobody has judged that call. True in doubt. */
+/* This reads /proc, since the filter may kill on prctl(PR_GET_SECCOMP). In doubt it says true. */
 static bool has_filter(void)
 {
     struct buffer status = {0};

@@ -85,7 +85,7 @@ bool settings_change(const json_t *values, struct error *err)
     ok = store_path(values, "dump_dir", settings.dump_dir, sizeof settings.dump_dir,
                     ok ? err : &later) &&
          ok;
-    /* Now, and not on the night when it is needed. */
+    /* The folder is checked now, so that a bad one shows before any evidence is due. */
     bool needs_folder =
         (json_object_get(values, "dump_dir") != NULL && settings.dump_dir[0] != '\0') ||
         (json_object_get(values, "dump_at") != NULL && dumps());

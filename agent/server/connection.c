@@ -218,7 +218,7 @@ static void step_call(struct connection *connection)
             settings_log("the command failed: %s", err.message);
         }
         reply(connection, result, &err);
-        /* So short a reply has been written at once. */
+        /* The reply to `detach` is so short that it has been written already. */
         if (keepalive_take_leave()) {
             leave();
         }

@@ -18,7 +18,7 @@ bool eviction_is_needed(const struct connection *list, bool trusted)
 }
 
 /* Connections that are only held open must not lock others out, nor a flood push them out. So the
- * process that has the most gives up its quietest. */
+ * process that has the most loses the one that has been idle longest. */
 struct connection *eviction_choose(struct connection *list, bool trusted)
 {
     struct connection *chosen = NULL;

@@ -36,7 +36,7 @@ long libuv_syscall(long number, long first)
     return -1;
 }
 
-/* It asks for the kernel's version only to choose among io_uring's features. */
+/* libuv asks for the kernel's version only to choose among io_uring's features. */
 int libuv_uname(void *out)
 {
     (void)out;

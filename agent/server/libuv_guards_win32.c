@@ -14,7 +14,7 @@ extern FARPROC pNtQueryInformationFile;
 FARPROC pGetQueuedCompletionStatusEx __attribute__((common));
 /* NOLINTEND(readability-identifier-naming) */
 
-/* All that pipes and timers call. */
+/* This resolves only the functions that pipes and timers call. */
 void __wrap_uv__winapi_init(void)
 {
     HMODULE ntdll = GetModuleHandleW(L"ntdll.dll");

@@ -103,8 +103,8 @@ void listener_refuse(int fd, enum refusal refusal)
     send(fd, lines[refusal], strlen(lines[refusal]), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* In descriptor 0, for those who may trace us: as a memfd's name, or else by its address, as the
- * count of an eventfd. */
+/* Puts the key into descriptor 0, where those who may trace us can read it. It is the name of a
+ * memfd, or else its address is the count of an eventfd. */
 static void publish_key(void)
 {
     char name[64];

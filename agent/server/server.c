@@ -178,7 +178,7 @@ void server_stop(void)
         return;
     }
     guest_join(GUEST_SERVER);
-    /* One that has stayed behind is still dismissed, and serves nobody when it comes back. */
+    /* A thread that has stayed behind is still dismissed, and serves nobody when it comes back. */
     keepalive_dismiss(guest_tid(GUEST_SERVER) != 0);
     server.listening = false;
 }

@@ -31,8 +31,8 @@ void child_kill(void)
     }
 }
 
-/* False if it is still there. A host that waits with __WALL may have reaped it, and the pid may be
- * another's, so the look comes before the kill. */
+/* Kills the child and reaps it; false if it is still there. A host that waits with __WALL may have
+ * reaped it already, and the pid may be another's by now, so wait4() comes before the kill. */
 static bool reap(uint64_t patience_ms, int *status)
 {
     struct patience patience = patience_of_ms(patience_ms);

@@ -27,7 +27,8 @@ static void take(struct division *division, uint64_t start, uint64_t end)
         division->failed || !ARRAY_PUSH(&division->taken, (struct range){start, end});
 }
 
-/* By the section's header, since the loader and the runtime protect some of their data later. */
+/* This goes by the section's header, since the loader and the runtime protect some of their data
+ * later. */
 static void add_sections(struct division *division, const struct image_module *module)
 {
     for (size_t i = 0; i < module->header_count; i++) {
@@ -101,7 +102,8 @@ static void add_thread(struct division *division, const struct host_thread *thre
     add(division, (struct root_range){registers, ROOT_REGISTERS, thread, NULL});
 }
 
-/* Neither reading may show memory that the other took or gave back, so neither may grow. */
+/* Reads the process's map and the list of the agent's memory. Either reading can map or unmap
+ * memory that the other has listed, so both are repeated until no buffer has grown. */
 static bool read_present_maps(struct division *division, struct error *err)
 {
     struct maps *maps = &division->maps;

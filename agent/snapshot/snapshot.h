@@ -17,8 +17,8 @@ struct snapshot {
 };
 
 /* Keeps `allocator`, unless NULL, still for the copy. Without `force`, refuses if the memory
- * limit leaves too little room, if the host has locked its memory, or if hugetlb.h does. It plans
- * what restore.h is to put back afterwards. */
+ * limit leaves too little room, if the host has locked its memory, or if it may not own its hugetlb
+ * pages. It plans what restore.h is to put back afterwards. */
 bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator, bool force,
                     snapshot_work *work, void *context, struct error *err);
 /* Fails once the host has written to so many shared pages that the limit is near. */

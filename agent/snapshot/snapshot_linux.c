@@ -1,3 +1,12 @@
+/* Three tasks take part. The calling thread locks the allocator, starts the helper, and waits for
+ * it as for a child of vfork(). The helper is a process that shares the host's memory, since a
+ * process cannot trace itself. It stops the threads, clones the child, and lets the threads go; if
+ * its alarm kills it first, the kernel lets them go. The child is the snapshot. Its parent is the
+ * calling thread, and it answers through a pipe.
+ *
+ * A snapshot is taken again if a running thread was missed by chance, or if it is torn because the
+ * allocator added an arena that was not locked.
+ */
 #include "agent/snapshot/snapshot.h"
 
 #include <errno.h>

@@ -8,7 +8,8 @@
 #include "protocol/coverage.h"
 
 enum {
-    /* The index pays for all of a region, so a wide gap ends one, and a large block is alone. */
+    /* The index costs memory for all of a region, so a wide gap ends one, and a large block is in
+     * none. */
     MAX_GAP_BYTES = 4096,
     LONE_BYTES = 64 * 1024,
     DIGIT_BITS = 11,
@@ -74,7 +75,7 @@ static void collect(void *context, const struct sample *sample)
     }
 }
 
-/* By radix, since array_sort() misses the cache at each step of millions. */
+/* This is a radix sort, since array_sort() misses the cache at each step of millions. */
 static bool sort_entries(struct record *record)
 {
     size_t count = record->entries.count;

@@ -15,7 +15,8 @@ enum {
     MAX_LOCKED_BYTES = 1024 * 1024
 };
 
-/* The child's page tables and index, and copies of the pages that the host writes meanwhile. */
+/* A snapshot needs room for the child's page tables and index, and for copies of the pages that the
+ * host writes meanwhile. */
 bool admission_check(const char *folder, uint64_t room_bytes, uint64_t *least_room_bytes,
                      struct error *err)
 {
@@ -98,7 +99,7 @@ static uint64_t count_copied_bytes(const struct mapping *mapping)
     return mapping->shared || mapping->is_unforked ? 0 : mapping->hugetlb_bytes;
 }
 
-/* Every thread but the first has that flag, so the process's own file is read. */
+/* Every thread but the first has PF_FORKNOEXEC, so the process's own file is read. */
 static bool may_have_inherited(const char *folder)
 {
     struct buffer stat = {0};

@@ -82,7 +82,7 @@ static bool is_named(const struct mapping *mapping, bool in_full)
     return mapping->inode != 0 && (in_full || (mapping->shared && mapping->writable));
 }
 
-/* In two passes, since the text moves while it grows. */
+/* This takes two passes, since the text moves while it grows. */
 static void name_files(struct maps *maps, bool in_full)
 {
     for (int pass = 0; pass < 2 && !maps->text.failed; pass++) {

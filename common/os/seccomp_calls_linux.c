@@ -1,4 +1,4 @@
-
+/* The system calls that the agent makes on every architecture, each with the use that needs it. */
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>

@@ -54,7 +54,7 @@ static void nap(void)
     sigtimedwait(&none, NULL, &(struct timespec){.tv_nsec = LOOK_INTERVAL_NS});
 }
 
-/* Out of memory, the last threads get none, and are left alone. */
+/* If memory runs out, the last threads get no watch, and are not stopped. */
 static void add_watches(struct host_threads *threads)
 {
     for (size_t i = threads->watches.count; i < threads->list.count; i++) {

@@ -49,7 +49,7 @@ bool system_is_separator(char letter)
     return letter == '/' || letter == '\\';
 }
 
-/* Windows on x64 has no other. */
+/* Windows on x64 has no other page size. */
 uint64_t system_page_size(void)
 {
     return 4 * KIB;

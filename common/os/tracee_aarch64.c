@@ -53,9 +53,10 @@ static uint64_t read_word(pid_t tid, uint64_t address)
     return (uint64_t)ptrace(PTRACE_PEEKDATA, tid, address, NULL);
 }
 
-/* The kernel keeps a copy. /proc shows it only for a thread that is in a call, and newer kernels
- * overwrite it when a tracer puts the thread back into one. But PTRACE_GET_SYSCALL_INFO shows it at
- * a stop for seccomp, and takes the kind of stop from the siginfo. This needs Linux 5.3. */
+/* The kernel keeps a copy of it. /proc shows it only for a thread that is in a call, and newer
+ * kernels overwrite it when a tracer puts the thread back into one. But PTRACE_GET_SYSCALL_INFO
+ * shows it at a stop for seccomp, and takes the kind of stop from the siginfo. This needs
+ * Linux 5.3. */
 static bool read_first_argument(pid_t tid, uint64_t *argument)
 {
     siginfo_t real;
