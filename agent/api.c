@@ -54,10 +54,11 @@ int hpcmd_register(const char *name, const char *summary, hpcmd_command_fn *run,
 {
     struct visit visit;
     enter(&visit);
-    bool ok =
-        name != NULL && run != NULL
-            ? lifecycle_register(name, summary != NULL ? summary : "", run, context, &visit.err)
-            : error_set(&visit.err, ERROR_USAGE, "a command needs a name and a function");
+    if (name == NULL || run == NULL) {
+        error_set(&visit.err, ERROR_USAGE, "a command needs a name and a function");
+        return leave(&visit, false, error);
+    }
+    bool ok = lifecycle_register(name, summary != NULL ? summary : "", run, context, &visit.err);
     return leave(&visit, ok, error);
 }
 

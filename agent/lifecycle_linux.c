@@ -175,9 +175,9 @@ bool lifecycle_start(const char *options, struct error *err)
     if (!may_stop_threads(err) || !take_lock(err)) {
         return false;
     }
-    bool is_change = options[0] != '\0' || !server_is_listening() || idle_ms != 0;
-    bool ok = !is_change || stop_threads(err);
-    if (is_change && ok) {
+    bool needs_restart = options[0] != '\0' || !server_is_listening() || idle_ms != 0;
+    bool ok = !needs_restart || stop_threads(err);
+    if (needs_restart && ok) {
         idle_ms = 0;
         ok = startup_with_options(options, start_threads, err);
     }

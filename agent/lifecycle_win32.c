@@ -17,7 +17,7 @@ static struct lock lock;
  * the loader's lock, and that thread waits for it. */
 static struct lock runner_lock;
 static uint64_t idle_ms;
-static atomic_bool owes_first_start;
+static atomic_bool is_first_start_due;
 
 static void stop_runner(void)
 {
@@ -51,7 +51,7 @@ static void stop_threads(void)
     stop_runner();
 }
 
-static bool start_for_good(const char *options, struct error *err)
+static bool start_permanently(const char *options, struct error *err)
 {
     if (options[0] == '\0' && server_is_listening() && idle_ms == 0) {
         return true;
@@ -85,7 +85,7 @@ static bool start_from_environment(struct error *err)
     if (options == NULL) {
         return error_no_memory(err);
     }
-    if (!start_for_good(options, err) && err->code == ERROR_USAGE) {
+    if (!start_permanently(options, err) && err->code == ERROR_USAGE) {
         startup_report_bad_option(err);
     }
     memory_free(options);
@@ -111,13 +111,13 @@ void lifecycle_prepare(void)
 {
     static INIT_ONCE once;
     InitOnceExecuteOnce(&once, prepare_once, NULL, NULL);
-    if (owes_first_start && can_start_threads() && !guest_is_current()) {
+    if (is_first_start_due && can_start_threads() && !guest_is_current()) {
         struct error ignored;
         lock_take(&lock);
-        if (owes_first_start) {
+        if (is_first_start_due) {
             start_from_environment(&ignored);
         }
-        owes_first_start = false;
+        is_first_start_due = false;
         lock_give(&lock);
     }
 }
@@ -138,7 +138,7 @@ bool lifecycle_start(const char *options, struct error *err)
         return false;
     }
     lock_take(&lock);
-    bool ok = start_for_good(options, err);
+    bool ok = start_permanently(options, err);
     lock_give(&lock);
     return ok;
 }
@@ -219,9 +219,9 @@ BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *is_at_start_or_exit)
     /* A FreeLibrary() must not unmap code that a thread runs or a hook leads to. */
     GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
                        (const wchar_t *)module, &module);
-    owes_first_start = is_at_start_or_exit != NULL || !is_being_injected();
+    is_first_start_due = is_at_start_or_exit != NULL || !is_being_injected();
     HANDLE starter =
-        owes_first_start ? CreateThread(NULL, 0, start_after_loading, NULL, 0, NULL) : NULL;
+        is_first_start_due ? CreateThread(NULL, 0, start_after_loading, NULL, 0, NULL) : NULL;
     if (starter != NULL) {
         CloseHandle(starter);
     }

@@ -58,8 +58,9 @@ static long forward(enum wrapped which, long number, const long arguments[6])
         long result = cpu_raw_syscall(number, arguments);
         if (result < 0 && result > -4096) {
             errno = (int)-result;
+            return -1;
         }
-        return result < 0 && result > -4096 ? -1 : result;
+        return result;
     }
     if (which == SYSCALL) {
         return original(number, arguments[0], arguments[1], arguments[2], arguments[3],
@@ -69,7 +70,7 @@ static long forward(enum wrapped which, long number, const long arguments[6])
                          0);
 }
 
-static bool needs_solitude(long number, const long arguments[6])
+static bool needs_threads_stopped(long number, const long arguments[6])
 {
     switch (number) {
     case SYS_unshare:
@@ -101,7 +102,7 @@ static bool needs_solitude(long number, const long arguments[6])
 
 /* Records what a filter forbids, after the call that installed it. This makes no system call, since
  * the filter is already in force. In a child of clone(), only the leak check's notes matter. */
-static void judge_filter(long number, const long arguments[6], bool is_for_notes)
+static void judge_filter(long number, const long arguments[6], bool is_other_process)
 {
     bool by_prctl = number == SYS_prctl && (int)arguments[0] == PR_SET_SECCOMP;
     if (number != SYS_seccomp && !by_prctl) {
@@ -110,14 +111,16 @@ static void judge_filter(long number, const long arguments[6], bool is_for_notes
     struct seccomp_verdict verdict = {USE_AGENT, NULL};
     /* With a listener, our calls could wait for an answer that the host, which waits for us, has
      * yet to arrange. */
-    if (by_prctl ? (int)arguments[1] == SECCOMP_MODE_FILTER
-                 : (int)arguments[0] == SECCOMP_SET_MODE_FILTER &&
-                       ((unsigned long)arguments[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER) == 0) {
+    bool has_listener =
+        !by_prctl && ((unsigned long)arguments[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER) != 0;
+    bool is_filter = by_prctl ? (int)arguments[1] == SECCOMP_MODE_FILTER
+                              : (int)arguments[0] == SECCOMP_SET_MODE_FILTER;
+    if (is_filter && !has_listener) {
         const struct sock_fprog *program = peek_pointer((uint64_t)arguments[2]);
         verdict.deadly = 0;
         seccomp_judge(program->filter, program->len, &verdict);
     }
-    if (!is_for_notes) {
+    if (!is_other_process) {
         sandbox_forbid(verdict.deadly);
     } else if ((verdict.deadly & (USE_AGENT | USE_LEAK_NOTES)) != 0) {
         sandbox_forbid(USE_LEAK_NOTES);
@@ -135,7 +138,7 @@ static bool is_readable(uint64_t address, size_t size)
 }
 
 /* Whether the call would put our threads too under a filter that can kill the process. */
-static bool binds_us_fatally(long number, const long arguments[6])
+static bool syncs_deadly_filter(long number, const long arguments[6])
 {
     const struct sock_fprog *program = peek_pointer((uint64_t)arguments[2]);
     if (number != SYS_seccomp || (int)arguments[0] != SECCOMP_SET_MODE_FILTER ||
@@ -187,7 +190,7 @@ static bool keeps_or_raises_rights(long number, const long arguments[6])
  * 0. Any other call goes ahead: a host that overlooks a failure would keep all its rights. */
 static int find_refusal(const struct pause *pause, long number, const long arguments[6])
 {
-    if (pause->has_company && binds_us_fatally(number, arguments)) {
+    if (pause->has_company && syncs_deadly_filter(number, arguments)) {
         return ESRCH; /* the kernel's answer for a thread that cannot take the filter */
     }
     /* glibc aborts if a later setgroups() or setgid() fails on our thread alone. */
@@ -212,7 +215,7 @@ static long guard(enum wrapped which, long number, const long arguments[6])
     if (number == SYS_execve || number == SYS_execveat) {
         return forward_exec(which, number, arguments);
     }
-    if (!needs_solitude(number, arguments)) {
+    if (!needs_threads_stopped(number, arguments)) {
         return forward(which, number, arguments);
     }
     struct pause pause;

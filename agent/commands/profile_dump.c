@@ -164,8 +164,9 @@ static bool put_sites(json_t *result, const struct sampler_state *state,
     bool ok = true;
     for (uint32_t id = 0; ok && id < count; id++) {
         struct row row = {.site = stack_table_site(state->stacks, id), .now = totals[id]};
-        row.before = with_delta && id < baseline->count ? baseline->totals[id] : row.before;
-
+        if (with_delta && id < baseline->count) {
+            row.before = baseline->totals[id];
+        }
         ok = row.site == NULL || row.now.allocated_blocks == 0 || ARRAY_PUSH(&rows, row);
     }
     weigh_rows(rows.items, rows.count);

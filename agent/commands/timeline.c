@@ -38,16 +38,16 @@ static void put_samples(json_t *object, const struct memory_sample *now, int64_t
     count -= count > 0 && history.samples->items[count - 1].time_ms == now->time_ms ? 1 : 0;
     for (size_t column = 0; column < COUNT_OF(columns); column++) {
         json_t *list = json_put_array(object, columns[column].key);
+        int64_t shift_ms = column == 0 ? date_shift_ms : 0; /* the first column is the time */
         bool is_known = false;
         for (size_t i = 0; i <= count; i++) {
             const struct memory_sample *sample = i < count ? &history.samples->items[i] : now;
             uint64_t value = 0;
             memcpy(&value, (const char *)sample + columns[column].offset, sizeof value);
             is_known = is_known || value != FIGURE_UNKNOWN;
-            json_array_append_new(
-                list, value != FIGURE_UNKNOWN
-                          ? json_integer((json_int_t)value + (column == 0 ? date_shift_ms : 0))
-                          : json_null());
+            json_array_append_new(list, value != FIGURE_UNKNOWN
+                                            ? json_integer((json_int_t)value + shift_ms)
+                                            : json_null());
         }
         if (!is_known) {
             json_object_del(object, columns[column].key);

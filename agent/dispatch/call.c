@@ -288,7 +288,10 @@ static void end_snapshot(struct call *call)
     bool ended = snapshot_end(&call->snapshot, &cause);
     if (!call_lock()) {
         snapshot_taken = false;
-        call->failed = call->failed || !fail_locked(&call->failure);
+        if (!call->failed) {
+            call->failed = true;
+            fail_locked(&call->failure);
+        }
         return;
     }
     results_put_restoration(call->result);

@@ -30,8 +30,8 @@ enum {
     SUSPEND_MS = 2000,  /* for the threads to stop, and for the work to notice its limit */
     PATIENCE_MS = 5000, /* for a lock */
     RETRIES_MS = 20000,
-    MOST_DOUBLINGS = 3,
-    CHOOSY_RETRIES = 32,
+    MAX_DOUBLINGS = 3,
+    MAX_UNSETTLED_RETRIES = 32,
     END_MS = 200
 };
 
@@ -88,8 +88,7 @@ static void release_host(void)
  * CPU. */
 static void set_probe_deadline(void)
 {
-    job.deadline_ns =
-        clock_after_ms((uint64_t)PROBE_MS << min_u64(job.retries / 2, MOST_DOUBLINGS));
+    job.deadline_ns = clock_after_ms((uint64_t)PROBE_MS << min_u64(job.retries / 2, MAX_DOUBLINGS));
 }
 
 /* HeapLock() cannot time out. So the heaps are first locked one at a time: while we wait for a
@@ -188,7 +187,7 @@ static bool suspend_host(void)
                        SUSPENSION_MAX_THREADS);
     /* A probe that has to wait lets the host go on, which may then destroy that heap. But a thread
      * may also stay in ntdll for good, and hold nothing. */
-    bool may_probe = job.is_settled || (job.ok && job.retries >= CHOOSY_RETRIES);
+    bool may_probe = job.is_settled || (job.ok && job.retries >= MAX_UNSETTLED_RETRIES);
     set_probe_deadline();
     if (may_probe && move(PHASE_SUSPENDING, PHASE_PROBING)) {
         return true;
@@ -242,7 +241,7 @@ static DWORD WINAPI worker_main(void *unused)
     job.ok = guard_open(&job.failure);
     bool is_guarded = job.ok;
     for (; is_guarded && !attempt(); job.retries++) {
-        Sleep((DWORD)TICK_MS << min_u64(job.retries, MOST_DOUBLINGS));
+        Sleep((DWORD)TICK_MS << min_u64(job.retries, MAX_DOUBLINGS));
     }
     scrub_stack();
     job.worker = 0;
@@ -258,9 +257,11 @@ static void release_if_overdue(void)
     lock_take(&releasing);
     enum phase phase = job.phase;
     uint64_t now_ns = clock_now_ns();
-    if (phase == PHASE_WORKING
-            ? now_ns > job.deadline_ns + SUSPEND_MS * UINT64_C(1000000)
-            : phase != PHASE_RUNNING && now_ns > job.deadline_ns && move(phase, PHASE_RUNNING)) {
+    if (phase == PHASE_WORKING) {
+        if (now_ns > job.deadline_ns + SUSPEND_MS * NS_PER_MS) {
+            release_host();
+        }
+    } else if (phase != PHASE_RUNNING && now_ns > job.deadline_ns && move(phase, PHASE_RUNNING)) {
         release_host();
     }
     lock_give(&releasing);
@@ -284,7 +285,7 @@ static bool watch_worker(void)
     return true;
 }
 
-static bool is_blocked(struct error *err)
+static bool fail_blocked(struct error *err)
 {
     error_set(err, ERROR_BUSY, "a thread of the process keeps a heap or the loader locked");
     return error_hint(err, "try again in a moment");
@@ -321,7 +322,7 @@ static bool take_turn(stop_world_work *work, void *context, uint64_t limit_ms, s
 {
     /* An earlier worker that has done its work is only slow to end, so it gets more time. */
     if (!forget_worker(job.phase == PHASE_ABANDONED ? END_MS : PATIENCE_MS)) {
-        return is_blocked(err);
+        return fail_blocked(err);
     }
     CONTEXT registers;
     RtlCaptureContext(&registers);
@@ -330,7 +331,7 @@ static bool take_turn(stop_world_work *work, void *context, uint64_t limit_ms, s
     job.limit_ms = limit_ms;
     job.caller = GetCurrentThreadId();
     job.caller_registers = &registers;
-    bool ok = start_worker(err) && (watch_worker() || is_blocked(err));
+    bool ok = start_worker(err) && (watch_worker() || fail_blocked(err));
     job.caller_registers = NULL;
     if (ok && !job.ok) {
         *err = job.failure;

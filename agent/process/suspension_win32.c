@@ -153,7 +153,10 @@ enum suspension suspension_begin(DWORD spared, _Atomic uint64_t *start_ns)
         nudge(is_slow);
         ok = hold_new_threads(spared);
     }
-    return !ok ? SUSPENSION_TOO_MANY : all_settle() ? SUSPENSION_SETTLED : SUSPENSION_UNSETTLED;
+    if (!ok) {
+        return SUSPENSION_TOO_MANY;
+    }
+    return all_settle() ? SUSPENSION_SETTLED : SUSPENSION_UNSETTLED;
 }
 
 void suspension_release(void)

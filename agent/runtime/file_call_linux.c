@@ -21,7 +21,7 @@
 
 enum {
     STACK_BYTES = 2048,
-    LOOK_MS = 50,
+    POLL_MS = 50,
     MAX_BEHIND = 8,
     MAX_WRITTEN_BYTES = 256 * 1024,
     /* Those of pthread_create(), which a seccomp filter may insist on. */
@@ -167,9 +167,9 @@ static bool await_thread(struct request *request, pid_t tid, uint64_t limit_ms)
 {
     struct patience patience = patience_of_ms(limit_ms);
     while (request->tid != 0) {
-        struct timespec look = {.tv_nsec = LOOK_MS * NS_PER_MS};
+        struct timespec timeout = {.tv_nsec = POLL_MS * NS_PER_MS};
         cpu_raw_syscall(SYS_futex,
-                        (const long[6]){(long)&request->tid, FUTEX_WAIT, tid, (long)&look});
+                        (const long[6]){(long)&request->tid, FUTEX_WAIT, tid, (long)&timeout});
         if (keepalive_must_leave()) {
             patience_shorten(&patience, FILE_PATIENCE_MS);
         }
@@ -203,7 +203,7 @@ static long call(struct file_place place, long number, file_arguments arguments)
         if (number != SYS_close) {
             return -ETIME;
         }
-        place.limit_ms = LOOK_MS;
+        place.limit_ms = POLL_MS;
     }
     struct request *request = needs_thread ? make_request(number, arguments) : NULL;
     long tid = request != NULL ? start_thread(request) : 0;

@@ -15,7 +15,7 @@
 #include "common/os/system.h"
 
 enum {
-    SMALLEST_SHIFT = 5,
+    MIN_BLOCK_SHIFT = 5,
     SIZE_CLASSES = 8,
     LISTS = SIZE_CLASSES + 1,
     SLAB_BYTES = 32 * 1024,
@@ -76,9 +76,9 @@ static enum pool current_pool(void)
 
 static struct span **list_for(enum pool pool, size_t block_bytes)
 {
-    return &lists[(int)pool * LISTS + (block_bytes == 0
-                                           ? SIZE_CLASSES
-                                           : __builtin_ctzll(block_bytes) - SMALLEST_SHIFT)];
+    int size_class =
+        block_bytes == 0 ? SIZE_CLASSES : __builtin_ctzll(block_bytes) - MIN_BLOCK_SHIFT;
+    return &lists[(int)pool * LISTS + size_class];
 }
 
 /* The lists are rings, so that a full slab goes to the back in one step. */
@@ -127,7 +127,7 @@ static bool is_full(const struct span *slab)
 
 static struct header *take_small(size_t needed)
 {
-    size_t block_bytes = (size_t)1 << SMALLEST_SHIFT;
+    size_t block_bytes = (size_t)1 << MIN_BLOCK_SHIFT;
     while (block_bytes < needed) {
         block_bytes *= 2;
     }
@@ -182,7 +182,7 @@ void *memory_alloc(size_t size)
     }
     size_t needed = size + sizeof(struct header);
     memory_lock();
-    struct header *header = needed <= (size_t)1 << (SMALLEST_SHIFT + SIZE_CLASSES - 1)
+    struct header *header = needed <= (size_t)1 << (MIN_BLOCK_SHIFT + SIZE_CLASSES - 1)
                                 ? take_small(needed)
                                 : take_large(size);
     memory_unlock();

@@ -10,7 +10,7 @@
 
 enum {
     FIRST_NAP_NS = 10000,
-    LONGEST_COUNTED_MS = 100
+    MAX_COUNTED_MS = 100
 };
 
 struct patience patience_of_ms(uint64_t ms)
@@ -26,7 +26,7 @@ void patience_shorten(struct patience *patience, uint64_t ms)
 bool patience_lasts(struct patience *patience)
 {
     uint64_t now_ns = clock_now_ns();
-    uint64_t spent_ns = min_u64(now_ns - patience->last_ns, LONGEST_COUNTED_MS * NS_PER_MS);
+    uint64_t spent_ns = min_u64(now_ns - patience->last_ns, MAX_COUNTED_MS * NS_PER_MS);
     patience->last_ns = now_ns;
     patience->left_ns -= min_u64(spent_ns, patience->left_ns);
     return patience->left_ns > 0;

@@ -26,11 +26,11 @@ enum {
     BACKLOG = 128,
     ACCEPTS_PER_TURN = 8,
     RANDOM_WITHOUT_WAITING = 1,
-    REST_MS = 100
+    RETRY_MS = 100
 };
 
 static uv_poll_t polls[2];
-static uv_timer_t rest;
+static uv_timer_t retry_timer;
 static listener_callback *callback;
 static char key[WIRE_KEY_DIGITS + 1];
 static char abstract_name[64];
@@ -146,7 +146,7 @@ static bool refuse_without_descriptors(int listening)
 
 static void on_readable(uv_poll_t *poll, int status, int events);
 
-static void on_rested(uv_timer_t *timer)
+static void on_retry(uv_timer_t *timer)
 {
     (void)timer;
     /* Under a very low limit the spare was lost, and a client must not get its number. */
@@ -172,7 +172,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
         if (fd < 0) {
             if (errno != EAGAIN && !(errno == EMFILE && refuse_without_descriptors(listening))) {
                 uv_poll_stop(poll);
-                uv_timer_start(&rest, on_rested, REST_MS, 0);
+                uv_timer_start(&retry_timer, on_retry, RETRY_MS, 0);
             }
             return;
         }
@@ -235,18 +235,19 @@ static bool listen_on(uv_loop_t *loop, uv_poll_t *poll, const struct sockaddr_un
 static void remove_stale_socket(void)
 {
     struct stat file;
-    int fd =
-        file_stat(place_of_path(), AT_FDCWD, path_address.sun_path, &file, AT_SYMLINK_NOFOLLOW) &&
-                S_ISSOCK(file.st_mode)
-            ? socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0)
-            : -1;
-    if (fd >= 0) {
-        if (!call_with_address(SYS_connect, fd, &path_address, sizeof path_address) &&
-            errno == ECONNREFUSED) {
-            unlink_path();
-        }
-        close(fd);
+    if (!file_stat(place_of_path(), AT_FDCWD, path_address.sun_path, &file, AT_SYMLINK_NOFOLLOW) ||
+        !S_ISSOCK(file.st_mode)) {
+        return;
     }
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (fd < 0) {
+        return;
+    }
+    if (!call_with_address(SYS_connect, fd, &path_address, sizeof path_address) &&
+        errno == ECONNREFUSED) {
+        unlink_path();
+    }
+    close(fd);
 }
 
 static bool listen_on_path(uv_loop_t *loop, struct error *err)
@@ -269,7 +270,7 @@ static bool listen_on_path(uv_loop_t *loop, struct error *err)
 
 static bool add_path(struct error *err)
 {
-    return listen_on_path(rest.loop, err);
+    return listen_on_path(retry_timer.loop, err);
 }
 
 bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *warning,
@@ -279,7 +280,7 @@ bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *
     settings_open_socket = add_path;
     path_owner = 0;
     polls[0].data = polls[1].data = NULL;
-    uv_timer_init(loop, &rest);
+    uv_timer_init(loop, &retry_timer);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", abstract_name + 1);
     if (!listen_on(loop, &polls[0], &address, strlen(abstract_name))) {

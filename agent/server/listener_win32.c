@@ -13,7 +13,7 @@
 
 enum {
     REFUSAL_MS = 100,
-    REST_MS = 100
+    RETRY_MS = 100
 };
 
 static uv_pipe_t servers[2];
@@ -41,7 +41,7 @@ static HANDLE WINAPI create_pipe(const wchar_t *name, DWORD open_mode, DWORD pip
     if ((open_mode & FILE_FLAG_FIRST_PIPE_INSTANCE) == 0) {
         /* libuv tries again at once, and for ever. */
         if (pipe == INVALID_HANDLE_VALUE) {
-            Sleep(REST_MS);
+            Sleep(RETRY_MS);
         }
     } else if (pipe != INVALID_HANDLE_VALUE &&
                GetNamedPipeHandleStateW(pipe, NULL, &count, NULL, NULL, NULL, 0) && count > 1) {

@@ -11,7 +11,7 @@
 
 enum {
     START_PATIENCE_MS = 10000,
-    LOOK_MS = 50
+    POLL_MS = 50
 };
 
 static uv_poll_t wake;
@@ -91,9 +91,9 @@ void server_thread_await(void)
 {
     struct patience patience = patience_of_ms(START_PATIENCE_MS);
     while (has_started == 0 && patience_lasts(&patience)) {
-        struct timespec look = {.tv_nsec = LOOK_MS * NS_PER_MS};
+        struct timespec timeout = {.tv_nsec = POLL_MS * NS_PER_MS};
         cpu_raw_syscall(SYS_futex,
-                        (const long[6]){(long)&has_started, FUTEX_WAIT_PRIVATE, 0, (long)&look});
+                        (const long[6]){(long)&has_started, FUTEX_WAIT_PRIVATE, 0, (long)&timeout});
     }
 }
 

@@ -290,9 +290,11 @@ static bool prepare(struct launch *launch, bool force, struct error *err)
         return false;
     }
     launch->copy_limit_s = admission_copy_limit_s(PROC_SELF, clock_ms_since(start_ns));
-    return (force || (admission_check_locked(&launch->smaps, locks_all(launch), err) &&
-                      admission_check_hugetlb("/proc/self", &launch->smaps, err))) &&
-           shared_memory_gather(&launch->shared, &launch->smaps, err) &&
+    if (!force && (!admission_check_locked(&launch->smaps, locks_all(launch), err) ||
+                   !admission_check_hugetlb("/proc/self", &launch->smaps, err))) {
+        return false;
+    }
+    return shared_memory_gather(&launch->shared, &launch->smaps, err) &&
            wiped_prepare(&launch->wiped, &launch->smaps, err) && restore_plan(&launch->smaps, err);
 }
 
@@ -305,9 +307,11 @@ bool snapshot_start(struct snapshot *snapshot, const struct allocator *allocator
                   "a seccomp filter would kill the process on the timer that guards a snapshot");
         return error_hint(err, "add --outside");
     }
-    if ((!force &&
-         !admission_check(PROC_SELF, limit_read().room_bytes, &snapshot->least_room_bytes, err)) ||
-        !children_share_pid_namespace(err)) {
+    if (!force &&
+        !admission_check(PROC_SELF, limit_read().room_bytes, &snapshot->least_room_bytes, err)) {
+        return false;
+    }
+    if (!children_share_pid_namespace(err)) {
         return false;
     }
     struct launch launch = {.work = work,

@@ -25,7 +25,7 @@ enum {
     NR_PROCESS_MADVISE = 440,
     MAX_PASSES = 8,
     STEP_NS = 1000000,
-    FASTEST_COPY_NS = 30000
+    MIN_COPY_NS = 30000
 };
 
 struct goal {
@@ -212,7 +212,7 @@ static void collapse_next(struct goal *goal)
         return;
     }
     uint64_t start_ns = clock_now_ns();
-    if (advise(range, ADVICE_COLLAPSE) && clock_now_ns() - start_ns >= FASTEST_COPY_NS) {
+    if (advise(range, ADVICE_COLLAPSE) && clock_now_ns() - start_ns >= MIN_COPY_NS) {
         goal->lost_bytes -= min_u64(HUGE_PAGE_BYTES, goal->lost_bytes);
     }
 }

@@ -104,9 +104,9 @@ void seccomp_judge(const struct sock_filter *filter, size_t length, struct secco
     for (size_t index = 0; (call = seccomp_call(index)) != NULL; index++) {
         if (seccomp_may_harm(filter, length, call, false)) {
             verdict->deadly |= call->use;
-            verdict->call = verdict->call == NULL && (call->use & (USE_AGENT | USE_LOADING)) != 0
-                                ? call->name
-                                : verdict->call;
+            if (verdict->call == NULL && (call->use & (USE_AGENT | USE_LOADING)) != 0) {
+                verdict->call = call->name;
+            }
         }
     }
 }

@@ -23,7 +23,7 @@ enum {
     UNINTERRUPTIBLE_MS = 3,
     LATE_STOP_MS = 100,
     TURN_MS = 20,
-    LONGEST_WATCH_MS = 1000,
+    MAX_WATCH_MS = 1000,
     MAX_ROUNDS = 8,
     LOOKS = 8,
     LOOK_INTERVAL_NS = 50000
@@ -132,7 +132,7 @@ void stop_world_watch(struct host_threads *threads, bool may_trace)
             goes_on = true;
         }
     }
-    for (uint64_t end_ns = clock_after_ms(LONGEST_WATCH_MS); goes_on && clock_now_ns() < end_ns;) {
+    for (uint64_t end_ns = clock_after_ms(MAX_WATCH_MS); goes_on && clock_now_ns() < end_ns;) {
         goes_on = watch_runners(threads);
     }
 }

@@ -33,7 +33,7 @@ enum {
     NR_EPOLL_PWAIT2 = 441,
     STACK_ALIGNMENT = 16,
     /* With the longest vectors of SVE. */
-    LARGEST_FRAME_BYTES = 16 * 1024
+    MAX_FRAME_BYTES = 16 * 1024
 };
 
 bool tracee_is_own_wait(long number)
@@ -123,8 +123,7 @@ static bool has_handlers_frame(pid_t tid, const struct user_regs_struct *general
         read_word(tid, record + sizeof(uint64_t)) != general->regs[LINK_REGISTER]) {
         return false;
     }
-    for (uint64_t depth = sizeof(mcontext_t); depth < LARGEST_FRAME_BYTES;
-         depth += STACK_ALIGNMENT) {
+    for (uint64_t depth = sizeof(mcontext_t); depth < MAX_FRAME_BYTES; depth += STACK_ALIGNMENT) {
         uint64_t context = record - depth;
         if (read_word(tid, context + offsetof(mcontext_t, pc)) == general->pc &&
             read_word(tid, context + offsetof(mcontext_t, sp)) == general->sp &&

@@ -19,6 +19,9 @@ enum {
     YOUNG_WATCH_MS = 40,
     /* A writer that is not seen asleep in a write for this long has writes that do not block. */
     WRITER_WATCH_MS = 200,
+    STAT_MINOR_FAULTS = 10,
+    STAT_USER_TICKS = 14,
+    STAT_KERNEL_TICKS = 15,
 };
 
 static bool is_same_call(const struct blocked_call *first, const struct blocked_call *second)
@@ -87,9 +90,9 @@ static struct ticks read_ticks(const struct tracee_watch *watch, struct buffer *
     if (!read_file(watch, "stat", text)) {
         return (struct ticks){0};
     }
-    return (struct ticks){strtoull(proc_stat_field(text->data, 14), NULL, 10),
-                          strtoull(proc_stat_field(text->data, 15), NULL, 10),
-                          strtoull(proc_stat_field(text->data, 10), NULL, 10)};
+    return (struct ticks){proc_stat_number(text->data, STAT_USER_TICKS),
+                          proc_stat_number(text->data, STAT_KERNEL_TICKS),
+                          proc_stat_number(text->data, STAT_MINOR_FAULTS)};
 }
 
 /* A kernel that keeps no finer count still has ticks, of 10 ms. */
