@@ -2,7 +2,8 @@
 #include "common/allocators/jemalloc/walk.h"
 
 enum {
-    CLASS_BITS = 8
+    CLASS_BITS = 8,
+    LARGE_ALIGNMENT = 64
 };
 
 /* As in 5.3, and as in 5.2. */
@@ -52,10 +53,11 @@ uint64_t extent_counted_bytes(const struct walk *walk, const struct extent *exte
            (class == extent->class ? block_bytes(walk, extent) : walk->facts->class[class].size);
 }
 
-/* The block starts at a random offset in the extent's first page. */
+/* The block starts at a random cache line of the extent's first page, unless that word is damaged.
+ */
 struct range extent_large_block(const struct walk *walk, const struct extent *extent)
 {
-    uint64_t start = peek_word(extent->descriptor + EXTENT_ADDRESS);
+    uint64_t start = align_down(peek_word(extent->descriptor + EXTENT_ADDRESS), LARGE_ALIGNMENT);
     return (struct range){start,
                           start + min_u64(block_bytes(walk, extent), extent->range.end - start)};
 }
@@ -78,7 +80,7 @@ static bool is_sound_large(const struct walk *walk, const struct extent *extent)
         return facts->class[extent->class].size <= bytes;
     }
     uint64_t offset = peek_word(extent->descriptor + EXTENT_ADDRESS) - extent->range.start;
-    return offset <= walk->pad_bytes &&
+    return offset <= walk->pad_bytes && offset % LARGE_ALIGNMENT == 0 &&
            bytes - walk->pad_bytes > facts->class[extent->class - 1].size &&
            bytes - walk->pad_bytes <= facts->class[extent->class].size;
 }
