@@ -8,6 +8,7 @@
 #include "cli/dumps/reader.h"
 #include "cli/dumps/stored.h"
 #include "cli/files/output.h"
+#include "cli/files/streams.h"
 #include "cli/graph/answer.h"
 #include "cli/graph/growth.h"
 #include "cli/graph/path.h"
@@ -218,7 +219,7 @@ static bool convert(const struct analysis *analysis, struct output *output, bool
     if (!stored_convert(analysis->file, output, result, err) || !output_commit(output, err)) {
         return false;
     }
-    FILE *stream = strcmp(output->path, "-") == 0 ? stderr : stdout;
+    FILE *stream = streams_beside(output->path);
     json_put_text(result, "file", output->path);
     json_put_figure(result, "file_bytes", output->bytes);
     if (as_json) {
@@ -252,8 +253,7 @@ static bool perform(const struct analysis *analysis, struct output *output, bool
         error_set(err, ERROR_FAILED, "could not check for leaks");
         return error_hint(err, "the check needs a heap dump, and enough memory for its graph");
     }
-    bool fills_stdout = output != NULL && strcmp(output->path, "-") == 0;
-    return print(analysis, fills_stdout ? stderr : stdout, as_json, err);
+    return print(analysis, streams_beside(analysis->output), as_json, err);
 }
 
 /* A folder stands for its heap dump. Given alone, it stands for all that is in it. */

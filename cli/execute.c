@@ -35,12 +35,6 @@ uint64_t execute_deadline(const json_t *common)
     return timeout_ms != FIGURE_UNKNOWN ? clock_after_ms(timeout_ms) : 0;
 }
 
-/* While the file goes to standard output, the result must not. */
-static FILE *result_stream(const struct invocation *step)
-{
-    return step->file != NULL && strcmp(step->file, "-") == 0 ? stderr : stdout;
-}
-
 static bool check_offered(const struct session *session, const struct invocation *step,
                           const struct view *view, struct error *err)
 {
@@ -99,12 +93,12 @@ static bool print_result(const struct task *task, const struct invocation *step,
     if (json_get_flag(step->common, "json")) {
         json_put_figure(result, "pid", (uint64_t)session_pid(task->session));
         skipped_put(task->session, result);
-        return console_json(result_stream(step), result, err);
+        return console_json(streams_beside(step->file), result, err);
     }
     struct buffer text = {0};
     view->render(result, task->values, &text);
     console_append_notes(result, &text);
-    return console_text(result_stream(step), &text, err);
+    return console_text(streams_beside(step->file), &text, err);
 }
 
 static enum exit_status status_of_unreached(const struct invocation *step, const struct error *err)
@@ -169,7 +163,8 @@ static bool check_file(const struct invocation *step, size_t processes, struct e
         return error_hint(err, "put %%p, which stands for the pid, into the name");
     }
     const struct view *view = view_find(step->name);
-    if (strcmp(step->file, "-") == 0 && view->writes_binary && streams_is_terminal(stdout)) {
+    if (streams_find_standard(step->file) == 1 && view->writes_binary &&
+        streams_is_terminal(stdout)) {
         error_set(err, ERROR_USAGE, "%s writes binary data, and standard output is a terminal",
                   step->name);
         return error_hint(err, "give a file's name, or redirect the output");
@@ -180,7 +175,8 @@ static bool check_file(const struct invocation *step, size_t processes, struct e
 static void report(const struct invocation *step, pid_t pid, const struct error *err)
 {
     if (err->message[0] != '\0') {
-        console_error(json_get_flag(step->common, "json") ? result_stream(step) : NULL, pid, err);
+        console_error(json_get_flag(step->common, "json") ? streams_beside(step->file) : NULL, pid,
+                      err);
     }
 }
 
@@ -275,12 +271,12 @@ static enum exit_status run_summed(struct service *service, session_list *sessio
     struct error err;
     bool ok = roster_fill(&roster, &err) && summary->run(&roster, result, &err);
     if (ok && json_get_flag(step->common, "json")) {
-        ok = console_json(result_stream(step), result, &err);
+        ok = console_json(streams_beside(step->file), result, &err);
     } else if (ok) {
         struct buffer text = {0};
         summary->render(result, values, &text);
         console_append_notes(result, &text);
-        ok = console_text(result_stream(step), &text, &err);
+        ok = console_text(streams_beside(step->file), &text, &err);
     }
     if (!ok) {
         report(step, 0, &err);

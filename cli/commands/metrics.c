@@ -145,8 +145,7 @@ static bool deliver(const struct joint_task *task, json_t *processes, struct out
         return false;
     }
     if (json_get_flag(task->common, "json")) {
-        bool is_taken = output != NULL && strcmp(output->path, "-") == 0;
-        return print_json(processes, output, is_taken ? stderr : stdout, err);
+        return print_json(processes, output, streams_beside(task->file), err);
     }
     struct buffer text = {0};
     if (output == NULL) {

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/files/streams.h"
 #include "cli/files/temporary_linux.h"
 #include "cli/memory/guard.h"
 #include "common/array.h"
@@ -79,6 +80,10 @@ static bool create(struct output *output, struct error *err)
         output->is_stream = true;
         output->fd = open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
         return output->fd >= 0 || cannot_write(output, err);
+    }
+    if (exists && !S_ISREG(file.st_mode)) {
+        return error_set(err, ERROR_IO, "cannot write %s: it is a %s", output->path,
+                         S_ISSOCK(file.st_mode) ? "socket" : "block device");
     }
     if (!output->overwrite && lstat(output->path, &file) == 0) {
         return store_already_exists(output, err);
@@ -152,9 +157,10 @@ bool store_skip(void *context, uint64_t size, struct error *err)
 
 bool store_open(struct output *output, struct error *err)
 {
-    if (strcmp(output->path, "-") == 0) {
+    int standard = streams_find_standard(output->path);
+    if (standard >= 0) {
         output->is_stream = true;
-        output->fd = dup(STDOUT_FILENO);
+        output->fd = dup(standard);
         if (output->fd < 0) {
             return cannot_write(output, err);
         }

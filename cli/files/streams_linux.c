@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,6 +27,32 @@ void streams_prepare(void)
 bool streams_is_terminal(FILE *stream)
 {
     return isatty(fileno(stream));
+}
+
+static bool is_open_as(int fd, const struct stat *file)
+{
+    struct stat opened;
+    return fstat(fd, &opened) == 0 && opened.st_dev == file->st_dev &&
+           opened.st_ino == file->st_ino;
+}
+
+int streams_find_standard(const char *path)
+{
+    if (strcmp(path, "-") == 0) {
+        return STDOUT_FILENO;
+    }
+    struct stat file;
+    if (lstat(path, &file) != 0 || !S_ISLNK(file.st_mode) || stat(path, &file) != 0) {
+        return -1;
+    }
+    if (is_open_as(STDOUT_FILENO, &file)) {
+        return STDOUT_FILENO;
+    }
+    if (is_open_as(STDERR_FILENO, &file)) {
+        return STDERR_FILENO;
+    }
+    /* A link to /dev/null is a place to write to, even if standard input comes from there. */
+    return !S_ISCHR(file.st_mode) && is_open_as(STDIN_FILENO, &file) ? STDIN_FILENO : -1;
 }
 
 void streams_put(const char *text, FILE *stream)

@@ -55,6 +55,11 @@ bool streams_is_terminal(FILE *stream)
 }
 
 /* A console would read bytes in its code page, which it shares with other programs. */
+int streams_find_standard(const char *path)
+{
+    return strcmp(path, "-") == 0 ? 1 : -1;
+}
+
 void streams_put(const char *text, FILE *stream)
 {
     wchar_t *wide = streams_is_terminal(stream) ? text_to_wide(text) : NULL;

@@ -102,6 +102,35 @@ START_TEST(a_full_disk_leaves_no_file_and_keeps_the_old_one)
 }
 END_TEST
 
+/* The link stands for /dev/stdout, which a mistake here would replace. */
+START_TEST(a_link_to_a_standard_stream_is_written_to_and_never_replaced)
+{
+    struct host host = host_start(PRELOAD HOSTS "figures");
+    shell(
+        "ln -s /proc/self/fd/1 stdout; ln -s /proc/self/fd/2 stderr; ln -s /proc/self/fd/0 stdin");
+    ck_assert_int_eq(hpcmd("%d metrics stdout --timeout 20s >metrics", host.pid).status, 0);
+    assert_contains(shell("cat metrics").out, "# HELP");
+    ck_assert_int_eq(hpcmd("%d heap_dump stdout --overwrite >a.hprof", host.pid).status, 0);
+    ck_assert_int_eq(hpcmd("%d heap_dump stdout | cat >b.hprof", host.pid).status, 0);
+    ck_assert_int_eq(hpcmd("%d heap_dump stderr --overwrite 2>c.hprof", host.pid).status, 0);
+    for (const char *name = "abc"; *name != '\0'; name++) {
+        ck_assert_int_eq(hpcmd("analyze %c.hprof", *name).status, 0);
+    }
+    ck_assert_int_eq(hpcmd("%d heap_dump stdin --overwrite <metrics", host.pid).status, 1);
+    ck_assert_str_eq(shell("find . -type l | sort").out, "./stderr\n./stdin\n./stdout\n");
+}
+END_TEST
+
+START_TEST(overwrite_does_not_replace_a_socket)
+{
+    struct host host = host_start("HPCMD_OPTIONS=socket=sock " PRELOAD HOSTS "figures");
+    struct outcome outcome = hpcmd("%d heap_dump sock --overwrite", host.pid);
+    ck_assert_int_eq(outcome.status, 1);
+    assert_contains(outcome.err, "it is a socket");
+    ck_assert_int_eq(shell("test -S sock").status, 0);
+}
+END_TEST
+
 START_TEST(a_dump_in_progress_does_not_block_a_query)
 {
     struct host host = start_large_host();
@@ -138,6 +167,7 @@ int main(void)
     return RUN_TESTS(ctrl_c_leaves_no_file_and_no_child, a_dying_host_leaves_no_file_and_no_child,
                      a_killed_snapshot_is_an_error_and_leaves_no_file,
                      a_full_disk_leaves_no_file_and_keeps_the_old_one,
-                     a_dump_in_progress_does_not_block_a_query,
+                     a_link_to_a_standard_stream_is_written_to_and_never_replaced,
+                     overwrite_does_not_replace_a_socket, a_dump_in_progress_does_not_block_a_query,
                      a_terminal_gets_a_progress_bar_and_no_binary_data);
 }
