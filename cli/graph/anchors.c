@@ -268,7 +268,7 @@ static void add_thread_root(struct finder *finder, const struct heap_thread *thr
 {
     struct anchor anchor = begin_anchor(finder, ANCHOR_THREAD, finder->thread_name);
     /* The last frame has all the stack that could not be unwound. */
-    bool is_frame = root->kind == ROOT_FRAME && root->frame + 1 < thread->frames.count;
+    bool is_frame = root->kind == ROOT_FRAME && (size_t)root->frame + 1 < thread->frames.count;
     const char *place = roots_place_name(root->kind);
     anchor.place = is_frame ? name_function(finder, thread->frames.items[root->frame].name)
                             : name_of(finder, place, strlen(place));

@@ -167,6 +167,19 @@ static void damage(struct bytes dump, uint64_t *seed)
     }
 }
 
+START_TEST(a_root_in_the_frame_with_the_largest_number_is_in_none)
+{
+    /* Where a ROOT_JAVA_FRAME record of that dump has its frame's number. */
+    const size_t offset = 13055;
+    struct bytes dump = unpacked(OLD_DUMP);
+    ck_assert_mem_eq(dump.data + offset, "\0\0\0\1", 4);
+    memset(dump.data + offset, 0xff, 4);
+    store("bad.hprof", dump.data, dump.size);
+    free(dump.data);
+    ck_assert_int_eq(hpcmd("analyze bad.hprof").status, 0);
+}
+END_TEST
+
 START_TEST(damage_gives_an_error_or_an_answer_and_never_a_crash)
 {
     struct made_heap heap = made_random_heap(7, 300, 4);
@@ -209,5 +222,6 @@ int main(void)
 {
     return RUN_TESTS(a_dump_of_each_format_opens, foreign_files_are_named_for_what_they_are,
                      wrong_usage_exits_with_2, a_file_cut_anywhere_is_called_cut,
+                     a_root_in_the_frame_with_the_largest_number_is_in_none,
                      damage_gives_an_error_or_an_answer_and_never_a_crash);
 }
