@@ -6,7 +6,7 @@
 
 enum {
     POLL_US = 500,
-    PATIENCE_MS = 2000
+    PATIENCE_MS = 10000
 };
 
 /* Waits for the agent's thread to go, so that a script's next step finds the process as it was. */
@@ -16,7 +16,15 @@ static json_t *run(struct task *task, struct error *err)
     json_t *result = task_call(task, task->command, task->params, NULL, err);
     session_disconnect(task->session);
     uint64_t deadline_ns = clock_after_ms(PATIENCE_MS);
-    while (result != NULL && departure_is_pending(&endpoint) && clock_now_ns() < deadline_ns) {
+    while (result != NULL && departure_is_pending(&endpoint)) {
+        if (clock_now_ns() >= deadline_ns) {
+            json_decref(result);
+            error_set(err, ERROR_TIMEOUT,
+                      "the agent agreed to leave, but its thread is still there after %d s",
+                      PATIENCE_MS / 1000);
+            error_hint(err, "it leaves by itself once the process runs again");
+            return NULL;
+        }
         usleep(POLL_US);
     }
     return result;
