@@ -102,7 +102,8 @@ bool target_may_export(const struct target *target, const struct mapping *mappin
     struct stat file;
     snprintf(path, sizeof path, "%s/exe", target->folder);
     if (mapping != NULL && (stat(path, &file) != 0 || file.st_ino != mapping->inode)) {
-        snprintf(path, sizeof path, "%s/root%s", target->folder, mapping->path);
+        snprintf(path, sizeof path, "%s/root%s", target->folder,
+                 target_inner_path(target, mapping));
     }
     int fd = stat(path, &file) == 0 && S_ISREG(file.st_mode)
                  ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
