@@ -58,7 +58,7 @@ void buffer_consume(struct buffer *buffer, size_t size)
 
 const char *buffer_text(const struct buffer *buffer)
 {
-    return buffer->data != NULL ? buffer->data : "";
+    return buffer->size > 0 ? buffer->data : "";
 }
 
 void buffer_free(struct buffer *buffer)

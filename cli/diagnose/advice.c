@@ -23,9 +23,14 @@ void advice_append_word(struct buffer *out, const char *lead, const char *word)
     if (word == NULL) {
         return;
     }
+    /* A word that was cut short would name something else. */
+    if (strlen(word) > MAX_WORD_BYTES) {
+        buffer_printf(out, "%s...", lead);
+        return;
+    }
     const char *quote = strpbrk(word, " \t'\"\\$`&|;<>()*?[]{}!#~") != NULL ? "'" : "";
     buffer_printf(out, "%s%s", lead, quote);
-    for (size_t i = 0; i < MAX_WORD_BYTES && word[i] != '\0'; i++) {
+    for (size_t i = 0; word[i] != '\0'; i++) {
         buffer_printf(out, word[i] == '\'' ? "'\\'%c" : "%c", word[i]);
     }
     buffer_printf(out, "%s", quote);

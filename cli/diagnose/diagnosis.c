@@ -31,15 +31,6 @@ const char *diagnosis_if_running(const struct diagnosis *diagnosis, const char *
     return diagnosis->is_core ? "" : text;
 }
 
-struct label diagnosis_count_blocks(const json_t *object, const char *key)
-{
-    struct label label = label_count(object, key);
-    size_t length = strlen(label.text);
-    snprintf(label.text + length, sizeof label.text - length, " block%s",
-             json_get_or_zero(object, key) == 1 ? "" : "s");
-    return label;
-}
-
 const json_t *stats_heap(const json_t *stats, size_t index)
 {
     return json_array_get(json_object_get(stats, "heaps"), index);

@@ -23,8 +23,6 @@ json_t *diagnosis_add(const struct diagnosis *diagnosis, const char *kind, uint6
 uint64_t diagnosis_figure(const struct diagnosis *diagnosis, const char *group, const char *key);
 /* Returns `text`, or "" for a core file. */
 const char *diagnosis_if_running(const struct diagnosis *diagnosis, const char *text);
-/* The count object[key] as "1 block" or "3,000 blocks". */
-struct label diagnosis_count_blocks(const json_t *object, const char *key);
 
 /* An entry of `heaps`, or NULL past the last. The first serves malloc(). */
 const json_t *stats_heap(const json_t *stats, size_t index);

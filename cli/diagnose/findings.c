@@ -65,7 +65,7 @@ static void find_leak(const struct diagnosis *diagnosis)
         json_t *finding = diagnosis_add(
             diagnosis, "leak", bytes,
             "nothing leads to %s; only a forgotten reference count keeps %s of %.200s",
-            diagnosis_count_blocks(leaks, "leaked_blocks").text, units_count(objects).text, class);
+            label_blocks(leaks, "leaked_blocks").text, units_count(objects).text, class);
         json_put_text(finding, "type", class);
         advice_put(finding,
                    "look for a missing Py_DECREF in an extension that handles them; hpcmd %s leaks "
@@ -74,7 +74,7 @@ static void find_leak(const struct diagnosis *diagnosis)
         return;
     }
     json_t *finding = diagnosis_add(diagnosis, "leak", bytes, "nothing leads to %s%s%.200s",
-                                    diagnosis_count_blocks(leaks, "leaked_blocks").text,
+                                    label_blocks(leaks, "leaked_blocks").text,
                                     mostly != NULL ? ", mostly " : " of various kinds",
                                     mostly != NULL ? mostly : "");
     advice_put(finding, "hpcmd %s leaks lists them%s", diagnosis->target,
@@ -186,7 +186,7 @@ static void find_largest_types(const struct diagnosis *diagnosis)
             break;
         }
         buffer_printf(&list, "%s%.200s (%s in %s)", i > 0 ? ", " : "", json_get_text(type, "name"),
-                      label_bytes(type, "bytes").text, diagnosis_count_blocks(type, "blocks").text);
+                      label_bytes(type, "bytes").text, label_blocks(type, "blocks").text);
         json_array_append(largest, type);
     }
     json_t *finding = diagnosis_add(

@@ -51,12 +51,12 @@ static void find_fragmentation(const struct diagnosis *diagnosis)
     const char *where = is_of_python ? ", most of it in Python's arenas" : "";
     const char *extent = is_most ? "mostly" : "in part";
     json_t *finding =
-        worst != NULL ? diagnosis_add(diagnosis, "fragmentation", pinned,
-                                      "free%s, but pinned %s by %s of %.200s", where, extent,
-                                      diagnosis_count_blocks(worst, "blocks").text,
-                                      json_get_text(worst, "name"))
-                      : diagnosis_add(diagnosis, "fragmentation", pinned,
-                                      "free%s, but pinned by live blocks on the same pages", where);
+        worst != NULL
+            ? diagnosis_add(diagnosis, "fragmentation", pinned,
+                            "free%s, but pinned %s by %s of %.200s", where, extent,
+                            label_blocks(worst, "blocks").text, json_get_text(worst, "name"))
+            : diagnosis_add(diagnosis, "fragmentation", pinned,
+                            "free%s, but pinned by live blocks on the same pages", where);
     json_object_set(finding, "survivors", survivors);
     advice_put(finding, "no trim releases it: %s; hpcmd %s holders shows who keeps them",
                is_of_python

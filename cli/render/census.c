@@ -91,8 +91,8 @@ void census_render_leaks(const json_t *result, size_t rows, struct buffer *out)
         return;
     }
     buffer_printf(
-        out, "Leaked: %s in %s blocks (%s directly, %s indirectly)\n",
-        label_bytes(result, "leaked_bytes").text, label_count(result, "leaked_blocks").text,
+        out, "Leaked: %s in %s (%s directly, %s indirectly)\n",
+        label_bytes(result, "leaked_bytes").text, label_blocks(result, "leaked_blocks").text,
         label_bytes(result, "direct_bytes").text, label_bytes(result, "indirect_bytes").text);
     struct table table = {.alignment = "rrrrll"};
     table_row(&table, "Bytes\tDirect\tIndirect\tSize\tFor example\tType");

@@ -36,8 +36,8 @@ void origin_append_heading(const json_t *site, struct buffer *out)
                       blocks.text, plural, label_count(site, "samples").text);
     } else if (json_get_flag(site, "inferred")) {
         buffer_printf(
-            out, "%s in %s blocks without a sample, probably from (inferred by type and size):",
-            bytes.text, blocks.text);
+            out, "%s in %s block%s without a sample, probably from (inferred by type and size):",
+            bytes.text, blocks.text, plural);
     } else {
         buffer_printf(out, "%s in %s sampled block%s, allocated by:", bytes.text, blocks.text,
                       plural);

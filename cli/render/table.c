@@ -132,6 +132,15 @@ struct label label_count(const json_t *object, const char *key)
     return value != FIGURE_UNKNOWN ? units_count(value) : absent;
 }
 
+struct label label_blocks(const json_t *object, const char *key)
+{
+    struct label label = label_count(object, key);
+    size_t length = strlen(label.text);
+    snprintf(label.text + length, sizeof label.text - length, " block%s",
+             json_get_or_zero(object, key) == 1 ? "" : "s");
+    return label;
+}
+
 struct label label_time(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);

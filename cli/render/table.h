@@ -28,6 +28,8 @@ void table_baseline_heading(const json_t *result, struct buffer *out);
 struct label label_bytes(const json_t *object, const char *key);
 struct label label_count(const json_t *object, const char *key);
 struct label label_time(const json_t *object, const char *key);
+/* "1 block", "3,000 blocks" */
+struct label label_blocks(const json_t *object, const char *key);
 /* "+1.5 MiB", "-20,149", "0 B" */
 struct label label_bytes_change(const json_t *object, const char *key);
 struct label label_count_change(const json_t *object, const char *key);
