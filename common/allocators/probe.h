@@ -27,8 +27,8 @@ static inline bool probe_can_read(const struct image *image, uint64_t address, u
 uint64_t probe_globals(const struct image *image, const struct image_module *module,
                        bool (*matches)(void *context, uint64_t address), void *context);
 
-/* Call it when a part of a heap is missing from the image. It adds a note only if the program has
- * kept memory out of snapshots; otherwise a thread was merely moving that part. */
+/* Call it when a part of a heap is missing from the image. It adds a note for a core, or if the
+ * program has kept memory out of snapshots; otherwise a thread was merely moving that part. */
 void probe_note_missing(struct image *image, const char *allocator);
 
 /* The thread's general registers, as words that peek.h can read. */

@@ -7,7 +7,7 @@
 #include "common/heap/modules.h"
 #include "common/heap/pages.h"
 #include "common/heap/progress.h"
-#include "common/text.h"
+#include "common/os/subject.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -17,25 +17,12 @@ enum {
     FAR_BYTES = 16384 /* tcmalloc may unwind the stack while it holds a new span */
 };
 
-/* The snapshot still has the host's devices, and a load from one may act on it. */
-static bool is_plain_memory(const struct mapping *mapping)
-{
-    if (mapping->shared) {
-        return mapping_is_shared_memory(mapping);
-    }
-    return !text_starts_with(mapping->path, "[vvar") &&
-           (!text_starts_with(mapping->path, "/dev/") ||
-            text_starts_with(mapping->path, "/dev/zero") ||
-            text_starts_with(mapping->path, "/dev/shm/") ||
-            text_starts_with(mapping->path, "/dev/hugepages/"));
-}
-
 bool probe_has_memory(const struct image *image, uint64_t address, uint64_t size,
                       enum probe_need need)
 {
     for (uint64_t at = address; address + size > address;) {
         const struct mapping *mapping = maps_find(&image->maps, at);
-        if (mapping == NULL || !mapping->readable || !is_plain_memory(mapping) ||
+        if (mapping == NULL || !mapping->readable || !mapping_is_plain_memory(mapping) ||
             (need >= PROBE_PRIVATE && mapping->shared) ||
             (need >= PROBE_WRITABLE && !mapping->writable)) {
             return false;
@@ -76,7 +63,7 @@ uint64_t probe_globals(const struct image *image, const struct image_module *mod
             const struct mapping *mapping = &image->maps.list.items[j];
             struct range part = {max_u64(data.start, mapping->start),
                                  min_u64(data.end, mapping->end)};
-            if (part.start < part.end && mapping->readable && is_plain_memory(mapping)) {
+            if (part.start < part.end && mapping->readable && mapping_is_plain_memory(mapping)) {
                 found = probe_range(part, matches, context);
             }
         }
@@ -139,11 +126,11 @@ static bool is_busy(const struct in_flight *flight, const struct host_thread *th
 
 void probe_note_missing(struct image *image, const char *allocator)
 {
-    if (image->missing_anonymous_bytes != 0) {
+    if (image->missing_anonymous_bytes != 0 || subject_is_core()) {
         image_note(image,
                    COVERAGE_NOTE "partial: some blocks of %s are not listed, because their memory "
-                                 "is missing; the program may have marked it MADV_DONTFORK",
-                   allocator);
+                                 "is missing; the program may have marked it %s",
+                   allocator, subject_is_core() ? "MADV_DONTDUMP" : "MADV_DONTFORK");
     }
 }
 

@@ -49,3 +49,5 @@ bool maps_cover(const struct maps *maps, uint64_t start, uint64_t size);
 bool mapping_is_anonymous(const struct mapping *mapping);
 /* Memory that processes share and that no disk file backs. */
 bool mapping_is_shared_memory(const struct mapping *mapping);
+/* False for what may be a device's, where a load may act on the device. Linux only. */
+bool mapping_is_plain_memory(const struct mapping *mapping);

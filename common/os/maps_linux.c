@@ -107,3 +107,15 @@ bool mapping_is_shared_memory(const struct mapping *mapping)
     }
     return named && mapping->shared;
 }
+
+bool mapping_is_plain_memory(const struct mapping *mapping)
+{
+    if (mapping->shared) {
+        return mapping_is_shared_memory(mapping);
+    }
+    return !text_starts_with(mapping->path, "[vvar") &&
+           (!text_starts_with(mapping->path, "/dev/") ||
+            text_starts_with(mapping->path, "/dev/zero") ||
+            text_starts_with(mapping->path, "/dev/shm/") ||
+            text_starts_with(mapping->path, "/dev/hugepages/"));
+}

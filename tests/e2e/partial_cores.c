@@ -72,6 +72,16 @@ START_TEST(excluded_pages_inside_a_block_do_not_stop_the_walk)
 }
 END_TEST
 
+START_TEST(a_span_that_gcore_left_out_makes_the_totals_partial)
+{
+    struct host host =
+        start("TCMALLOC_SKIP_SBRK=1 LD_PRELOAD=libtcmalloc_minimal.so.4 " HOSTS "doomed",
+              "exclude_large");
+    assert_partial(core_ask(core_by_gcore(host.pid), "heap_histogram"),
+                   "some blocks of tcmalloc are not listed");
+}
+END_TEST
+
 START_TEST(terabytes_that_were_never_written_are_passed_over)
 {
     struct host host = start(HOSTS "doomed", "reserve");
@@ -296,6 +306,7 @@ int main(void)
 {
     return RUN_TESTS(leaks_that_excluded_memory_may_cause_are_not_passed_off_as_certain,
                      excluded_pages_inside_a_block_do_not_stop_the_walk,
+                     a_span_that_gcore_left_out_makes_the_totals_partial,
                      terabytes_that_were_never_written_are_passed_over,
                      excluded_chunks_are_not_called_damage,
                      a_core_without_private_memory_still_has_its_map,

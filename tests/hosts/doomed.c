@@ -11,11 +11,13 @@
 
 enum {
     PAGE_MULTIPLE = 65536,
+    LARGE_BYTES = 8 << 20,
     BUFFER_BYTES = 120008
 };
 
 void *kept[100];
 char *buffer;
+char *large;
 void **mapped_roots;
 static sem_t waiting;
 
@@ -96,6 +98,9 @@ int main(void)
             exclude_pages(mapped_roots, PAGE_MULTIPLE);
         } else if (strcmp(line, "exclude_buffer") == 0) {
             exclude_pages(buffer, BUFFER_BYTES);
+        } else if (strcmp(line, "exclude_large") == 0) {
+            large = malloc(LARGE_BYTES);
+            exclude_pages(large, LARGE_BYTES);
         } else if (strcmp(line, "exclude_chunks") == 0) {
             exclude_pages(kept[10], 80000);
         } else if (strcmp(line, "reserve") == 0) {

@@ -8,6 +8,7 @@
 
 #include "common/allocators/mimalloc/walk.h"
 #include "common/os/proc.h"
+#include "common/os/subject.h"
 
 enum {
     CHUNK_BYTES = 64,
@@ -57,7 +58,8 @@ static bool has_huge_pages(void)
 }
 
 /* Since 3.2 a purge may take only aligned groups of slices, so as to split no huge page. That was
- * the default until 3.3.2, which also brought the option `arena_is_numa_local`. */
+ * the default until 3.3.2, which also brought the option `arena_is_numa_local`. Returns 0 if it is
+ * not known: a core does not say whether its machine had huge pages. */
 static uint64_t slices_in_group(const struct mi_walk *walk)
 {
     int64_t min_kib = 0;
@@ -72,6 +74,9 @@ static uint64_t slices_in_group(const struct mi_walk *walk)
     int64_t ignored = 0;
     bool is_default = !mi_read_option(walk, "arena_is_numa_local", &ignored);
     bool spares = huge_pages == 2 || (huge_pages != 0 && is_default);
+    if (spares && subject_is_core()) {
+        return 0;
+    }
     return spares && has_huge_pages() ? HUGE_PAGE_SLICES : 1;
 }
 
@@ -100,11 +105,11 @@ static void add_slices(struct mi_walk *walk, range_list *list, uint64_t start, u
 void mi_read_free_slices(struct mi_walk *walk, struct range arena)
 {
     struct bitmaps bitmaps;
-    if (!find_bitmaps(walk, arena, &bitmaps)) {
+    uint64_t group = slices_in_group(walk);
+    if (group == 0 || !find_bitmaps(walk, arena, &bitmaps)) {
         walk->lacks_free_slices = true;
         return;
     }
-    uint64_t group = slices_in_group(walk);
     uint64_t words = ((arena.end - arena.start) / MI_SLICE_BYTES + 63) / 64;
     for (uint64_t i = 0; i < words; i++) {
         uint64_t free = peek_word(bitmaps.free + i * MI_WORD);

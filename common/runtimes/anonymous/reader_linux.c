@@ -37,9 +37,9 @@ static const uint8_t *load_line(struct reader *reader, uint64_t address)
         }
         oldest = line->last_use < oldest->last_use ? line : oldest;
     }
-    /* A shared mapping may be a device's. */
     const struct mapping *mapping = maps_find(reader->smaps, address);
-    if (mapping == NULL || !mapping->readable || mapping->shared) {
+    if (mapping == NULL || !mapping->readable || mapping->shared ||
+        !mapping_is_plain_memory(mapping)) {
         return NULL;
     }
     bool ok = peek_pipe_read(&reader->pipe, address, oldest->bytes, READER_LINE_BYTES);
