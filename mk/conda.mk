@@ -1,7 +1,8 @@
 # Tests on conda-forge's programs, which are too large for CI. Each is fetched once, by micromamba.
 #
 # make test-mimalloc  the heaps of mimalloc 3, and that of the copy inside pyarrow
-# make test-linked    the allocators that valkey, redis, pyarrow, polars and ruff bring
+# make test-linked    the allocators that valkey, redis, pyarrow, polars and ruff bring, and
+#                     jemalloc 4
 # make test-python    the objects of each version of Python, and builds that are not known
 PYTHONS ?= 3.9 3.10 3.11 3.12 3.13 3.14
 MIMALLOCS ?= 3.1.5 3.2.8 3.3.2 3.4.1
@@ -17,6 +18,9 @@ $(CONDA)/mimalloc-%/conda-meta:
 $(LINKED_PROGRAMS:%=$(CONDA)/%/conda-meta): $(CONDA)/%/conda-meta:
 	$(Q)$(CONDA_CREATE) $* >/dev/null
 
+$(CONDA)/jemalloc4/conda-meta:
+	$(Q)$(CONDA_CREATE) jemalloc=4.5.0 >/dev/null
+
 test-mimalloc: all $(MIMALLOCS:%=$(CONDA)/mimalloc-%/conda-meta) $(CONDA)/pyarrow-core/conda-meta \
     $(addprefix $(BUILD)/tests/,e2e/mimalloc e2e/verdict conda/pyarrow hosts/mimalloc_heap \
     hosts/free_pages tools/ReadDump.class)
@@ -26,7 +30,8 @@ test-mimalloc: all $(MIMALLOCS:%=$(CONDA)/mimalloc-%/conda-meta) $(CONDA)/pyarro
 	    exit; done
 	$(Q)$(BUILD)/tests/conda/pyarrow $(CONDA)/pyarrow-core/bin/python </dev/null
 
-test-linked: packages-test all $(LINKED_PROGRAMS:%=$(CONDA)/%/conda-meta) $(BUILD)/tests/conda/programs
+test-linked: packages-test all $(LINKED_PROGRAMS:%=$(CONDA)/%/conda-meta) \
+    $(CONDA)/jemalloc4/conda-meta $(addprefix $(BUILD)/tests/,conda/programs hosts/plugged)
 	$(Q)$(BUILD)/tests/conda/programs $(CONDA) </dev/null
 
 $(CONDA)/py3.%/conda-meta:

@@ -172,11 +172,25 @@ START_TEST(ruff_has_a_stripped_jemalloc_without_statistics)
     kill(host.pid, SIGKILL);
 }
 
+START_TEST(jemalloc_4_is_trimmed_by_what_the_dry_run_predicts)
+{
+    struct host host = host_start(
+        "MALLOC_CONF=lg_dirty_mult:-1 LD_PRELOAD=%s/jemalloc4/lib/libjemalloc.so.2 " HOSTS
+        "plugged",
+        conda);
+    host_ask(&host, "libjemalloc.so.2 malloc free");
+    int64_t predicted = figure(ask(host.pid, "trim --dry-run"), "reclaimable_bytes");
+    assert_near(predicted, 56 * MIB, 2 * MIB);
+    assert_near(trim(host.pid), predicted, 2 * MIB);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 int main(int argc, char **argv)
 {
     conda = argc > 1 ? argv[1] : BUILD_DIR "/conda";
     return RUN_TESTS(valkey_and_redis_have_jemalloc_under_a_prefix,
                      arrows_two_allocators_have_only_local_symbols,
                      polars_has_a_stripped_jemalloc_in_a_module_that_is_opened_later,
+                     jemalloc_4_is_trimmed_by_what_the_dry_run_predicts,
                      ruff_has_a_stripped_jemalloc_without_statistics);
 }

@@ -7,11 +7,39 @@
 #include "agent/allocators/jemalloc/call_sites.h"
 #include "agent/allocators/jemalloc/control.h"
 
+enum {
+    /* As chunk_hooks_t of jemalloc 4. */
+    CHUNK_HOOKS = 7,
+    CHUNK_PURGE_HOOK = 4
+};
+
+static bool read_chunk_hooks(const struct copy *copy, unsigned arena, uint64_t hooks[CHUNK_HOOKS])
+{
+    char name[NAME_BYTES];
+    snprintf(name, sizeof name, "arena.%u.chunk_hooks", arena);
+    return control_call(copy, name, hooks, &(size_t){CHUNK_HOOKS * sizeof *hooks}, NULL, 0) == 0;
+}
+
+/* In jemalloc 4 an arena has a copy of the table, and jemalloc 3 has no hooks. */
+static bool has_own_chunk_hooks(const struct copy *copy, unsigned arena)
+{
+    uint64_t first[CHUNK_HOOKS];
+    uint64_t hooks[CHUNK_HOOKS];
+    if (!read_chunk_hooks(copy, 0, first)) {
+        return copy->version[0] == '3';
+    }
+    return read_chunk_hooks(copy, arena, hooks) && memcmp(hooks, first, sizeof hooks) == 0 &&
+           range_holds(copy->range, hooks[CHUNK_PURGE_HOOK]);
+}
+
 /* Hooks that the program gave an arena may use its descriptors, which our thread does not have.
  * jemalloc's own are in its file; inside a program, the first arena's are taken for them. */
 static bool may_purge(struct copy *copy, unsigned arena)
 {
     uint64_t hooks = GET_POINTER(copy, "arena.%u.extent_hooks", arena);
+    if (hooks == FIGURE_UNKNOWN) {
+        return has_own_chunk_hooks(copy, arena);
+    }
     if (copy->own_hooks == 0 && range_holds(copy->range, hooks)) {
         copy->own_hooks = hooks;
     }
@@ -36,7 +64,8 @@ static bool read_arena(struct copy *copy, unsigned number, struct heap_stats *st
     uint64_t muzzy = page * figure_or_zero(GET_SIZE(copy, "stats.arenas.%u.pmuzzy", number));
     uint64_t small = GET_SIZE(copy, "stats.arenas.%u.small.allocated", number);
     uint64_t in_use = figure_or_zero(small) +
-                      figure_or_zero(GET_SIZE(copy, "stats.arenas.%u.large.allocated", number));
+                      figure_or_zero(GET_SIZE(copy, "stats.arenas.%u.large.allocated", number)) +
+                      figure_or_zero(GET_SIZE(copy, "stats.arenas.%u.huge.allocated", number));
     /* An arena's counters are not all read at one moment. */
     uint64_t system = max_u64(active_pages * page, in_use) + dirty + muzzy;
     bool is_counted = small != FIGURE_UNKNOWN;
