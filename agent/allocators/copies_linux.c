@@ -39,7 +39,7 @@ typedef ARRAY(struct seen_module) seen_list;
 
 static seen_list seen; /* by address */
 static uint64_t seen_stamp;
-static bool has_too_many;
+static const char *lasting_gap;
 static uint64_t next_refresh_ns;
 
 static bool is_tcmalloc(const struct copy_kind *kind)
@@ -66,7 +66,7 @@ static bool add(const struct copy_kind *kind, uint64_t base, const char *path)
         return true;
     }
     if (copy_count == MAX_COPIES) {
-        has_too_many = true;
+        lasting_gap = "the process has more than the 16 that the agent can ask";
         return true;
     }
     struct copy *copy = memory_alloc(sizeof *copy);
@@ -112,6 +112,16 @@ static void match_messages(void *context, const struct loaded_piece *piece)
     }
 }
 
+static bool has_any_copy(uint64_t base)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (is_known(kinds[i], base)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* False if it must be done again. */
 static bool examine(const struct mapping *first)
 {
@@ -132,6 +142,9 @@ static bool examine(const struct mapping *first)
         if (has[i] && (kinds[i] != &kind_mimalloc || !is_python)) {
             ok = add(kinds[i], first->start, first->path);
         }
+    }
+    if (ok && is_candidate && loaded_skips_constants(&module) && !has_any_copy(first->start)) {
+        lasting_gap = "a library is too large to search in memory, and its file is gone or changed";
     }
     loaded_close(&module);
     return ok;
@@ -213,8 +226,8 @@ void copies_refresh(bool is_polling)
     if (stamp != seen_stamp && (!is_polling || clock_now_ns() >= next_refresh_ns)) {
         bool is_whole = examine_new_modules();
         seen_stamp = is_whole ? stamp : 0;
-        if (has_too_many) {
-            gap_set("the process has more than the 16 that the agent can ask");
+        if (lasting_gap != NULL) {
+            gap_set(lasting_gap);
         } else {
             gap_set(is_whole ? NULL
                              : "a module could not be examined: memory or descriptors were short, "

@@ -59,5 +59,7 @@ enum loaded_part {
  * agent's thread has to leave. */
 bool loaded_scan(const struct loaded *module, enum loaded_part part, loaded_visitor *visit,
                  void *context);
+/* Whether a scan passes over some of them, as it does in a large library whose file is gone. */
+bool loaded_skips_constants(const struct loaded *module);
 /* The address of the function, by the file's full table of symbols; else 0. */
 uint64_t loaded_find_local(const struct loaded *module, const char *name);

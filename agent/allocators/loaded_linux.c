@@ -136,13 +136,18 @@ bool loaded_has_segment(const struct loaded *module, uint32_t type)
     return find_segment(module, type) != NULL;
 }
 
+static bool is_too_large(const struct loaded *module, uint64_t bytes, uint64_t offset)
+{
+    bool adds_no_rss = module->file >= 0 || offset == NOT_IN_FILE;
+    return bytes > (adds_no_rss ? MAX_BYTES : MAX_BYTES_FROM_MEMORY);
+}
+
 /* `offset` is where the file has the start of `range`, or NOT_IN_FILE. */
 static bool scan_range(const struct loaded *module, struct range range, uint64_t offset,
                        loaded_visitor *visit, void *context)
 {
     bool has_file = module->file >= 0 && offset != NOT_IN_FILE;
-    bool adds_no_rss = has_file || offset == NOT_IN_FILE;
-    if (range.end - range.start > (adds_no_rss ? MAX_BYTES : MAX_BYTES_FROM_MEMORY)) {
+    if (is_too_large(module, range.end - range.start, offset)) {
         return true;
     }
     unsigned char *bytes = memory_alloc(PIECE_BYTES + LOADED_OVERLAP_BYTES);
@@ -170,6 +175,18 @@ static bool has_part(const ElfW(Phdr) * segment, enum loaded_part part)
     }
     /* Constants lie among the code only where that starts the file. */
     return part == LOADED_CODE ? is_code : !is_code || segment->p_offset == 0;
+}
+
+bool loaded_skips_constants(const struct loaded *module)
+{
+    for (size_t i = 0; i < module->header.e_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->segments[i];
+        if (segment->p_type == PT_LOAD && has_part(segment, LOADED_CONSTANTS) &&
+            is_too_large(module, segment->p_filesz, segment->p_offset)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool loaded_scan(const struct loaded *module, enum loaded_part part, loaded_visitor *visit,

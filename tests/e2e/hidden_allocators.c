@@ -109,6 +109,25 @@ START_TEST(a_seventeenth_allocator_is_noted)
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(a_large_library_whose_file_has_gone_is_noted)
+{
+    ck_assert_int_eq(shell("echo '#include <sys/mman.h>\n"
+                           "const char table[5 << 20] = {1}; __thread int state;"
+                           "int purge(void) { return madvise(&state, 0, 0); }' | "
+                           "cc -xc -shared -fPIC - -o large.so")
+                         .status,
+                     0);
+    for (int is_gone = 0; is_gone < 2; is_gone++) {
+        struct host host = host_start(HOSTS "plugged");
+        host_ask(&host, "./large.so");
+        ck_assert_int_eq(is_gone ? unlink("large.so") : 0, 0);
+        ck_assert_int_eq(
+            strstr(notes_of(ask(host.pid, "malloc_info")), "may leave out an allocator") != NULL,
+            is_gone);
+        ck_assert_int_eq(host_finish(&host), 0);
+    }
+}
+
 START_TEST(glibc_in_second_place_is_asked_and_trimmed)
 {
     struct host host = host_start(NO_DECAY "LD_PRELOAD=%s " HOSTS "plugged", JEMALLOC->library);
@@ -169,7 +188,8 @@ int main(void)
 {
     return RUN_TESTS(an_allocator_inside_the_program_is_asked_and_trimmed,
                      each_library_that_is_opened_later_is_asked_and_trimmed,
-                     a_seventeenth_allocator_is_noted, glibc_in_second_place_is_asked_and_trimmed,
+                     a_seventeenth_allocator_is_noted, a_large_library_whose_file_has_gone_is_noted,
+                     glibc_in_second_place_is_asked_and_trimmed,
                      a_stuck_lock_holds_up_neither_the_clients_nor_the_host,
                      the_second_thread_gives_up_the_capabilities_that_the_host_does,
                      the_application_dumps_its_own_jemalloc_heap);
