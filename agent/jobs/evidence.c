@@ -74,6 +74,9 @@ static bool write_json(const char *file, const char *kind, json_t *object, struc
               evidence_store_create(&running->store, file, err) &&
               evidence_store_write(&running->store, text.data, text.size, err) &&
               evidence_store_commit(&running->store, err);
+    if (!ok) {
+        evidence_store_discard(&running->store);
+    }
     buffer_free(&text);
     return ok;
 }
@@ -86,7 +89,6 @@ static bool write_summary(struct error *err)
 static void conclude_part(const char *kind, const char *file, bool ok, const struct error *err)
 {
     if (!ok) {
-        evidence_store_discard(&running->store);
         json_put_note(running->summary, "%s was left out: %s", file, err->message);
         settings_log("%s was left out: %s", file, err->message);
     }
@@ -172,6 +174,9 @@ static void end_dump(const struct error *cause)
     struct error err = {0};
     json_t *result = running->is_dumping ? call_finish_at_once(&running->call, &err) : NULL;
     bool ok = cause == NULL && result != NULL && evidence_store_commit(&running->store, &err);
+    if (!ok) {
+        evidence_store_discard(&running->store);
+    }
     conclude_part("heap", EVIDENCE_HEAP, ok, cause != NULL ? cause : &err);
     if (ok) {
         json_object_del(result, "modules");

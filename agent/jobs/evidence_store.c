@@ -201,6 +201,11 @@ bool evidence_store_commit(struct evidence_store *store, struct error *err)
     if (!folder_commit(&store->folder, err)) {
         return false;
     }
+    /* Each summary replaces the one before. */
+    if (store->is_summary) {
+        store->bytes -= store->summary_bytes;
+        store->summary_bytes = store->file_bytes;
+    }
     store->file_bytes = 0;
     store->is_empty = false;
     return true;

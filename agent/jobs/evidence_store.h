@@ -17,6 +17,7 @@ struct evidence_store {
     uint64_t max_bytes;
     const char *bound; /* what `max_bytes` comes from */
     uint64_t file_bytes;
+    uint64_t summary_bytes;
     bool is_summary;
     bool is_empty;
     uint64_t cached_bytes;

@@ -179,6 +179,15 @@ START_TEST(a_small_program_that_starts_in_a_full_cgroup_writes_nothing)
     host_finish(&large);
 }
 
+START_TEST(the_event_of_a_set_has_the_size_of_its_files)
+{
+    struct host host = host_start(LEAKER("timeline=1s,dump_dir=sets"));
+    const char *set = cross(&host, "leak 12");
+    const json_t *event = jobs_event(ask(host.pid, "timeline"), "evidence");
+    ck_assert_int_eq(figure(json_object_get(event, "args"), "file_bytes"),
+                     atol(shell("cat %s/* | wc -c", set).out));
+}
+
 START_TEST(the_oldest_sets_go_by_number_and_by_size)
 {
     struct host host = host_start(LEAKER("dump_dir=sets,dump_keep=2"));
@@ -299,7 +308,7 @@ int main(void)
         a_dump_into_memory_takes_at_most_a_quarter_of_the_room, each_crossing_writes_one_set,
         a_child_that_is_born_over_the_threshold_has_to_grow_itself,
         a_small_program_that_starts_in_a_full_cgroup_writes_nothing,
-        the_oldest_sets_go_by_number_and_by_size,
+        the_event_of_a_set_has_the_size_of_its_files, the_oldest_sets_go_by_number_and_by_size,
         rotation_follows_no_link_and_leaves_what_is_not_its_own, a_folder_that_has_gone_is_reported,
         a_file_that_cannot_be_written_harms_no_host_and_leaves_nothing,
         a_dump_that_a_call_of_the_host_cuts_short_is_taken_again,
