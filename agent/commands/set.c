@@ -67,7 +67,14 @@ static void put_settings(json_t *result)
         json_put_figure(result, "profile_bytes", sampler_state()->options.interval);
     }
     put_path(result, "log", settings.log);
-    put_path(result, "socket", settings.socket);
+    if (settings_socket_is_open) {
+        put_path(result, "socket", settings.socket);
+    } else if (settings.socket[0] != '\0') {
+        json_put_note(
+            result,
+            "the agent does not listen on %s; set the option socket again to retry, or to see why",
+            settings.socket);
+    }
     put_path(result, "last_evidence", history.last_evidence);
     if (history.evidence_failure != NULL) {
         json_put_note(result, "the last crossing left no evidence: %s", history.evidence_failure);
@@ -113,20 +120,20 @@ static bool check_log(const struct settings *before, struct error *err)
 /* A new socket and a change of the profile cannot be undone, so one command may make only one. */
 static bool change_socket(const json_t *params, const struct settings *before, struct error *err)
 {
-    if (strcmp(settings.socket, before->socket) == 0) {
+    bool is_met = settings_socket_is_open ? strcmp(settings.socket, before->socket) == 0
+                                          : settings.socket[0] == '\0';
+    if (json_object_get(params, "socket") == NULL || is_met) {
         return true;
     }
     if (json_object_get(params, "profile") != NULL) {
         return error_set(err, ERROR_USAGE, "set socket and profile in two commands");
     }
-    if (before->socket[0] != '\0') {
+    if (settings_socket_is_open) {
         return error_set(err, ERROR_USAGE, "the agent's socket is %s, and cannot be moved",
                          before->socket);
     }
-    return settings_open_socket != NULL
-               ? settings_open_socket(err)
-               : error_set(err, ERROR_UNSUPPORTED,
-                           "on this system, the option socket works only at the start");
+    settings_socket_is_open = settings_open_socket(err);
+    return settings_socket_is_open;
 }
 
 static bool change(const json_t *params, struct error *err)

@@ -286,9 +286,7 @@ bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *
     if (!listen_on(loop, &polls[0], &address, strlen(abstract_name))) {
         return error_errno(err, ERROR_FAILED, "cannot open the agent's socket");
     }
-    if (settings.socket[0] != '\0') {
-        listen_on_path(loop, warning);
-    }
+    settings_socket_is_open = settings.socket[0] != '\0' && listen_on_path(loop, warning);
     return true;
 }
 

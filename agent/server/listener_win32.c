@@ -199,9 +199,7 @@ bool listener_open(uv_loop_t *loop, listener_callback *on_client, struct error *
     if (!listen_on(&servers[0], name, err)) {
         return false;
     }
-    if (settings.socket[0] != '\0') {
-        listen_on_chosen_name(warning);
-    }
+    settings_socket_is_open = settings.socket[0] != '\0' && listen_on_chosen_name(warning);
     return true;
 }
 

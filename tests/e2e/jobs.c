@@ -96,6 +96,21 @@ START_TEST(a_socket_can_be_added_but_not_moved)
     ck_assert_str_eq(shell("ls").out, "");
 }
 
+START_TEST(a_socket_that_could_not_be_opened_is_not_reported_and_can_be_tried_again)
+{
+    struct host host = host_start(LEAKER("socket=later/agent.sock"));
+    const json_t *options = ask(host.pid, "set");
+    ck_assert_ptr_null(json_object_get(options, "socket"));
+    assert_contains(notes_of(options), "does not listen on");
+    ask(host.pid, "set timeline=1s");
+    ck_assert_int_ne(hpcmd("%d set socket=later/agent.sock", host.pid).status, 0);
+    shell("mkdir later");
+    assert_contains(json_get_text(ask(host.pid, "set socket=later/agent.sock"), "socket"),
+                    "later/agent.sock");
+    ck_assert_int_eq(figure(parse(hpcmd("later/agent.sock sample --json").out), "pid"), host.pid);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 START_TEST(samples_are_the_kernels_and_glibcs_figures_and_keep_a_brief_peak)
 {
     struct host host = host_start(HPCMD " run --timeline 100ms -- " HOSTS "leaker");
@@ -342,6 +357,7 @@ int main(void)
 {
     return RUN_TESTS(set_changes_options_and_off_leaves_an_agent_that_never_wakes,
                      a_bad_value_changes_nothing, a_socket_can_be_added_but_not_moved,
+                     a_socket_that_could_not_be_opened_is_not_reported_and_can_be_tried_again,
                      samples_are_the_kernels_and_glibcs_figures_and_keep_a_brief_peak,
                      a_slow_allocator_is_left_alone_while_the_kernel_is_still_asked,
                      trims_dumps_and_profiles_are_events_with_phases_and_figures,
