@@ -23,14 +23,6 @@ static bool fail_for_exec(struct error *err)
     return error_hint(err, "try again");
 }
 
-void child_kill(void)
-{
-    pid_t pid = child;
-    if (pid != 0) {
-        cpu_raw_syscall(SYS_kill, (const long[6]){pid, SIGKILL});
-    }
-}
-
 /* Kills the child and reaps it; false if it is still there. A host that waits with __WALL may have
  * reaped it already, and the pid may be another's by now, so wait4() comes before the kill. */
 static bool reap(uint64_t patience_ms, int *status)
@@ -41,12 +33,18 @@ static bool reap(uint64_t patience_ms, int *status)
             atomic_compare_exchange_strong(&child, &pid, 0);
             break;
         }
-        child_kill();
+        cpu_raw_syscall(SYS_kill, (const long[6]){pid, SIGKILL});
         if (!patience_nap(&patience)) {
             return false;
         }
     }
     return true;
+}
+
+void child_kill(void)
+{
+    int status = 0;
+    reap(0, &status);
 }
 
 static bool fail_undying(struct error *err)

@@ -35,6 +35,7 @@
 #include "common/os/restore.h"
 #include "common/os/stop_world.h"
 #include "common/os/system.h"
+#include "common/os/tracee.h"
 
 enum {
     STACK_BYTES = 512 * 1024,
@@ -142,7 +143,7 @@ static int helper_main(void *context)
     sigset_t watchdog;
     sigemptyset(&watchdog);
     sigaddset(&watchdog, SIGALRM);
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    tracee_reset_signal(SIGALRM);
     sigprocmask(SIG_UNBLOCK, &watchdog, NULL);
     alarm(WATCHDOG_S);
 

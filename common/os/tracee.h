@@ -33,6 +33,9 @@ char tracee_read_state(pid_t pid, pid_t tid);
 
 /* Blocks SIGCHLD in the caller and makes sure that stops send it. Call before tracee_wait(). */
 void tracee_prepare_waiting(void);
+/* Gives the signal its default action without sigaction(). The tracer may share the host's memory,
+ * where a wrapper of that function would record the change as the host's own. */
+void tracee_reset_signal(int signal);
 /* Seizes the thread and asks it to stop. Sets errno on failure. */
 bool tracee_interrupt(pid_t tid);
 struct tracee_stop tracee_wait(pid_t tid, uint64_t deadline_ns);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/os/proc.h"
@@ -45,11 +46,18 @@ static sigset_t child_signal(void)
     return set;
 }
 
+void tracee_reset_signal(int signal)
+{
+    /* The kernel's struct sigaction, all zeros for SIG_DFL. */
+    static const uint64_t action[4];
+    cpu_raw_syscall(SYS_rt_sigaction, (const long[6]){signal, (long)action, 0, sizeof(uint64_t)});
+}
+
 void tracee_prepare_waiting(void)
 {
     sigset_t set = child_signal();
     sigprocmask(SIG_BLOCK, &set, NULL);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    tracee_reset_signal(SIGCHLD);
 }
 
 bool tracee_interrupt(pid_t tid)

@@ -133,6 +133,16 @@ static void assert_refused(const struct host *host)
     assert_contains(outcome.out, "--force");
 }
 
+START_TEST(a_wrapper_of_sigaction_sees_nothing_of_a_snapshot)
+{
+    struct host host = host_start(HOSTS "obstinate");
+    int64_t calls = host_number(&host, "actions");
+    ck_assert_int_gt(calls, 0);
+    ask(host.pid, "leaks");
+    ck_assert_int_eq(host_number(&host, "actions"), calls);
+}
+END_TEST
+
 START_TEST(a_locked_process_needs_force_and_one_with_a_few_locked_pages_does_not)
 {
     struct host host = host_start(HOST);
@@ -213,6 +223,7 @@ int main(void)
     return RUN_TESTS(split_huge_pages_are_back_when_the_command_ends_and_rss_has_not_grown,
                      huge_pages_come_back_after_the_client_has_left,
                      huge_pages_that_cannot_come_back_are_reported,
+                     a_wrapper_of_sigaction_sees_nothing_of_a_snapshot,
                      a_locked_process_needs_force_and_one_with_a_few_locked_pages_does_not,
                      a_locked_process_takes_no_page_fault_after_a_forced_snapshot,
                      pages_that_are_locked_on_fault_are_not_all_brought_in,

@@ -6,6 +6,9 @@
  *   keep           PR_SET_KEEPCAPS
  *   lower, raise   its effective capabilities
  *   filter         tries to put all threads under a filter that would kill on a call of the agent's
+ *                  Its registered command `filter` does the same, and says the errno.
+ *   actions        answers with the number of calls of its own sigaction()
+ *   allocate SIZE  always from the same stack
  *   stop           hpcmd_stop()
  *   jam            a thread keeps the lock of glibc's main arena
  *   list           a thread stays in a callback of dl_iterate_phdr()
@@ -51,6 +54,7 @@ static pthread_t main_thread;
 static _Atomic bool is_ending;
 static _Atomic bool is_churning;
 static _Atomic bool has_trap;
+static _Atomic int actions;
 
 static void run_locked(const char *params, struct hpcmd_reply *reply, void *context)
 {
@@ -180,6 +184,24 @@ static int filter_all_threads(void)
                         &(struct sock_fprog){sizeof filter / sizeof filter[0], filter});
 }
 
+static void run_filter(const char *params, struct hpcmd_reply *reply, void *context)
+{
+    (void)params;
+    (void)reply;
+    (void)context;
+    host_say("%d", filter_all_threads() == 0 ? 0 : errno);
+}
+
+int sigaction(int signal, const struct sigaction *action, struct sigaction *before)
+{
+    static int (*original)(int, const struct sigaction *, struct sigaction *);
+    if (original == NULL) {
+        original = dlsym(RTLD_NEXT, "sigaction");
+    }
+    actions++;
+    return original(signal, action, before);
+}
+
 static void *(*late_start)(void *);
 
 /* glibc has counted this thread by now, and the agent has not yet taken that back. */
@@ -253,6 +275,11 @@ static int obstruct(const char *line)
     return -1;
 }
 
+static __attribute__((noinline)) int allocate(size_t size)
+{
+    return host_keep(malloc(size)) != NULL ? 0 : -1;
+}
+
 static int obey(const char *line)
 {
     if (strcmp(line, "wrapped") == 0) {
@@ -278,6 +305,13 @@ static int obey(const char *line)
     if (strcmp(line, "filter") == 0) {
         return filter_all_threads();
     }
+    if (strcmp(line, "actions") == 0) {
+        errno = actions;
+        return actions;
+    }
+    if (strncmp(line, "allocate ", 9) == 0) {
+        return allocate(strtoul(line + 9, NULL, 10));
+    }
     if (strcmp(line, "stop") == 0) {
         errno = EBUSY;
         return hpcmd_stop(NULL);
@@ -293,6 +327,8 @@ int main(void)
     /* More than a pipe and a socket hold, so that a dump can stall. */
     payload = memset(malloc(PAYLOAD_BYTES), 1, PAYLOAD_BYTES);
     hpcmd_register("locked", "Takes a lock.", run_locked, NULL, NULL);
+    hpcmd_register("filter", "Installs a filter.", run_filter, NULL, NULL);
+    sigaction(SIGUSR1, NULL, NULL);
     host_say("ready");
     for (const char *line = NULL; (line = host_listen()) != NULL;) {
         errno = EINVAL;
