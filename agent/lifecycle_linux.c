@@ -97,12 +97,6 @@ static bool start_threads(struct error *warning, struct error *err)
     return true;
 }
 
-static bool fail_left_behind(struct error *err)
-{
-    error_set(err, ERROR_BUSY, "a thread of the agent's is held up, and has not ended");
-    return error_hint(err, "it takes no more work, and ends when it can");
-}
-
 /* Fails unless the server's thread has ended. The others may stay behind. */
 static bool stop_threads(struct error *err)
 {
@@ -113,7 +107,7 @@ static bool stop_threads(struct error *err)
         return error_set(err, ERROR_FAILED,
                          "the agent's thread cannot be signalled; check ulimit -i");
     }
-    return guest_tid(GUEST_SERVER) == 0 || fail_left_behind(err);
+    return guest_tid(GUEST_SERVER) == 0 || startup_fail_left_behind(err);
 }
 
 static void after_fork_in_child(void)
@@ -191,7 +185,7 @@ bool lifecycle_stop(struct error *err)
         return false;
     }
     is_suspended = false;
-    bool ok = stop_threads(err) && (has_no_thread() || fail_left_behind(err));
+    bool ok = stop_threads(err) && (has_no_thread() || startup_fail_left_behind(err));
     pthread_mutex_unlock(&lock);
     return ok;
 }
@@ -227,7 +221,13 @@ void lifecycle_pause(struct pause *pause)
         return;
     }
     pause->in_other_process = !lifecycle_is_own_process();
-    if (pause->in_other_process || guest_is_current()) {
+    if (pause->in_other_process) {
+        return;
+    }
+    if (guest_is_current()) {
+        /* An application's command runs on a thread of ours, so the agent cannot leave for it. */
+        pause->has_company = guest_is(GUEST_RUNNER) || guest_is(GUEST_RELIEF);
+        pause->has_libc_company = pause->has_company;
         return;
     }
     struct error ignored;

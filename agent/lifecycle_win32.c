@@ -153,8 +153,9 @@ bool lifecycle_stop(struct error *err)
     }
     lock_take(&lock);
     stop_threads();
+    bool ok = guest_are_all_gone() || startup_fail_left_behind(err);
     lock_give(&lock);
-    return true;
+    return ok;
 }
 
 bool lifecycle_register(const char *name, const char *summary, hpcmd_command_fn *run, void *context,

@@ -74,3 +74,9 @@ void startup_refuse_attach(struct attach_request *request, const struct error *e
     snprintf(request->message, sizeof request->message, "%.300s%s%.190s", err->message,
              err->hint[0] != '\0' ? "; " : "", err->hint);
 }
+
+bool startup_fail_left_behind(struct error *err)
+{
+    error_set(err, ERROR_BUSY, "a thread of the agent's is held up, and has not ended");
+    return error_hint(err, "it takes no more work, and ends when it can");
+}

@@ -1,4 +1,5 @@
-/* The steps of starting that are the same on every platform. For the life cycle, under its lock. */
+/* The steps of starting and stopping that are the same on every platform. For the life cycle, under
+ * its lock. */
 #pragma once
 
 #include "common/error.h"
@@ -14,3 +15,5 @@ bool startup_with_options(const char *options,
 /* To the log, or else to the host's standard error. */
 void startup_report_bad_option(const struct error *err);
 void startup_refuse_attach(struct attach_request *request, const struct error *err);
+/* Says that a thread did not end when the agent was stopped, and returns false. */
+bool startup_fail_left_behind(struct error *err);

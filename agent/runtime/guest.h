@@ -26,14 +26,14 @@ void guest_prepare(bool (*await_malloc)(uint64_t timeout_ms));
 /* Starting and joining are for one thread at a time. Starting fails with ERROR_BUSY while the last
  * thread of that role has not ended, or if a lock that it needs stays held. */
 bool guest_start(enum guest_role role, void (*run)(void), struct error *err);
-/* Waits until the kernel too has let go of the thread, as unshare() and setns() require. On Linux
- * that has a limit, after which the thread stays behind and is not waited for again. */
+/* Waits until the kernel too has let go of the thread, as unshare() and setns() require. That has
+ * a limit, after which the thread stays behind and is not waited for again. */
 void guest_join(enum guest_role role);
-/* Linux only, these three. True if the thread is gone, by now or within that time. */
+bool guest_are_all_gone(void);
+/* Linux only, these two. True if the thread is gone, by now or within that time. */
 bool guest_await_end(enum guest_role role, uint64_t timeout_ms);
 /* For a thread that has exited: waits for the kernel to let go of it. */
 void guest_await_release(pid_t tid);
-bool guest_are_all_gone(void);
 /* In a forked child, where the threads are gone. */
 void guest_forget_all(void);
 

@@ -8,6 +8,7 @@
 
 enum {
     STACK_BYTES = 1024 * 1024,
+    JOIN_MS = 10000,
     JOIN_UNDER_LOADER_MS = 1000
 };
 
@@ -15,6 +16,7 @@ static struct guest {
     HANDLE thread;
     _Atomic pid_t tid;
     void (*run)(void);
+    bool is_behind;
 } guests[GUEST_ROLES];
 
 static DWORD WINAPI guest_main(void *context)
@@ -29,6 +31,7 @@ bool guest_start(enum guest_role role, void (*run)(void), struct error *err)
 {
     struct guest *guest = &guests[role];
     DWORD tid = 0;
+    guest_join(role);
     guest->run = run;
     guest->thread = CreateThread(NULL, STACK_BYTES, guest_main, guest,
                                  CREATE_SUSPENDED | STACK_SIZE_PARAM_IS_A_RESERVATION, &tid);
@@ -43,13 +46,27 @@ bool guest_start(enum guest_role role, void (*run)(void), struct error *err)
 void guest_join(enum guest_role role)
 {
     struct guest *guest = &guests[role];
-    if (guest->thread != NULL) {
-        /* A thread needs the loader's lock to end. */
-        WaitForSingleObject(guest->thread,
-                            nt_holds_loader_lock() ? JOIN_UNDER_LOADER_MS : INFINITE);
+    if (guest->thread == NULL) {
+        return;
+    }
+    /* A thread needs the loader's lock to end. */
+    DWORD timeout_ms = nt_holds_loader_lock() ? JOIN_UNDER_LOADER_MS : JOIN_MS;
+    WaitForSingleObject(guest->thread, guest->is_behind ? 0 : timeout_ms);
+    guest->is_behind = guest->tid != 0;
+    if (!guest->is_behind) {
         CloseHandle(guest->thread);
         guest->thread = NULL;
     }
+}
+
+bool guest_are_all_gone(void)
+{
+    for (enum guest_role role = 0; role < GUEST_ROLES; role++) {
+        if (guests[role].tid != 0) {
+            return false;
+        }
+    }
+    return true;
 }
 
 pid_t guest_tid(enum guest_role role)

@@ -45,7 +45,8 @@ __attribute__((noinline)) static size_t place(struct local_variable *variable)
     if (atomic_compare_exchange_strong(&variable->offset, &earlier, offset)) {
         return offset;
     }
-    atomic_fetch_sub(&locals_used, size);
+    /* The room is given back only if no other variable has been placed after it. */
+    atomic_compare_exchange_strong(&locals_used, &(size_t){start + size}, start);
     return earlier;
 }
 

@@ -78,6 +78,15 @@ START_TEST(a_thread_that_stays_behind_fails_a_stop_and_a_filter_that_would_kill_
     ck_assert_int_eq(host_finish(&host), 0);
 }
 
+START_TEST(a_registered_command_cannot_put_the_agent_under_a_filter_that_would_kill_it)
+{
+    struct host host = host_start(OBSTINATE);
+    ask(host.pid, "filter");
+    ck_assert_int_eq(atoi(host_read(&host)), ESRCH);
+    ask(host.pid, "malloc_info");
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+
 START_TEST(no_right_is_kept_or_raised_that_a_thread_which_stays_behind_would_lack)
 {
     require_root();
@@ -237,6 +246,7 @@ int main(void)
     return RUN_TESTS_AT_ONCE(
         a_command_that_needs_the_callers_lock_stays_behind_and_ends_with_its_rights,
         a_thread_that_stays_behind_fails_a_stop_and_a_filter_that_would_kill_it,
+        a_registered_command_cannot_put_the_agent_under_a_filter_that_would_kill_it,
         no_right_is_kept_or_raised_that_a_thread_which_stays_behind_would_lack,
         a_pthread_create_that_calls_dlsym_does_not_deadlock_with_dlclose,
         the_application_is_answered_busy_while_a_clients_command_is_stuck,

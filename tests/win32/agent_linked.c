@@ -53,6 +53,22 @@ START_TEST(the_pipe_is_for_the_user_and_administrators_is_never_shared_and_goes_
 }
 END_TEST
 
+START_TEST(a_command_that_hangs_fails_a_stop_and_the_agent_starts_beside_it)
+{
+    struct host host = host_start(LINKING);
+    struct host client = host_spawn(HPCMD " %d hang --no-attach", host.pid);
+    ck_assert_str_eq(host_read(&host), "waiting");
+    ck_assert_str_eq(host_ask(&host, "try_stop"), "busy");
+    ck_assert_int_ne(host_finish(&client), 0);
+    ck_assert_str_eq(host_ask(&host, "timeline=1s"), "started");
+    ask(host.pid, "threads --no-attach");
+    host_ask(&host, "release");
+    ck_assert_str_eq(json_get_text(ask(host.pid, "echo word=back --no-attach"), "word"), "back");
+    eventually(strcmp(host_ask(&host, "try_stop"), "stopped") == 0);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+END_TEST
+
 START_TEST(options_take_unicode_paths_and_dump_at_leaves_a_dump_there)
 {
     struct host host =
@@ -73,5 +89,6 @@ int main(void)
     return RUN_TESTS(the_dll_needs_only_the_system_and_never_the_hosts_malloc,
                      a_linked_agent_serves_the_applications_command_and_leaves_when_told,
                      the_pipe_is_for_the_user_and_administrators_is_never_shared_and_goes_when_idle,
+                     a_command_that_hangs_fails_a_stop_and_the_agent_starts_beside_it,
                      options_take_unicode_paths_and_dump_at_leaves_a_dump_there);
 }

@@ -21,6 +21,14 @@ static void answer(const char *params, struct hpcmd_reply *reply, void *context)
     hpcmd_reply_result(reply, params);
 }
 
+static void hang(const char *params, struct hpcmd_reply *reply, void *context)
+{
+    (void)params;
+    (void)reply;
+    host_say("waiting");
+    WaitForSingleObject(context, INFINITE);
+}
+
 static int count_threads(void)
 {
     int count = 0;
@@ -98,6 +106,8 @@ int main(void)
 {
     snprintf(pipe_name, sizeof pipe_name, "\\\\.\\pipe\\hpcmd.%lu", GetCurrentProcessId());
     hpcmd_register("echo", "Answers with its options.", answer, NULL, NULL);
+    HANDLE released = CreateEventA(NULL, TRUE, FALSE, NULL);
+    hpcmd_register("hang", "Waits until it is released.", hang, released, NULL);
     atexit(stop_at_exit);
     host_say("ready");
     for (const char *line = host_listen(); line != NULL; line = host_listen()) {
@@ -110,6 +120,10 @@ int main(void)
         } else if (strcmp(line, "stop") == 0) {
             hpcmd_stop(NULL);
             host_say("%d", count_threads());
+        } else if (strcmp(line, "try_stop") == 0) {
+            host_say("%s", hpcmd_stop(&error) == 0 ? "stopped" : error.code);
+        } else if (strcmp(line, "release") == 0) {
+            host_say("%d", SetEvent(released));
         } else if (strcmp(line, "pipes") == 0) {
             say_pipes();
         } else if (strcmp(line, "idle") == 0) {
