@@ -16,9 +16,9 @@ LIBC_TESTS ?= libcs/glibc $(addprefix e2e/,attach attach_killed attach_seccomp f
     heap_dump histogram leaks origins privileges profile_hooks references resident slices tunables \
     unnoticed)
 LIBC_HOSTS ?= allocating damage faults figures filtered forker fragmented graph \
-    hideouts idle intrusive known_heap layouts linked losses manners namesakes newing origins \
-    privileges recycled restless sessions six_threads stand_ins tls_plugin unwinding waiter \
-    watchful idle_static
+    hideouts idle intrusive known_heap layouts linked losses manners namesakes newing obstinate \
+    origins privileges recycled restless sessions six_threads stand_ins tls_plugin unwinding \
+    waiter watchful idle_static
 OTHER_LIBCS = $(abspath $(BUILD))/libcs
 
 .PHONY: test-libcs test-libcs-quick run-libcs

@@ -3,6 +3,7 @@
 
 #include "agent/dispatch/handler.h"
 #include "agent/dispatch/sites.h"
+#include "agent/track/latch.h"
 #include "agent/track/linked_heaps.h"
 #include "agent/track/profiler.h"
 #include "common/os/system.h"
@@ -187,6 +188,11 @@ static void put_summary(json_t *result, const struct sampler_state *state)
                       "%" PRIu64 " samples were dropped, so the figures are too low; the tables "
                       "hold %zu live samples (see --max-samples) and %d stacks",
                       dropped, state->options.capacity, STACK_TABLE_CAPACITY);
+    }
+    if (latch_timeouts > 0) {
+        json_put_note(result,
+                      "a thread was suspended inside the profiler, and others went on without it, "
+                      "so some samples may be missing or count as live after their free()");
     }
 }
 

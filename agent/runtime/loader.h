@@ -21,6 +21,8 @@ void loader_prepare(void);
 
 /* Whether it is free, or becomes so within 10 ms. */
 bool loader_try(enum loader_lock lock);
+/* For a malloc hook. It waits 100 ms, and not at all while the lock has not been free since. */
+bool loader_try_in_hook(enum loader_lock lock);
 /* Repeats `try` for 5 s, or only briefly while the lock has not been free since the last failure.
  * It gives up when the agent's thread has to leave. */
 bool loader_await(enum loader_lock lock, bool (*try)(enum loader_lock lock));

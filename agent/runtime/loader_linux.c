@@ -17,6 +17,7 @@
 
 enum {
     TRY_MS = 10,
+    HOOK_PATIENCE_MS = 100,
     PATIENCE_MS = 5000,
     SHORT_PATIENCE_MS = 50,
     /* In glibc's struct __pthread_mutex_s. */
@@ -72,16 +73,29 @@ void loader_prepare(void)
     dl_iterate_phdr(find_locks, NULL);
 }
 
-bool loader_try(enum loader_lock lock)
+static bool is_free_within(enum loader_lock lock, unsigned timeout_ms)
 {
     if (locks[lock] == NULL) {
         return true;
     }
-    if (!lock_take_within(locks[lock], TRY_MS)) {
+    if (!lock_take_within(locks[lock], timeout_ms)) {
         return false;
     }
     lock_give(locks[lock]);
     return true;
+}
+
+bool loader_try(enum loader_lock lock)
+{
+    return is_free_within(lock, TRY_MS);
+}
+
+bool loader_try_in_hook(enum loader_lock lock)
+{
+    static atomic_bool has_failed[LOADER_LOCKS];
+    bool is_free = is_free_within(lock, has_failed[lock] ? 0 : HOOK_PATIENCE_MS);
+    has_failed[lock] = !is_free;
+    return is_free;
 }
 
 bool loader_await(enum loader_lock lock, bool (*try)(enum loader_lock lock))

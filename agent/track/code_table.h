@@ -22,6 +22,8 @@ void code_table_close(void);
 /* These two run on one thread at a time, which may be in a hook. The first gives the module that
  * holds `pc`, or false. It needs little stack, and may wait for the loader's lock. */
 bool code_table_locate(uint64_t pc, struct dl_phdr_info *module);
+/* False while that would wait for a thread that keeps the loader's lock. A hook asks this first. */
+bool code_table_can_locate(void);
 /* Returns the module's alias. */
 unsigned code_table_record(const struct dl_phdr_info *module);
 

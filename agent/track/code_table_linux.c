@@ -70,6 +70,11 @@ static int keep_if_holder(struct dl_phdr_info *module, size_t size, void *contex
     return range_holds(dynamic_extent(module), search->pc);
 }
 
+bool code_table_can_locate(void)
+{
+    return find_object != NULL || loader_try_in_hook(LOADER_LIST);
+}
+
 /* dl_iterate_phdr() takes a lock that the allocating thread may be waiting behind, so it is only
  * for a libc that has nothing better. */
 bool code_table_locate(uint64_t pc, struct dl_phdr_info *module)

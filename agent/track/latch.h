@@ -18,6 +18,9 @@ typedef _Atomic uint32_t latch;
 /* What a holder in this process puts into the top byte. */
 extern uint32_t latch_mark;
 
+/* How often a wait has run out. Its caller then went on without what the latch guards. */
+extern _Atomic uint64_t latch_timeouts;
+
 bool latch_wait(latch *word, uint32_t *value);
 
 /* Gives the rest of the word. False after about a second, as in a child of a raw clone(). */

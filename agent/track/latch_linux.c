@@ -14,6 +14,7 @@ enum {
 };
 
 uint32_t latch_mark = 1U << LATCH_SHIFT;
+_Atomic uint64_t latch_timeouts;
 
 bool latch_wait(latch *word, uint32_t *value)
 {
@@ -31,6 +32,7 @@ bool latch_wait(latch *word, uint32_t *value)
                                             (long)&(struct timespec){.tv_nsec = NAP_NS}});
         }
     }
+    latch_timeouts++;
     return false;
 }
 

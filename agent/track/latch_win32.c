@@ -10,6 +10,7 @@ enum {
 };
 
 uint32_t latch_mark = 1U << LATCH_SHIFT;
+_Atomic uint64_t latch_timeouts;
 
 bool latch_wait(latch *word, uint32_t *value)
 {
@@ -28,6 +29,7 @@ bool latch_wait(latch *word, uint32_t *value)
             Sleep(attempt >= SPINS + YIELDS ? 1 : 0);
         }
     }
+    latch_timeouts++;
     return false;
 }
 

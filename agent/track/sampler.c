@@ -284,6 +284,7 @@ bool sampler_open(struct sampler_options options, struct error *err)
     state.stacks = stack_table_new();
     state.mappings = map_set_new();
     state.dropped = 0;
+    latch_timeouts = 0;
     workspaces = memory_alloc(WORKSPACES * sizeof *workspaces);
     if (workspaces == NULL || state.stacks == NULL || state.mappings == NULL ||
         !live_set_open(options.capacity, options.interval == 0) || !runtime_names_open() ||

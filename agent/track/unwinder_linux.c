@@ -136,6 +136,9 @@ static void answer_query(void (*answer)(void *query))
     static uint64_t before;
     static const long block[6] = {SIG_SETMASK, (long)&all_signals, (long)&before, sizeof before};
     static const long unblock[6] = {SIG_SETMASK, (long)&before, 0, sizeof before};
+    if (!code_table_can_locate()) {
+        return;
+    }
     current_query.has_module = code_table_locate(current_query.at.pc, &current_module);
     if (cpu_raw_syscall(SYS_rt_sigprocmask, block) == 0) {
         side_stack_call(&current_query, answer, side_stack + SIDE_STACK_BYTES);

@@ -1,6 +1,7 @@
 /* The main commands on another glibc. It runs under tests/libcs/run-on. */
 #include <stdlib.h>
 
+#include "common/array.h"
 #include "tests/support/attaching.h"
 #include "tests/support/known_heap.h"
 #include "tests/support/profiling.h"
@@ -35,6 +36,21 @@ END_TEST
 START_TEST(the_profiler_and_threads_see_whole_stacks)
 {
     known_heap_check_stacks("", program());
+}
+END_TEST
+
+/* Before 2.35, the unwinder needs that lock to find a module. */
+START_TEST(a_stack_that_was_first_seen_under_the_loaders_lock_is_whole_later)
+{
+    static const char *const steps[] = {"list", "allocate 1001", "release", "allocate 2003"};
+    struct host host = host_start(HOSTS "obstinate");
+    ask(host.pid, "profile_start --interval 0");
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        ck_assert_str_eq(host_ask(&host, steps[i]), "0");
+    }
+    const json_t *site = profiling_site(ask(host.pid, "profile_dump"), "malloc", 2003);
+    assert_contains(shown(site), "\"main\"");
+    assert_contains(shown(site), "\"_start\"");
 }
 END_TEST
 
@@ -146,8 +162,9 @@ int main(void)
         an_upgrade_of_glibc_brings_no_part_of_another_build_into_the_host,
         blocks_and_leaks_are_those_that_the_host_made,
         figures_equal_mallinfo2_and_a_dry_run_predicts_the_trim,
-        the_profiler_and_threads_see_whole_stacks, one_arena_and_no_cache_change_nothing,
-        large_blocks_in_the_cache_are_free, huge_pages_change_no_block,
-        mapped_blocks_are_counted_right_after_threads_have_raced,
+        the_profiler_and_threads_see_whole_stacks,
+        a_stack_that_was_first_seen_under_the_loaders_lock_is_whole_later,
+        one_arena_and_no_cache_change_nothing, large_blocks_in_the_cache_are_free,
+        huge_pages_change_no_block, mapped_blocks_are_counted_right_after_threads_have_raced,
         named_mappings_and_a_low_limit_of_mapped_blocks_change_nothing);
 }
