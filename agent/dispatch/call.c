@@ -8,6 +8,7 @@
 #include "agent/allocators/gap.h"
 #include "agent/dispatch/handler.h"
 #include "agent/history/history.h"
+#include "agent/runtime/guest.h"
 #include "agent/runtime/keepalive.h"
 #include "agent/runtime/lock.h"
 #include "agent/runtime/memory.h"
@@ -49,6 +50,20 @@ static atomic_bool was_lock_stuck;
 /* Two snapshots would each double what the host's writes cost. */
 static atomic_bool snapshot_taken;
 static atomic_bool snapshot_lost;
+/* The server's call that has the snapshot, or NULL. Any other thread watches its own. */
+static struct call *_Atomic watched;
+
+/* Another client's command, or a slow disk, can keep the loop from call_tick() for seconds. */
+static void tick_watched(void)
+{
+    call_tick(watched);
+}
+
+static void watch(struct call *call)
+{
+    watched = call;
+    keepalive_set_check(call != NULL ? tick_watched : NULL);
+}
 
 bool call_has_snapshot(void)
 {
@@ -70,6 +85,7 @@ void call_forget_all(void)
     handler_lock = (struct lock){0};
     was_lock_stuck = false;
     snapshot_taken = false;
+    watch(NULL);
     restore_forget();
     history_forget();
 }
@@ -175,6 +191,9 @@ static bool start_snapshot(struct call *call, struct error *err)
                        work_in_snapshot, call, err);
     if (call->snapshot.pid == 0) {
         return false;
+    }
+    if (guest_is(GUEST_SERVER)) {
+        watch(call);
     }
     call->deadline_ns = clock_after_ms(SILENCE_MS);
     uint64_t now_ns = clock_now_ns();
@@ -284,6 +303,9 @@ int call_fd(const struct call *call)
 
 static void end_snapshot(struct call *call)
 {
+    if (watched == call) {
+        watch(NULL);
+    }
     struct error cause;
     bool ended = snapshot_end(&call->snapshot, &cause);
     if (!call_lock()) {

@@ -10,6 +10,7 @@ static _Atomic int holds;
 static const char *_Atomic last_remedy;
 static atomic_bool leave_wanted;
 static atomic_bool is_dismissed;
+static void (*_Atomic urgent_check)(void);
 
 void keepalive_hold(const char *remedy)
 {
@@ -32,8 +33,17 @@ void keepalive_dismiss(bool is_wanted)
     is_dismissed = is_wanted;
 }
 
+void keepalive_set_check(void (*check)(void))
+{
+    urgent_check = check;
+}
+
 bool keepalive_must_leave(void)
 {
+    void (*check)(void) = urgent_check;
+    if (check != NULL && guest_is(GUEST_SERVER)) {
+        check();
+    }
     return is_dismissed && guest_is(GUEST_SERVER);
 }
 

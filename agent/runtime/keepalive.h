@@ -13,6 +13,9 @@ bool keepalive_is_held(void);
 void keepalive_dismiss(bool is_wanted);
 /* True on the server's thread while that is so. Work that takes long asks between its steps. */
 bool keepalive_must_leave(void);
+/* Sets what that question runs first on the server's thread, or NULL. It is for a check that cannot
+ * wait until the event loop runs again. */
+void keepalive_set_check(void (*check)(void));
 
 /* The thread leaves once the reply has been sent. */
 bool keepalive_ask_to_leave(struct error *err);

@@ -1,7 +1,10 @@
+#include <poll.h>
+
 #include "common/array.h"
 #include "common/units.h"
 #include "tests/support/attaching.h"
 #include "tests/support/cgroup.h"
+#include "tests/support/guest.h"
 #include "tests/support/results.h"
 
 /* They take 92 MiB, and their graph about 60 MiB. */
@@ -12,6 +15,14 @@ enum {
 static struct host start_limited_host(uint64_t limit_bytes)
 {
     return cgroup_start_host(limit_bytes, PRELOAD HOSTS "figures");
+}
+
+static bool has_child(pid_t pid)
+{
+    return shell("grep -q '^State:.[^ZX]' /proc/$(cat /proc/%d/task/*/children | tr -d ' "
+                 "')/task/*/status",
+                 pid)
+               .status == 0;
 }
 
 START_TEST(native_stats_shows_the_limit_as_it_is_now)
@@ -53,6 +64,31 @@ START_TEST(a_snapshot_is_refused_under_a_tight_limit_unless_forced)
     assert_near(figure(ask(host.pid, "heap_dump /dev/null --force"), "blocks"), 10000, 5);
     cgroup_set_limit(200 * MIB);
     assert_near(figure(ask(host.pid, "heap_dump /dev/null"), "blocks"), 10000, 5);
+    ck_assert_int_eq(host_finish(&host), 0);
+}
+END_TEST
+
+START_TEST(a_snapshot_is_given_up_in_time_while_another_command_holds_up_the_agent)
+{
+    struct host host = cgroup_start_host(200 * MIB, HOSTS "obstinate");
+    int dump = bare_connect(host.pid);
+    bare_send(
+        dump,
+        "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"heap_dump\",\"params\":{\"contents\":true}}\n");
+    eventually(has_child(host.pid));
+    host_ask(&host, "trap");
+    host_ask(&host, "raw");
+    host_ask(&host, "trapped");
+    /* This waits for the application's command, for 10 s. */
+    struct pollfd waiting = {bare_connect(host.pid), POLLIN, 0};
+    bare_send(waiting.fd, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"maps\"}\n");
+    ck_assert_int_eq(poll(&waiting, 1, 300), 0);
+    ck_assert(has_child(host.pid));
+    cgroup_set_limit((uint64_t)cgroup_charged_bytes() + MIB);
+    eventually(!has_child(host.pid));
+    ck_assert_int_eq(poll(&waiting, 1, 0), 0);
+    cgroup_set_limit(200 * MIB);
+    host_ask(&host, "free");
     ck_assert_int_eq(host_finish(&host), 0);
 }
 END_TEST
@@ -227,6 +263,7 @@ int main(void)
                   native_stats_shows_the_limit_as_it_is_now,
                   metrics_have_the_limit_whether_or_not_the_cli_sees_the_cgroup,
                   a_snapshot_is_refused_under_a_tight_limit_unless_forced,
+                  a_snapshot_is_given_up_in_time_while_another_command_holds_up_the_agent,
                   an_attach_that_the_limit_has_no_room_for_is_refused_unless_forced,
                   cached_directory_entries_are_room);
     cgroup_remove();

@@ -35,11 +35,11 @@ static bool lock_until(uint64_t arena, uint64_t deadline_ns)
     /* Giving up leaves the lock CONTENDED, so its holder still wakes the next in line. */
     while (atomic_exchange(lock, CONTENDED) != UNLOCKED) {
         uint64_t left_ns = clock_ns_until(deadline_ns);
-        if (left_ns == 0) {
+        if (left_ns == 0 || keepalive_must_leave()) {
             return false;
         }
         syscall(SYS_futex, lock, FUTEX_WAIT_PRIVATE, CONTENDED,
-                &(struct timespec){.tv_nsec = (long)min_u64(left_ns, 100 * NS_PER_MS)});
+                &(struct timespec){.tv_nsec = (long)min_u64(left_ns, 25 * NS_PER_MS)});
     }
     return true;
 }
@@ -55,15 +55,18 @@ static bool unlock(uint64_t arena)
     return was_contended;
 }
 
-static bool explain_stuck(size_t number, struct error *err)
-{
-    error_set(err, ERROR_BUSY, "arena %zu has been locked for %d ms", number, LOCK_TIMEOUT_MS);
-    return error_hint(err, "try again; if it stays so, a thread is stuck inside malloc");
-}
-
 static bool explain_leaving(struct error *err)
 {
     return error_set(err, ERROR_FAILED, "the agent's thread had to leave");
+}
+
+static bool explain_stuck(size_t number, struct error *err)
+{
+    if (keepalive_must_leave()) {
+        return explain_leaving(err);
+    }
+    error_set(err, ERROR_BUSY, "arena %zu has been locked for %d ms", number, LOCK_TIMEOUT_MS);
+    return error_hint(err, "try again; if it stays so, a thread is stuck inside malloc");
 }
 
 /* The main arena, then from the newest on. */
