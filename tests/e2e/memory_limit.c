@@ -76,6 +76,7 @@ START_TEST(a_snapshot_is_given_up_in_time_while_another_command_holds_up_the_age
         dump,
         "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"heap_dump\",\"params\":{\"contents\":true}}\n");
     eventually(has_child(host.pid));
+    int64_t used_bytes = figure(ask(host.pid, "sample"), "limit_used_bytes");
     host_ask(&host, "trap");
     host_ask(&host, "raw");
     host_ask(&host, "trapped");
@@ -84,7 +85,7 @@ START_TEST(a_snapshot_is_given_up_in_time_while_another_command_holds_up_the_age
     bare_send(waiting.fd, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"maps\"}\n");
     ck_assert_int_eq(poll(&waiting, 1, 300), 0);
     ck_assert(has_child(host.pid));
-    cgroup_set_limit((uint64_t)cgroup_charged_bytes() + MIB);
+    cgroup_set_limit((uint64_t)used_bytes + 3 * MIB);
     eventually(!has_child(host.pid));
     ck_assert_int_eq(poll(&waiting, 1, 0), 0);
     cgroup_set_limit(200 * MIB);
