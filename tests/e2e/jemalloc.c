@@ -207,6 +207,13 @@ START_TEST(a_heap_that_does_not_add_up_falls_back_to_the_record)
     assert_falls_back(host.pid, "bytes as active, and the walk found");
 }
 
+START_TEST(a_descriptor_with_a_misaligned_address_is_damage)
+{
+    struct host host = start("");
+    host_ask(&host, "shift");
+    assert_falls_back(host.pid, "or are damaged");
+}
+
 START_TEST(a_jemalloc_that_hides_its_arenas_is_searched_for_them)
 {
     ck_assert_int_eq(shell("LC_ALL=C sed s/pactivep/pactiveq/g %s >libold.so", library).status, 0);
@@ -249,5 +256,6 @@ int main(int argc, char **argv)
         a_busy_host_has_no_false_leak_and_shows_true_ones,
         a_busy_threads_cache_shares_nothing_with_its_true_holder,
         a_heap_that_does_not_add_up_falls_back_to_the_record,
+        a_descriptor_with_a_misaligned_address_is_damage,
         a_jemalloc_that_hides_its_arenas_is_searched_for_them, redis_is_seen_whole_and_has_no_leak);
 }

@@ -11,6 +11,7 @@
  *   fork       the child answers from here on, with its pid first
  *   hook       gives the first arena extent hooks that only jemalloc points to
  *   skew       adds 1 GiB to jemalloc's count of active pages
+ *   shift      moves the address in a large block's descriptor by 4 bytes
  *   unlist     leaves this thread's cache as a build without statistics has it; nothing may follow
  */
 #include <dlfcn.h>
@@ -181,6 +182,18 @@ static size_t unlist(void)
     return 0;
 }
 
+/* The descriptors follow the first arena, and each has its address in the second word. */
+static void shift(void)
+{
+    uintptr_t *word = NULL;
+    kept[0] = malloc(300000);
+    control("experimental.arenas.0.pactivep", (void *)&word, &(size_t){sizeof word}, NULL, 0);
+    while ((uintptr_t)word % 64 != sizeof *word || *word != (uintptr_t)kept[0]) {
+        word++;
+    }
+    *word += 4;
+}
+
 static NOINLINE size_t obey(const char *line)
 {
     if (strcmp(line, "unlist") == 0) {
@@ -202,6 +215,8 @@ static NOINLINE size_t obey(const char *line)
         sem_wait(&planted);
     } else if (strcmp(line, "hook") == 0) {
         hook();
+    } else if (strcmp(line, "shift") == 0) {
+        shift();
     } else if (strcmp(line, "skew") == 0) {
         size_t *pages = NULL;
         control("experimental.arenas.0.pactivep", &pages, &(size_t){sizeof pages}, NULL, 0);
