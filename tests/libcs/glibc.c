@@ -42,13 +42,14 @@ END_TEST
 /* Before 2.35, the unwinder needs that lock to find a module. */
 START_TEST(a_stack_that_was_first_seen_under_the_loaders_lock_is_whole_later)
 {
-    static const char *const steps[] = {"list", "allocate 1001", "release", "allocate 2003"};
+    static const char *const steps[] = {"list", "allocate 1001", "release", "allocate 1000000"};
     struct host host = host_start(HOSTS "obstinate");
     ask(host.pid, "profile_start --interval 0");
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         ck_assert_str_eq(host_ask(&host, steps[i]), "0");
     }
-    const json_t *site = profiling_site(ask(host.pid, "profile_dump"), "malloc", 2003);
+    const json_t *site = json_array_get(json_object_get(ask(host.pid, "profile_dump"), "sites"), 0);
+    assert_near(figure(site, "live_bytes"), 1000000, 1001);
     assert_contains(shown(site), "\"main\"");
     assert_contains(shown(site), "\"_start\"");
 }
