@@ -9,8 +9,7 @@
 
 enum {
     /* As chunk_hooks_t of jemalloc 4. */
-    CHUNK_HOOKS = 7,
-    CHUNK_PURGE_HOOK = 4
+    CHUNK_HOOKS = 7
 };
 
 static bool read_chunk_hooks(const struct copy *copy, unsigned arena, uint64_t hooks[CHUNK_HOOKS])
@@ -28,8 +27,15 @@ static bool has_own_chunk_hooks(const struct copy *copy, unsigned arena)
     if (!read_chunk_hooks(copy, 0, first)) {
         return copy->version[0] == '3';
     }
-    return read_chunk_hooks(copy, arena, hooks) && memcmp(hooks, first, sizeof hooks) == 0 &&
-           range_holds(copy->range, hooks[CHUNK_PURGE_HOOK]);
+    if (!read_chunk_hooks(copy, arena, hooks)) {
+        return false;
+    }
+    for (size_t i = 0; i < CHUNK_HOOKS; i++) {
+        if (hooks[i] != first[i] || !range_holds(copy->range, hooks[i])) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /* Hooks that the program gave an arena may use its descriptors, which our thread does not have.
