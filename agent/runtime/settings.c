@@ -15,7 +15,7 @@
 
 struct settings settings = {.dump_keep = 5, .dump_max_bytes = 2 * GIB};
 bool (*settings_open_socket)(struct error *err);
-bool settings_socket_is_open;
+_Atomic bool settings_socket_is_open;
 
 static bool parse_one(char *item, json_t *values, struct error *err)
 {

@@ -32,7 +32,7 @@ extern struct settings settings;
 /* Makes a running agent listen on `settings.socket`. The listener sets it. */
 extern bool (*settings_open_socket)(struct error *err);
 /* Whether it listens there. */
-extern bool settings_socket_is_open;
+extern _Atomic bool settings_socket_is_open;
 
 /* Applies "name=value,name,...". Good options take effect even if others are bad; `err` then
  * describes the first bad one. */

@@ -46,9 +46,15 @@ static void close_handle(uv_handle_t *handle, void *context)
     }
 }
 
-static void shut_down(void)
+static void mark_closed(void)
 {
     server.listening = false;
+    settings_socket_is_open = false;
+}
+
+static void shut_down(void)
+{
+    mark_closed();
     server_thread_unwatch();
     connection_close_all();
     jobs_interrupt();
@@ -128,7 +134,7 @@ static void server_main(void)
                 break;
             }
         }
-        server.listening = false;
+        mark_closed();
         custom_dismiss_runner();
         allocator_dismiss();
         listener_unlink();
@@ -180,7 +186,7 @@ void server_stop(void)
     guest_join(GUEST_SERVER);
     /* A thread that has stayed behind is still dismissed, and serves nobody when it comes back. */
     keepalive_dismiss(guest_tid(GUEST_SERVER) != 0);
-    server.listening = false;
+    mark_closed();
 }
 
 bool server_is_listening(void)
@@ -190,5 +196,5 @@ bool server_is_listening(void)
 
 void server_forget(void)
 {
-    server.listening = false;
+    mark_closed();
 }

@@ -11,6 +11,9 @@ START_TEST(the_agent_stops_and_starts_with_new_options)
     ck_assert_str_eq(host_ask(&host, "stop"), "ok");
     ck_assert_str_eq(host_ask(&host, "start socket=./s"), "ok");
     ck_assert_int_eq(hpcmd("./s trim").status, 0);
+    ck_assert_ptr_nonnull(json_object_get(parse(host_ask(&host, "run set")), "socket"));
+    ck_assert_str_eq(host_ask(&host, "stop"), "ok");
+    ck_assert_ptr_null(json_object_get(parse(host_ask(&host, "run set")), "socket"));
     assert_contains(host_ask(&host, "start bogus"), "usage: ");
     ask(host.pid, "trim --no-attach");
     ck_assert_int_eq(host_finish(&host), 0);
