@@ -57,6 +57,9 @@ static bool start_permanently(const char *options, struct error *err)
         return true;
     }
     stop_threads();
+    if (guest_tid(GUEST_SERVER) != 0) {
+        return startup_fail_left_behind(err);
+    }
     idle_ms = 0;
     if (!startup_with_options(options, start_threads, err)) {
         return false;

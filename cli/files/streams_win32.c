@@ -55,11 +55,6 @@ bool streams_is_terminal(FILE *stream)
 }
 
 /* A console would read bytes in its code page, which it shares with other programs. */
-int streams_find_standard(const char *path)
-{
-    return strcmp(path, "-") == 0 ? 1 : -1;
-}
-
 void streams_put(const char *text, FILE *stream)
 {
     wchar_t *wide = streams_is_terminal(stream) ? text_to_wide(text) : NULL;
@@ -97,6 +92,11 @@ static DWORD attributes_of(const char *path)
         name != NULL && !path_is_device(name) ? GetFileAttributesW(name) : INVALID_FILE_ATTRIBUTES;
     memory_free(name);
     return attributes;
+}
+
+int streams_find_standard(const char *path)
+{
+    return strcmp(path, "-") == 0 ? 1 : -1;
 }
 
 bool streams_is_regular_file(const char *path)
