@@ -144,7 +144,8 @@ static bool examine(const struct mapping *first)
         }
     }
     if (ok && is_candidate && loaded_skips_constants(&module) && !has_any_copy(first->start)) {
-        lasting_gap = "a library is too large to search in memory, and its file is gone or changed";
+        lasting_gap = "a library was too large to search (the limit is 4 MiB if its file has been "
+                      "replaced or deleted)";
     }
     loaded_close(&module);
     return ok;
