@@ -130,9 +130,14 @@ static struct piece cut_piece(struct piece *rest, uint64_t size)
            rest->pointers[piece.pointer_count].offset < rest->offset + size) {
         piece.pointer_count++;
     }
-    *rest = (struct piece){rest->address + size, rest->offset + size, rest->size - size,
-                           rest->pointers + piece.pointer_count,
-                           rest->pointer_count - piece.pointer_count};
+    rest->address += size;
+    rest->offset += size;
+    rest->size -= size;
+    /* Without any, `pointers` may be NULL. */
+    if (piece.pointer_count > 0) {
+        rest->pointers += piece.pointer_count;
+        rest->pointer_count -= piece.pointer_count;
+    }
     return piece;
 }
 
